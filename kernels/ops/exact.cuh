@@ -33,6 +33,7 @@ __device__ __forceinline__ T round_limbs(Limb limb, int limbs, int digit_bits, i
   if (special) return bit_cast<T>(Bits(special == SAW_MINUS_INFINITY ? L::SIGN | L::INFINITE : L::INFINITE));
 
   i64 carry = 0;
+#pragma unroll 1
   for (int k = 0; k < limbs; k++) carry = (limb(k) + carry) >> digit_bits;
   const bool negative = carry < 0;
 
@@ -40,6 +41,7 @@ __device__ __forceinline__ T round_limbs(Limb limb, int limbs, int digit_bits, i
   u64 leading = 0;
   int top = -(1 << 20);
   carry = 0;
+#pragma unroll 1
   for (int k = 0; k <= limbs; k++) {
     u64 digit = carry;
     if (k < limbs) {

@@ -8,7 +8,7 @@
 typedef Layout<Element> L;
 
 // Fills three zeroed words: the highest position + 1, the complement of the lowest, and whether any is not finite.
-extern "C" __global__ void position_range(const Element* values, u64 size, u32* range) {
+extern "C" __global__ void position_range(const Element* values, u64 size, u64* range) {
   typedef Choose<sizeof(Element) == 8, u64, u32>::type Word;
   Word largest = 0, below_smallest = ~Word(0);
   bool special = false;
@@ -21,7 +21,7 @@ extern "C" __global__ void position_range(const Element* values, u64 size, u32* 
   auto position = [](Word magnitude) { return u32(Parts<Element>(bit_cast<Element>(L::Bits(magnitude))).position); };
   u32 found[3] = {largest ? position(largest) + 1 : 0, largest ? ~position(below_smallest + 1) : 0, special};
   for (int word = 0; word < 3; word++) {
-    u32 most = warp_max(found[word]);
+    u64 most = warp_max(found[word]);
     if (lane_id() == 0 && most > __ldcg(range + word)) atomicMax(range + word, most);
   }
 }

@@ -29,10 +29,12 @@ constexpr int ROUNDS_PER_FLUSH = 4096 / (UNROLL * 16 / sizeof(Element));
 
 __device__ inline void flush_bins(double* bins, Accumulator& block_sum) {
   __syncthreads();
+#pragma unroll 1  // what runs once is fetched from memory, so short code is quick code
   for (int bin = threadIdx.x / WARP; bin < BINS; bin += blockDim.x / WARP) {
     int position = max(16 * bin - 1, 0);
     double to_units = __hiloint2double((1023 + 149 - position) << 20, 0);
     i64 units = 0;
+#pragma unroll 1
     for (int thread = lane_id(); thread < blockDim.x; thread += WARP) {
       double& sum = bins[bin * blockDim.x + thread];
       if (isfinite(sum)) units += i64(sum * to_units);
@@ -107,7 +109,8 @@ __device__ __forceinline__ void add_elements(const double* data, u64 size, Accum
 }
 
 // `grid_sum` starts as zero. Narrow types need BINS doubles of shared memory for each thread.
-extern "C" __global__ void __launch_bounds__(1024)
+// Unless it is told that one block will do, the compiler saves registers by taking the loads one after another.
+extern "C" __global__ void __launch_bounds__(1024, 1)
 exact_sum(const Element* data, u64 size, Accumulator* grid_sum, Element* total) {
   __shared__ Accumulator sum;
   for (int k = threadIdx.x; k < LIMBS; k += blockDim.x) sum.limb[k] = 0;

@@ -3,6 +3,7 @@
 #define KEY i32
 #endif
 #define MIN_ROW_ITEM_BYTES sizeof(KEY)
+#include "ops/mailbox.cuh"
 #include "ops/tree_scan.cuh"
 
 typedef KEY Key;
@@ -55,7 +56,7 @@ __device__ __forceinline__ Runs find_runs(const Key* keys, const TileScan<Segmen
 // Results past `capacity` are counted and not written.
 extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
 reduce_by_key(const Input* input, u64 size, ScanState<Segmented>* state, const Key* __restrict__ keys, u64 capacity,
-              Key* run_keys, Output* sums) {
+              Key* run_keys, Output* sums, Mailbox* count) {
   const InputRows input_rows = {tile_memory + INPUT_OFFSET};
   const OutputRows prefixes = {tile_memory};
   const int row_first = threadIdx.x * ITEMS;
@@ -67,8 +68,11 @@ reduce_by_key(const Input* input, u64 size, ScanState<Segmented>* state, const K
 
     SegmentedRow row = {{input_rows}, runs.starts};
     const Bounds<Segmented> bounds = scan.row_bounds(row.total());
+    if (scan.tile == scan.tiles - 1 && threadIdx.x == BLOCK - 1) {
+      count->word[0] = bounds.through.starts;
+      count->deliver();
+    }
     if (runs.ends) row.overwrite_with_prefixes(bounds);
-    if (scan.tile == scan.tiles - 1 && threadIdx.x == BLOCK - 1) state->result_count = bounds.through.starts;
 
     auto emit = [&](u64 result, Key key, int index) {
       if (result < capacity) run_keys[result] = key, sums[result] = prefixes.at(index);

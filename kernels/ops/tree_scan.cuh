@@ -25,7 +25,7 @@ typedef Rows<Output, PITCH> OutputRows;
 extern __shared__ __align__(16) char tile_memory[];
 
 template <class Node> struct ScanState {  // starts as zero
-  u64 next_tile, result_count;
+  u64 next_tile;
   Slot<Node> slots[1];
 };
 

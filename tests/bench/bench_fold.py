@@ -92,6 +92,8 @@ def device():
             pair = [torch.from_dlpack(array) for array in arrays[:2]]
             times["torch.equal"] = wall_ms(lambda pair=pair: torch.equal(*pair), 50)
         print("    " + "; ".join(f"{name} {ms:.4g}" for name, ms in times.items()))
+    parts = [cupy.zeros(1024, np.float32) for _ in range(200)]
+    print(f"  200 arrays of 1,024 float32, identical: wb.repeat {repeat_ms([parts], 200):.3f}")
 
 
 if __name__ == "__main__":

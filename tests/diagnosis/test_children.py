@@ -1,5 +1,6 @@
 """A child that crashes or hangs is reported, and the diagnosis goes on."""
 
+import contextlib
 import ctypes
 import os
 import subprocess
@@ -39,6 +40,35 @@ def test_a_hang_in_a_child_is_ended_and_reported(monkeypatch):
     assert found.causes == ["unseeded-rng"]
     assert "ended as hung" in conclusions(found)
     assert psutil.Process().children() == children
+
+
+KILLED_IN_AN_EXPERIMENT = """
+import os, signal, subprocess, sys, time, workbench as wb
+parent = os.getpid()
+def fn():
+    if os.getpid() != parent:
+        print(subprocess.Popen(["sleep", "600"]).pid, os.getpid(), file=open(record, "w"), flush=True)
+        os.kill(parent, signal.SIGKILL)
+        time.sleep(600)
+    return 1
+record = sys.argv[1]
+wb.diagnose(fn, budget=120)
+"""
+
+
+def test_a_diagnosis_that_is_killed_leaves_no_process_and_no_copy_of_the_data(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    command = [sys.executable, "-c", KILLED_IN_AN_EXPERIMENT, tmp_path / "pids"]
+    assert subprocess.run(command, env=os.environ | {"TMPDIR": str(temporary)}).returncode == -9
+
+    def is_running(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+
+    pids, deadline = list(map(int, (tmp_path / "pids").read_text().split())), time.monotonic() + 30
+    while any(map(is_running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert (len(pids), any(map(is_running, pids)), list(temporary.iterdir())) == (2, False, [])
 
 
 def test_a_crash_that_a_fill_brings_about_names_the_cause():

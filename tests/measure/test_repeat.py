@@ -156,13 +156,13 @@ def test_an_interrupt_returns_the_finished_runs():
 
 
 def test_an_interrupt_waits_for_a_half_folded_run(monkeypatch):
-    fold = HostFold.fold
+    fold = HostFold.begin
 
     def interrupted_fold(self, leaf):
         signal.raise_signal(signal.SIGINT)
         return fold(self, leaf)
 
-    monkeypatch.setattr(HostFold, "fold", interrupted_fold)
+    monkeypatch.setattr(HostFold, "begin", interrupted_fold)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         study = wb.repeat(counting(lambda run: (np.array(run), np.array(run))), runs=10)

@@ -277,6 +277,19 @@ def test_capture_finds_a_forced_change_of_order(bench_for):
     assert len(wb.widgets.OrderPanel(bench.result).figures) == 2
 
 
+@pytest.mark.gpu
+def test_capture_keeps_the_runs_before_an_error(bench_for):
+    pytest.importorskip("cupti")
+    import cupy
+
+    left = [cupy.ones(8)] * 3
+    bench = bench_for(lambda: cupy.sin(left.pop()), runs=6)
+    press(bench, "Capture order")
+    with pytest.raises(IndexError):
+        bench.wait()
+    assert (bench.result.runs, bench.result.verdict, wb.last_partial()) == (3, "identical", bench.result)
+
+
 def test_capture_waits_for_other_widgets(bench_for):
     _, fn = start_and_hold(bench_for)
     other = bench_for(blocked_sum, (X,))

@@ -66,8 +66,8 @@ class Algorithm:
     def checked(self, **params: Any) -> dict[str, Any]:
         """Every parameter's value: the given ones, checked, and the defaults for the rest."""
         known = {parameter.name: parameter for parameter in self.parameters}
-        for name in params.keys() - known.keys():
-            raise WorkbenchError(f"{self.name} has no parameter {brief(name)}: it takes {', '.join(known)}.")
+        if unknown := params.keys() - known.keys():
+            raise WorkbenchError(f"{self.name} has no parameter {brief(min(unknown))}: it takes {', '.join(known)}.")
         return {name: parameter.check(params.get(name, parameter.default)) for name, parameter in known.items()}
 
     def run(
@@ -116,10 +116,8 @@ class Algorithm:
     ) -> Sweep:
         """Run at every combination of the values in `over`: measured on a GPU, otherwise simulated."""
         plan = Plan(runs=runs, progress=progress, stop=stop, on_update=on_update)
-        place, values = resolve_device(device), swept_values(over)
+        place, values = resolve_device(device), swept_values(over, params)
         values = {name: [self.checked(**{name: value})[name] for value in row] for name, row in values.items()}
-        if both := values.keys() & params.keys():
-            raise WorkbenchError(f"{brief(min(both))} is both in over and a keyword. Give it in one of them.")
         fixed = self.checked(**params)
         code = self._code("sweep", fixed, over=values, runs=plan.runs, device=place)
         return measure_settings(

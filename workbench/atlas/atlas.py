@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.phrases import counted
 from workbench.core.result import Result
 from workbench.measure import wording
 
@@ -93,13 +94,13 @@ class Atlas(Result):
         varying, unfixed, identical = len(self.varying), len(self.unfixed), len(self._calls(IDENTICAL))
         findings = []
         if varying:
-            findings.append(f"{varying:,} of {wording.counted(varying + identical, 'CuPy call')} varied")
+            findings.append(f"{varying:,} of {counted(varying + identical, 'CuPy call')} varied")
             findings.append(f"with the switch on, {f'{unfixed:,} still' if unfixed else 'none'} did")
         elif identical:
-            calls = wording.counted(identical, "CuPy call")
+            calls = counted(identical, "CuPy call")
             findings.append(f"{calls} gave, at each size and dtype, results {wording.identical_in(self.runs)}")
         if errors := self.measurements["error"].count():
-            findings.append(f"{wording.counted(errors, 'measurement')} could not be made")
+            findings.append(f"{counted(errors, 'measurement')} could not be made")
         if self.stopped:
             findings.append(f"{self.stopped} before the end")
         return "; ".join(findings) + "."

@@ -16,7 +16,7 @@ from workbench.atlas.entry import EVERY, Entry
 from workbench.atlas.inputs import SMALLEST, Inputs
 from workbench.core.devices import require_cupy, wait_for_gpu
 from workbench.core.errors import WorkbenchError, brief, require_choice, require_integer
-from workbench.core.privacy import scrub
+from workbench.core.privacy import described
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
 from workbench.measure import Study
@@ -114,7 +114,7 @@ def _figures(entry: Entry, inputs: Inputs, runs: int) -> dict[str, Any]:
             on = _study(entry, inputs, runs)
     except Exception as error:
         wait_for_gpu()  # raises if the context is lost, as nothing more could be measured then
-        return {"error": scrub(f"{type(error).__name__}: {error}").splitlines()[0][:200]}
+        return {"error": described(error)}
     spreads = [leaf.spread for leaf in off.outputs if leaf.spread.scale]
     return {
         "distinct": off.distinct,

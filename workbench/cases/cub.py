@@ -10,8 +10,8 @@ import polars as pl
 
 from workbench import algorithms, ops, random
 from workbench.cases.experiments import Experiments
+from workbench.core import nvrtc
 from workbench.core.arrays import Array
-from workbench.core.bundled import bundled
 from workbench.core.devices import require_cupy
 from workbench.measure import Sweep, sweep
 from workbench.ops.operands import LEVELS
@@ -31,7 +31,7 @@ _TAIL = 16  # of a timed output, only this many last elements are compared and k
 def composing(length: int, counter: Array | None = None) -> ops.Operator:
     """Composition of permutations. On the GPU, each call adds one to `counter`, a uint64 there."""
     counting = "" if counter is None else f"#define CALL_COUNTER {counter.data.ptr}ull\n"
-    source = counting + (bundled("kernels") / "cases" / "permutations.cuh").read_text()
+    source = counting + nvrtc.source("cases/permutations.cuh")
     return ops.Operator(source, lambda a, b: np.take_along_axis(b, a, axis=1), identity=np.arange(length))
 
 

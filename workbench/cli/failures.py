@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import sysconfig
 import traceback
-from contextlib import suppress
 from pathlib import Path
 
 from workbench.cli.outcome import Outcome, Status
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, error_text
 
 _NOT_THE_USERS = (
     "<",
@@ -28,9 +27,7 @@ def outcome_of(error: BaseException) -> Outcome:
 
 
 def _with_place(error: BaseException) -> str:
-    what = type(error).__name__
-    with suppress(Exception):  # its __str__ is the user's code too
-        what = f"{what}: {error}".removesuffix(": ")
+    what = error_text(error)
     frames = traceback.extract_tb(error.__traceback__)
     if own := [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]:
         what = f"{Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name}: {what}"

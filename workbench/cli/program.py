@@ -7,11 +7,12 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.processes import end_with_its_children
 
 _BACKDATE_NS = 10 * 10**9  # longer than any file system's tick
 _SHOWN_ERROR_BYTES = 1000
@@ -41,15 +42,7 @@ def _wait_for(command: Sequence[str], stdout: IO[bytes], stderr: IO[bytes], time
     except subprocess.TimeoutExpired:
         raise WorkbenchError(f"{command[0]} was still running after {timeout:g} s. Raise --timeout.") from None
     finally:
-        _end_with_its_children(child)
-
-
-def _end_with_its_children(child: subprocess.Popen[bytes]) -> None:
-    if hasattr(os, "killpg"):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-    child.kill()
-    child.wait()
+        end_with_its_children(child)
 
 
 @contextmanager

@@ -24,12 +24,12 @@ from workbench.cli.array_files import read_arrays
 from workbench.cli.program import run_program
 from workbench.core.bits import FORMATS
 from workbench.core.errors import WorkbenchError
+from workbench.core.phrases import counted
 from workbench.core.privacy import scrub
 from workbench.core.version import VERSION
 from workbench.measure import Study
 from workbench.measure.loop import Job, Plan, measure
 from workbench.measure.partial import attach_partial
-from workbench.measure.wording import counted
 
 STDOUT = "-"
 

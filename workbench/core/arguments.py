@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.core.arrays import Array, is_array, is_torch
+from workbench.core.arrays import Array, is_array, is_cupy, is_torch
 from workbench.core.outputs import children
 
 T = TypeVar("T")
@@ -115,8 +115,7 @@ def overlapping_groups(arrays: list[Array]) -> list[list[Array]]:
 def _is_plain_memory(array: Any) -> bool:
     if isinstance(array, np.ndarray):
         return type(array) in (np.ndarray, np.memmap) and array.size > 0 and not array.dtype.hasobject
-    is_cupy = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
-    return is_cupy and array.size > 0
+    return is_cupy(array) and array.size > 0
 
 
 def _copy_group(group: list[Array]) -> Iterator[tuple[int, Array]]:

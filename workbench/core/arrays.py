@@ -14,13 +14,17 @@ from workbench.core.errors import WorkbenchError
 Array = Any
 """A NumPy or CuPy array."""
 
-_HOST_TYPES = np.ndarray | np.generic
+_HOST_TYPES = (np.ndarray, np.generic)
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU, and pinned memory
 
 
 def is_array(value: Any) -> bool:
     cls = type(value)
     return hasattr(cls, "__dlpack__") or hasattr(cls, "__cuda_array_interface__") or _is_jax(value)
+
+
+def is_cupy(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def is_torch(value: Any) -> bool:
@@ -32,15 +36,17 @@ def on_device(array: Array) -> bool:
     return not isinstance(array, _HOST_TYPES)
 
 
+def array_module(array: Array) -> Any:
+    return sys.modules["cupy"] if on_device(array) else np
+
+
 def to_host(array: Array) -> np.ndarray:
     return array.get() if on_device(array) else array
 
 
 def adopt(value: Any) -> Array:
     """A view of `value`. Work that PyTorch or JAX has queued for it is ordered before CuPy's current stream."""
-    if isinstance(value, np.ndarray):
-        return value
-    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if isinstance(value, np.ndarray) or is_cupy(value):
         return value
     try:
         if is_torch(value):

@@ -119,6 +119,12 @@ def format_of(dtype: np.dtype[Any]) -> Format:
     return FORMATS[dtype.name]
 
 
+@cache
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Complex numbers count, since their lanes are floats."""
+    return has_format(dtype) and format_of(dtype).kind == "float"
+
+
 def ulp_histogram(distances: np.ndarray) -> np.ndarray:
     """Count unsigned distances into ULP_BUCKETS buckets by their bit length."""
     # Clearing the bit below the top one keeps the conversion from rounding up to the next power of two.

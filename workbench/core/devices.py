@@ -91,6 +91,15 @@ def wait_for_gpu() -> bool:
     )
 
 
+def context_is_alive() -> bool:
+    """False once a kernel's fault has ended this thread's CUDA context."""
+    try:
+        wait_for_gpu()
+    except WorkbenchError:
+        return False
+    return True
+
+
 def current_gpu_name() -> str | None:
     """The model of the GPU whose context this thread uses, if any."""
     driver, device, name = _driver(), ctypes.c_int(), ctypes.create_string_buffer(256)

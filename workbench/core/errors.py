@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import reprlib
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,6 +23,13 @@ def brief(value: Any) -> str:
         return shortener.repr(value)
     except ValueError:  # Python refuses to print an integer of thousands of digits
         return f"<a very long {type(value).__name__}>"
+
+
+def error_text(error: BaseException) -> str:
+    """Such as "ValueError: too few"; the type alone where there is no message, or the user's `__str__` fails."""
+    with suppress(Exception):
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    return type(error).__name__
 
 
 def require_integer(name: str, value: Any, low: int, high: int | None = None) -> int:

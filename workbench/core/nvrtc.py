@@ -24,15 +24,19 @@ _INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 
+def source(file: str) -> str:
+    """The text of `kernels/<file>`."""
+    return (bundled("kernels") / file).read_text(encoding="utf-8")
+
+
 def sources(file: str) -> dict[str, str]:
     """The text of a kernel file and of every header of ours that it includes, by path below `kernels/`."""
     found: dict[str, str] = {}
     pending = [file]
     while pending:
         name = pending.pop()
-        path = bundled("kernels") / name
-        if name not in found and (name == file or path.is_file()):
-            found[name] = path.read_text(encoding="utf-8")
+        if name not in found and (name == file or (bundled("kernels") / name).is_file()):
+            found[name] = source(name)
             pending += _INCLUDE.findall(found[name])
     return found
 
@@ -89,9 +93,9 @@ def kernel(file: str, name: str, *, user_code: str = "", **defines: object) -> A
 
     It runs on CuPy's current stream. Pass scalars as NumPy scalars of the parameter's exact type.
     """
-    from cupy.cuda import runtime
+    import cupy
 
-    return _function(runtime.getDevice(), file, name, user_code, tuple(defines.items()))
+    return _function(cupy.cuda.runtime.getDevice(), file, name, user_code, tuple(defines.items()))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array, adopt, is_array
+from workbench.core.arrays import Array, adopt, is_array, is_cupy
 from workbench.core.bits import Format, format_of, has_format
 from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
@@ -29,6 +29,8 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
 
     Waits for the GPU first, unless the caller has just done so and says `settled`.
     """
+    if settled and is_cupy(output):  # the commonest case of all, once in every run
+        return [_device_leaf(output, "", settled)]
     leaves: list[Leaf] = []
     _walk(output, "", 0, settled or wait_for_gpu(), leaves)
     if len(leaves) > 1 and len({leaf.path for leaf in leaves}) < len(leaves):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.errors import brief
+from workbench.core.errors import brief, error_text
 
 _PART = r"[\w.@+~=%-]+"
 _ROOT = r"(?:(?<![\w.:/<)\]])|(?<=file://)|(?<=:)|(?<=(?<![\w-])-[ILo]))~?/"  # also in "a:/b/c" and "-I/b/c"
@@ -23,6 +23,11 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 def scrub(text: str) -> str:
     """Cut every absolute path in `text` down to its last part."""
     return _FOLDERS.sub("…/", text)
+
+
+def described(error: BaseException) -> str:
+    """The start of an exception's text, as something that can be stored and shown."""
+    return scrub(error_text(error).partition("\n")[0])[:200]
 
 
 def plain(value: Any) -> bool | int | float | str | None:

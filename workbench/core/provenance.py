@@ -6,6 +6,7 @@ import functools
 import platform
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,6 +51,11 @@ class Provenance:
         if self.source == "simulated":
             return "simulated by a seeded model, not measured"
         return f"{self.source} on {self.device}"
+
+
+def least_direct(provenances: Iterable[Provenance]) -> Provenance:
+    """What is made from several results is no more measured than the least measured of them."""
+    return min(provenances, key=lambda each: ("simulated", "recorded", "measured").index(each.source))
 
 
 def _cuda_versions() -> dict[str, str]:

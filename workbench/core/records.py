@@ -12,6 +12,7 @@ import cattrs
 import numpy as np
 import polars as pl
 
+from workbench.core.errors import error_text
 from workbench.core.leaf import Leaf
 from workbench.core.provenance import Provenance
 from workbench.core.storage import damaged
@@ -35,7 +36,7 @@ def restore(tree: Any, cls: type[T], path: Path) -> T:
         result = _converter().structure(tree, cls)
         repr(result)  # reads the result's tables, so that a missing column is found now
     except Exception as error:
-        raise damaged(path, f"{type(error).__name__}: {str(error)[:200]}") from error
+        raise damaged(path, error_text(error)[:200]) from error
     return result
 
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.comparing import counts, separated
 from workbench.diagnosis.controls import snapshot
 from workbench.diagnosis.controls.memory import ZERO
 from workbench.diagnosis.controls.snapshot import Snapshot
 from workbench.diagnosis.controls.threads import Schedule
 from workbench.diagnosis.evidence import CannotRun, Evidence, Knowledge, OutOfTime
-from workbench.diagnosis.outcome import Outcome, listed, varying_paths
+from workbench.diagnosis.outcome import Outcome, varying_paths
 from workbench.diagnosis.subject import Conditions, Follower, Subject
 
 HOLDS: dict[str, Any] = {"fill": ZERO, "seed": 0, "threads": Schedule(), "streams": "serial"}

@@ -7,12 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes import CAUSES
 from workbench.diagnosis.diagnosis import Finding, Verdict
 from workbench.diagnosis.evidence import Evidence, Knowledge, Observation
 from workbench.diagnosis.experiments import EXPERIMENTS
-from workbench.diagnosis.outcome import listed, output_names
+from workbench.diagnosis.outcome import output_names
 from workbench.measure import wording
 
 _FEW_RUNS = 50
@@ -48,7 +49,7 @@ def conclude(knowledge: Knowledge, *, is_over: bool) -> dict[str, Any]:
 
 
 def _as_written(seen: Observation) -> Evidence:
-    conclusion = f"{wording.counted(len(set(seen.digests)), 'distinct result')}, the first call included."
+    conclusion = f"{counted(len(set(seen.digests)), 'distinct result')}, the first call included."
     if seen.error:
         conclusion += f" The last call failed, with {seen.error}"
     return Evidence(conclusion, seen.count, experiment="run as written")

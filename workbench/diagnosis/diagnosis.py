@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import polars as pl
 
+from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
-from workbench.diagnosis.outcome import listed
 from workbench.measure import wording
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Diagnosis(Result):
         if self.verdict == "inconclusive":
             return f"Inconclusive: {steady}, and too few experiments could be made."
         made = int((self.evidence["status"] == "ran").sum()) - 1
-        return f"Reproducible: {steady}, and {wording.counted(made, 'experiment')} exposed no fault."
+        return f"Reproducible: {steady}, and {counted(made, 'experiment')} exposed no fault."
 
     def plot_evidence(self) -> Figure:
         """For each experiment, the share of runs that differed under the control and under the treatment."""

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from workbench.diagnosis.outcome import Outcome, described
+from workbench.core.privacy import described
+from workbench.diagnosis.outcome import Outcome
 
 Status = Literal["ran", "not needed", "not run"]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Array, is_torch, on_device, to_host
-from workbench.core.bits import format_of, has_format
+from workbench.core.bits import format_of, is_float
 from workbench.core.devices import wait_for_gpu
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.controls.holders import identity, rebind
@@ -35,7 +35,7 @@ class Inputs:
         self._start = self._held.start or bench.cold
         self._start.restore()
         views = (view_of(array) for _, array in self._start.reach.arrays)
-        self._floats = [view for view in views if view is not None and _is_float(view.dtype)]
+        self._floats = [view for view in views if view is not None and is_float(view.dtype)]
         self._floats += [np.array(contents) for _, contents in self._start.reach.holders if _is_float_list(contents)]
         glimpses = [_glimpse(_on_host(view)) for view in self._floats]
         inexact = [glimpse for glimpse in glimpses if not _is_whole(glimpse)]
@@ -103,7 +103,7 @@ class Inputs:
         for region in moved.regions:
             # An array that could not be moved is still the user's own.
             if not any(identity(array) in originals for array in region.arrays):
-                for layout in (layout for layout in region.layouts if _is_float(layout.dtype)):
+                for layout in (layout for layout in region.layouts if is_float(layout.dtype)):
                     _overwrite(layout.view(_writeable(region.raw)), changed)
         for holder, contents in moved.reach.holders:
             if isinstance(holder.target, list) and _is_float_list(contents):
@@ -138,14 +138,10 @@ def _on_host(view: Array) -> np.ndarray:
 
 def _widened(array: Any) -> Any:
     view = view_of(array)
-    if view is None or not _is_float(view.dtype):
+    if view is None or not is_float(view.dtype):
         return array
     wide = "complex128" if view.dtype.kind == "c" else "float64"
     return array.to(getattr(sys.modules["torch"], wide)) if is_torch(array) else array.astype(wide)
-
-
-def _is_float(dtype: np.dtype[Any]) -> bool:
-    return has_format(dtype) and format_of(dtype).kind == "float"
 
 
 def _is_float_list(contents: list[Any]) -> bool:

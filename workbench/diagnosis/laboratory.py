@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+from workbench.core.devices import context_is_alive
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.children.child import ChildFailed, Children
 from workbench.diagnosis.evidence import CannotRun, Evidence, Knowledge, Observation, OutOfTime, not_run
 from workbench.diagnosis.experiments import Experiment
 from workbench.diagnosis.observing import observe
-from workbench.diagnosis.subject import Subject, context_is_alive
+from workbench.diagnosis.subject import Subject
 
 CHILD = "laboratory"
 

@@ -15,7 +15,8 @@ from workbench.core.arrays import on_device, to_host
 from workbench.core.digest import Layout, output_digest
 from workbench.core.leaf import Leaf
 from workbench.core.outputs import flatten
-from workbench.core.privacy import scrub
+from workbench.core.phrases import listed
+from workbench.core.privacy import described
 from workbench.measure.tally import start_fold
 
 _SMALL_BYTES = 1 << 18
@@ -89,11 +90,6 @@ class Outcome:
         return Outcome(leaves, self.digests, self.on_gpu, self.error, self.effects)
 
 
-def described(error: BaseException) -> str:
-    first_line = str(error).partition("\n")[0]
-    return f"{type(error).__name__}: {scrub(first_line)[:160]}"
-
-
 def family_of(leaf: Leaf) -> str:
     """One name for the like items of a list."""
     return f"{_INDEX.sub('[:]', leaf.path)} ({leaf.dtype})"
@@ -119,9 +115,3 @@ def varying_paths(outcomes: list[Outcome]) -> list[str]:
 
 def output_names(paths: Iterable[str]) -> str:
     return listed([f"`output{path}`" for path in paths])
-
-
-def listed(names: list[str], most: int = 4, joint: str = "and") -> str:
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.core.devices import gpu_available, wait_for_gpu
+from workbench.core.devices import context_is_alive, gpu_available, wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.diagnosis.controls import entropy, memory, snapshot
 from workbench.diagnosis.controls.allocations import Allocations
@@ -76,8 +76,7 @@ class Subject:
         self._positions, self._keywords = range(len(call.args)), list(call.kwargs)
         self._slots: dict[Any, Any] = {**dict(enumerate(call.args)), **call.kwargs, None: call.fn}
         names = [*_parameter_names(call), *call.kwargs]
-        owner = self.name if inspect.isfunction(call.fn) or self.name != "fn" else "fn"
-        owner = "self" if inspect.ismethod(call.fn) else owner
+        owner = "self" if inspect.ismethod(call.fn) else self.name
         origins = [*(Origin(name, True, name) for name in names), Origin(owner, False, owner)]
         self._roots: list[Holder] = [Entry(self._slots, *pair) for pair in zip(self._slots, origins, strict=True)]
 
@@ -210,14 +209,6 @@ class Subject:
         effects.seconds = time.perf_counter() - started
         effects.other_threads_seconds = time.process_time() - time.thread_time() - elsewhere
         return output
-
-
-def context_is_alive() -> bool:
-    try:
-        wait_for_gpu()
-    except WorkbenchError:
-        return False
-    return True
 
 
 def _parameter_names(call: Call) -> list[str]:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array, adopt, is_array, on_device
+from workbench.core.arrays import Array, is_array, on_device
+from workbench.core.borrowing import borrow
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import Leaf
 from workbench.core.outputs import flatten
@@ -61,7 +62,7 @@ def ulp_distance(a: Any, b: Any) -> Array:
 
 
 def _as_arrays(a: Any, b: Any) -> list[Array]:
-    arrays = [adopt(side) if is_array(side) else side for side in (a, b)]
+    arrays = [borrow(side) if is_array(side) else side for side in (a, b)]
     if any(isinstance(side, np.ma.MaskedArray) for side in arrays):
         raise WorkbenchError("A ULP distance would ignore the mask of a masked array. Use .filled() first.")
     try:

@@ -12,6 +12,7 @@ from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import ULP_BUCKETS, Format
 from workbench.core.devices import wait_for_gpu
+from workbench.core.launching import launch_words
 from workbench.core.leaf import Leaf
 from workbench.measure.statistics import EXPONENTS, POSITION_BINS, FoldTotals, RunSummary, Spread, bin_count, bin_size
 
@@ -22,8 +23,9 @@ _TILE_BYTES = _BLOCK * _VECTOR_BYTES * 2
 _SCALARS = 5
 _SUMMARY_WORDS = _SCALARS + 64 + ULP_BUCKETS
 
-_NULL = np.uint64(0)
 _WORD_MASK = (1 << 64) - 1
+
+_current_device = cupy.cuda.runtime.getDevice
 
 
 def lane_kernel(name: str, fmt: Format) -> Any:
@@ -43,12 +45,12 @@ class DeviceFold:
     def __init__(self, leaf: Leaf) -> None:
         bits: Array = leaf.bits
         self._device = bits.device
-        self._lanes = np.uint64(bits.size)
+        self._begun: Array = None
         self._counts = np.zeros(_SUMMARY_WORDS - _SCALARS, np.uint64)
         self._extremes: tuple[Any, Any, Any] | None = None
         with self._device:
             self._kernel = lane_kernel("fold", leaf.format)
-            self._grid = (min(-(-bits.nbytes // _TILE_BYTES), nvrtc.resident_blocks(self._kernel, _BLOCK)),)
+            self._grid = min(-(-bits.nbytes // _TILE_BYTES), nvrtc.resident_blocks(self._kernel, _BLOCK))
             self._padded_first = cupy.empty(-(-bits.nbytes // _VECTOR_BYTES) * _VECTOR_BYTES, np.uint8)
             self._padded_first[-_VECTOR_BYTES:].data.memset_async(0, _VECTOR_BYTES)
             self._padded_first.data.copy_from_device_async(bits.data, bits.nbytes)
@@ -56,9 +58,12 @@ class DeviceFold:
             self._totals = cupy.zeros(_SUMMARY_WORDS + 1, np.uint64)
             # The kernel writes its summary straight into pinned host memory, which saves a copy each run.
             pinned = cupy.cuda.alloc_pinned_memory(_SUMMARY_WORDS * 8)
-            self._summary = np.frombuffer(pinned, np.uint64, _SUMMARY_WORDS)
-            self._summary_address = np.uint64(pinned.ptr)
-            self.digest = self._launch(bits)[0]
+            summary = np.frombuffer(pinned, np.uint64, _SUMMARY_WORDS)
+            self._scalars, self._run_counts = summary[:_SCALARS], summary[_SCALARS:]
+            self._ends = bits.size, self._totals.data.ptr, pinned.ptr
+            self._arguments: tuple[int, ...] = self._padded_first.data.ptr, 0, 0, 0, *self._ends
+            self.begin(self.first)
+            self.digest: int = self.finish().digest
 
     @property
     def flips(self) -> np.ndarray:
@@ -73,19 +78,25 @@ class DeviceFold:
     def varied(self) -> bool:
         return self._extremes is not None
 
-    def fold(self, leaf: Leaf) -> RunSummary:
-        if cupy.cuda.runtime.getDevice() != self._device.id:
+    def begin(self, leaf: Leaf) -> None:
+        if _current_device() != self._device.id:
             with self._device:
-                return self.fold(leaf)
-        bits = beside(leaf.bits, self._totals)
-        digest, differing, nan_mismatches, max_ulp, not_first_index = self._launch(bits)
+                return self.begin(leaf)
+        self._begun = beside(leaf.bits, self._totals)
+        launch_words(self._kernel, self._grid, _BLOCK, (self._begun, *self._arguments))
+
+    def finish(self) -> RunSummary:
+        if _current_device() != self._device.id:
+            with self._device:
+                return self.finish()
+        wait_for_gpu()
+        bits, self._begun = self._begun, None
+        digest, differing, nan_mismatches, max_ulp, not_first_index = self._scalars.tolist()
         if not differing:
             return RunSummary(digest)
         if self._extremes is None:
-            met_nan = cupy.zeros(self.first.size, np.uint8)
-            self._extremes = self._padded_first.copy(), self._padded_first.copy(), met_nan
-            self._launch(bits)
-        self._counts += self._summary[_SCALARS:]
+            self._start_extremes(bits)
+        self._counts += self._run_counts
         return RunSummary(digest, differing, nan_mismatches, max_ulp, not_first_index ^ _WORD_MASK)
 
     def extremes(self) -> tuple[Leaf, Leaf]:
@@ -123,21 +134,13 @@ class DeviceFold:
         ulps, absolute, changed = (part.astype(np.int64) for part in (ulps, absolute, changed[:bins]))
         return Spread(int(nans[0]), max_absolute, scale, ulps, absolute, changed, max_ulp[:bins])
 
-    def _launch(self, bits: Array) -> list[int]:
-        low, high, met_nan = self._extremes or (_NULL, _NULL, _NULL)
-        arguments = (
-            bits,
-            self._padded_first,
-            low,
-            high,
-            met_nan,
-            self._lanes,
-            self._totals,
-            self._summary_address,
-        )
-        self._kernel(self._grid, (_BLOCK,), arguments)
+    def _start_extremes(self, bits: Array) -> None:
+        """A stable output needs no room for them, so the first run that differs is folded twice."""
+        first = self._padded_first
+        self._extremes = first.copy(), first.copy(), cupy.zeros(self.first.size, np.uint8)
+        self._arguments = *(array.data.ptr for array in (first, *self._extremes)), *self._ends
+        launch_words(self._kernel, self._grid, _BLOCK, (bits, *self._arguments))
         wait_for_gpu()
-        return self._summary[:_SCALARS].tolist()
 
     @staticmethod
     def _unpadded(padded: Array, like: Leaf) -> Array:

@@ -12,6 +12,7 @@ from workbench.core.arrays import to_host
 from workbench.core.bits import Format
 from workbench.core.errors import require_integer
 from workbench.core.leaf import Leaf, element_name
+from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
 from workbench.core.result import Result
 from workbench.measure import wording
@@ -98,7 +99,7 @@ class Diff(Result):
         if not self.equal and not self.differing:
             return "Different: the whole outputs have different digests, but the kept excerpts do not show where."
         if self.equal:
-            return f"Equal{scope}: the same bits in {wording.counted(elements, 'element')}."
+            return f"Equal{scope}: the same bits in {counted(elements, 'element')}."
         extent = wording.extent(self.differing, elements, self.max_ulp, self.nan_mismatches, self.outputs)
         return f"Different{scope}: {extent}."
 

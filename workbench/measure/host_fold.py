@@ -28,34 +28,17 @@ class HostFold:
         self._low = self._high = self.first.bits
         self._met_nan = np.zeros(0, bool)
         self._first_has_nan = False
+        self._latest = RunSummary(self.digest)
 
     @property
     def varied(self) -> bool:
         return self._low is not self.first.bits
 
-    def fold(self, leaf: Leaf) -> RunSummary:
-        bits, fmt = to_host(leaf.bits), self._format
-        if bits.size <= _FEW_LANES and bits.tobytes() == self.first.bits.tobytes():
-            return RunSummary(self.digest)
-        differing = nan_mismatches = max_ulp = 0
-        first_index = None
-        for start, lanes in self._chunks():
-            changed = fmt.per_element(bits[lanes] != self.first.bits[lanes])
-            count = int(np.count_nonzero(changed))
-            if not count:
-                continue
-            differing += count
-            if first_index is None:
-                first_index = start + int(changed.argmax())
-            if fmt.kind != "text":
-                sparse = count < changed.size // 4
-                picked = lanes.start + np.flatnonzero(changed.repeat(fmt.lanes)) if sparse else lanes
-                nans, ulp = self._fold_lanes(bits, picked, 0 if sparse else changed.size - count)
-                nan_mismatches, max_ulp = nan_mismatches + nans, max(max_ulp, ulp)
-        if not differing:
-            return RunSummary(self.digest)
-        self._own_extremes()
-        return RunSummary(array_digest(bits), differing, nan_mismatches, max_ulp, first_index)
+    def begin(self, leaf: Leaf) -> None:
+        self._latest = self._fold(leaf)
+
+    def finish(self) -> RunSummary:
+        return self._latest
 
     def extremes(self) -> tuple[Leaf, Leaf]:
         low, high = (dataclasses.replace(self.first, bits=bits) for bits in (self._low, self._high))
@@ -94,6 +77,30 @@ class HostFold:
             max_absolute = max(max_absolute, self._add_ranges(spread, start, lanes))
         nan_elements = int(np.count_nonzero(self._met_nan))
         return dataclasses.replace(spread, nan_elements=nan_elements, max_absolute=max_absolute, scale=scale)
+
+    def _fold(self, leaf: Leaf) -> RunSummary:
+        bits, fmt = to_host(leaf.bits), self._format
+        if bits.size <= _FEW_LANES and bits.tobytes() == self.first.bits.tobytes():
+            return RunSummary(self.digest)
+        differing = nan_mismatches = max_ulp = 0
+        first_index = None
+        for start, lanes in self._chunks():
+            changed = fmt.per_element(bits[lanes] != self.first.bits[lanes])
+            count = int(np.count_nonzero(changed))
+            if not count:
+                continue
+            differing += count
+            if first_index is None:
+                first_index = start + int(changed.argmax())
+            if fmt.kind != "text":
+                sparse = count < changed.size // 4
+                picked = lanes.start + np.flatnonzero(changed.repeat(fmt.lanes)) if sparse else lanes
+                nans, ulp = self._fold_lanes(bits, picked, 0 if sparse else changed.size - count)
+                nan_mismatches, max_ulp = nan_mismatches + nans, max(max_ulp, ulp)
+        if not differing:
+            return RunSummary(self.digest)
+        self._own_extremes()
+        return RunSummary(array_digest(bits), differing, nan_mismatches, max_ulp, first_index)
 
     def _chunks(self) -> Iterator[tuple[int, slice]]:
         """Each chunk's first element and its lanes."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import on_device
-from workbench.core.devices import wait_for_gpu
+from workbench.core.devices import context_is_alive, wait_for_gpu
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.core.leaf import Leaf
 from workbench.core.outputs import flatten
@@ -23,10 +23,9 @@ from workbench.measure.orders import OrderTally
 from workbench.measure.partial import INTERRUPTED, InterruptGate, attach_partial
 from workbench.measure.study import Study
 from workbench.measure.tally import Tally
+from workbench.measure.updates import Pacer
 
 MAX_RUNS = 10_000_000
-UPDATE_SECONDS = 0.25
-"""Browsers draw about four updates a second; more would queue up."""
 
 _LOST_CONTEXT = (
     "The CUDA context was lost, and the kept outputs with it. The table of runs and the flips per bit are whole; "
@@ -100,11 +99,11 @@ class Loop:
     def __init__(self, job: Job, plan: Plan, tally: Tally) -> None:
         self.job, self.plan, self.tally = job, plan, tally
         self.provenance = Provenance.here(job.source)
+        self._pacer = Pacer()
         self._reference: dict[str, np.ndarray] = {}
 
     def run(self, progress: Progress) -> str | None:
         job, plan, tally = self.job, self.plan, self.tally
-        next_update = 0.0
         wait_for_gpu()  # earlier work is no part of the first run's time
         with InterruptGate() as gate:
             for run in range(plan.runs):
@@ -126,14 +125,11 @@ class Loop:
                 gate.open()
 
                 progress.advance()
-                if plan.on_update is not None:
-                    next_update = self._update(next_update)
+                self._update()
         return None
 
     def finish(self, stopped: str | None) -> Study:
-        try:
-            wait_for_gpu()
-        except WorkbenchError:
+        if not context_is_alive():
             outputs = self.tally.statistics(with_spread=False)
             return self._study(outputs=outputs, kept={}, stopped=stopped, notes=[_LOST_CONTEXT])
         stopped = stopped if len(self.tally.rows) < self.plan.runs else None
@@ -158,14 +154,9 @@ class Loop:
             ],
         )
 
-    def _update(self, due: float) -> float:
-        """Show the study so far if that is due; returns when it is due next."""
-        began = perf_counter()
-        if self.plan.on_update is None or began < due:
-            return due
-        self.plan.on_update(self._study(outputs=self.tally.statistics()))
-        now = perf_counter()
-        return now + max(UPDATE_SECONDS, 3 * (now - began))
+    def _update(self) -> None:
+        if (show := self.plan.on_update) is not None:
+            self._pacer.if_due(lambda: show(self._study(outputs=self.tally.statistics())))
 
     def _after_first_run(self, has_context: bool) -> None:
         first = self.tally.kept[0]

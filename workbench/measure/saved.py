@@ -11,15 +11,13 @@ from workbench.core.digest import output_digest
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
 from workbench.core.outputs import flatten
-from workbench.core.provenance import Provenance, Source
+from workbench.core.provenance import Provenance, least_direct
 from workbench.core.result import Result
 from workbench.measure import wording
 from workbench.measure.diff import Diff
 from workbench.measure.study import Study
 from workbench.measure.sweep import Sweep
 from workbench.measure.tally import require_same_structure, start_fold
-
-_LEAST_DIRECT_FIRST: tuple[Source, ...] = ("simulated", "recorded", "measured")
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def compare_results(a: Any, b: Any, labels: tuple[str, str] | None = None) -> Di
     require_same_structure(left.leaves, right.leaves, labels)
     others = {leaf.path: leaf for leaf in right.leaves}
     shared = [_shared_stretch(leaf, others[leaf.path]) for leaf in left.leaves]
-    source = min(left.provenance.source, right.provenance.source, key=_LEAST_DIRECT_FIRST.index)
+    source = least_direct([left.provenance, right.provenance]).source
     versions = {name: version for name, version in left.provenance.versions.items() if _has(right, name, version)}
     provenance = Provenance(source, " and ".join(dict.fromkeys(devices)), versions=versions)
     diff = Diff.between([pair[0] for pair in shared], [pair[1] for pair in shared], provenance, labels)

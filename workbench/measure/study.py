@@ -12,6 +12,7 @@ import polars as pl
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.core.leaf import Leaf
 from workbench.core.outputs import values_of
+from workbench.core.phrases import counted
 from workbench.core.result import Result
 from workbench.measure import wording
 from workbench.measure.accuracy import Accuracy
@@ -129,7 +130,7 @@ class Study(Result):
             phrase = wording.identical_in(self.runs)
             sentence = phrase[0].upper() + phrase[1:]
             if self.workers:
-                sentence += f", on {wording.counted(len(self.workers), 'worker')}"
+                sentence += f", on {counted(len(self.workers), 'worker')}"
         else:
             findings = [f"Varies: {self.distinct:,} distinct results in {self.runs:,} runs"]
             if self.structure_changes:
@@ -145,7 +146,7 @@ class Study(Result):
         if self.accuracy:
             sentence += f"; up to {max(leaf.max_ulp for leaf in self.accuracy):,} ULP from the reference"
             if nans := sum(leaf.nan_mismatches for leaf in self.accuracy):
-                sentence += f", with {wording.counted(nans, 'NaN mismatch')}"
+                sentence += f", with {counted(nans, 'NaN mismatch')}"
         if self.stopped:
             sentence += f"; {self.stopped} after {self.runs:,} of {self.planned_runs:,} runs"
         return sentence + "."

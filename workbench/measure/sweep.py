@@ -6,8 +6,7 @@ import dataclasses
 import itertools
 import math
 import threading
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,16 +14,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.phrases import counted
 from workbench.core.privacy import plain
 from workbench.core.progress import Progress
 from workbench.core.result import Result
 from workbench.measure import wording
 from workbench.measure.calls import Call
-from workbench.measure.loop import UPDATE_SECONDS, Job, Measurer, Plan, measure
+from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.partial import INTERRUPTED, attach_partial
 from workbench.measure.repeat import job_for, measurer, shown_options
 from workbench.measure.study import Study
 from workbench.measure.tally import Tally
+from workbench.measure.updates import Pacer
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -83,7 +84,7 @@ class Sweep(Result):
 
     @property
     def summary(self) -> str:
-        settings = wording.counted(len(self.studies), "setting")
+        settings = counted(len(self.studies), "setting")
         each = wording.identical_in(min(study.runs for study in self.studies))
         if not self.reproducible:
             varying = [study for study in self.studies if not study.reproducible]
@@ -134,9 +135,7 @@ def sweep(
     """
     call = Call.checked(fn, args, kwargs)
     plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
-    values, run = swept_values(over), measurer(executor, restore)
-    if both := values.keys() & call.kwargs.keys():
-        raise WorkbenchError(f"{brief(min(both))} is in both over and kwargs. Give it in one of them.")
+    values, run = swept_values(over, call.kwargs), measurer(executor, restore)
     right = job_for(call, plan, restore, reference).reference
 
     def job_at(setting: dict[str, Any]) -> Job:
@@ -152,11 +151,13 @@ def for_recording(grid: Sweep) -> Sweep:
     return dataclasses.replace(grid, studies=[study.excerpt(RECORDED_ELEMENTS) for study in grid.studies])
 
 
-def swept_values(over: Any) -> dict[str, list[Any]]:
-    """`over`, checked, with each of its values as a list."""
+def swept_values(over: Any, fixed: Collection[str] = ()) -> dict[str, list[Any]]:
+    """`over`, checked, with each of its values as a list. `fixed` names the keywords that are given beside it."""
     example = "as in over={'block': [64, 256]}"
     if not isinstance(over, Mapping) or not over or not all(isinstance(name, str) for name in over):
         raise WorkbenchError(f"over={brief(over)} is not allowed: give names and their values, {example}.")
+    if both := over.keys() & fixed:
+        raise WorkbenchError(f"{brief(min(both))} is both in over and a fixed keyword. Give it in one of them.")
     lists = {}
     for name, values in over.items():
         several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
@@ -189,7 +190,7 @@ def measure_settings(
     shown = [{name: plain(value) for name, value in setting.items()} for setting in settings]
     studies: list[Study] = []
     distances: list[int | None] = []
-    next_update = 0.0
+    pacer = Pacer()
 
     def so_far(stopped: str | None, *running: Study) -> Sweep:
         seen = [*studies, *running]
@@ -204,10 +205,8 @@ def measure_settings(
         )
 
     def update(running: Study) -> None:
-        nonlocal next_update
-        if plan.on_update is not None and time.perf_counter() >= next_update:
-            plan.on_update(so_far(None, running))
-            next_update = time.perf_counter() + UPDATE_SECONDS
+        if (show := plan.on_update) is not None:
+            pacer.if_due(lambda: show(so_far(None, running)))
 
     each = dataclasses.replace(plan, progress=False, on_update=update if plan.on_update else None)
     try:

@@ -31,7 +31,10 @@ class Fold(Protocol):
     def ulp_histogram(self) -> np.ndarray: ...
     @property
     def varied(self) -> bool: ...
-    def fold(self, leaf: Leaf) -> RunSummary: ...
+    def begin(self, leaf: Leaf) -> None:
+        """Start on one more run. All leaves are begun before any is finished, so the GPU is waited for once."""
+
+    def finish(self) -> RunSummary: ...
     def totals(self, *, with_extremes: bool) -> FoldTotals: ...
     def spread(self) -> Spread: ...
     def extremes(self) -> tuple[Leaf, Leaf]: ...
@@ -87,17 +90,19 @@ class Tally:
         if not self.rows:
             self.folds = {leaf.layout: start_fold(leaf) for leaf in leaves}
             self.kept[0] = [fold.first for fold in self.folds.values()]
-        parts = []
-        differing = max_ulp = nan_mismatches = matched = 0
-        first_path = first_index = None
+        parts, begun = [], []
         for leaf in leaves:
             layout = leaf.layout
-            fold = self.folds.get(layout)
-            if fold is None:
+            if (fold := self.folds.get(layout)) is None:
                 parts.append((layout, start_fold(leaf).digest))
                 continue
-            matched += 1
-            run = fold.fold(leaf) if self.rows else RunSummary(fold.digest)
+            if self.rows:
+                fold.begin(leaf)
+            begun.append((leaf, layout, fold))
+        differing = max_ulp = nan_mismatches = 0
+        first_path = first_index = None
+        for leaf, layout, fold in begun:
+            run = fold.finish() if self.rows else RunSummary(fold.digest)
             parts.append((layout, run.digest))
             if run.differing:
                 if not differing:
@@ -105,7 +110,7 @@ class Tally:
                 differing += run.differing
                 nan_mismatches += run.nan_mismatches
                 max_ulp = max(max_ulp, run.max_ulp)
-        same_structure = matched == len(leaves) == len(self.folds)
+        same_structure = len(begun) == len(leaves) == len(self.folds)
         change = None if same_structure else structure_change(self.kept[0], leaves)
         if change:
             self.reshaped |= self.folds.keys() - {leaf.layout for leaf in leaves}

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
 from workbench.measure.statistics import LeafStatistics
 
 CONFIDENCE = 0.95
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def percent(share: float) -> str:

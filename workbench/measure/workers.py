@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
-from workbench.measure.wording import CONFIDENCE, counted
+from workbench.measure.wording import CONFIDENCE
 
 _TESTED_RESULTS = 8  # of each worker; rarer ones prove little
 

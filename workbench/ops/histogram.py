@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Array, on_device
+from workbench.core.bits import is_float
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.ops.launch import block_size, blocks_for, counter_copies, launch, op_kernel
-from workbench.ops.operands import Determinism, flat_operand, is_float, may_race
+from workbench.ops.operands import Determinism, flat_operand, may_race
 
 MAX_BINS = 1 << 26
 
@@ -40,7 +41,7 @@ def histogram_even(x: Any, bins: int, lower: float, upper: float, *, determinism
 
     used, block = edges.size - 1, block_size(512)
     copies, scale = counter_copies(used, x.size), np.float64(float(min(bins / (high - low), Fraction(10**300))))
-    arguments = (x, np.uint64(x.size), cupy.asarray(edges), np.uint32(used), scale, counts, np.uint32(copies))
+    arguments = (x, x.size, cupy.asarray(edges), used, int(scale.view(np.int64)), counts, copies)
     kernel = op_kernel("histogram_even", "histogram_even", x.dtype)
     launch(kernel, block, blocks_for(x.size, block * 32), arguments, 8 * used * copies)
     return counts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from workbench.core import nvrtc
-from workbench.core.arrays import Array
+from workbench.core.launching import launch_words
+from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import c_type
 
-NULL = np.uint64(0)
+Scratch = Any
+"""A CuPy MemoryPointer, which is quicker to make than an array. Keep it until its last kernel is queued."""
+
 
 _ROOMY_COUNTERS = 6144  # copies of the counters may fill 48 KiB
 
@@ -42,26 +46,21 @@ def op_kernel(file: str, name: str, dtype: np.dtype[Any], **defines: Any) -> Any
 def launch(kernel: Any, block: int, useful_blocks: int, arguments: tuple[Any, ...], shared_bytes: int = 0) -> None:
     """Launch as many blocks as fit on the GPU at once, or as have work to do. Every kernel loops over its work."""
     resident = nvrtc.resident_blocks(kernel, block, shared_bytes)
-    kernel((_forced.get()[0] or max(min(resident, useful_blocks), 1),), (block,), arguments, shared_bytes)
+    launch_words(kernel, _forced.get()[0] or min(resident, useful_blocks) or 1, block, arguments, shared_bytes)
 
 
-def zeroed_words(count: int) -> Array:
+def zeroed_words(count: int) -> Scratch:
     """Scratch memory for one call, cleared on the current stream."""
-    import cupy
-
-    words = cupy.ndarray((count,), np.uint64)
-    words.data.memset_async(0, 8 * count)
+    words = sys.modules["cupy"].cuda.alloc(8 * count)
+    words.memset_async(0, 8 * count)
     return words
 
 
-def first_words(words: Array, count: int) -> np.ndarray:
-    """Wait for the current stream and fetch the start of a scratch array, with less ado than `.get()`."""
-    import cupy
-
-    fetched, stream = np.empty(count, np.uint64), cupy.cuda.get_current_stream()
-    words.data.copy_to_host_async(fetched.ctypes.data, 8 * count, stream)
-    stream.synchronize()
-    return fetched
+def posted(words: Scratch, count: int) -> Mailbox:
+    """A mailbox that gets the first `count` words once the work queued so far is done."""
+    mailbox = Mailbox.take()
+    launch_words(nvrtc.kernel("ops/post.cu", "post"), 1, 1, (words.ptr, count, mailbox.address))
+    return mailbox
 
 
 def counter_copies(counters: int, additions: int) -> int:
@@ -73,9 +72,7 @@ def counter_copies(counters: int, additions: int) -> int:
 
 def shared_bytes_limit() -> int:
     """The most shared memory that a block can have on the current GPU."""
-    import cupy
-
-    return _shared_bytes_limit(cupy.cuda.runtime.getDevice())
+    return _shared_bytes_limit(sys.modules["cupy"].cuda.runtime.getDevice())
 
 
 @functools.cache

@@ -7,8 +7,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from workbench.core.arrays import Array, adopt, is_array, on_device, to_host
-from workbench.core.bits import format_of
+from workbench.core.arrays import Array, is_array, on_device, to_host
+from workbench.core.bits import format_of, is_float
+from workbench.core.borrowing import borrow
 from workbench.core.errors import WorkbenchError, brief, require_choice
 
 Determinism = Literal["not_guaranteed", "run_to_run", "gpu_to_gpu"]
@@ -36,10 +37,6 @@ def may_race(determinism: str) -> bool:
     return require_choice("determinism", determinism, LEVELS) == "not_guaranteed"
 
 
-def is_float(dtype: np.dtype[Any]) -> bool:
-    return format_of(dtype).kind == "float"
-
-
 def total_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """What a sum is returned as: floats keep their type and integers get 64 bits, as in NumPy."""
     return dtype if is_float(dtype) else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
@@ -52,7 +49,7 @@ def wide_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def operand(name: str, value: Any, beside: Array | None = None) -> Array:
     """`value` as a C-contiguous NumPy or CuPy array of real numbers, moved to where `beside` is."""
-    array: Array = adopt(value) if is_array(value) else _from_python(name, value)
+    array: Array = borrow(value) if is_array(value) else _from_python(name, value)
     if not (given_on_device := on_device(array)):
         if isinstance(array, np.ma.MaskedArray):
             raise WorkbenchError(f"{name} is a masked array, whose mask the ops would ignore. Use .filled() first.")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Array, to_host
-from workbench.core.bits import format_of
+from workbench.core.bits import format_of, is_float
 from workbench.core.errors import WorkbenchError, brief
-from workbench.ops.operands import flat_operand, is_float, operand, total_dtype, wide_dtype, with_agreed_nan
+from workbench.ops.operands import flat_operand, operand, total_dtype, wide_dtype, with_agreed_nan
 
 MAX_ITEM_BYTES = 64
 

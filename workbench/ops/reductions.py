@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Array, on_device
-from workbench.core.bits import format_of
+from workbench.core.bits import format_of, is_float
 from workbench.core.errors import WorkbenchError
 from workbench.ops.exact import exact_bins
-from workbench.ops.launch import block_size, blocks_for, launch, op_kernel
-from workbench.ops.operands import Determinism, flat_operand, is_float, may_race, total_dtype, with_agreed_nan
+from workbench.ops.launch import block_size, blocks_for, launch, op_kernel, zeroed_words
+from workbench.ops.operands import Determinism, flat_operand, may_race, total_dtype, with_agreed_nan
 
 BLOCK = 256
 
@@ -70,11 +70,8 @@ def _reduce(file: str, name: str, x: Array, dtype: np.dtype[Any], block: int, sh
     import cupy
 
     # One allocation holds the scratch and, behind it, the result: at this speed each microsecond shows.
-    scratch = cupy.cuda.alloc(_SCRATCH_BYTES + 8)
-    scratch.memset_async(0, _SCRATCH_BYTES)
-    result = scratch + _SCRATCH_BYTES
-    arguments = (x, np.uint64(x.size), scratch, result)
-    launch(
-        op_kernel(file, name, x.dtype), block, blocks_for(x.nbytes, block * _BYTES_PER_THREAD), arguments, shared_bytes
-    )
-    return cupy.ndarray((), dtype, result)
+    scratch = zeroed_words(_SCRATCH_BYTES // 8 + 1)
+    arguments = (x, x.size, scratch.ptr, scratch.ptr + _SCRATCH_BYTES)
+    blocks = blocks_for(x.nbytes, block * _BYTES_PER_THREAD)
+    launch(op_kernel(file, name, x.dtype), block, blocks, arguments, shared_bytes)
+    return cupy.ndarray((), dtype, scratch + _SCRATCH_BYTES)

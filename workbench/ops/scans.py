@@ -62,7 +62,7 @@ def _scan_by_levels(items: Array, operation: Operation, exclusive: bool, output:
 
     def run(name: str, level: Array, *arguments: Any) -> None:
         kernel = op_kernel("scan_levels", name, items.dtype, **defines)
-        launch(kernel, block, blocks_for(len(level), 2 * block), (level, np.uint64(len(level)), *arguments))
+        launch(kernel, block, blocks_for(len(level), 2 * block), (level, len(level), *arguments))
 
     levels = [items]
     while len(levels[-1]):
@@ -71,4 +71,4 @@ def _scan_by_levels(items: Array, operation: Operation, exclusive: bool, output:
             run("pair_inputs" if len(levels) == 2 else "pair_values", *levels[-2:])
     for height in range(len(levels) - 2, 0, -1):
         run("scan_values", levels[height], levels[height + 1])
-    run("scan_inputs", items, levels[1], np.uint64(exclusive), output)
+    run("scan_inputs", items, levels[1], int(exclusive), output)

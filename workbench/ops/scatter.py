@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Array, on_device
-from workbench.core.bits import format_of
+from workbench.core.bits import format_of, is_float
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.ops.exact import Digits, exact_bins
 from workbench.ops.launch import (
-    NULL,
+    Scratch,
     block_size,
     blocks_for,
     counter_copies,
-    first_words,
     launch,
     op_kernel,
+    posted,
     zeroed_words,
 )
+from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import (
     Determinism,
     c_type,
     integer_operand,
-    is_float,
     may_race,
     operand,
     require_same_length,
@@ -82,20 +82,19 @@ class _Pairs:
             "Every index must be at least 0 and less than size."
         )
 
-    def launch(self, file: str, name: str, bad: Array, counters: int, *arguments: Any) -> None:
+    def launch(self, file: str, name: str, bad: Scratch, counters: int, *arguments: Any) -> None:
         """Run a kernel that is built on kernels/ops/pairs.cuh. Its last argument is the copies of its counters."""
         values, block, copies = self.values, block_size(BLOCK), counter_copies(counters, self.values.size)
         kernel = self.kernel(file, name)
-        sizes = map(np.uint64, (values.size, self.row_length, self.rows))
         blocks = blocks_for(values.size, max(block * _PAIRS_PER_THREAD, counters * bool(copies)))
-        arguments = (self.index, values, *sizes, bad, *arguments, np.uint32(copies))
+        arguments = (self.index, values, values.size, self.row_length, self.rows, bad.ptr, *arguments, copies)
         launch(kernel, block, blocks, arguments, 8 * counters * copies)
 
     def kernel(self, file: str, name: str) -> Any:
         return op_kernel(file, name, self.values.dtype, INDEX=c_type(self.index.dtype), ROWS=int(self.row_length > 1))
 
-    def check(self, bad: Array) -> None:
-        if word := int(first_words(bad, 1)[0]):
+    def check(self, bad: Mailbox) -> None:
+        if word := bad.collect(1)[0]:
             raise self.out_of_range(word ^ ((1 << 64) - 1))
 
 
@@ -118,29 +117,30 @@ def _with_atomics(pairs: _Pairs) -> Array:
     dtype = pairs.values.dtype
     bins, bad = cupy.zeros(pairs.bins, wide_dtype(dtype)), zeroed_words(1)
     pairs.launch("atomic_scatter", "atomic_scatter", bad, 0 if is_float(dtype) else pairs.bins, bins)
-    pairs.check(bad)
+    pairs.check(posted(bad, 1))
     return bins.astype(total_dtype(dtype), copy=False)
 
 
 def _exactly(pairs: _Pairs) -> Array:
     import cupy
 
-    values, block = pairs.values, block_size(256)
-    found = zeroed_words(2)
-    arguments = (values, np.uint64(values.size), found)
-    launch(pairs.kernel("exact_scatter", "position_range"), block, blocks_for(values.size, block * 32), arguments)
+    values, block, found = pairs.values, block_size(256), zeroed_words(3)
+    blocks = blocks_for(values.size, block * 32)
+    launch(pairs.kernel("exact_scatter", "position_range"), block, blocks, (values, values.size, found.ptr))
+    extent = posted(found, 3)
     fmt, bad, output = format_of(values.dtype), zeroed_words(1), cupy.ndarray((pairs.bins,), values.dtype)
-    above_highest, not_lowest, any_special, _ = first_words(found, 2).view(np.uint32).tolist()
+    above_highest, not_lowest, any_special = extent.collect(3)
     lowest, highest = (not_lowest ^ 0xFFFFFFFF, above_highest - 1) if above_highest else (0, 0)
     digits = Digits.covering(lowest, highest, fmt, len(values))
-    shape = tuple(map(np.int32, digits))
     for first, bins in digits.passes(pairs.bins, fmt):
         counters = bins * digits.limbs
-        limbs, specials = zeroed_words(counters), zeroed_words(blocks_for(bins, 2)) if any_special else NULL
-        scope = np.uint64(first), np.uint64(bins)
-        pairs.launch("exact_scatter", "add_digits", bad, counters, *scope, limbs, specials, *shape)
-        rounding = (limbs, specials, scope[1], *shape, output[first:])
+        limbs = zeroed_words(counters + any_special * blocks_for(bins, 2))
+        specials = any_special and limbs.ptr + 8 * counters  # a 32-bit word for each bin, behind the limbs
+        pairs.launch("exact_scatter", "add_digits", bad, counters, first, bins, limbs.ptr, specials, *digits)
+        if not first:  # each pass sees every index
+            verdict = posted(bad, 1)
+        rounding = (limbs.ptr, specials, bins, *digits, output.data.ptr + first * output.itemsize)
         launch(pairs.kernel("exact_scatter", "round_bins"), block, blocks_for(bins, block), rounding)
-        del limbs, rounding  # the next pass can have this memory
-    pairs.check(bad)
+        del limbs  # the next pass can have this memory
+    pairs.check(verdict)
     return output

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Array, on_device
+from workbench.core.bits import is_float
 from workbench.core.errors import WorkbenchError
 from workbench.ops import reductions, tree
-from workbench.ops.launch import first_words
+from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import (
     Determinism,
     c_type,
     integer_operand,
-    is_float,
     may_race,
     require_same_length,
     vector_operand,
@@ -73,8 +73,10 @@ def reduce_by_key(keys: Any, values: Any, *, determinism: Determinism = "gpu_to_
     key = {"key_bytes": keys.dtype.itemsize, "KEY": c_type(keys.dtype)}
     while True:
         run_keys, sums = cupy.ndarray((capacity,), keys.dtype), cupy.ndarray((capacity,), operation.output_dtype)
-        arguments = (keys, np.uint64(capacity), run_keys, sums)
-        runs = int(first_words(run_tiled("reduce_by_key", values, operation, arguments, racing=racing, **key), 2)[1])
+        count = Mailbox.take()
+        arguments = (keys, capacity, run_keys, sums, count.address)
+        run_tiled("reduce_by_key", values, operation, arguments, racing=racing, **key)
+        runs = count.collect(1)[0]
         if runs <= capacity:
             return _first(runs, run_keys), _first(runs, sums)
         capacity = runs
@@ -116,5 +118,5 @@ def _reduce_segments(items: Array, offsets: Array, operation: Operation, racing:
     if not len(items) or not segments:
         return cupy.asarray(tree.segment_totals(items[:0].get(), np.zeros(offsets.size, np.int64), operation))
     output = cupy.ndarray((segments, *operation.item_shape), operation.output_dtype)
-    run_tiled("segmented", items, operation, (offsets, np.uint64(segments), output), racing=racing)
+    run_tiled("segmented", items, operation, (offsets, segments, output), racing=racing)
     return output

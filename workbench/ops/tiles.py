@@ -6,8 +6,6 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from workbench.core.arrays import Array
 from workbench.ops.launch import block_size, blocks_for, launch, op_kernel, shared_bytes_limit, zeroed_words
 from workbench.ops.operators import Operation
@@ -18,7 +16,7 @@ LARGE_TILE = 256, 64 << 10
 SMALL_TILE = 128, 32 << 10
 
 _MAX_ITEMS = 64  # a row's segment starts are the bits of one word
-_STATE_WORDS = 2
+_STATE_WORDS = 1
 
 
 def run_tiled(
@@ -30,8 +28,8 @@ def run_tiled(
     racing: bool,
     key_bytes: int = 0,
     **defines: Any,
-) -> Array:
-    """Run the kernel `name` over `items`; returns its state, whose word 1 is the count of results."""
+) -> None:
+    """Run the kernel `name` over `items`."""
     input_bytes = items.dtype.itemsize * operation.identity.size
     block, tile_bytes = LARGE_TILE if shared_bytes_limit() >= 3 * LARGE_TILE[1] else SMALL_TILE
     sizes = input_bytes, operation.output_bytes, key_bytes or operation.output_bytes
@@ -46,8 +44,7 @@ def run_tiled(
     tiles = blocks_for(len(items), block * row)
     slots = 2 * tiles if racing else tiles + tiles // 31 + 8
     state = zeroed_words(_STATE_WORDS + slots * blocks_for(node_bytes, 4))
-    launch(kernel, block, tiles, (items, np.uint64(len(items)), state, *arguments), shared_bytes)
-    return state
+    launch(kernel, block, tiles, (items, len(items), state.ptr, *arguments), shared_bytes)
 
 
 @functools.cache

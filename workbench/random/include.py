@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from workbench.core import nvrtc
 from workbench.core.bundled import bundled
 
 
@@ -17,4 +18,4 @@ def header() -> str:
     --------
     >>> kernel = cupy.RawKernel(header() + source, "simulate")  # doctest: +SKIP
     """
-    return (include_dir() / "workbench_random.cuh").read_text(encoding="utf-8")
+    return nvrtc.source("random/workbench_random.cuh")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array, adopt, is_array, on_device
+from workbench.core import nvrtc
+from workbench.core.arrays import Array, is_array, on_device
+from workbench.core.borrowing import borrow
 from workbench.core.errors import WorkbenchError, brief
-from workbench.core.nvrtc import kernel
 
 _ROUNDS = 10
 _MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
@@ -61,13 +62,13 @@ def _on_gpu(counters: Array, keys: Array, shape: tuple[int, ...]) -> Array:
                 cupy.ascontiguousarray(cupy.broadcast_to(cupy.asarray(words), (*shape, words.shape[-1])))
                 for words in (counters, keys)
             ]
-            kernel("random/philox.cu", "philox4x32")((-(-n // _BLOCK),), (_BLOCK,), (*inputs, np.uint64(n), out))
+            nvrtc.kernel("random/philox.cu", "philox4x32")((-(-n // _BLOCK),), (_BLOCK,), (*inputs, np.uint64(n), out))
     return out
 
 
 def _as_words(name: str, value: Any, count: int) -> Array:
     try:
-        words = adopt(value) if is_array(value) else np.asarray(value)
+        words = borrow(value) if is_array(value) else np.asarray(value)
     except ValueError:
         raise WorkbenchError(f"{name}={brief(value)} has rows of unequal length. Give {count} words a row.") from None
     if words.shape[-1:] != (count,):

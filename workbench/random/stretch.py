@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from workbench.core import nvrtc
 from workbench.core.arrays import Array
 from workbench.core.devices import resolve_device
 from workbench.core.errors import WorkbenchError, require_integer
-from workbench.core.nvrtc import kernel
 from workbench.random.distributions import Distribution
 from workbench.random.philox import encrypt
 
@@ -73,7 +73,7 @@ class Stretch:
             grid = grid or -(-self.n // (block * _VALUES_PER_THREAD))
             sizes = {"LANE_BYTES": distribution.lane_bytes, "VALUE_BYTES": out.itemsize}
             scalars = (self.n, self.seed, self.item, self.offset, *distribution.kernel_arguments)
-            fill = kernel("random/fill.cu", distribution.kernel_name, **sizes)
+            fill = nvrtc.kernel("random/fill.cu", distribution.kernel_name, **sizes)
             fill((grid,), (block,), (out, *map(np.uint64, scalars)))
         return out
 

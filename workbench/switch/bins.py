@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from workbench import ops
-from workbench.core.arrays import Array, on_device
+from workbench.core.arrays import Array, array_module, on_device
 from workbench.switch.route import Unfixable
 
 CHEAP_SCRATCH = 1 << 22
 """Clearing this many elements costs less than sorting even a few indices."""
-
-
-def array_module(array: Array) -> Any:
-    return sys.modules["cupy"] if on_device(array) else np
-
-
-def is_cupy(value: Any) -> bool:
-    return isinstance(value, sys.modules["cupy"].ndarray)
 
 
 def by_parts(add_up: Callable[[Array], Array], values: Array) -> Array:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from workbench.core.privacy import scrub
+from workbench.core.privacy import described
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 
 TESTED_CUPY = "14.2."
@@ -34,7 +34,7 @@ def find_faults(routes: Iterable[Route]) -> dict[Route, str | None]:
                 faults[route] = _find_fault(route, thread)
             except Exception as error:
                 if type(error.__cause__).__name__ != "DynamicLibNotFoundError":
-                    faults[route] = scrub(f"{type(error).__name__}: {error}")
+                    faults[route] = described(error)
     return faults
 
 

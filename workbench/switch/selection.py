@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module
+from workbench.core.arrays import Array, array_module
 
 _EVERYTHING = slice(None)
 

@@ -9,11 +9,11 @@ from typing import Any
 import polars as pl
 
 from workbench.core.errors import require_integer
+from workbench.core.phrases import counted
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
 from workbench.measure.calls import Call
 from workbench.measure.partial import attach_partial
-from workbench.measure.wording import counted
 from workbench.traces import cupti, limits, tables
 from workbench.traces.trace import Trace
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from workbench.core.phrases import listed, numbered
 from workbench.traces import simulator, tables
 from workbench.traces.trace import Trace
-from workbench.traces.wording import listed, numbered
 
 _MOST_REMARKS = 12
 

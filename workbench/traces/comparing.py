@@ -13,7 +13,7 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.files import PathLike
-from workbench.core.provenance import Provenance
+from workbench.core.provenance import Provenance, least_direct
 from workbench.traces import caveats, limits, simulator, tables
 from workbench.traces.alignment import STATUSES, align
 from workbench.traces.comparison import TraceComparison
@@ -172,7 +172,6 @@ def _judge(reference: Run, run: Run, identity: Identity) -> tuple[dict[str, Any]
 
 def _provenance(traces: Sequence[Trace]) -> Provenance:
     """The weakest of the sources. A caveat says where they are mixed."""
-    strength = ("simulated", "recorded", "measured")
-    weakest = min((trace.provenance for trace in traces), key=lambda found: strength.index(found.source))
+    weakest = least_direct(trace.provenance for trace in traces)
     devices = " and ".join(list(dict.fromkeys(trace.provenance.device for trace in traces))[:4])
     return Provenance(weakest.source, devices, weakest.date, weakest.versions)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import polars as pl
 
 from workbench.core.errors import require_integer
+from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
-from workbench.measure.wording import counted, identical_in
+from workbench.measure.wording import identical_in
 from workbench.traces import alignment, differences, simulator
 from workbench.traces.streams import ASPECTS
-from workbench.traces.wording import listed
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

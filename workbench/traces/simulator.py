@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from workbench.core.phrases import numbered
 from workbench.traces import tables
 from workbench.traces.trace import Trace
-from workbench.traces.wording import numbered
 
 FORMAT = "gpgpusim"
 SIGNS = pl.Schema({"position": pl.UInt32(), "sign": pl.String()})

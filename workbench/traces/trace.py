@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import polars as pl
 
+from workbench.core.phrases import counted
 from workbench.core.result import Result
-from workbench.measure.wording import counted
 from workbench.traces import tables
 
 if TYPE_CHECKING:

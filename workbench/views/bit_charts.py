@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.core.bits import Format
 from workbench.core.leaf import Leaf, element_name
+from workbench.core.phrases import counted
 from workbench.measure.statistics import LeafStatistics
-from workbench.measure.wording import counted
 from workbench.views import palette, theme
 from workbench.views.chart import Band, Chart, bars, count_axis
 from workbench.views.leaves import titled

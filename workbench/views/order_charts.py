@@ -8,9 +8,9 @@ import textwrap
 import numpy as np
 from plotly.graph_objects import Figure
 
+from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
 from workbench.measure.orders import ArrivalOrder
-from workbench.measure.wording import counted
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, count_axis, draw
 

@@ -7,8 +7,8 @@ import math
 import numpy as np
 import polars as pl
 
+from workbench.core.phrases import counted
 from workbench.measure import Study
-from workbench.measure.wording import counted
 from workbench.views import palette
 from workbench.views.chart import Chart, whole_axis
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from workbench.core.phrases import counted
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.statistics import EXPONENTS, LeafStatistics
-from workbench.measure.wording import counted
 from workbench.views import palette
 from workbench.views.chart import Chart, bars, count_axis
 from workbench.views.leaves import titled

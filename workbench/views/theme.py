@@ -54,20 +54,6 @@ def stamp(fig: go.Figure, title: str, provenance: Provenance) -> go.Figure:
     return fig.update_layout(title={"text": escape(title), "subtitle": source})
 
 
-def say(fig: go.Figure, message: str) -> go.Figure:
-    """Put a sentence in place of the axes of a figure that has nothing to draw."""
-    fig.add_annotation(
-        text=escape(message),
-        x=0.5,
-        y=0.5,
-        xref="paper",
-        yref="paper",
-        showarrow=False,
-        font_color=palette.GREY,
-    )
-    return fig.update_layout(xaxis_visible=False, yaxis_visible=False)
-
-
 def escape(text: object, limit: int | None = None) -> str:
     """Text for plotly's labels and hovers, without folders. Beyond `limit` characters, the middle is cut.
 

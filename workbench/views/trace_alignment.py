@@ -9,7 +9,7 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.errors import require_integer
-from workbench.measure.wording import counted
+from workbench.core.phrases import counted
 from workbench.traces import TraceComparison
 from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import polars as pl
 from plotly.graph_objects import Figure
 
-from workbench.measure.wording import counted
+from workbench.core.phrases import counted, numbered
 from workbench.traces import TraceComparison, tables
 from workbench.traces.alignment import STATUSES
 from workbench.traces.streams import ASPECTS
-from workbench.traces.wording import numbered
 from workbench.views import palette, trace_alignment, trace_charts, trace_counts, trace_names
 from workbench.views.chart import Chart, bars, count_axis, draw
 from workbench.views.page import Block, Page, Plot, Section, Table, Tone

@@ -10,7 +10,7 @@ from typing import Any
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench.core.errors import WorkbenchError, brief, require_integer
+from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
 from workbench.measure import Study, sweep
 from workbench.measure.calls import Call
@@ -26,9 +26,7 @@ from workbench.widgets.form import Action, Form, Task, Watch
 class FunctionForm(Form):
     def __init__(self, call: Call, over: Mapping[str, Iterable[Any]] | None, restore: bool, reference: Any) -> None:
         self._call, self._reference = call, reference
-        self._over = {} if over is None else swept_values(over)
-        if both := self._over.keys() & call.kwargs.keys():
-            raise WorkbenchError(f"{brief(min(both))} is in both over and kwargs. Give it in one of them.")
+        self._over = {} if over is None else swept_values(over, call.kwargs)
         # A dropdown compares its values, which arrays and other objects of the user's may not allow.
         self._choices = {
             name: w.Dropdown(description=name, options=[(str(plain(value)), at) for at, value in enumerate(values)])

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import traceback
-from contextlib import suppress
 from pathlib import Path
 
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, error_text
 from workbench.core.privacy import scrub
 from workbench.views.page import Code, Text
 from workbench.views.report import fragment
@@ -31,11 +30,10 @@ class Message(w.HTML):
 
     def fail(self, error: BaseException, afterword: str = "") -> None:
         """Our own errors speak for themselves. Others get their type, and the frames that are not ours."""
-        text, details = "", ""
-        with suppress(Exception):  # its __str__ may be the user's code too
-            text = str(error)
-        if not isinstance(error, WorkbenchError):
-            text = f"{type(error).__name__}: {text}".removesuffix(": ")
+        if isinstance(error, WorkbenchError):
+            text, details = str(error), ""
+        else:
+            text = error_text(error)
             frames = traceback.extract_tb(error.__traceback__)
             theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
             lines = scrub("".join(traceback.format_list(theirs or frames)))

@@ -18,8 +18,8 @@ from workbench.algorithms.inputs import floats, index_and_values, one_float_arra
 from workbench.algorithms.look_back import TILE, look_back_scan
 from workbench.algorithms.parameters import BLOCK, FLOAT_INPUT, GRID, Parameter
 from workbench.algorithms.trial import Trial
+from workbench.core import nvrtc
 from workbench.core.arrays import Array
-from workbench.core.bundled import bundled
 from workbench.core.devices import Device
 from workbench.ops.launch import forced_shape
 from workbench.ops.operands import LEVELS
@@ -33,7 +33,7 @@ def _compose(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.stack([a[:, 0] * b[:, 0], a[:, 1] * b[:, 0] + b[:, 1]], axis=1)
 
 
-AFFINE = ops.Operator((bundled("kernels") / "catalogue" / "affine.cuh").read_text(), _compose, identity=[1, 0])
+AFFINE = ops.Operator(nvrtc.source("catalogue/affine.cuh"), _compose, identity=[1, 0])
 
 
 def _offsets(p: SimpleNamespace, like: Array) -> Array:

@@ -17,6 +17,7 @@ from time import monotonic
 from typing import Any
 
 from workbench.core.privacy import scrub
+from workbench.core.processes import end_with_its_children
 from workbench.diagnosis.children import parcel
 from workbench.diagnosis.children.settings import Settings
 from workbench.diagnosis.children.worker import Order
@@ -103,11 +104,9 @@ class Child:
         process = self._process
         if process.stdin is None or process.stdout is None or process.stdin.closed:
             return
-        with suppress(ProcessLookupError, PermissionError):  # its group has whatever it started in turn
-            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+        end_with_its_children(process)
         with suppress(OSError):
             process.stdin.close()
-        process.wait()
         self._reader.join(1)
         if not self._reader.is_alive():
             process.stdout.close()
@@ -124,7 +123,7 @@ class Child:
             self._process.wait(1)
         self.close()
         if (status := self._process.returncode) < 0:
-            return signal.Signals(-status).name
+            return {int(number): number.name for number in signal.Signals}.get(-status, f"signal {-status}")
         lines = self._log.read_bytes()[-4000:].decode(errors="replace").splitlines()
         errors = [line for line in lines if "Error" in line and not line.startswith(" ")]
         return (

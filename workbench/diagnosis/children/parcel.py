@@ -22,13 +22,13 @@ import numpy as np
 
 from workbench.core.arguments import address
 from workbench.core.arrays import Array, is_torch, on_device, to_host
+from workbench.core.privacy import described
 from workbench.diagnosis.controls import memory
 from workbench.diagnosis.controls.holders import ABSENT, Entry, Origin, identity
 from workbench.diagnosis.controls.memory import Layout, Place, Region
 from workbench.diagnosis.controls.reach import Reach
 from workbench.diagnosis.controls.usercode import UserCode
 from workbench.diagnosis.evidence import CannotRun
-from workbench.diagnosis.outcome import described
 from workbench.diagnosis.subject import Subject
 from workbench.measure.calls import Call
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 import pickle
 import queue
+import shutil
+import signal
 import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from workbench.core.devices import context_is_alive
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.children import parcel
 from workbench.diagnosis.children.settings import Settings
 from workbench.diagnosis.controls import usercode
 from workbench.diagnosis.evidence import CannotRun
-from workbench.diagnosis.subject import Subject, context_is_alive
+from workbench.diagnosis.subject import Subject
 
 _HEARTBEAT_SECONDS = 0.5
 
@@ -38,9 +41,10 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    order = pickle.load(requests)
+    threading.Thread(target=_listen, args=(requests, inbox, order.parcel.parent), daemon=True).start()
     parent = _Parent(replies)
-    subject = _load(inbox.get())
+    subject = _load(order)
     threading.Thread(target=parent.beat, args=(subject,), daemon=True).start()
     with subject.kept_safe() as cold:
         bench = Bench(subject, cold, parent.announce)
@@ -99,10 +103,14 @@ def _load(order: Order) -> Subject:
     return Subject(parcel.unpack(order.parcel, as_imported=order.as_imported), disposable=True)
 
 
-def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
+def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any], folder: Path) -> None:
     """Ends the process when the parent does, even if the user's function never returns."""
     try:
         while True:
             inbox.put(pickle.load(requests))
+    except EOFError:  # a parent that lives ends us before it closes the pipe, so this one could not clear up
+        shutil.rmtree(folder, ignore_errors=True)
+        if hasattr(os, "killpg"):
+            os.killpg(0, signal.SIGKILL)
     finally:
         os._exit(0)

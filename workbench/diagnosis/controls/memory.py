@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.core import nvrtc
 from workbench.core.arguments import ALIGNMENT, address, byte_span, overlapping_groups
-from workbench.core.arrays import Array, adopt, is_torch, on_device, to_host
+from workbench.core.arrays import Array, adopt, is_cupy, is_torch, on_device, to_host
 from workbench.core.devices import require_cupy, wait_for_gpu
 from workbench.diagnosis.controls.holders import Origin, identity
 
@@ -124,7 +124,7 @@ def view_of(array: Any) -> Array | None:
         if array.is_cuda:
             require_cupy("Diagnosing code with CUDA tensors", "Install it beside PyTorch.")
         array = adopt(array)
-    elif not isinstance(array, np.ndarray | getattr(sys.modules.get("cupy"), "ndarray", np.ndarray)):
+    elif not (isinstance(array, np.ndarray) or is_cupy(array)):
         return None
     return array if array.size and array.itemsize and not array.dtype.hasobject else None
 

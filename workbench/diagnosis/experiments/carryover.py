@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.bench import Bench, Contrast
 from workbench.diagnosis.controls import snapshot
 from workbench.diagnosis.controls.holders import Origin
 from workbench.diagnosis.controls.snapshot import Choice
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.outcome import listed
 from workbench.diagnosis.subject import Conditions
 
 _HORIZON = 24

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.controls.entropy import Clock
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.outcome import listed
 
 _OTHER_CLOCKS = (Clock(start=1_712_345_678.9), Clock(start=1_798_765_431.2, tick=3e-4))
 

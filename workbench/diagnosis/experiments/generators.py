@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.controls.entropy import SYSTEM_ENTROPY
 from workbench.diagnosis.evidence import Evidence
-from workbench.diagnosis.outcome import listed
 
 _SEEDS = 8
 _MOST_SEEDS = 400

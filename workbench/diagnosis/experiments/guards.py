@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.controls.memory import PATTERNS
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.outcome import listed
 
 
 def run(bench: Bench) -> Iterator[Evidence]:

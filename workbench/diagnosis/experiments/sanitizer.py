@@ -8,10 +8,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.children.child import Children
 from workbench.diagnosis.evidence import CannotRun, Evidence, not_needed, not_run
-from workbench.diagnosis.outcome import listed
 from workbench.diagnosis.subject import Conditions
 
 _TOOLS = {

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from workbench.core.arrays import Array, on_device
-from workbench.core.devices import wait_for_gpu
+from workbench.core.devices import context_is_alive
 from workbench.core.digest import Layout
-from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
 from workbench.core.progress import Progress
 from workbench.measure.calls import Call
@@ -79,7 +78,7 @@ def _run(batch: Batch) -> Report:
         loop.run(Progress(job.title, batch.runs, enabled=False))
     except BaseException as raised:
         error = raised
-    lost_context = _context_is_lost()
+    lost_context = not context_is_alive()
     rows = tally.rows[tally.borrowed :]
     wanted = {} if batch.full or lost_context else tally.kept
     return Report(
@@ -132,11 +131,3 @@ def _beside(leaf: Leaf, other: Array) -> Leaf:
 
     with other.device:
         return dataclasses.replace(leaf, bits=cupy.asarray(leaf.bits))
-
-
-def _context_is_lost() -> bool:
-    try:
-        wait_for_gpu()
-    except WorkbenchError:
-        return True
-    return False

@@ -8,16 +8,17 @@ from concurrent import futures
 from concurrent.futures import Executor, Future
 from typing import Any
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, error_text
 from workbench.core.progress import Progress
 from workbench.measure.calls import Call
-from workbench.measure.loop import UPDATE_SECONDS, Job, Loop, Plan, conclude
+from workbench.measure.loop import Job, Loop, Plan, conclude
 from workbench.measure.partial import InterruptGate
 from workbench.measure.pool.batch import LEAST_RUNS, Batch, Report
 from workbench.measure.pool.identity import Roster
 from workbench.measure.pool.merging import MergedTally
 from workbench.measure.pool.parcel import Parcel
 from workbench.measure.study import Study
+from workbench.measure.updates import UPDATE_SECONDS
 from workbench.measure.workers import Worker
 
 GRACE_SECONDS = 5.0
@@ -64,7 +65,7 @@ class _PooledLoop(Loop):
         self._lost_context = False
 
     def run(self, progress: Progress) -> str | None:
-        plan, next_update = self.plan, 0.0
+        plan = self.plan
         with self._gate:
             try:
                 while len(self.tally.rows) < plan.runs:
@@ -76,8 +77,8 @@ class _PooledLoop(Loop):
                     # `wait` never hears of what an executor cancels as it shuts down.
                     for future in done or [future for future in self._under_way if future.cancelled()]:
                         _raise_its_error(self._receive(future, progress))
-                    if done and plan.on_update is not None:
-                        next_update = self._update(next_update)
+                    if done:
+                        self._update()
             except BaseException:
                 self._wind_down(progress, GRACE_SECONDS)
                 raise
@@ -161,7 +162,7 @@ def _result(future: Future[Report]) -> Report:
 
 
 def _executor_failed(error: Exception) -> WorkbenchError:
-    cause = f"{type(error).__name__}: {error}".rstrip(".: ")
+    cause = error_text(error).rstrip(".: ")
     return WorkbenchError(
         f"The executor failed with {cause}. If a worker died, call the function without executor= to see why; "
         "then start a new executor."

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, error_text
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Parcel(Generic[T]):
             return pickle.loads(self._packed)
         except Exception as error:
             raise WorkbenchError(
-                f"Cannot unpack {self._name} in another process: {type(error).__name__}: {error}. {_REMEDY}"
+                f"Cannot unpack {self._name} in another process: {error_text(error)}. {_REMEDY}"
             ) from error
 
     def __getstate__(self) -> dict[str, Any]:

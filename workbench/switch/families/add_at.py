@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module, compacted, mostly_untouched, totals
+from workbench.core.arrays import Array, array_module
+from workbench.switch.bins import compacted, mostly_untouched, totals
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 from workbench.switch.selection import Selection, contested
 

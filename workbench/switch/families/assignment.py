@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module, is_cupy, last_writers
+from workbench.core.arrays import Array, array_module, is_cupy
+from workbench.switch.bins import last_writers
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 from workbench.switch.selection import Selection, contested, is_basic
 

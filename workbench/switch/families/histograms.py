@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module, is_cupy, totals
+from workbench.core.arrays import Array, array_module, is_cupy
+from workbench.switch.bins import totals
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 
 _MODULE = "cupy._statistics.histogram"

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module, totals
+from workbench.core.arrays import Array, array_module
+from workbench.switch.bins import totals
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 
 _MODULE = "cupyx.scipy.ndimage._measurements"

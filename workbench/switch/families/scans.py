@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from workbench import ops
-from workbench.core.arrays import Array
-from workbench.core.bundled import bundled
-from workbench.switch.bins import array_module, by_parts, is_cupy
+from workbench.core import nvrtc
+from workbench.core.arrays import Array, array_module, is_cupy
+from workbench.switch.bins import by_parts
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 
 _PLACE = "cupy._core._routines_math:scan_core"
@@ -59,7 +59,7 @@ def _replacement(kind: int, scan: Callable[[Array], Array]) -> Function:
 
 @functools.cache
 def _product() -> ops.Operator:
-    return ops.Operator(_source("product.cuh"), np.multiply, identity=1)
+    return ops.Operator(nvrtc.source("switch/product.cuh"), np.multiply, identity=1)
 
 
 @functools.cache
@@ -67,11 +67,7 @@ def _complex_product() -> ops.Operator:
     def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.stack([a[:, 0] * b[:, 0] - a[:, 1] * b[:, 1], a[:, 0] * b[:, 1] + a[:, 1] * b[:, 0]], axis=1)
 
-    return ops.Operator(_source("complex_product.cuh"), multiply, identity=[1, 0])
-
-
-def _source(name: str) -> str:
-    return (bundled("kernels") / "switch" / name).read_text(encoding="utf-8")
+    return ops.Operator(nvrtc.source("switch/complex_product.cuh"), multiply, identity=[1, 0])
 
 
 ROUTES = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from workbench import ops
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module, totals
+from workbench.core.arrays import Array, array_module
+from workbench.switch.bins import totals
 from workbench.switch.route import UNCHANGED, Function, Probe, Route
 
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array
-from workbench.switch.bins import array_module, is_cupy
+from workbench.core.arrays import Array, array_module, is_cupy
 from workbench.switch.csr_product import csr_product
 from workbench.switch.route import UNCHANGED, Function, Probe, Route, Unfixable
 

@@ -7,12 +7,12 @@ import re
 
 import polars as pl
 
+from workbench.core.phrases import numbered
 from workbench.traces.readers import numbers
 from workbench.traces.readers.layout import Header, Layout, split
 from workbench.traces.readers.reader import TEXT, shared_names
 from workbench.traces.readers.records import Records
 from workbench.traces.readers.source import Source
-from workbench.traces.wording import numbered
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _RECORD_START = re.compile(r'\s*["\dk]', re.IGNORECASE)  # a quote, a number, kernel-1.trace or KERNEL_DISPATCH

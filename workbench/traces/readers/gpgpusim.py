@@ -9,7 +9,7 @@ from itertools import chain, islice, repeat
 
 import polars as pl
 
-from workbench.measure.wording import counted
+from workbench.core.phrases import counted
 from workbench.traces import simulator, tables
 from workbench.traces.readers.reader import TEXT, Reader, Reading, shared_names
 from workbench.traces.readers.source import Source

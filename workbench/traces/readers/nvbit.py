@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import polars as pl
 
+from workbench.core.phrases import numbered
 from workbench.traces import tables
 from workbench.traces.readers.reader import TEXT, Reader, Reading, shared_names
 from workbench.traces.readers.source import Source
-from workbench.traces.wording import numbered
 
 # People edit these tools and paste their logs, so spacing and some of the wording may vary.
 _NUMBER = r"-?[0-9]+(?:,[0-9]{3})*"

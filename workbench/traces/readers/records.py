@@ -9,11 +9,11 @@ from typing import Any
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.phrases import numbered
 from workbench.traces import tables
 from workbench.traces.readers import numbers
 from workbench.traces.readers.reader import Reading
 from workbench.traces.readers.source import Source
-from workbench.traces.wording import numbered
 
 _INDIVISIBLE = ["byte", "inst", "sector", "request", "cycle", "ns", "nsecond"]
 

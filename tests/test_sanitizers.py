@@ -1,0 +1,134 @@
+"""compute-sanitizer over every kernel in kernels/."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.ops import conformance
+from workbench.cases import checksum, cub, kokkos, nvbit
+from workbench.core import nvrtc
+from workbench.core.bundled import bundled
+from workbench.core.outputs import flatten
+from workbench.diagnosis.controls import memory
+from workbench.diagnosis.samples import Samples
+
+
+def ops(cupy):
+    for op, level, dtype in wb.ops.guarantees().select("op", "determinism", "dtype").rows():
+        if level != "run_to_run" and dtype in ("float32", "float64", "int32") and not op.startswith("random."):
+            arrays, options = conformance.arguments(op, dtype, size=40_003)
+            getattr(wb.ops, op)(*map(cupy.asarray, arrays), **options, determinism=level)
+    x = wb.random.normal(0, 40_003)
+    wb.ops.scan(x, optimize="compute")
+    wb.ops.reduce_by_key(x, x)
+
+
+def random(cupy):
+    for op, dtype in conformance.STABLE:
+        if op.startswith("random."):
+            conformance.generate(op, dtype, "gpu", size=10_007)
+    wb.random.philox4x32(cupy.zeros((301, 4), np.uint32), [1, 2])
+
+
+def statistics(cupy):
+    x = wb.random.normal(0, 40_003)
+    for dtype in (np.float32, np.uint8, np.complex128):
+        for size in (1001, x.size):
+            a, b = x.astype(dtype)[1:size], x.astype(dtype)[: size - 1]
+            wb.compare(a, b), wb.ulp_distance(a, b)
+
+
+def catalogue(cupy):
+    for name in wb.algorithms.names():
+        if wb.algorithms.get(name).group == "Common kernels":
+            wb.algorithms.get(name).run(2, "gpu", size=5003)
+
+
+def cases(cupy):
+    for walk in kokkos.WALKS.values():
+        wb.algorithms.get(walk).run(2, "gpu", size=5003, grid=64)
+    kokkos.locks_found_held(kokkos.particle_walks.pool_size_here())
+    checksum.launch(*checksum.arguments("gpu"))
+    for optimize in ("memory", "compute"):
+        cub.operator_calls(cupy.asarray(cub.permutations(20_011, 5)), optimize)
+    with nvbit.workload(nvbit.Setup(6, 6)) as initialise:
+        initialise()
+
+
+def switch(cupy):
+    from cupyx.scipy.sparse import csr_matrix
+
+    from workbench.switch.csr_product import csr_product
+    from workbench.switch.families.scans import running_product
+
+    starts = cupy.array([0, 0, 1, 700, 700, 1001], np.int32)
+    for dtype in map(np.dtype, ("float32", "complex128")):
+        data = cupy.ones(1001, dtype)
+        matrix = csr_matrix((data, cupy.arange(1001, dtype=np.int32), starts), shape=(5, 1001))
+        csr_product(matrix, cupy.ones((1001, 3), dtype), dtype)
+        running_product(cupy.ones(20_011, dtype))
+
+
+def diagnosis(cupy):
+    block = cupy.empty(2 * memory.GUARD_BYTES + 1001, np.uint8)
+    memory.paint(block, memory.NAN, memory.ZERO)
+    memory.paint(block, memory.NAN, None)
+    memory.differs(block, block.copy())
+    Samples.of_leaves([flatten(wb.random.normal(seed, 40_003))[0] for seed in range(3)])
+    nvrtc.kernel("diagnosis/delay.cu", "delay")((1,), (1,), (np.uint64(1000),))
+
+
+# Each launches every kernel of these files.
+WORKLOADS = {
+    ops: ["ops/*.cu"],
+    random: ["random/*.cu"],
+    statistics: ["*.cu"],
+    catalogue: ["catalogue/*.cu"],
+    cases: ["cases/*.cu"],
+    switch: ["switch/*.cu"],
+    diagnosis: ["diagnosis/*.cu"],
+}
+
+
+def kernels_in(patterns):
+    folder = bundled("kernels")
+    entry = re.compile(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)")
+    files = [file for pattern in patterns for file in folder.glob(pattern)]
+    return {f"{file.relative_to(folder)}:{name}" for file in files for name in entry.findall(file.read_text("utf-8"))}
+
+
+def run(workload):
+    """In the child. Prints each kernel of ours as it is fetched for a launch."""
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # the pool would hide accesses just beyond an array
+    fetch = nvrtc.kernel
+    nvrtc.kernel = lambda file, name, **options: print(f"{file}:{name}") or fetch(file, name, **options)
+    workload(cupy)
+    cupy.cuda.Device().synchronize()
+
+
+def test_the_workloads_cover_every_folder():
+    assert set().union(*map(kernels_in, WORKLOADS.values())) == kernels_in(["**/*.cu"]) > {"fold.cu:fold"}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.__name__)
+def test_the_kernels_are_clean(workload, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    program = f"import tests.test_sanitizers as this; this.run(this.{workload.__name__})"
+    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
+    environment = os.environ | {"CUPY_ACCELERATORS": ""}  # CUB's kernels are not ours to check
+    command = ["compute-sanitizer", *options, sys.executable, "-c", program]
+    child = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
+    assert child.returncode == 0, child.stdout[-4000:] + child.stderr[-2000:]
+    assert kernels_in(WORKLOADS[workload]) - set(child.stdout.split()) == set()
