@@ -159,6 +159,35 @@ def test_sizes_are_limited(saved, monkeypatch, limit):
         wb.load(saved)
 
 
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_MANIFEST_BYTES", "MAX_TABLE_CELLS"])
+def test_what_could_not_be_opened_does_not_replace_a_file(study, saved, monkeypatch, limit):
+    before = saved.read_bytes()
+    monkeypatch.setattr(storage, limit, 10)
+    with pytest.raises(wb.WorkbenchError, match=r"Nothing was written .* the limit is 10"):
+        study.excerpt(1).save(saved)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+def test_a_lack_of_memory_is_not_called_damage(saved, monkeypatch):
+    def no_room(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(np.lib.format, "read_array", no_room)
+    with pytest.raises(wb.WorkbenchError, match="not enough memory"):
+        wb.load(saved)
+
+
+def test_a_header_that_claims_an_exabyte_is_damage(saved):
+    def claim(manifest, members):
+        header = io.BytesIO()
+        np.lib.format.write_array_header_1_0(header, {"descr": "|u1", "fortran_order": False, "shape": (1 << 60,)})
+        members[next(name for name in members if name.endswith(".npy"))] = header.getvalue()
+
+    rewrite(saved, claim)
+    with pytest.raises(wb.WorkbenchError, match=r"damaged.*shorter than its header"):
+        wb.load(saved)
+
+
 def test_missing_files_and_folders_are_named(study, tmp_path):
     with pytest.raises(wb.WorkbenchError, match=r"absent\.wb: No such file"):
         wb.load(tmp_path / "absent.wb")

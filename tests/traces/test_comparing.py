@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -183,3 +184,14 @@ def test_survives_saving(read, tmp_path):
 def test_refuses_bad_arguments(call, message):
     with pytest.raises(wb.WorkbenchError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("starts", "is_doubted"), [([0, 5, 5, 9], True), ([0, 4, 5, 9], False)])
+def test_a_move_between_equal_start_times_is_doubted(starts, is_doubted):
+    order = wb.compare_traces([trace_of("ABCD", start_ns=[0, 4, 5, 9]), trace_of("ACBD", start_ns=starts)])
+    assert (order.verdict, any("same start time" in caveat for caveat in order.caveats)) == ("reordered", is_doubted)
+
+
+def test_endless_runs_are_refused():
+    with pytest.raises(wb.WorkbenchError, match="100,000 runs, and got more"):
+        wb.compare_traces(itertools.repeat(trace_of("AB")))

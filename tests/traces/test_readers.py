@@ -279,3 +279,15 @@ def test_gpgpusim_finds_a_block_after_unfinished_output(read):
 def test_a_summary_gets_the_command_for_a_trace(read, header, command):
     with pytest.raises(wb.WorkbenchError, match=f"totals by kernel.*{command}"):
         read(header + "\n")
+
+
+@pytest.mark.parametrize("joint", ["", " "])
+def test_nvbit_launches_that_lost_their_line_breaks_stay_apart(read, joint):
+    launches = read(joint.join(writers.nvbit_lines(writers.LAUNCHES)) + "\n").launches
+    assert launches.select("name", "blocks", "instructions").rows() == writers.LAUNCHES
+
+
+def test_a_second_pytorch_trace_in_one_file_is_not_passed_over_in_silence(read):
+    trace = read(writers.kineto(writers.LAUNCHES) + "\n" + writers.kineto(writers.LAUNCHES[:1]))
+    assert (trace.launches.height, trace.excerpt) == (4, True)
+    assert "several traces" in trace.caveats[0]

@@ -12,13 +12,14 @@ import random
 import re
 import zipfile
 
+import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
 
 import workbench as wb
 from tests.traces import writers
 from workbench.traces import limits
-from workbench.traces.readers import source
+from workbench.traces.readers import delimited, kineto, nvbit, reader, source
 
 every_format = pytest.mark.parametrize("writer", writers.TEXT_FORMATS, ids=lambda writer: writer.__name__)
 every_table = pytest.mark.parametrize("writer", writers.TABLES, ids=lambda writer: writer.__name__)
@@ -214,6 +215,32 @@ def test_refuses_more_launches_than_the_limit(read, writer, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LAUNCHES", 3)
     with pytest.raises(wb.WorkbenchError, match="more than 3 launches"):
         read(clean_text(writer))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "packed"])
+@pytest.mark.parametrize("writer", [writers.nvbit, writers.nsys, writers.kineto], ids=lambda w: w.__name__)
+def test_too_many_launches_are_refused_long_before_they_are_read(read, writer, pack, monkeypatch):
+    launches = [(f"k{number * 2654435761 % 2**32:x}", 2, 640) for number in range(20_000)]
+    content, stored, share = pack(writer(launches).encode()), [], reader.shared_names
+    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr(kineto, "_BATCH", 500)
+    for module in (nvbit, delimited, kineto):
+        monkeypatch.setattr(module, "shared_names", lambda names: stored.append(len(names)) or share(names))
+    monkeypatch.setattr(limits, "MAX_LAUNCHES", 10_000)
+    with pytest.raises(wb.WorkbenchError, match="more than 10,000 launches"):
+        read(content)
+    assert 0 < sum(stored) < 6000
+    monkeypatch.setattr(limits, "MAX_LAUNCHES", 20_001)  # the table has a copy too
+    assert read(content).launches["name"].to_list() == [name for name, *_ in launches]
+
+
+def test_a_file_that_only_begins_as_if_it_were_too_large_is_read(read, monkeypatch):
+    noise = np.random.default_rng(0).bytes(1 << 20).hex("\n", 40)
+    text = writers.nvbit([("fill", 2, 640)] * 9000, opcodes=False) + noise
+    monkeypatch.setattr(limits, "MAX_LAUNCHES", 9000)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", len(text))
+    assert read(gzip.compress(text.encode())).launches.height == 9000
 
 
 def test_refuses_files_lines_and_nesting_past_the_limits(read, monkeypatch):

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,10 +27,15 @@ _COMPRESS_UP_TO_BYTES = 16 << 20  # deflate saves little on floats and takes sec
 
 
 def write(path: Path, kind: str, tree: Any) -> None:
-    """Store a tree of dicts, lists, JSON scalars, DataFrames and NumPy arrays."""
+    """Store a tree of dicts, lists, JSON scalars, DataFrames and NumPy arrays, if `read` can take it back."""
+    problem = f"Nothing was written to {path}"
+    parts = list(_tables_and_arrays(tree))
+    _require_cells(sum(math.prod(part.shape) for part in parts if isinstance(part, pl.DataFrame)), problem)
+    _require_bytes(0, sum(part.nbytes for part in parts if isinstance(part, np.ndarray)), problem)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         manifest = {"format": FORMAT, "version": FORMAT_VERSION, "kind": kind, "result": _pack(tree, archive)}
         archive.writestr(_entry(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        _check_sizes(archive, problem)
 
 
 def read(path: Path) -> tuple[str, Any]:
@@ -51,27 +57,48 @@ def damaged(path: Path, cause: object) -> WorkbenchError:
 def _read_archive(file: io.BufferedReader, path: Path) -> tuple[str, Any]:
     try:
         with zipfile.ZipFile(file) as archive:
-            _check_sizes(archive, path)
+            _check_sizes(archive, problem := f"Cannot open {path}")
             manifest = json.loads(archive.read(_MANIFEST))
             _check_version(manifest, path)
-            return str(manifest["kind"]), _unpack(manifest["result"], _Members(archive))
+            return str(manifest["kind"]), _unpack(manifest["result"], _Members(archive, problem))
     except WorkbenchError:
         raise
+    except MemoryError as error:
+        raise WorkbenchError(
+            f"There is not enough memory to open {path}. Free some, or open it on a larger machine."
+        ) from error
     # zipfile, zlib, json, NumPy and polars each have errors of their own for broken bytes.
     except (Exception, pl.exceptions.PanicException) as error:
         raise damaged(path, str(error)[:200] or type(error).__name__) from error
 
 
-def _check_sizes(archive: zipfile.ZipFile, path: Path) -> None:
-    for what, size, limit in (
-        ("manifest", archive.getinfo(_MANIFEST).file_size, MAX_MANIFEST_BYTES),
-        ("content", sum(entry.file_size for entry in archive.infolist()), MAX_UNPACKED_BYTES),
-    ):
+def _check_sizes(archive: zipfile.ZipFile, problem: str) -> None:
+    _require_bytes(archive.getinfo(_MANIFEST).file_size, sum(entry.file_size for entry in archive.filelist), problem)
+
+
+def _require_bytes(manifest: int, content: int, problem: str) -> None:
+    for what, size, limit in (("manifest", manifest, MAX_MANIFEST_BYTES), ("content", content, MAX_UNPACKED_BYTES)):
         if size > limit:
             raise WorkbenchError(
-                f"The {what} of {path} unpacks to {size:,} bytes; the limit is {limit:,}. "
-                "Save the result with fewer kept outputs."
+                f"{problem}: its {what} unpacks to {size:,} bytes; the limit is {limit:,}. "
+                "Save a study's .excerpt(), or repeat with a smaller keep= or shorter text outputs."
             )
+
+
+def _require_cells(cells: int, problem: str) -> None:
+    if cells > MAX_TABLE_CELLS:
+        raise WorkbenchError(
+            f"{problem}: its tables have {cells:,} cells; the limit is {MAX_TABLE_CELLS:,}. "
+            "Save a result of fewer runs or launches."
+        )
+
+
+def _tables_and_arrays(node: Any) -> Iterator[pl.DataFrame | np.ndarray]:
+    if isinstance(node, pl.DataFrame | np.ndarray):
+        yield node
+    elif isinstance(node, dict | list | tuple):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from _tables_and_arrays(item)
 
 
 def _check_version(manifest: Any, path: Path) -> None:
@@ -122,8 +149,8 @@ def _pack(node: Any, archive: zipfile.ZipFile) -> Any:
 class _Members:
     """Gives out each member once, so that a small file cannot unpack to more than its sizes say."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, archive: zipfile.ZipFile, problem: str) -> None:
+        self._archive, self._problem = archive, problem
         self._unread = set(archive.namelist())
         self._cells = 0
 
@@ -131,13 +158,17 @@ class _Members:
         with self._open(name) as member:
             table = pl.scan_parquet(io.BytesIO(member.read()))
         self._cells += table.select(pl.len()).collect().item() * len(table.collect_schema())
-        if self._cells > MAX_TABLE_CELLS:
-            raise ValueError(f"its tables have {self._cells:,} cells; the limit is {MAX_TABLE_CELLS:,}")
+        _require_cells(self._cells, self._problem)
         return table.collect()
 
     def array(self, name: str) -> np.ndarray:
         with self._open(name) as member:
-            array = np.lib.format.read_array(member, allow_pickle=False)
+            try:
+                array = np.lib.format.read_array(member, allow_pickle=False)
+            except MemoryError as error:
+                if math.prod(getattr(error, "shape", ())) > self._archive.getinfo(name).file_size:
+                    raise ValueError(f"{name} is shorter than its header says") from error
+                raise
             if member.read(1):  # reaching the end also checks the CRC
                 raise ValueError(f"{name} is longer than its header says")
         return array

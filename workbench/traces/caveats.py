@@ -52,6 +52,11 @@ def _of_verdict(traces: Sequence[Trace], rows: Sequence[Mapping[str, Any]]) -> I
             f"In {numbered('run', runs)}, amounts of work lie so close together that a reordering could also "
             "explain the change. Try a lower tolerance."
         )
+    if runs := [row["run"] for row in rows if row["moved_among_ties"]]:
+        yield (
+            f"In {numbered('run', runs)}, a moved launch has the same start time as its neighbour, there or in run 0. "
+            "The clock cannot tell their order, so that move may not be real."
+        )
     if runs := [row["run"] for row in rows if not row["is_minimal"]]:
         yield (
             f"The order of {numbered('run', runs)} differs so widely that it was aligned piece by piece: "

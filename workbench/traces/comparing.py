@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import os
 from collections import defaultdict
@@ -94,10 +95,11 @@ def _check_tolerance(tolerance: Any) -> None:
 
 def _as_traces(given: Any) -> list[Trace]:
     is_single = isinstance(given, str | os.PathLike | Trace | Mapping) or not isinstance(given, Iterable)
-    items = [given] if is_single else list(given)
+    items = [given] if is_single else list(itertools.islice(given, limits.MAX_RUNS + 1))
     if not 2 <= len(items) <= limits.MAX_RUNS:
+        got = len(items) if len(items) < 2 else "more"
         raise WorkbenchError(
-            f"compare_traces needs from two to {limits.MAX_RUNS:,} runs, and got {len(items):,}. "
+            f"compare_traces needs from two to {limits.MAX_RUNS:,} runs, and got {got}. "
             "Give a list of traces or paths, such as ['run1.log', 'run2.log']."
         )
     traces, launches = [], 0
@@ -118,14 +120,18 @@ def _split(traces: Sequence[Trace], launches: pl.DataFrame, codes: Codes) -> lis
     lanes = launches.with_columns(first_use=first_use).select(pl.col("first_use").rank("dense").over("run") - 1)
     by_end = launches.select(pl.arg_sort_by("run", "end_ns", "position")).to_series().to_numpy()
     ends = np.cumsum([trace.launches.height for trace in traces])[:-1]
-    parts = (np.split(x, ends) for x in (codes, lanes.to_series().to_numpy().astype(np.int32), codes[by_end]))
+    start, owner = pl.col("start_ns"), pl.col("run")
+    ties = (((start == start.shift(step)) & (owner == owner.shift(step))).fill_null(False) for step in (-1, 1))
+    tied = launches.select(pl.any_horizontal(ties)).to_series().to_numpy()
+    parts = (np.split(x, ends) for x in (codes, lanes.to_series().to_numpy().astype(np.int32), codes[by_end], tied))
     return [
         Run(
             own_codes,
             own_lanes if tables.has(trace.launches, "stream") else None,
             finishing if len(finishing) and not trace.launches["end_ns"].has_nulls() else None,
+            own_ties,
         )
-        for trace, own_codes, own_lanes, finishing in zip(traces, *parts, strict=True)
+        for trace, own_codes, own_lanes, finishing, own_ties in zip(traces, *parts, strict=True)
     ]
 
 
@@ -165,6 +171,7 @@ def _judge(reference: Run, run: Run, identity: Identity) -> tuple[dict[str, Any]
         **counts,
         **{f"{aspect}_changed": changed for aspect, changed in changes.items()},
         "is_minimal": alignment.is_minimal,
+        "moved_among_ties": bool(reference.tied[alignment.moved[0]].any() or run.tied[alignment.moved[1]].any()),
         "could_be_reordered": alignment.unmatched > 0 and identity.same(np.sort(a), np.sort(b)),
     }
     return row, alignment.marks()

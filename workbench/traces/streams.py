@@ -28,9 +28,12 @@ class Run:
     """Each launch's stream, numbered by first use, since a file's own numbers mean nothing in another run."""
     finishing: Codes | None
     """The codes in the order of their ends."""
+    tied: np.ndarray
+    """Whether each launch has the start time of a neighbour."""
 
     def key(self) -> tuple[bytes | None, ...]:
-        return tuple(None if part is None else part.tobytes() for part in (self.codes, self.lanes, self.finishing))
+        parts = self.codes, self.lanes, self.finishing, self.tied
+        return tuple(None if part is None else part.tobytes() for part in parts)
 
 
 def has_moves(a: Codes, b: Codes, identity: Identity) -> bool:

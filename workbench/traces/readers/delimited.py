@@ -89,7 +89,8 @@ class _Scan:
         )
         self.sections.append(self.units)
         self.rows += records.height
-        self.source.check_launches(self.rows)
+        edge = f"[{self.header.separator}]"
+        self.source.check_launches(self.rows, rf'\n[^\n]*?{edge} ?"?[0-9]+"?{edge}')  # a line with a whole number
 
     def _anchors(self) -> list[pl.Expr]:
         """For each anchor that the file has, whether its cell holds a number."""

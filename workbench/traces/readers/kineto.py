@@ -39,11 +39,15 @@ def read(source: Source) -> Reading:
     pieces = [_table(source, [])]
     while rows := list(islice(kernels, _BATCH)):
         pieces.append(_table(source, rows))
-        source.check_launches(sum(map(len, pieces)))
+        source.check_launches(sum(map(len, pieces)), '"cat": ?"[Kk]ernel"')
     # Older traces count whole microseconds, and the correlation id then tells which call came first.
     launches = pl.concat(pieces).sort("start_ns", "correlation", maintain_order=True)
-    caveats = ["This format is not written in start order, so launches may be missing at any position."]
-    return Reading(launches, device=events.model, cut=events.cut, caveats=caveats if events.cut else [])
+    caveats = []
+    if events.cut:
+        caveats.append("This format is not written in start order, so launches may be missing at any position.")
+    if joined := not events.cut and events.find_next_list():
+        caveats.append("The file holds several traces, and only the first was read. Give each a file of its own.")
+    return Reading(launches, device=events.model, cut=events.cut, excerpt=joined, caveats=caveats)
 
 
 class _Events:
@@ -75,17 +79,22 @@ class _Events:
                 return
             yield event
 
+    def find_next_list(self) -> bool:
+        """Move on to the next list of events, if there is one."""
+        while not (found := _EVENTS.search(self.text, self.at)):
+            self.at = max(len(self.text) - 100, self.at)
+            if not self._read_on():
+                return False
+        self.at = found.end()
+        return True
+
     def _find_list(self) -> None:
         if not _EVENTS.search(self.text) and (bare := _BARE_LIST.search(self.text)):
             self.at = bare.end(1)
-            return
-        while not (found := _EVENTS.search(self.text)):
-            self.at = max(len(self.text) - 100, 0)
-            if not self._read_on():
-                if self.model:
-                    raise self.source.error("was cut short before its first event. Export it again.")
-                raise NotThisFormat
-        self.at = found.end()
+        elif not self.find_next_list():
+            if self.model:
+                raise self.source.error("was cut short before its first event. Export it again.")
+            raise NotThisFormat
 
     def _skip(self, error: json.JSONDecodeError) -> bool:
         """Pass over what is broken but no kernel: the profiler does not always escape paths and quotes in names."""

@@ -16,6 +16,7 @@ _AFTER_NAME = (
     rf"[ \t][-–—][ \t]+#?[ \t]*(?:[Tt]hread[- _]?)?[Bb]locks[\s:=]*{_NUMBER}[,;\s]+"
     rf"(?:[a-z-]+ ){{0,3}}inst[a-z]*[\s:=]*{_NUMBER}(?:[,;\s]+total inst[a-z]*[\s:=]*{_NUMBER})?"
 )
+_AS_NVBIT_WRITES_IT = " - #thread-blocks [0-9]+,  kernel instructions [0-9]"
 _IS_LAUNCH = TEXT.str.contains(_BEFORE_NAME) & TEXT.str.contains(_AFTER_NAME)
 _OPCODE = r"^[ \t]*[A-Z][A-Z0-9_]+(?:\.[A-Za-z0-9_]+)* = [0-9]+[ \t]*$"
 _SETTING = r"^\s*(COUNT_WARP_LEVEL|EXCLUDE_PRED_OFF|INSTR_BEGIN|INSTR_END|START_GRID_NUM) = ([0-9]+) - "
@@ -46,6 +47,7 @@ class _Log:
     def add(self, lines: pl.DataFrame) -> None:
         if lines.is_empty():
             return
+        lines = _one_launch_a_line(lines)
         self.last_line = lines.row(-1)
         lines = lines.with_columns(is_launch=_IS_LAUNCH, is_opcode=TEXT.str.contains(_OPCODE))
         position = pl.col("is_launch").cum_sum().cast(pl.Int64) + (self.count - 1)
@@ -57,7 +59,7 @@ class _Log:
             self.last_opcode_line = opcodes["line"][-1]
         self.launches.append(_launches(lines.filter("is_launch")))
         self.count += self.launches[-1].height
-        self.source.check_launches(self.count)
+        self.source.check_launches(self.count, _AS_NVBIT_WRITES_IT)
 
         others = lines.filter(~pl.col("is_launch") & ~pl.col("is_opcode"))
         self.has_banner |= others["text"].str.contains(_BANNER, literal=True).any()
@@ -127,6 +129,14 @@ def _adding_up(opcodes: pl.DataFrame, instructions: pl.Series) -> tuple[pl.DataF
     sound = opcodes.join(doubtful, on="position", how="anti", maintain_order="left")
     lacking = doubtful.join(mended, on="position", how="anti")["position"].sort().to_list()
     return pl.concat([sound, mended]).sort("position", maintain_order=True), lacking
+
+
+def _one_launch_a_line(lines: pl.DataFrame) -> pl.DataFrame:
+    """A pasted log may have lost line breaks. The parts of a line keep its number."""
+    if not lines["text"].str.contains(rf"[0-9][ \t]*{_BEFORE_NAME}").any():
+        return lines
+    parts = TEXT.str.replace_all(rf"({_AFTER_NAME})[ \t]*({_BEFORE_NAME})", "$1\n$2").str.split("\n")
+    return lines.with_columns(parts).explode("text")
 
 
 def _launches(lines: pl.DataFrame) -> pl.DataFrame:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import bz2
 import codecs
+import copy
 import gzip
 import lzma
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -47,20 +48,23 @@ class Source:
         """The decimal mark, if the user named it."""
         self.offset = 0
         """How many unpacked bytes the latest pass has read."""
+        self._share_read = 0.0
+        self._bytes_counted = self._launches_counted = False
         self.archive_was_cut = False
         self.ends_mid_line = False
         """Set once `lines` has reached the end."""
         try:
             if path.exists() and not path.is_file():
                 raise self.error("is not a regular file. Name the trace file itself.")
-            self._check_size(path.stat().st_size)
+            self._size = path.stat().st_size
+            self._check_size(self._size)
             with path.open("rb") as file:
                 magic = file.read(8)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise WorkbenchError(f"Cannot read {path}: {cause}. Check the path.") from error
-        self._open = next((opener for mark, opener in _UNPACKERS.items() if magic.startswith(mark)), open)
-        self.is_packed = self._open is not open
+        self._open = next((opener for mark, opener in _UNPACKERS.items() if magic.startswith(mark)), nullcontext)
+        self.is_packed = self._open is not nullcontext
         with closing(self.blocks()) as blocks:
             self.head = next(blocks, b"")
 
@@ -71,7 +75,16 @@ class Source:
         start = next(self.text(), "")[:4096]
         return len(_CONTROL.findall(start)) > max(len(start) // 20, 2)
 
-    def check_launches(self, count: int) -> None:
+    def check_launches(self, count: int, mark: str | None = None) -> None:
+        """`count` have been read so far. `mark` is a pattern that the text matches at most once for each launch.
+
+        Where the file looks set to pass the limit, counting those matches spares minutes and gigabytes.
+        """
+        if mark and not self._launches_counted and count > limits.MAX_LAUNCHES * self._share_read:
+            self._launches_counted, marks = True, 0
+            for piece in copy.copy(self).text():
+                marks += pl.Series([piece]).str.count_matches(mark).item()
+                self.check_launches(marks)
         if count > limits.MAX_LAUNCHES:
             raise self.error(
                 f"holds more than {limits.MAX_LAUNCHES:,} launches, which is the limit. Profile a shorter run."
@@ -82,13 +95,15 @@ class Source:
         pieces: list[bytes] = []
         total, full_at = 0, FIRST_BLOCK_BYTES
         try:
-            with self._open(self.path, "rb") as file:
+            with self.path.open("rb") as raw, self._open(raw) as file:
                 # read1 hands over all that precedes a cut in an archive; read would lose it.
                 while piece := file.read1(full_at - total):
                     pieces.append(piece)
                     self.offset = total = total + len(piece)
+                    self._share_read = raw.tell() / max(self._size, 1)
                     self._check_size(total)
                     if total == full_at:
+                        self._look_ahead()
                         yield b"".join(pieces)
                         pieces, full_at = [], total + BLOCK_BYTES
         except EOFError:
@@ -133,6 +148,13 @@ class Source:
         lines = pl.Series("text", text.replace("\0", "").split("\n"), pl.String)
         self._check_line(lines.str.len_bytes().to_numpy().max())
         return pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), _as_printed(lines)])
+
+    def _look_ahead(self) -> None:
+        """Unpacking alone is far quicker than reading, so an archive that looks too large is measured first."""
+        if not self._bytes_counted and self.offset > limits.MAX_FILE_BYTES * self._share_read:
+            self._bytes_counted = True
+            for _ in copy.copy(self).blocks():
+                pass
 
     def _check_size(self, size: int) -> None:
         if size > limits.MAX_FILE_BYTES:
