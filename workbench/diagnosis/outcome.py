@@ -35,6 +35,7 @@ class Effects:
     entropy_lines: list[str] = field(default_factory=list)
     clock_lines: list[str] = field(default_factory=list)
     seeds: list[str] = field(default_factory=list)
+    shared_generators: dict[str, list[int]] = field(default_factory=dict)
     tasks: int = 0
     unfinished_tasks: int = 0
     unscheduled_threads: int = 0

@@ -17,6 +17,7 @@ from workbench.core.devices import context_is_alive, gpu_available, wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.diagnosis.controls import entropy, memory, snapshot
 from workbench.diagnosis.controls.allocations import Allocations
+from workbench.diagnosis.controls.draws import Draws
 from workbench.diagnosis.controls.generators import Rewindable, Source, global_sources
 from workbench.diagnosis.controls.holders import Entry, Holder, Origin, identity, rebind
 from workbench.diagnosis.controls.memory import ZERO, Band, Pattern
@@ -57,6 +58,8 @@ class Conditions:
     clock: entropy.Clock | None = None
     note_seeds: bool = False
     threads: Schedule | None = None
+    draws_apart: tuple[str, ...] | None = None
+    """Note which generators the tasks share, and give each task its own numbers from those named here."""
     streams: StreamPlan | None = None
 
     def chooser(self, value: T, zero: T) -> Callable[[str], T]:
@@ -122,7 +125,8 @@ class Subject:
         return bool(first.on_gpu or start.on_gpu or names_one) and wait_for_gpu() and gpu_available()
 
     def unseeded(self, start: Snapshot) -> dict[str, Source]:
-        own = {origin.path: source for origin, source in start.reach.sources if source.seed and not origin.is_argument}
+        sources = ((origin, source) for origin, source in start.reach.sources if source.seed and not source.is_seeded)
+        own = {origin.path: source for origin, source in sources if not origin.is_argument}
         return own | global_sources()
 
     def stage(self, conditions: Conditions, undo: ExitStack | None = None) -> list[Band]:
@@ -153,6 +157,7 @@ class Subject:
         follow = follow or self.user.each_line
         imports = conditions.start.reach.imports if conditions.start else {}
         effects, hooks = Effects(), list[LineHook]()
+        draws = None if conditions.draws_apart is None else Draws(self.user, conditions.draws_apart)
         with ExitStack() as undo:
             self.current_run = effects
             undo.callback(setattr, self, "current_run", None)
@@ -160,7 +165,9 @@ class Subject:
             with Patches(imports) as scheduling:  # lasts until the output is copied: a late task must stay late
                 self.threads = None
                 if conditions.threads is not None:
-                    self.threads = Threads(conditions.threads, self.call_seconds, lambda own: follow(hooks + own))
+                    self.threads = Threads(
+                        conditions.threads, self.call_seconds, lambda own: follow(hooks + own), draws
+                    )
                     self.threads.install(scheduling, self.user)
                 with Patches(imports) as patches:
                     allocations = self._install(conditions, patches, effects, hooks)
@@ -171,6 +178,7 @@ class Subject:
                     effects.unscheduled_threads = self.threads.unscheduled_threads
                 wait_for_gpu()
                 outcome = Outcome.of(output) if self.raised is None else Outcome.of_error(self.raised)
+            effects.shared_generators = draws.shared() if draws else {}
             effects.guarded = list(dict.fromkeys(band.buffer for band in bands))
             effects.overwritten = memory.overwritten(bands)
             if allocations is not None:

@@ -114,14 +114,12 @@ class _Case:
         is_small_exact = exact is None or not self._is_gross(exact.outcomes, path)
         if perturbed is None:
             if is_small and is_small_exact:
-                return Verdict(ROUNDING, "The values use all their digits, and only the last of them vary.", exact)
+                return Verdict(ROUNDING, "Only the last digits vary.", exact)
         elif not self._is_gross(perturbed.outcomes, path):
             if exact is not None and not exact.varies(path):
                 return Verdict(ROUNDING, "Exact addends end the variation; the given inputs magnify it.", exact)
             if is_small or is_small_exact:
-                return Verdict(
-                    ROUNDING, "On any inputs, the values use all their digits and only the last vary.", perturbed
-                )
+                return Verdict(ROUNDING, "On other inputs too, only the last digits vary.", perturbed)
         if exact is not None and not exact.varies(path):
             return Verdict(
                 UNKNOWN, "Exact inputs end the variation, but it is far too large for rounding alone.", exact

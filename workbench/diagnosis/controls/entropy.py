@@ -8,8 +8,10 @@ import os
 import random
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,15 +32,38 @@ class Clock(NamedTuple):
     tick: float = 1e-4
 
 
+class _Entropy:
+    """Starts again for each task of a forked worker, so that it does not matter which worker takes which task."""
+
+    def __init__(self, seed: int, user: UserCode) -> None:
+        self._seed, self._user, self._process = seed, user, os.getpid()
+        self._task: FrameType | None = None
+        self._generator = np.random.Generator(np.random.PCG64(seed))
+
+    def read(self, count: int) -> bytes:
+        if os.getpid() != self._process and (task := self._task_in_worker()) is not self._task:
+            self._task, self._generator = task, np.random.Generator(np.random.PCG64(self._seed))
+        return self._generator.bytes(count)
+
+    def _task_in_worker(self) -> FrameType | None:
+        """The outermost frame of the user's code that was entered after the fork."""
+        task = None
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_globals.get("__name__") == "multiprocessing.process":
+                break
+            task = frame if self._user.owns_frame(frame) else task
+        return task
+
+
 def pin(patches: Patches, user: UserCode, sources: dict[str, Source], seed_for: Callable[[str], int]) -> list[str]:
     """Seed every source. Returns a list that gathers the lines which ask the system for entropy."""
     lines: list[str] = []
-    entropy = np.random.Generator(np.random.PCG64(seed_for(SYSTEM_ENTROPY)))
+    entropy = _Entropy(seed_for(SYSTEM_ENTROPY), user)
 
     def urandom(_: Any, count: int) -> bytes:
         if (line := user.calling_line()) and line not in lines:
             lines.append(line)
-        return entropy.bytes(count)
+        return entropy.read(count)
 
     def seed(original: Callable[..., None], a: Any = None, version: int = 2) -> None:
         original(urandom(None, 16) if a is None else a, version)

@@ -18,11 +18,13 @@ _LAZY_BUILTINS = (GeneratorType, map, zip, filter, enumerate)
 
 @dataclass(frozen=True)
 class Source:
+    owner: object
     save: Callable[[], Any]
     """Returns a state that can be compared with `==`."""
     load: Callable[[Any], Any]
     seed: Callable[[int], Any] | None = None
-    """Set for a generator that no one is known to have seeded."""
+    is_seeded: bool = False
+    """Whether someone is known to have seeded it."""
 
 
 class Rewindable:
@@ -53,7 +55,7 @@ def is_plain_iterator(value: Any) -> bool:
 
 def source_of(value: Any) -> Source | None:
     if isinstance(value, Rewindable):
-        return Source(lambda: value.position, lambda position: setattr(value, "position", position))
+        return Source(value, lambda: value.position, lambda position: setattr(value, "position", position))
     if isinstance(value, np.random.Generator):
         return source_of(value.bit_generator)
     if isinstance(value, np.random.BitGenerator):
@@ -61,11 +63,11 @@ def source_of(value: Any) -> Source | None:
     if isinstance(value, np.random.RandomState):
         return _legacy_source(value, seeded=value._bit_generator.seed_seq is None)
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-        return Source(value.getstate, value.setstate, value.seed)
+        return Source(value, value.getstate, value.setstate, value.seed)
     if _is_a(value, "torch", "Generator"):
         return _torch_source(value, seeded=value.initial_seed() < 1 << 32)
     if _is_a(value, "cupy.random._generator", "RandomState"):
-        return Source(lambda: None, lambda _: None, value.seed)  # cuRAND gives no way to read its state
+        return Source(value, lambda: None, lambda _: None, value.seed)  # cuRAND gives no way to read its state
     if _is_a(value, "cupy.random._bit_generator", "BitGenerator"):
         return _cupy_source(value)
     return None
@@ -74,7 +76,7 @@ def source_of(value: Any) -> Source | None:
 def global_sources() -> dict[str, Source]:
     sources = {
         "numpy.random": _legacy_source(np.random.mtrand._rand, seeded=False),
-        "random": Source(random.getstate, random.setstate, random.Random.seed.__get__(random._inst)),
+        "random": Source(random._inst, random.getstate, random.setstate, random.Random.seed.__get__(random._inst)),
     }
     if (torch := sys.modules.get("torch")) is not None:
         sources["torch"] = _torch_source(torch.default_generator, seeded=False)
@@ -95,7 +97,7 @@ def _numpy_source(bits: np.random.BitGenerator) -> Source:
     def seed(number: int) -> None:
         bits.state = type(bits)(number).state
 
-    return Source(lambda: pickle.dumps(bits.state), load, seed if _is_unseeded(bits.seed_seq) else None)
+    return Source(bits, lambda: pickle.dumps(bits.state), load, seed, _is_seeded(bits.seed_seq))
 
 
 def _cupy_source(bits: Any) -> Source:
@@ -105,12 +107,12 @@ def _cupy_source(bits: Any) -> Source:
         bits._state[...] = type(bits)(number, size=bits._size)._state
         bits._state.device.synchronize()
 
-    return Source(lambda: None, lambda _: None, seed if _is_unseeded(bits._seed_seq) else None)
+    return Source(bits, lambda: None, lambda _: None, seed, _is_seeded(bits._seed_seq))
 
 
-def _is_unseeded(sequence: Any) -> bool:
+def _is_seeded(sequence: Any) -> bool:
     entropy = getattr(sequence, "entropy", 0)
-    return isinstance(entropy, int) and entropy.bit_length() > _LONGEST_CHOSEN_SEED_BITS
+    return not isinstance(entropy, int) or entropy.bit_length() <= _LONGEST_CHOSEN_SEED_BITS
 
 
 def _legacy_source(generator: np.random.RandomState, *, seeded: bool) -> Source:
@@ -119,16 +121,20 @@ def _legacy_source(generator: np.random.RandomState, *, seeded: bool) -> Source:
         generator.set_state({**state, "has_gauss": 0, "gauss": 0.0})
 
     return Source(
+        generator,
         lambda: pickle.dumps(generator.get_state(legacy=False)),
         lambda state: generator.set_state(pickle.loads(state)),
-        None if seeded else seed,
+        seed,
+        seeded,
     )
 
 
 def _torch_source(generator: Any, *, seeded: bool) -> Source:
     torch = sys.modules["torch"]
     return Source(
+        generator,
         lambda: generator.get_state().numpy().tobytes(),
         lambda state: generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),
-        None if seeded else lambda number: generator.manual_seed(number + (1 << 32)),
+        lambda number: generator.manual_seed(number + (1 << 32)),
+        seeded,
     )

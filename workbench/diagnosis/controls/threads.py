@@ -14,9 +14,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Literal, NamedTuple
 
+from workbench.diagnosis.controls.draws import Draws
 from workbench.diagnosis.controls.patches import Patches
 from workbench.diagnosis.controls.turns import Task, Turns
 from workbench.diagnosis.controls.usercode import UserCode
@@ -50,8 +51,9 @@ class Threads:
         schedule: Schedule,
         call_seconds: float,
         around_task: Callable[[list[Callable[[], None]]], AbstractContextManager[Any]],
+        draws: Draws | None = None,
     ) -> None:
-        self._schedule, self._around_task = schedule, around_task
+        self._schedule, self._around_task, self._draws = schedule, around_task, draws
         self.turns = Turns(schedule.rank, patience=4 * call_seconds + 0.06)
         self.unscheduled_threads = 0
         self._deadlock_seconds = 20 * call_seconds + 2
@@ -96,7 +98,8 @@ class Threads:
     def _run(self, task: Task, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._own.task = task
         self.turns.arrive(task)
-        with self._around_task([] if self.one_at_a_time else [self._pauser(task)]):
+        drawing = self._draws.of_task(task.index, work, args, kwargs) if self._draws else nullcontext()
+        with drawing, self._around_task([] if self.one_at_a_time else [self._pauser(task)]):
             return work(*args, **kwargs)
 
     def _leave(self, task: Task) -> None:

@@ -25,8 +25,8 @@ def run(bench: Bench) -> Iterator[Evidence]:
         return
     lines = found.treated[0].effects.entropy_lines
     names = {name: f"`{name}`" for name in bench.subject.unseeded(held.start or bench.cold)}
-    if lines:
-        names[SYSTEM_ENTROPY] = f"the entropy drawn at {listed(lines)}"
+    # A worker process cannot tell us its lines.
+    names[SYSTEM_ENTROPY] = f"the entropy drawn at {listed(lines)}" if lines else "the system's entropy"
     subject = bench.blame(found, {text: replace(found.treatment, only=name) for name, text in names.items()})
     conclusion = f"With {subject} pinned, the output follows the seed that it is given."
     yield found.evidence(conclusion, cause="unseeded-rng", subject=subject)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.bench import Bench
 from workbench.diagnosis.comparing import counts, is_rounding_scale, reordered, separated
 from workbench.diagnosis.controls.threads import Schedule
-from workbench.diagnosis.evidence import Evidence, not_needed
+from workbench.diagnosis.evidence import Count, Evidence, not_needed
 from workbench.diagnosis.outcome import Outcome, varying_paths
 from workbench.diagnosis.subject import Conditions
 from workbench.diagnosis.variation import explain
@@ -20,6 +21,10 @@ _INTERLEAVED = tuple(Schedule("interleaved", "hasty", seed) for seed in range(4)
 _SCHEDULES = (*_IN_TURN[:2], *_HASTY, _INTERLEAVED[0], *_IN_TURN[2:], *_INTERLEAVED[1:])
 _FREE_RUNS = 40
 _IMPATIENCE = ("TimeoutError", "BrokenBarrierError")  # our own delays can cause these
+_OWN_GENERATORS = (
+    "Give each piece of work numbers of its own, as with `np.random.default_rng([seed, k])` or "
+    "`wb.random.normal(seed, n, item=k)` for piece `k`. A lock around the generator does not help."
+)
 
 
 def run(bench: Bench) -> Iterator[Evidence]:
@@ -51,6 +56,10 @@ def run(bench: Bench) -> Iterator[Evidence]:
         return
 
     yield Evidence("The output follows the order in which the threads run.", *seen)
+    if control[0].effects.tasks > 1:
+        paths = yield from _shared_generators(bench, paths)
+    if not paths:
+        return
     telling = [held, *dict.fromkeys(variant for variant, _ in odd)]
     for row in explain(bench, telling, [*control[:2], *(outcome for _, outcome in odd)], paths):
         if row.cause == "race" and _caller_reads_early(dict(tried), control[0], row.outputs):
@@ -58,6 +67,36 @@ def run(bench: Bench) -> Iterator[Evidence]:
             remedy = "Join every thread, or take every future's `result()`, before reading what it writes."
             row = replace(row, cause="missing-sync", conclusion=conclusion, remedy=remedy)
         yield row
+
+
+def _shared_generators(bench: Bench, paths: list[str]) -> Generator[Evidence, None, list[str]]:
+    """Explains the leaves that follow a generator at which the tasks take turns, and returns the others."""
+    held = replace(bench.held, label="tasks whose draws are noted", draws_apart=())
+    if held.label in bench.knowledge.fatal:
+        return paths
+    noted = [bench.run(replace(held, threads=schedule)) for schedule in (_FORWARD, _REVERSE)]
+    forward, reverse = (outcome.effects.shared_generators for outcome in noted)
+    names = tuple(name for name, tasks in forward.items() if reverse.get(name, tasks) != tasks)
+    apart = replace(held, label="a generator for each task", draws_apart=names)
+    following = [path for path in bench.contrast([apart]).paths if path in paths] if names else []
+    if not following:
+        return paths
+    variants = [replace(apart, threads=schedule) for schedule in _IN_TURN]
+    outcomes = bench.series(variants, bench.affordable(len(variants), 2))
+    subject = listed([f"`{name}`" for name in names])
+    yield Evidence(
+        f"Here the threads share the generator {subject}, so timing decides which of them gets which numbers.",
+        Count.of([*bench.control()[:1], *noted]),
+        Count.of(outcomes),
+        "race",
+        subject,
+        "give each task its own generator",
+        outputs=tuple(following),
+        remedy=_OWN_GENERATORS,
+    )
+    if left := [path for path in varying_paths(outcomes) if path in following]:
+        yield from explain(bench, variants, outcomes, left)
+    return [path for path in paths if path not in following]
 
 
 def _caller_reads_early(tried: dict[Conditions, Outcome], control: Outcome, paths: tuple[str, ...]) -> bool:
