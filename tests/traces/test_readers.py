@@ -281,13 +281,35 @@ def test_a_summary_gets_the_command_for_a_trace(read, header, command):
         read(header + "\n")
 
 
-@pytest.mark.parametrize("joint", ["", " "])
-def test_nvbit_launches_that_lost_their_line_breaks_stay_apart(read, joint):
-    launches = read(joint.join(writers.nvbit_lines(writers.LAUNCHES)) + "\n").launches
-    assert launches.select("name", "blocks", "instructions").rows() == writers.LAUNCHES
+@pytest.mark.parametrize(
+    ("joint", "opcodes"), [("", False), (" ", False), (" ", True), ("", True), (" step done ", False)]
+)
+@pytest.mark.parametrize("launches", [writers.LAUNCHES, writers.LAUNCHES[:1]], ids=len)
+def test_nvbit_records_that_lost_their_line_breaks_stay_apart(read, launches, joint, opcodes):
+    lines = list(writers.nvbit_lines(launches, opcodes))
+    trace = read(joint.join(lines) + "\n")
+    assert trace.launches.select("name", "blocks", "instructions").rows() == launches
+    assert trace.opcodes["count"].to_list() == [int(line.split()[-1]) for line in lines if " = " in line]
 
 
-def test_a_second_pytorch_trace_in_one_file_is_not_passed_over_in_silence(read):
-    trace = read(writers.kineto(writers.LAUNCHES) + "\n" + writers.kineto(writers.LAUNCHES[:1]))
+def bare_list(launches):
+    return json.dumps(json.loads(writers.kineto(launches))["traceEvents"])
+
+
+@pytest.mark.parametrize("first", [writers.kineto, bare_list])
+@pytest.mark.parametrize("second", [writers.kineto, bare_list])
+@pytest.mark.parametrize("joint", ["", "\n"])
+def test_a_second_pytorch_trace_in_one_file_is_not_passed_over_in_silence(read, first, joint, second):
+    trace = read(first(writers.LAUNCHES) + joint + second(writers.LAUNCHES[:1]))
     assert (trace.launches.height, trace.excerpt) == (4, True)
     assert "several traces" in trace.caveats[0]
+    assert not read(first(writers.LAUNCHES)).caveats
+
+
+@pytest.mark.parametrize("writer", writers.TABLES, ids=lambda writer: writer.__name__)
+def test_joined_tables_are_not_taken_for_one_run_in_silence(read, writer):
+    text = writer([("fill", 2, 640), ("scale", 3, 960)])
+    assert [any("2 tables" in caveat for caveat in read(each).caveats) for each in (text, text * 2)] == [
+        False,
+        True,
+    ]

@@ -144,6 +144,10 @@ class _Scan:
             )
         if self.incomplete:
             records.caveats.append(f"Left out {numbered('line', self.incomplete)}, like a record but incomplete.")
+        if (tables := records.cells["table"].n_unique()) > 1:
+            records.caveats.append(
+                f"The file's {tables:,} tables were read as one run. If they are several, give each a file of its own."
+            )
         records.excerpt = self.saw_error or bool(self.incomplete)
         if self.saw_error:
             records.caveats.append("The profiler reported an error, so the run may have stopped early.")

@@ -18,6 +18,7 @@ from workbench.traces.readers.source import Source
 _OPENING = re.compile(r'\{\s*"')
 _BARE_LIST = re.compile(r'^[ \t]*(\[)\s*\{(?=[^\]]{0,4000}?"ph"\s*:\s*")', re.MULTILINE)
 _EVENTS = re.compile(r'"traceEvents"\s*:\s*\[', re.IGNORECASE)
+_OF_A_TRACE = re.compile(r'"(?:traceEvents|ph)"\s*:', re.IGNORECASE)
 _SIGN = re.compile(r'"(?:traceEvents|ph|deviceProperties|computeProperties|schemaVersion)"\s*:', re.IGNORECASE)
 _MODEL = re.compile(r'"(?:device|compute)Properties"\s*:\s*\[[^\]]{0,2000}?"name"\s*:\s*"([^"\\]{1,100})"')
 _BETWEEN_EVENTS = re.compile(r"[\s,]*")
@@ -45,7 +46,7 @@ def read(source: Source) -> Reading:
     caveats = []
     if events.cut:
         caveats.append("This format is not written in start order, so launches may be missing at any position.")
-    if joined := not events.cut and events.find_next_list():
+    if joined := not events.cut and events.pass_over(_OF_A_TRACE):
         caveats.append("The file holds several traces, and only the first was read. Give each a file of its own.")
     return Reading(launches, device=events.model, cut=events.cut, excerpt=joined, caveats=caveats)
 
@@ -79,9 +80,9 @@ class _Events:
                 return
             yield event
 
-    def find_next_list(self) -> bool:
-        """Move on to the next list of events, if there is one."""
-        while not (found := _EVENTS.search(self.text, self.at)):
+    def pass_over(self, pattern: re.Pattern[str]) -> bool:
+        """Move on to the end of its next match, if there is one."""
+        while not (found := pattern.search(self.text, self.at)):
             self.at = max(len(self.text) - 100, self.at)
             if not self._read_on():
                 return False
@@ -89,9 +90,9 @@ class _Events:
         return True
 
     def _find_list(self) -> None:
-        if not _EVENTS.search(self.text) and (bare := _BARE_LIST.search(self.text)):
+        if (bare := _BARE_LIST.search(self.text)) and not _EVENTS.search(self.text, 0, bare.end()):
             self.at = bare.end(1)
-        elif not self.find_next_list():
+        elif not self.pass_over(_EVENTS):
             if self.model:
                 raise self.source.error("was cut short before its first event. Export it again.")
             raise NotThisFormat

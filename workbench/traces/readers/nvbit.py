@@ -18,7 +18,8 @@ _AFTER_NAME = (
 )
 _AS_NVBIT_WRITES_IT = " - #thread-blocks [0-9]+,  kernel instructions [0-9]"
 _IS_LAUNCH = TEXT.str.contains(_BEFORE_NAME) & TEXT.str.contains(_AFTER_NAME)
-_OPCODE = r"^[ \t]*[A-Z][A-Z0-9_]+(?:\.[A-Za-z0-9_]+)* = [0-9]+[ \t]*$"
+_OPCODE_COUNT = r"[A-Z][A-Z0-9_]+(?:\.[A-Za-z0-9_]+)* = [0-9]+"
+_OPCODE = rf"^[ \t]*{_OPCODE_COUNT}[ \t]*$"
 _SETTING = r"^\s*(COUNT_WARP_LEVEL|EXCLUDE_PRED_OFF|INSTR_BEGIN|INSTR_END|START_GRID_NUM) = ([0-9]+) - "
 _BANNER = "NVBit (NVidia Binary Instrumentation Tool"
 _FOOTER = "Total app instructions"
@@ -47,7 +48,7 @@ class _Log:
     def add(self, lines: pl.DataFrame) -> None:
         if lines.is_empty():
             return
-        lines = _one_launch_a_line(lines)
+        lines = _one_record_a_line(lines)
         self.last_line = lines.row(-1)
         lines = lines.with_columns(is_launch=_IS_LAUNCH, is_opcode=TEXT.str.contains(_OPCODE))
         position = pl.col("is_launch").cum_sum().cast(pl.Int64) + (self.count - 1)
@@ -131,12 +132,14 @@ def _adding_up(opcodes: pl.DataFrame, instructions: pl.Series) -> tuple[pl.DataF
     return pl.concat([sound, mended]).sort("position", maintain_order=True), lacking
 
 
-def _one_launch_a_line(lines: pl.DataFrame) -> pl.DataFrame:
+def _one_record_a_line(lines: pl.DataFrame) -> pl.DataFrame:
     """A pasted log may have lost line breaks. The parts of a line keep its number."""
-    if not lines["text"].str.contains(rf"[0-9][ \t]*{_BEFORE_NAME}").any():
+    is_joined = lines["text"].str.contains(rf"{_AFTER_NAME}.*(?:{_BEFORE_NAME}|[ \t]{_OPCODE_COUNT})")
+    if not is_joined.any():
         return lines
-    parts = TEXT.str.replace_all(rf"({_AFTER_NAME})[ \t]*({_BEFORE_NAME})", "$1\n$2").str.split("\n")
-    return lines.with_columns(parts).explode("text")
+    broken = TEXT.str.replace_all(rf"{_BEFORE_NAME}.*?{_AFTER_NAME}|\b{_OPCODE_COUNT}", "\n$0\n")
+    parts = lines.with_columns(pl.when(is_joined).then(broken).otherwise(TEXT).str.split("\n")).explode("text")
+    return parts.filter(TEXT.str.contains(r"\S"))
 
 
 def _launches(lines: pl.DataFrame) -> pl.DataFrame:
