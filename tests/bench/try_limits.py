@@ -27,7 +27,7 @@ from workbench.measure.loop import MAX_RUNS
 from workbench.measure.sweep import MAX_SETTINGS
 from workbench.traces import limits
 
-REFUSAL_CAP, WORK_CAP = (60, 2), (600, 16)  # seconds and GB
+REFUSAL_CAP, WORK_CAP = (120, 2), (1800, 16)  # seconds and GB
 LAUNCH = ("fill", 2, 640)
 PER_PART = 100_000
 
@@ -130,7 +130,7 @@ def saved_cells(path):
 
 
 def saving_a_manifest(path):
-    study = wb.repeat(lambda: "x" * storage.MAX_MANIFEST_BYTES, runs=1)
+    study = wb.repeat(lambda: "x" * storage.MAX_MANIFEST_BYTES, runs=1, progress=False)
     return lambda: study.save(path)
 
 

@@ -100,3 +100,13 @@ def test_doctor_says_what_to_install(workbench, monkeypatch, driver, installed, 
     done = workbench("doctor")
     assert done.code == code
     assert words in done.out + done.err
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_result_that_cannot_be_printed_is_an_error_and_no_difference(options):
+    command = [sys.executable, "-m", "workbench", "run", "--runs", "2", *options, "--", "echo", "hello"]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("workbench: Cannot print the result (No space left on device). It was: Identical")

@@ -131,3 +131,12 @@ def test_being_terminated_keeps_the_runs_and_leaves_no_child(tmp_path):
 @pytest.mark.parametrize("option", ["--ignore ^took", "--numbers float32"])
 def test_options_for_text_hold_though_it_has_a_nul(workbench, option):
     assert shell(workbench, option, r'printf "took t$$\nloss 1.5\0\n"').code == 0
+
+
+@pytest.mark.parametrize(
+    ("script", "note"), [("echo someone@gpubox $$", "is '…@… "), ("echo /tmp/$$/out.bin", "in a folder or a name")]
+)
+def test_a_changed_line_is_shown_without_names(workbench, monkeypatch, script, note):
+    monkeypatch.setattr("platform.node", lambda: "gpubox")
+    monkeypatch.setattr("getpass.getuser", lambda: "someone")
+    assert note in workbench("run --runs 2 -- sh -c", script).out

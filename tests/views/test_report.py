@@ -99,3 +99,15 @@ def test_a_report_names_no_folder_of_keys_or_text_outputs(tmp_path):
         text = result.to_html(tmp_path / "report.html").read_text()
         assert "someone" not in text
         assert "…/w.npy" in text
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: {"log": text, "n": 1}], ids=["alone", "nested"])
+def test_a_report_names_neither_host_nor_user_in_a_text_output(tmp_path, monkeypatch, wrap):
+    monkeypatch.setattr("platform.node", lambda: "gpubox.cluster")
+    monkeypatch.setattr("getpass.getuser", lambda: "someone")
+    calls = itertools.count()
+    study = repeat(lambda: wrap(f"/data/secret plans/{next(calls)}/someone@gpubox.log"), runs=3)
+    for result in (study, study.diff()):
+        text = result.to_html(tmp_path / "report.html").read_text()
+        assert [word for word in ("someone", "gpubox", "secret plans") if word in text] == []
+        assert "may look alike" in text

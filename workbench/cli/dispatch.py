@@ -9,7 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from typing import NoReturn
 
 from workbench.cli import failures, options, terminal
@@ -32,7 +32,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcome = failures.outcome_of(error)
     else:
         outcome = _execute(given)
-    _print(outcome, as_json="--json" in own)
+    try:
+        _print(outcome, as_json="--json" in own)
+    except OSError as error:
+        outcome = Outcome(Status.ERROR, f"Cannot print the result ({error.strerror}). It was: {outcome.summary}")
+        with suppress(OSError):
+            _print(outcome, as_json=False)
     if arguments is None:  # the process is ours, and the user's threads and exit handlers may yet print
         os.dup2(2, 1)
     return int(outcome.status)

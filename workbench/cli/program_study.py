@@ -25,7 +25,7 @@ from workbench.cli.program import run_program
 from workbench.core.bits import FORMATS
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import counted
-from workbench.core.privacy import scrub
+from workbench.core.privacy import anonymous, scrub
 from workbench.core.version import VERSION
 from workbench.measure import Study
 from workbench.measure.loop import Job, Plan, measure
@@ -139,10 +139,13 @@ def _first_change(first: list[str], now: list[str], label: str, run: int) -> str
     numbered = ([(number, line) for number, line in enumerate(lines, 1) if line] for lines in (first, now))
     pairs = itertools.zip_longest(*numbered, fillvalue=(0, ""))
     (number, old), (other_number, new) = next(pair for pair in pairs if pair[0][1] != pair[1][1])
-    old, new = scrub(old), scrub(new)
+    place = f"Line {number or other_number:,} of {label}"
+    old, new = anonymous(old), anonymous(new)
+    if old == new:
+        return f"{place} differs between runs 0 and {run:,} in a folder or a name, which is not shown."
     start = max(Prefix.similarity(old, new) - _SHOWN_CHARACTERS // 2, 0)
     was, became = (repr(line[start : start + _SHOWN_CHARACTERS]) if line else "absent" for line in (old, new))
-    return f"Line {number or other_number:,} of {label} is {was} in run 0 and {became} in run {run:,}."
+    return f"{place} is {was} in run 0 and {became} in run {run:,}."
 
 
 @contextmanager

@@ -21,8 +21,10 @@ def write(text: str, stream: TextIO) -> None:
     encoding = stream.encoding or "utf-8"
     try:
         print(harmless.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would complain as it exits
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def is_watched() -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import getpass
+import platform
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,17 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 def scrub(text: str) -> str:
     """Cut every absolute path in `text` down to its last part."""
     return _FOLDERS.sub("…/", text)
+
+
+def anonymous(text: str) -> str:
+    """Also without this machine's host and user names. Not for prose or kernel names, where those may be words."""
+    text = scrub(f"'{text}'")[1:-1]  # the quotes let a text that is one path hold spaces
+    names = [platform.node(), platform.node().partition(".")[0]]
+    with suppress(KeyError, OSError):
+        names.append(getpass.getuser())
+    for name in filter(None, names):
+        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", "…", text)
+    return text
 
 
 def described(error: BaseException) -> str:

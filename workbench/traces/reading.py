@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import csv
-import getpass
-import platform
 import re
 import shlex
 from collections.abc import Iterator
@@ -15,7 +13,7 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, require_choice
 from workbench.core.files import PathLike, as_path
-from workbench.core.privacy import scrub
+from workbench.core.privacy import anonymous, scrub
 from workbench.core.provenance import Provenance
 from workbench.traces import limits, tables
 from workbench.traces.readers import READERS
@@ -126,10 +124,4 @@ def _trace(source: Source, reader: Reader, reading: Reading) -> Trace:
 
 def _label(file_name: str) -> str:
     """Profilers put host and user names into the names of their files."""
-    label = _HOST_IN_NAME.sub("…", file_name.encode(errors="replace").decode())
-    private = [platform.node(), platform.node().partition(".")[0]]
-    with suppress(KeyError, OSError):
-        private.append(getpass.getuser())
-    for word in filter(None, private):
-        label = re.sub(rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])", "…", label)
-    return label
+    return anonymous(_HOST_IN_NAME.sub("…", file_name.encode(errors="replace").decode()))

@@ -15,7 +15,8 @@ from workbench.views.page import Bullets, Page, Plot, Section, StaticBlock, Tabl
 _TONES: dict[str, Tone] = {"varies": "differs", "fragile": "caution", "reproducible": "same", "inconclusive": "neutral"}
 _COUNTS = (
     "Counts are the runs that differed, out of those made. Where a control is noisy itself, only runs far beyond "
-    "that noise count. Runs on other inputs are compared with one another, bit by bit."
+    "that noise count. Runs on other inputs are compared with one another, bit by bit. The control of "
+    '"hold everything still" is the function as written.'
 )
 
 

@@ -39,14 +39,15 @@ def titled(title: str, leaf: LeafStatistics) -> str:
 
 def table(outputs: Sequence[LeafStatistics]) -> Table:
     leaves = most_changed_first(outputs)
+    distances = [None if leaf.format.kind == "text" else leaf.spread for leaf in leaves]
     frame = pl.DataFrame(
         [
             pl.Series("output", [leaf.name for leaf in leaves]),
             pl.Series("dtype", [leaf.dtype for leaf in leaves]),
             pl.Series("shape", [f"{leaf.shape}{', changes' if leaf.reshaped else ''}" for leaf in leaves]),
             pl.Series("elements changed", [leaf.spread.changed for leaf in leaves]),
-            pl.Series("max ULP", [leaf.spread.max_ulp for leaf in leaves], pl.UInt64),
-            pl.Series("max absolute", [leaf.spread.max_absolute for leaf in leaves], pl.Float64),
+            pl.Series("max ULP", [spread and spread.max_ulp for spread in distances], pl.UInt64),
+            pl.Series("max absolute", [spread and spread.max_absolute for spread in distances], pl.Float64),
             pl.Series("elements with NaN mismatches", [leaf.spread.nan_elements for leaf in leaves]),
         ]
     )

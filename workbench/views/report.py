@@ -16,7 +16,7 @@ from markupsafe import Markup, escape
 from rapidfuzz.distance import Prefix
 
 from workbench.core.files import replacing
-from workbench.core.privacy import scrub
+from workbench.core.privacy import anonymous, scrub
 from workbench.views import palette
 from workbench.views.page import Block, Page, Plot, Section, StaticBlock, Table, Text
 
@@ -85,13 +85,21 @@ def _without_folders(part: Any) -> Any:
     if isinstance(part, Mapping):
         return {_without_folders(key): _without_folders(value) for key, value in part.items()}
     if isinstance(part, Table):
-        shown, rest = part.frame.head(part.max_rows), part.frame.slice(part.max_rows)
-        texts = (column for column in shown if column.dtype in (pl.String, pl.List(pl.String)))
-        shown = shown.with_columns(pl.Series(c.name, _without_folders(c.to_list()), c.dtype) for c in texts)
-        return dataclasses.replace(part, frame=pl.concat([shown, rest]), caption=scrub(part.caption))
+        return _table_without_folders(part)
     if isinstance(part, Page | Section | Block):
         return dataclasses.replace(part, **{name: _without_folders(value) for name, value in vars(part).items()})
     return part
+
+
+def _table_without_folders(table: Table) -> Table:
+    given, caption = table.frame.head(table.max_rows), scrub(table.caption)
+    outputs = [pl.col(name).map_elements(anonymous, pl.String) for pair in table.contrast for name in pair]
+    shown = given.with_columns(outputs)
+    if not shown.equals(given):
+        caption = f"{caption} Folders, host and user names are left out, so values that differ may look alike.".lstrip()
+    texts = (column for column in shown if column.dtype in (pl.String, pl.List(pl.String)))
+    shown = shown.with_columns(pl.Series(c.name, _without_folders(c.to_list()), c.dtype) for c in texts)
+    return dataclasses.replace(table, frame=pl.concat([shown, table.frame.slice(table.max_rows)]), caption=caption)
 
 
 def _prose(text: str) -> Markup:

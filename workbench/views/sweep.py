@@ -43,7 +43,7 @@ def plot(sweep: Sweep) -> Figure:
     charts = [
         _column("distinct<br>results", labels, distinct, colours, labelled=True),
         _column("ULP spread<br>between runs", labels, spread, palette.BLUE),
-        _column("ULP from the<br>first setting", labels, sweep.ulp_from_first, palette.AMBER),
+        _column("ULP from the<br>first setting", labels, sweep.ulp_from_first, palette.PURPLE),
         _column(time, labels, [1e3 * each for each in seconds], palette.GREY),
     ]
     height = 160 + 24 * min(len(studies), _LABELLED_ROWS)
@@ -109,13 +109,20 @@ def _column(axis: str, labels: list[str], values: Sequence[float | None], colour
     return Chart(
         axis,
         [trace],
-        x={"title": axis, "range": [0, 1.4 * max(lengths) or 1], "showticklabels": step > 1, "ticks": ""},
+        x={
+            "title": axis,
+            "range": [0, (1.15 + 0.13 * max(map(len, texts))) * max(lengths) or 1],
+            "showticklabels": step > 1,
+            "ticks": "",
+        },
         y={"range": [len(labels) - 0.5, -0.5], "showticklabels": labelled, "showgrid": False, **ticks},
     )
 
 
 def _sections(sweep: Sweep) -> Iterator[Section]:
-    caption = "Red varies from run to run, amber is stable but unlike the first setting, green matches it."
+    caption = (
+        "On the left, red varies from run to run, amber is stable but unlike the first setting, and green matches it."
+    )
     whole_table = [settings_table(sweep, 500)] if len(sweep.studies) > _CARD_ROWS else []
     yield Section("Settings", [Plot(partial(plot, sweep), caption), *whole_table])
     widest, label = max(zip(sweep.studies, setting_labels(sweep), strict=True), key=lambda row: row[0].max_ulp)

@@ -66,8 +66,15 @@ def _grid(launches: pl.DataFrame, provenance: Provenance, title: str) -> Figure:
         }
         for row, table in enumerate(kernels)
     ]
-    chart = Chart(title, traces, x=whole_axis("position", len(totals) / 2), y=_rows_axis(list(short.values())))
-    bar = {"thickness": 10, "tickformat": "~%", "outlinewidth": 0, "nticks": 4, "title": {"text": "of runs"}}
+    x = whole_axis("position", len(totals) / 2) | {"range": [-0.55, len(totals) - 0.45]}
+    chart = Chart(title, traces, x=x, y=_rows_axis(list(short.values())))
+    bar = {
+        "thickness": 10,
+        "tickformat": "~%",
+        "outlinewidth": 0,
+        "nticks": 4,
+        "title": {"text": "of runs<br> ", "font": {"size": 11}},
+    }
     figure = draw(provenance, chart, height=160 + max(26 * len(kernels), 90))
     return figure.update_coloraxes(
         colorscale=palette.HEAT, cmin=0, cmax=1, showscale=launches["run"].n_unique() > 1, colorbar=bar

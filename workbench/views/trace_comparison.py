@@ -101,7 +101,11 @@ def _sections(order: TraceComparison) -> Iterator[Section]:
         aligned.append(_table(differing.select(columns), run, "The launches that differ."))
     yield Section("The runs side by side", aligned)
 
-    yield Section("Orders", [*[Plot(order.plot_orders)] * (order.runs > 2), Plot(order.plot_positions)])
+    plots = [Plot(order.plot_orders)] if order.runs > 2 else []
+    if order.launches["name"].n_unique() > 1:  # one name would fill every position
+        plots.append(Plot(order.plot_positions))
+    if plots:
+        yield Section("Orders", plots)
     if tables.has(order.launches, "start_ns"):
         yield Section("Time", [Plot(order.plot_timeline)])
     if (opcodes := order.opcode_differences(run)).height:
