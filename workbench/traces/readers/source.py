@@ -80,7 +80,7 @@ class Source:
 
         Where the file looks set to pass the limit, counting those matches spares minutes and gigabytes.
         """
-        if mark and not self._launches_counted and count > limits.MAX_LAUNCHES * self._share_read:
+        if mark and not self._launches_counted and self._heads_for(count, limits.MAX_LAUNCHES):
             self._launches_counted, marks = True, 0
             for piece in copy.copy(self).text():
                 marks += pl.Series([piece]).str.count_matches(mark).item()
@@ -151,10 +151,14 @@ class Source:
 
     def _look_ahead(self) -> None:
         """Unpacking alone is far quicker than reading, so an archive that looks too large is measured first."""
-        if not self._bytes_counted and self.offset > limits.MAX_FILE_BYTES * self._share_read:
+        if not self._bytes_counted and self._heads_for(self.offset, limits.MAX_FILE_BYTES):
             self._bytes_counted = True
             for _ in copy.copy(self).blocks():
                 pass
+
+    def _heads_for(self, so_far: int, limit: int) -> bool:
+        """Whether the whole file, if it goes on as it began, comes near the limit."""
+        return so_far > 0.9 * limit * self._share_read
 
     def _check_size(self, size: int) -> None:
         if size > limits.MAX_FILE_BYTES:
