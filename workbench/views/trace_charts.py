@@ -73,7 +73,7 @@ def _grid(launches: pl.DataFrame, provenance: Provenance, title: str) -> Figure:
         "tickformat": "~%",
         "outlinewidth": 0,
         "nticks": 4,
-        "title": {"text": "of runs<br> ", "font": {"size": 11}},
+        "title": {"text": "of runs<br>&nbsp;", "font": {"size": 11}},
     }
     figure = draw(provenance, chart, height=160 + max(26 * len(kernels), 90))
     return figure.update_coloraxes(

@@ -82,11 +82,13 @@ def _shared_generators(bench: Bench, paths: list[str]) -> Generator[Evidence, No
     if not following:
         return paths
     variants = [replace(apart, threads=schedule) for schedule in _IN_TURN]
-    outcomes = bench.series(variants, bench.affordable(len(variants), 2))
+    runs = bench.affordable(2 * len(variants), 4) // 2
+    sharing = bench.series([replace(bench.held, threads=schedule) for schedule in _IN_TURN], runs)
+    outcomes = bench.series(variants, runs)
     subject = listed([f"`{name}`" for name in names])
     yield Evidence(
         f"Here the threads share the generator {subject}, so timing decides which of them gets which numbers.",
-        Count.of([*bench.control()[:1], *noted]),
+        Count.of(sharing),
         Count.of(outcomes),
         "race",
         subject,
