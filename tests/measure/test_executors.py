@@ -180,8 +180,9 @@ def test_a_sweep_numbers_its_workers_once(in_turns):
 
 
 def test_workers_are_saved_and_reported_without_the_host_name(in_turns, tmp_path, monkeypatch):
-    monkeypatch.setattr(platform, "node", lambda: f"secret-host-{turn() // 2}")
-    study = wb.repeat(turn, runs=13, executor=in_turns)
+    with monkeypatch.context() as patch:
+        patch.setattr(platform, "node", lambda: f"secret-host-{turn() // 2}")
+        study = wb.repeat(turn, runs=13, executor=in_turns)
     assert sorted(study.worker_table["machine"]) == [0, 0, 1]
     loaded = wb.load(study.save(tmp_path / "study.wb"))
     assert loaded.worker_table.equals(study.worker_table)
