@@ -28,9 +28,14 @@ def scrub(text: str) -> str:
     return _FOLDERS.sub("…/", text)
 
 
+def _scrub_value(text: str) -> str:
+    """For a text that may be one path, which the quotes allow to hold spaces."""
+    return scrub(f"'{text}'")[1:-1]
+
+
 def anonymous(text: str) -> str:
     """Also without this machine's host and user names. Not for prose or kernel names, where those may be words."""
-    text = scrub(f"'{text}'")[1:-1]  # the quotes let a text that is one path hold spaces
+    text = _scrub_value(text)
     names = [platform.node(), platform.node().partition(".")[0]]
     with suppress(KeyError, OSError):
         names.append(getpass.getuser())
@@ -54,7 +59,7 @@ def plain(value: Any) -> bool | int | float | str | None:
         return value
     if isinstance(value, str):
         text = str(value).encode(errors="backslashreplace").decode()  # a file's name need not be valid UTF-8
-        return scrub(f"'{text}'")[1:-1]
+        return _scrub_value(text)
     if isinstance(value, np.dtype):
         return value.name
     if callable(value) and isinstance(getattr(value, "__name__", None), str):
