@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from workbench.core.phrases import counted
+from workbench.core.phrases import counted  # users' copies of the notebooks import it from here
 from workbench.core.provenance import Provenance
 from workbench.measure.statistics import LeafStatistics
 
