@@ -1,11 +1,9 @@
 """What has been released keeps working. To note additions: python -m tests.released.test_interface"""
 
 import inspect
-from pathlib import Path
 
 import workbench as wb
-
-RELEASED = Path(__file__).with_name("interface.txt")
+from tests.released.promises import broken, extend, signature_lines
 
 
 def public_callables(owner=wb, prefix="wb"):
@@ -24,19 +22,13 @@ def public_callables(owner=wb, prefix="wb"):
 
 
 def promises():
-    """A line for each name, and for each parameter with its position and default."""
     for name, function in public_callables():
-        parameters = list(inspect.signature(function).parameters.values()) if function else []
-        required = [p.name for p in parameters if p.default is p.empty and "VAR" not in p.kind.name]
-        yield f"{name}({', '.join(required)})"
-        for position, p in enumerate(parameters):
-            if p.default is not p.empty:
-                yield f"{name} {'keyword' if p.kind is p.KEYWORD_ONLY else position} {p.name}={p.default!r}"
+        yield from signature_lines(name, function)
 
 
 def test_no_released_name_parameter_or_default_has_changed():
-    assert set(RELEASED.read_text().splitlines()) - set(promises()) == set()
+    assert broken("interface.txt", promises()) == set()
 
 
 if __name__ == "__main__":
-    RELEASED.write_text("".join(f"{line}\n" for line in promises()))
+    extend("interface.txt", promises())
