@@ -91,6 +91,21 @@ def test_reads_the_same_however_it_was_saved(read, writer, subtests):
             assert_same(read(save(text)), clean)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_name_keeps_its_letters_wherever_the_first_block_ends(read, encoding, monkeypatch):
+    content = writers.nvbit([("größe_µ", 1, 100)] * 40).encode(encoding)
+    inside_a_letter = content.index("ß".encode(encoding)[-2:], 1000) + 1
+    for end in range(inside_a_letter - 2, inside_a_letter + 2):
+        monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", end)
+        assert read(content).launches["name"].to_list() == ["größe_µ"] * 40
+
+
+def test_names_that_cannot_be_decoded_stay_apart(read, monkeypatch):
+    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 101)
+    content = CHATTER.encode() * 9 + writers.nvbit([("é", 1, 100), ("è", 1, 100)]).encode("cp1252")
+    assert read(content).launches["name"].n_unique() == 2
+
+
 @every_format
 def test_reads_the_same_wherever_the_blocks_end(read, writer, monkeypatch):
     clean = read(text := clean_text(writer))

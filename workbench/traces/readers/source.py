@@ -14,6 +14,7 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
+import chardet
 import polars as pl
 
 from workbench.core.errors import WorkbenchError
@@ -27,14 +28,8 @@ _UNPACKERS: dict[bytes, Any] = {
     b"\xfd7zXZ\0": lzma.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
 }
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_NOT_UTF8 = re.compile("[\udc80-\udcff]+")
-_CONTROL = re.compile("[\0-\x07\x0e-\x1a\ufffd]")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_CONTROL = re.compile("[\0-\x07\x0e-\x1a]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What mpirun --tag-output, srun --label, and a container's or CI job's log put before each line.
 _LINE_TAG = r"^(?:\[[0-9]+,[0-9]+\]<std(?:out|err)>:| *[0-9]+: |[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+Z )"
@@ -67,6 +62,8 @@ class Source:
         self.is_packed = self._open is not nullcontext
         with closing(self.blocks()) as blocks:
             self.head = next(blocks, b"")
+        guess = chardet.detect(self.head, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
+        self._encoding = "utf-8" if guess is None or guess == "ascii" else guess  # the rest of the file may hold more
 
     def error(self, predicate: str) -> WorkbenchError:
         return WorkbenchError(f"{self.path} {predicate}")
@@ -115,14 +112,10 @@ class Source:
 
     def text(self) -> Iterator[str]:
         """The text in pieces that may end anywhere."""
-        encoding = _encoding(self.head)
-        errors = "surrogateescape" if encoding == "utf-8" else "replace"
-        decoder = codecs.getincrementaldecoder(encoding)(errors)
+        decoder = codecs.getincrementaldecoder(self._encoding)("backslashreplace")  # unequal names stay unequal
         for block in self.blocks():
             piece = decoder.decode(block)
-            if not piece.isascii():
-                piece = _NOT_UTF8.sub(_as_windows_text, piece).replace("\ufeff", "").replace("\xa0", " ")
-            yield piece
+            yield piece if piece.isascii() else piece.replace("\ufeff", "").replace("\xa0", " ")
 
     def lines(self) -> Iterator[pl.DataFrame]:
         """Tables of the lines that are not blank: `line` is the number, from 1, and `text` the content."""
@@ -172,21 +165,6 @@ class Source:
                 f"has a line of more than {limits.MAX_LINE_BYTES:,} bytes, which is the limit. "
                 "If it is a trace, remove that line."
             )
-
-
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    start = head[:512]
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if abs(even - odd) > len(start) // 4:  # ASCII in UTF-16: every other byte is zero
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
-
-
-def _as_windows_text(match: re.Match[str]) -> str:
-    return match[0].encode("utf-8", "surrogateescape").decode("cp1252", "replace")
 
 
 def _as_printed(lines: pl.Series) -> pl.Series:
