@@ -15,9 +15,10 @@ from tests.ops import conformance
 from workbench.cases import checksum, cub, kokkos, nvbit
 from workbench.core import nvrtc
 from workbench.core.bundled import bundled
-from workbench.core.outputs import flatten
-from workbench.diagnosis.controls import memory
-from workbench.diagnosis.samples import Samples
+from workbench.diagnosis.reasoning.samples import Samples
+from workbench.harness import patterns
+from workbench.values.outputs import flatten
+from workbench.values.snapshot import differs
 
 
 def ops(cupy):
@@ -77,10 +78,10 @@ def switch(cupy):
 
 
 def diagnosis(cupy):
-    block = cupy.empty(2 * memory.GUARD_BYTES + 1001, np.uint8)
-    memory.paint(block, memory.NAN, memory.ZERO)
-    memory.paint(block, memory.NAN, None)
-    memory.differs(block, block.copy())
+    block = cupy.empty(2 * patterns.GUARD_BYTES + 1001, np.uint8)
+    patterns.paint(block, patterns.NAN, patterns.ZERO)
+    patterns.paint(block, patterns.NAN, None)
+    differs(block, block.copy())
     Samples.of_leaves([flatten(wb.random.normal(seed, 40_003))[0] for seed in range(3)])
     nvrtc.kernel("diagnosis/delay.cu", "delay")((1,), (1,), (np.uint64(1000),))
 
@@ -97,10 +98,10 @@ WORKLOADS = {
 }
 
 
-def kernels_in(patterns):
+def kernels_in(globs):
     folder = bundled("kernels")
     entry = re.compile(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)")
-    files = [file for pattern in patterns for file in folder.glob(pattern)]
+    files = [file for glob in globs for file in folder.glob(glob)]
     return {f"{file.relative_to(folder)}:{name}" for file in files for name in entry.findall(file.read_text("utf-8"))}
 
 

@@ -12,10 +12,12 @@ from workbench.core.version import VERSION
 if TYPE_CHECKING:
     from workbench import algorithms, atlas, ops, random, testing, widgets
     from workbench.core.devices import gpu_available
-    from workbench.diagnosis import Diagnosis, Location, diagnose, locate
+    from workbench.diagnosis import Diagnosis, diagnose
     from workbench.loading import load
+    from workbench.locating import Location, locate
     from workbench.measure import Diff, Study, Sweep, compare, last_partial, repeat, sweep, ulp_distance
     from workbench.switch import DeterminismWarning, Switch, deterministic
+    from workbench.targets import Command
     from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
     from workbench.views.notebook import export_notebook
     from workbench.widgets import Workbench
@@ -27,7 +29,9 @@ _HOMES = {
     name: home
     for home, names in {
         "core.devices": ["gpu_available"],
-        "diagnosis": ["Diagnosis", "Location", "diagnose", "locate"],
+        "diagnosis": ["Diagnosis", "diagnose"],
+        "locating": ["Location", "locate"],
+        "targets": ["Command"],
         "loading": ["load"],
         "measure": ["Diff", "Study", "Sweep", "compare", "last_partial", "repeat", "sweep", "ulp_distance"],
         "switch": ["DeterminismWarning", "Switch", "deterministic"],
@@ -39,6 +43,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Command",
     "DeterminismWarning",
     "Diagnosis",
     "Diff",

@@ -17,7 +17,7 @@ _CLASSES = {
     "trace_comparison": "workbench.traces:TraceComparison",
     "atlas": "workbench.atlas:Atlas",
     "diagnosis": "workbench.diagnosis:Diagnosis",
-    "location": "workbench.diagnosis:Location",
+    "location": "workbench.locating:Location",
 }
 
 

@@ -14,7 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 import workbench as wb
 from tests.diagnosis.gallery import programs
-from workbench.diagnosis.causes import CAUSES
+from workbench.diagnosis.causes import Cause
 
 
 def attempt(name, budget):
@@ -69,7 +69,7 @@ def report(answers):
     print(
         "\n| Labelled | Programs | Named | Missed | Named in its place, or beside it |\n| --- | --- | --- | --- | --- |"
     )
-    for cause in [*CAUSES, "none"]:
+    for cause in [*Cause, "none"]:
         rows = [(p.causes, set(results[0][1])) for p, results in answers.items() if cause in (p.causes or {"none"})]
         named = sum(cause in (found or {"none"}) for _, found in rows)
         others = Counter(other for labelled, found in rows for other in found - labelled)

@@ -1,8 +1,10 @@
+import importlib
+
 import pytest
 
 import workbench as wb
-from workbench.diagnosis.children import parcel
-from workbench.diagnosis.evidence import CannotRun
+from workbench.targets import serialization
+from workbench.targets.target import CannotRun
 
 
 @pytest.fixture
@@ -12,6 +14,6 @@ def diagnose_here(monkeypatch):
     def refuse(*_):
         raise CannotRun("The test allows no child process.")
 
-    monkeypatch.setattr(parcel, "pack", refuse)
-    monkeypatch.setattr("workbench.diagnosis.diagnosing._PLAIN_RUNS", 64)
+    monkeypatch.setattr(serialization, "dump", refuse)
+    monkeypatch.setattr(importlib.import_module("workbench.diagnosis.diagnose"), "_PLAIN_RUNS", 64)
     return lambda fn, args=(), **options: wb.diagnose(fn, args, progress=False, **options)

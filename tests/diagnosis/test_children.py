@@ -27,8 +27,8 @@ def follows_a_setting(x):
 
 
 def test_a_hang_in_a_child_is_ended_and_reported(monkeypatch):
-    monkeypatch.setattr("workbench.diagnosis.children.child._LEAST_PATIENCE_SECONDS", 0.3)
-    monkeypatch.setattr("workbench.diagnosis.children.child._START_UP_SHARE", 0.02)
+    monkeypatch.setattr("workbench.diagnosis.children._LEAST_PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("workbench.diagnosis.children._START_UP_SHARE", 0.02)
     parent, children = os.getpid(), psutil.Process().children()
 
     def fn(x):

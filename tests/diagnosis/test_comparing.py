@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from workbench.diagnosis.comparing import counts, differ_between, reordered, separated
-from workbench.diagnosis.outcome import Outcome
-from workbench.diagnosis.samples import Samples
+from workbench.diagnosis.reasoning.comparing import Steadiness, counts, differ_between, reordered, separated
+from workbench.diagnosis.reasoning.samples import Samples
+from workbench.harness.outcome import Outcome
 
-SIZE = 50_000  # large enough that a leaf is represented by its liveliest elements
+SIZE = 50_000  # large enough that a leaf is represented by its most varying elements
 
 
 @pytest.fixture
@@ -78,5 +78,5 @@ def test_processes_differ_only_by_more_than_their_own_noise(random):
     values = random.uniform(1, 2, 10).astype(np.float32)
     a, b, far = (outcomes(rounded(random, each) for _ in range(5)) for each in (values, values, values + 1))
     assert differ_between([a, b], "") is None
-    assert differ_between([a, far], "") == "beyond rounding"
-    assert differ_between([a[:1] * 3, b[:1] * 3], "") == "exactly"
+    assert differ_between([a, far], "") is Steadiness.BUT_FOR_ROUNDING
+    assert differ_between([a[:1] * 3, b[:1] * 3], "") is Steadiness.EXACT

@@ -4,7 +4,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.gallery import programs
-from workbench.diagnosis.causes import CAUSES
+from workbench.diagnosis.causes import Cause
 
 GALLERY = programs()
 NEED_A_CHILD = ["cached_table_is_modified", "divide_where_without_out", "vocabulary_from_a_set"]
@@ -31,4 +31,4 @@ def test_in_child_processes(name):
 
 
 def test_the_gallery_has_every_cause():
-    assert {cause for each in GALLERY.values() for cause in each.causes} == set(CAUSES)
+    assert {cause for each in GALLERY.values() for cause in each.causes} == set(Cause)

@@ -19,7 +19,6 @@ from workbench.core.arrays import Array, to_host
 from workbench.core.bundled import bundled
 from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.core.errors import WorkbenchError, brief
-from workbench.core.outputs import flatten
 from workbench.measure.loop import Job, Plan, measure
 from workbench.measure.orders import OrderTally
 from workbench.measure.study import Study
@@ -31,6 +30,7 @@ from workbench.measure.sweep import (
     measure_settings,
     swept_values,
 )
+from workbench.values.outputs import flatten
 
 RECORDED_RUNS = 100
 _EXCERPTS = f"The statistics cover the whole output; the recording keeps {RECORDED_ELEMENTS} of its elements."

@@ -56,7 +56,7 @@ SETUPS = {
 
 
 @dataclass(frozen=True)
-class Experiment:
+class StreamExperiment:
     orders: dict[str, TraceComparison]
     microseconds: dict[str, float]
     """The median time from the call to the last kernel's end, with no profiler recording."""
@@ -125,7 +125,7 @@ def workload(setup: Setup) -> Iterator[Callable[[], None]]:
     wait_for_gpu()
 
 
-def measure(runs: int = 200) -> Experiment:
+def measure(runs: int = 200) -> StreamExperiment:
     """Time and capture each setup on this machine's GPU."""
     microseconds, orders = {}, {}
     for name, setup in SETUPS.items():  # all timings come first, since CUPTI slows launches a little once attached
@@ -134,7 +134,7 @@ def measure(runs: int = 200) -> Experiment:
     for name, setup in SETUPS.items():
         with workload(setup) as initialise:
             orders[name] = compare_traces(capture(initialise, runs=runs, progress=False))
-    return Experiment(orders, microseconds)
+    return StreamExperiment(orders, microseconds)
 
 
 def _microseconds(initialise: Callable[[], None]) -> float:
@@ -152,12 +152,12 @@ def record(folder: Path) -> None:
     pl.DataFrame(times).write_csv(folder / "times.csv", float_precision=1)
 
 
-def recorded() -> Experiment:
+def recorded() -> StreamExperiment:
     folder = bundled("data") / "cases" / "nvbit"
     orders = {name: load(folder / setup.file_name) for name, setup in SETUPS.items()}
-    return Experiment(orders, dict(pl.read_csv(folder / "times.csv").rows()))
+    return StreamExperiment(orders, dict(pl.read_csv(folder / "times.csv").rows()))
 
 
-def experiment() -> Experiment:
+def experiment() -> StreamExperiment:
     """Measured here where there are a GPU and `cupti-python`, and otherwise recorded. `origin` says which."""
     return measure() if gpu_available() and importlib.util.find_spec("cupti") else recorded()

@@ -11,12 +11,12 @@ from workbench import ops
 from workbench.cases.experiments import Experiments
 from workbench.core.arrays import Array
 from workbench.core.devices import Device, require_cupy, resolve_device
-from workbench.diagnosis import Location, diagnose, locate
+from workbench.diagnosis import diagnose
+from workbench.locating import Location, locate
 from workbench.measure import repeat
 
 NODES, EDGES, WIDTH, LAYERS = 512, 1 << 16, 16, 3
-ISOLATED = 3
-"""The last nodes have no incoming edge."""
+ISOLATED = 3  # the last nodes have no incoming edge
 
 
 class Graph(NamedTuple):

@@ -13,8 +13,8 @@ from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from typing import NoReturn
 
 from workbench.cli import failures, options, terminal
+from workbench.cli.answer import Answer, ExitCode
 from workbench.cli.commands import COMMANDS
-from workbench.cli.outcome import Outcome, Status
 from workbench.core.errors import WorkbenchError
 from workbench.core.version import VERSION
 
@@ -29,18 +29,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _parser().parse_args(own or ["--help"], given)
     except WorkbenchError as error:
-        outcome = failures.outcome_of(error)
+        answer = failures.answer_for(error)
     else:
-        outcome = _execute(given)
+        answer = _execute(given)
     try:
-        _print(outcome, as_json="--json" in own)
+        _print(answer, as_json="--json" in own)
     except OSError as error:
-        outcome = Outcome(Status.ERROR, f"Cannot print the result ({error.strerror}). It was: {outcome.summary}")
+        answer = Answer(ExitCode.ERROR, f"Cannot print the result ({error.strerror}). It was: {answer.summary}")
         with suppress(OSError):
-            _print(outcome, as_json=False)
+            _print(answer, as_json=False)
     if arguments is None:  # the process is ours, and the user's threads and exit handlers may yet print
         os.dup2(2, 1)
-    return int(outcome.status)
+    return int(answer.status)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,36 +70,36 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _execute(given: argparse.Namespace) -> Outcome:
+def _execute(given: argparse.Namespace) -> Answer:
     try:
         if given.passed_on and not getattr(given, "passes_on", False):
             raise WorkbenchError("Only `run` and `lab` take words after `--`. Write a file named -x as ./-x.")
         options.check_destinations(given)
         with _printing_to_stderr(), chdir(os.curdir):  # the user's code may move, but our files must not
-            outcome = given.command.execute(given)
+            answer = given.command.execute(given)
     except BaseException as error:  # the user's code may call sys.exit, and its code is not our verdict
-        outcome = _failed(error, given)
+        answer = _failed(error, given)
     try:
-        return _with_files(outcome, given)
+        return _with_files(answer, given)
     except (Exception, KeyboardInterrupt) as error:
-        found = f" The result was: {outcome.summary}"
+        found = f" The result was: {answer.summary}"
         failure = _failed(error, given)
         return dataclasses.replace(failure, summary=failure.summary + found)
 
 
-def _failed(error: BaseException, given: argparse.Namespace) -> Outcome:
+def _failed(error: BaseException, given: argparse.Namespace) -> Answer:
     if given.traceback:
         traceback.print_exception(error)
-    return failures.outcome_of(error)
+    return failures.answer_for(error)
 
 
-def _with_files(outcome: Outcome, given: argparse.Namespace) -> Outcome:
-    written = options.write_destinations(given, outcome.result)
+def _with_files(answer: Answer, given: argparse.Namespace) -> Answer:
+    written = options.write_destinations(given, answer.result)
     lines = "".join(f"\nWrote {path}" for path in written.values())
-    if outcome.status is Status.DIFFERENT and outcome.result is None and (given.html or given.save):
+    if answer.status is ExitCode.DIFFERENT and answer.result is None and (given.html or given.save):
         lines = "\nNo file was written: outputs of different structures have no elements to compare."
-    text = (outcome.text or outcome.summary) + lines
-    return dataclasses.replace(outcome, text=text, details=outcome.details | written)
+    text = (answer.text or answer.summary) + lines
+    return dataclasses.replace(answer, text=text, details=answer.details | written)
 
 
 @contextmanager
@@ -117,11 +117,11 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(stdout)
 
 
-def _print(outcome: Outcome, *, as_json: bool) -> None:
+def _print(answer: Answer, *, as_json: bool) -> None:
     if as_json:
-        head = {"status": outcome.status.name.lower(), "exit_code": int(outcome.status), "summary": outcome.summary}
-        terminal.write(json.dumps(head | terminal.jsonable(outcome.details), indent=2), sys.stdout)
-    elif outcome.status is Status.ERROR:
-        terminal.write(f"workbench: {outcome.text or outcome.summary}", sys.stderr)
+        head = {"status": answer.status.name.lower(), "exit_code": int(answer.status), "summary": answer.summary}
+        terminal.write(json.dumps(head | terminal.jsonable(answer.details), indent=2), sys.stdout)
+    elif answer.status is ExitCode.ERROR:
+        terminal.write(f"workbench: {answer.text or answer.summary}", sys.stderr)
     else:
-        terminal.write(outcome.text or outcome.summary, sys.stdout)
+        terminal.write(answer.text or answer.summary, sys.stdout)

@@ -17,10 +17,10 @@ from typing import Any
 
 from workbench.cli.options import by_name
 from workbench.core.errors import WorkbenchError, brief
-from workbench.measure.calls import Call
+from workbench.targets import Function
 
 
-def find_call(given: argparse.Namespace) -> Call:
+def find_call(given: argparse.Namespace) -> Function:
     place, _, name = given.target.rpartition(":")
     if not place or not all(part.isidentifier() for part in name.split(".")):
         raise WorkbenchError(f"{given.target} names no function. Write FILE.py:FUNCTION, such as model.py:step.")
@@ -28,7 +28,7 @@ def find_call(given: argparse.Namespace) -> Call:
     module = _from_file(Path(place)) if place.endswith(".py") or os.sep in place else _from_name(place)
     fn = _function(module, name, place)
     args = () if given.args is None else _function(module, given.args, place)()
-    call = Call(fn, args if isinstance(args, tuple) else (args,), by_name("set", given.set))
+    call = Function(fn, args if isinstance(args, tuple) else (args,), by_name("set", given.set))
     _check_signature(call, dict.fromkeys(name for name, _ in getattr(given, "over", ())))
     return call
 
@@ -74,7 +74,7 @@ def _function(module: ModuleType, name: str, place: str) -> Callable[..., Any]:
     raise WorkbenchError(f"{place} has no function {brief(name)}. It defines: {', '.join(own[:20]) or 'none'}.")
 
 
-def _check_signature(call: Call, swept: dict[str, Any]) -> None:
+def _check_signature(call: Function, swept: dict[str, Any]) -> None:
     try:
         signature = inspect.signature(call.fn, follow_wrapped=False)
     except ValueError:  # a compiled function may not tell

@@ -1,4 +1,4 @@
-"""Any result as an outcome: its exit code, its figures for JSON, and its card as text."""
+"""Any result as an answer: its exit code, its figures for JSON, and its card as text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import textwrap
 from typing import Any
 
 from workbench.cli import terminal
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 from workbench.core.result import Result
 from workbench.views.page import Bullets, Page, StaticBlock, Table
 
@@ -26,8 +26,8 @@ _ATTRIBUTES = {
 }
 
 
-def outcome_of(result: Result, status: Status) -> Outcome:
-    return Outcome(status, result.summary, card(result._view("page")), details(result), result)
+def answer_for(result: Result, status: ExitCode) -> Answer:
+    return Answer(status, result.summary, card(result._view("page")), details(result), result)
 
 
 def details(result: Any) -> dict[str, Any]:

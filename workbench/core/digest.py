@@ -39,7 +39,12 @@ def array_digest(bits: np.ndarray) -> int:
 def output_digest(parts: Iterable[tuple[Layout, int]]) -> str:
     """Sixteen hex digits for a whole output, from each leaf's layout and array digest."""
     rows = sorted((*layout, f"{digest:016x}") for layout, digest in parts)
-    return hashlib.blake2b(json.dumps(rows, separators=(",", ":")).encode(), digest_size=8).hexdigest()
+    return short_hash(json.dumps(rows, separators=(",", ":")).encode()).hex()
+
+
+def short_hash(data: bytes) -> bytes:
+    """Eight bytes, for text and whatever else the device never holds."""
+    return hashlib.blake2b(data, digest_size=8).digest()
 
 
 @functools.cache

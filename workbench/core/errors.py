@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import reprlib
 from collections.abc import Collection
@@ -41,6 +42,12 @@ def require_integer(name: str, value: Any, low: int, high: int | None = None) ->
         return int(value)
     legal = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
     raise WorkbenchError(f"{name}={brief(value)} is not allowed: give a whole number {legal}.")
+
+
+def require_seconds(name: str, value: Any) -> float:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
+        return float(value)
+    raise WorkbenchError(f"{name}={brief(value)} is not allowed: give a positive number of seconds (above 0).")
 
 
 def require_choice(name: str, value: Any, choices: Collection[T]) -> T:

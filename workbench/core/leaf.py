@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import FORMATS, Format
+from workbench.core.digest import short_hash
 
 
 @dataclass(slots=True, eq=False)
@@ -30,7 +30,7 @@ class Leaf:
     def of_text(cls, path: str, text: str, *, is_string: bool) -> Leaf:
         """A string, or another value by its text. The hash tells None from "None"."""
         encoded = text.encode("utf-8", "surrogatepass")
-        hashed = hashlib.blake2b(encoded if is_string else b"\xff" + encoded, digest_size=8).digest()
+        hashed = short_hash(encoded if is_string else b"\xff" + encoded)
         return cls(path, "text", (), np.frombuffer(hashed, np.uint64), text)
 
     @property

@@ -1,8 +1,6 @@
-"""Why does it vary, and on which line?"""
+"""Why does it vary? Start at `diagnose.py`."""
 
-from workbench.diagnosis.diagnosing import diagnose
+from workbench.diagnosis.diagnose import diagnose
 from workbench.diagnosis.diagnosis import Diagnosis
-from workbench.diagnosis.locating import locate
-from workbench.diagnosis.location import Location
 
-__all__ = ["Diagnosis", "Location", "diagnose", "locate"]
+__all__ = ["Diagnosis", "diagnose"]

@@ -2,74 +2,90 @@
 
 from __future__ import annotations
 
+import enum
 from typing import NamedTuple
 
 
-class Cause(NamedTuple):
+class Cause(enum.StrEnum):
+    ROUNDING_ORDER = "rounding-order"
+    OUTPUT_ORDER = "output-order"
+    RACE = "race"
+    MISSING_SYNC = "missing-sync"
+    UNINITIALIZED_MEMORY = "uninitialized-memory"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    INPUT_MUTATION = "input-mutation"
+    HIDDEN_STATE = "hidden-state"
+    FIRST_CALL = "first-call"
+    UNSEEDED_RNG = "unseeded-rng"
+    PROCESS_DEPENDENT = "process-dependent"
+    UNKNOWN = "unknown"
+
+
+class Advice(NamedTuple):
     meaning: str
     remedy: str
 
 
-CAUSES = {
-    "rounding-order": Cause(
+ADVICE = {
+    Cause.ROUNDING_ORDER: Advice(
         "Floats are added in an order that timing decides, and each order rounds differently.",
         "Add in a fixed order, with `wb.ops.sum`, `cumsum`, `scatter_add`, `segmented_sum` or `reduce_by_key`. "
         "Under `wb.deterministic()`, CuPy's own calls go there; PyTorch has `use_deterministic_algorithms(True)`. "
         "With threads, keep a partial result for each piece of work, and add those up in order.",
     ),
-    "output-order": Cause(
+    Cause.OUTPUT_ORDER: Advice(
         "The same items come out in an order that timing decides.",
         "Sort them by a unique key, or give each item a place of its own: `wb.ops.scan` over the flags gives the "
         "places that an atomic counter would hand out. With a pool, use `map` and not `as_completed`.",
     ),
-    "race": Cause(
+    Cause.RACE: Advice(
         "Writes conflict, or a barrier is missing, so the result is wrong and not merely different.",
         "Give each location one writer, or make the update atomic: `wb.ops.scatter_add` sums duplicate indices that "
         "an assignment would drop. Put `__syncthreads()` between writing shared memory and reading it. On the host, "
         "use a lock.",
     ),
-    "missing-sync": Cause(
+    Cause.MISSING_SYNC: Advice(
         "Work is read before it is finished.",
         "Make the reader wait: `reader.wait_event(writer.record())` in CuPy, `reader.wait_stream(writer)` in "
         "PyTorch, and `synchronize()` before the host reads. Keep each buffer alive until every stream is done with "
         "it.",
     ),
-    "uninitialized-memory": Cause(
+    Cause.UNINITIALIZED_MEMORY: Advice(
         "Memory is read that nothing wrote.",
         "Write every element before it is read, or allocate with `zeros` or `full`. Multiplying by zero is no mask: "
         "NaN survives it.",
     ),
-    "out-of-bounds": Cause(
+    Cause.OUT_OF_BOUNDS: Advice(
         "Memory beside a buffer is read or written.",
         "Check every index against both ends: the last block of a grid, the edges of a stencil, and -1 used for "
         '"none".',
     ),
-    "input-mutation": Cause(
+    Cause.INPUT_MUTATION: Advice(
         "A call changes an argument that the next call reads.",
         "Work on a copy, or reset the argument before each call, warm-up calls too. If the change is meant, measure "
         "with `wb.repeat(..., restore=True)`.",
     ),
-    "hidden-state": Cause(
+    Cause.HIDDEN_STATE: Advice(
         "State outside the arguments carries over from one call to the next.",
         "Reset it at the start of each call, or pass it in. For a generator, `wb.random` takes a seed and an "
         "offset, and has no state.",
     ),
-    "first-call": Cause(
+    Cause.FIRST_CALL: Advice(
         "The first call takes another path than the later ones.",
         "Make what is set up, cached or tuned on first use give the same result as later; or call once to warm up, "
         "and discard that.",
     ),
-    "unseeded-rng": Cause(
+    Cause.UNSEEDED_RNG: Advice(
         "Random numbers are drawn that no fixed seed decides.",
         "Seed a generator within the call, as in `np.random.default_rng(seed)`, or use `wb.random.uniform(seed, "
         "n)`, `normal` and `integers`, which give the same numbers on the GPU and the CPU.",
     ),
-    "process-dependent": Cause(
+    Cause.PROCESS_DEPENDENT: Advice(
         "The result is steady within a process, and different in the next.",
         "Sort a set before going through it, use `hashlib` and not `hash()`, and keep addresses and process ids out "
         "of the result.",
     ),
-    "unknown": Cause(
+    Cause.UNKNOWN: Advice(
         "The result varies, and no experiment explains it.",
         "`wb.locate` finds the line where it starts. Look there for files, the network, clocks and generators "
         "inside a library.",

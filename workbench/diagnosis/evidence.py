@@ -1,24 +1,25 @@
-"""What experiments report, and what they are told."""
+"""What an experiment is, what it reports, and what it is told."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+import enum
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from workbench.core.privacy import described
-from workbench.diagnosis.outcome import Outcome
+from workbench.diagnosis.causes import Cause
+from workbench.harness.control import Control, Treatment
+from workbench.harness.observation import Count, Observation
+from workbench.targets.target import CannotRun
 
-Status = Literal["ran", "not needed", "not run"]
+if TYPE_CHECKING:
+    from workbench.diagnosis.children import Children
 
 
-class CannotRun(Exception):
-    """An experiment cannot be made. The message says why."""
-
-    @staticmethod
-    def because_of(error: Exception) -> CannotRun:
-        return CannotRun(f"The experiment itself failed, with {described(error)}")
+class Status(enum.StrEnum):
+    RAN = "ran"
+    NOT_NEEDED = "not needed"
+    NOT_RUN = "not run"
 
 
 class OutOfTime(CannotRun):
@@ -28,36 +29,22 @@ class OutOfTime(CannotRun):
     """What the experiment had found by then."""
 
 
-class Count(NamedTuple):
-    runs: int
-    differing: int
-
-    @classmethod
-    def of(cls, outcomes: list[Outcome]) -> Count:
-        return cls.of_digests([outcome.digest for outcome in outcomes])
-
-    @classmethod
-    def of_digests(cls, digests: list[str]) -> Count:
-        """How many differ from the commonest."""
-        return cls(len(digests), len(digests) - max(Counter(digests).values(), default=0))
-
-
 @dataclass(frozen=True)
 class Evidence:
     conclusion: str
     control: Count | None = None
     treatment: Count | None = None
-    cause: str | None = None
+    cause: Cause | None = None
     subject: str = ""
     """The argument, variable, allocation or output concerned."""
-    experiment: str = ""
-    """Left empty, it becomes the title of the experiment that reports this."""
-    status: Status = "ran"
+    title: str = ""
+    """In place of the experiment's."""
+    status: Status = Status.RAN
     outputs: tuple[str, ...] = ()
     """The paths of the leaves that this explains."""
-    hold: dict[str, Any] = field(default_factory=dict)
-    """Changes to the conditions that keep the cause still in later experiments."""
-    yields_to: str | None = None
+    hold: Control[Any] | None = None
+    """Keeps the cause still in later experiments."""
+    yields_to: Cause | None = None
     """A cause that, if it is found too, explains this one."""
     remedy: str | None = None
     """In place of the cause's usual one."""
@@ -65,57 +52,59 @@ class Evidence:
 
 
 def not_needed(reason: str) -> Evidence:
-    return Evidence(reason, status="not needed")
+    return Evidence(reason, status=Status.NOT_NEEDED)
 
 
-def not_run(reason: object) -> Evidence:
-    return Evidence(str(reason), status="not run")
+def not_run(reason: object, title: str = "") -> Evidence:
+    return Evidence(str(reason), title=title, status=Status.NOT_RUN)
 
 
-@dataclass
-class Observation:
-    """The function as written, in the user's own process."""
+@dataclass(frozen=True)
+class Experiment:
+    """One question, answered by runs under controls."""
 
-    digests: list[str] = field(default_factory=list)
-    first_seconds: float = 0.0
-    seconds: float = 0.0
-    """A typical call."""
-    gpu: bool = False
-    error: str | None = None
-    """What a later call raised."""
+    title: str
+    run: Callable[[Any], Iterator[Evidence]]
+    """Takes the ExperimentRunner, in whichever process that is."""
+    weight: float = 1.0
+    """Its part of the time that is left."""
+    is_essential: bool = True
+    """Whether a function that was not put through it may not be called reproducible."""
+    crash_means: Cause | None = None
+    """The cause, should a treatment twice crash or hang a child that survived the control."""
 
-    @property
-    def runs(self) -> int:
-        return len(self.digests)
 
-    @property
-    def varies(self) -> bool:
-        return len(set(self.digests)) > 1
+@dataclass(frozen=True, kw_only=True)
+class ProcessExperiment(Experiment):
+    """One that needs processes of its own. Its `run` takes the Children."""
 
-    @property
-    def count(self) -> Count:
-        return Count.of_digests(self.digests)
-
-    @property
-    def last_new_result(self) -> int:
-        """The run that gave the third distinct result, or else the second; 0 if there is none."""
-        return self.digests.index(list(dict.fromkeys(self.digests))[:3][-1])
+    start: Callable[[Children], None]
+    """Starts them, so that they come up meanwhile."""
+    is_essential: bool = False
 
 
 @dataclass
 class Knowledge:
+    """All that a diagnosis has found so far."""
+
     observation: Observation = field(default_factory=Observation)
-    evidence: list[Evidence] = field(default_factory=list)
-    fatal: set[str] = field(default_factory=set)
-    """Treatments that crashed or hung a child, and are not to be tried again."""
+    isolation: Evidence | None = None
+    """In which process the experiments are made, and why."""
+    results: dict[Experiment, list[Evidence]] = field(default_factory=dict)
+    fatal: set[Treatment] = field(default_factory=set)
+    """What crashed or hung a child, and is not to be tried again."""
 
     @property
-    def causes(self) -> set[str]:
+    def evidence(self) -> list[Evidence]:
+        return [row for rows in self.results.values() for row in rows]
+
+    @property
+    def causes(self) -> set[Cause]:
         return {row.cause for row in self.evidence if row.cause}
 
     @property
-    def holds(self) -> dict[str, Any]:
-        return {name: value for row in self.evidence for name, value in row.hold.items()}
+    def holds(self) -> list[Control[Any]]:
+        return [row.hold for row in self.evidence if row.hold]
 
-    def explained_by(self, *causes: str) -> set[str]:
+    def explained_by(self, *causes: Cause) -> set[str]:
         return {path for row in self.evidence if row.cause in causes for path in row.outputs}

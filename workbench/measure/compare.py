@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array, is_array, on_device
-from workbench.core.borrowing import borrow
+from workbench.core.arrays import Array, on_device
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import Leaf
-from workbench.core.outputs import flatten
 from workbench.core.provenance import Provenance
 from workbench.core.result import Result
+from workbench.frameworks import is_array
 from workbench.measure.diff import Diff
 from workbench.measure.saved import compare_results
+from workbench.values.borrowing import borrow
+from workbench.values.outputs import flatten
 
 
 def compare(a: Any, b: Any) -> Diff:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -14,16 +15,16 @@ from workbench.core.arrays import on_device
 from workbench.core.devices import context_is_alive, wait_for_gpu
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.core.leaf import Leaf
-from workbench.core.outputs import flatten
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance, Source
 from workbench.measure.accuracy import accuracy, match_reference
-from workbench.measure.calls import Call
 from workbench.measure.orders import OrderTally
 from workbench.measure.partial import INTERRUPTED, InterruptGate, attach_partial
 from workbench.measure.study import Study
 from workbench.measure.tally import Tally
-from workbench.measure.updates import Pacer
+from workbench.targets import Target
+from workbench.targets.loop import run_loop
+from workbench.values.outputs import flatten
 
 MAX_RUNS = 10_000_000
 
@@ -42,8 +43,8 @@ class Job:
     code: str
     prepare: Callable[[], Callable[[], Any]]
     """Called before each run, off the clock; returns the call to time."""
-    call: Call | None = None
-    """The user's function, where `prepare` comes from one; only that can go to an executor."""
+    target: Target | None = None
+    """The user's function or program, where `prepare` comes from one."""
     parameters: dict[str, Any] = field(default_factory=dict)
     source: Source = "measured"
     reference: list[Leaf] | None = None
@@ -76,7 +77,8 @@ Measurer = Callable[[Job, Plan, Progress | None], Study]
 
 def measure(job: Job, plan: Plan, progress: Progress | None = None) -> Study:
     """Run the job. An interrupt or `plan.stop` ends it early; an exception is raised with the finished runs."""
-    return conclude(Loop(job, plan, Tally(plan.keep)), progress)
+    with nullcontext() if job.target is None else job.target.repeated():
+        return conclude(Loop(job, plan, Tally(plan.keep)), progress)
 
 
 def conclude(loop: Loop, progress: Progress | None) -> Study:
@@ -99,34 +101,31 @@ class Loop:
     def __init__(self, job: Job, plan: Plan, tally: Tally) -> None:
         self.job, self.plan, self.tally = job, plan, tally
         self.provenance = Provenance.here(job.source)
-        self._pacer = Pacer()
         self._reference: dict[str, np.ndarray] = {}
 
     def run(self, progress: Progress) -> str | None:
         job, plan, tally = self.job, self.plan, self.tally
+
+        def once(run: int) -> None:
+            call = job.prepare()
+            started = perf_counter()
+            output = call()
+            settled = wait_for_gpu()
+            finished = perf_counter()
+
+            gate.closed = True
+            tally.add(flatten(output, settled=settled), finished - started)
+            if job.orders is not None and job.read_order is not None:
+                job.orders.add(job.read_order())
+            if run == 0:
+                self._after_first_run(settled)
+            gate.open()
+
         wait_for_gpu()  # earlier work is no part of the first run's time
         with InterruptGate() as gate:
-            for run in range(plan.runs):
-                if run and plan.stop is not None and plan.stop.is_set():
-                    return "stopped"
-                call = job.prepare()
-                started = perf_counter()
-                output = call()
-                settled = wait_for_gpu()
-                finished = perf_counter()
-
-                gate.closed = True
-                tally.add(flatten(output, settled=settled), finished - started)
-                del call, output  # the user's memory is not ours to hold through the next run
-                if job.orders is not None and job.read_order is not None:
-                    job.orders.add(job.read_order())
-                if run == 0:
-                    self._after_first_run(settled)
-                gate.open()
-
-                progress.advance()
-                self._update()
-        return None
+            update = None if plan.on_update is None else self._update
+            was_stopped = run_loop(once, plan.runs, None if plan.stop is None else plan.stop.is_set, progress, update)
+        return "stopped" if was_stopped else None
 
     def finish(self, stopped: str | None) -> Study:
         if not context_is_alive():
@@ -155,8 +154,8 @@ class Loop:
         )
 
     def _update(self) -> None:
-        if (show := self.plan.on_update) is not None:
-            self._pacer.if_due(lambda: show(self._study(outputs=self.tally.statistics())))
+        assert self.plan.on_update is not None
+        self.plan.on_update(self._study(outputs=self.tally.statistics()))
 
     def _after_first_run(self, has_context: bool) -> None:
         first = self.tally.kept[0]
@@ -170,8 +169,12 @@ class Loop:
 
     def _study(self, **fields: Any) -> Study:
         fields.setdefault("kept", dict(self.tally.kept))
+        provenance, notes = self.provenance, fields.pop("notes", [])
+        if (target := self.job.target) is not None:
+            provenance, notes = target.provenance(provenance), [*notes, *target.notes]
         return Study(
-            provenance=self.provenance,
+            provenance=provenance,
+            notes=notes,
             title=self.job.title,
             code=self.job.code,
             parameters=self.job.parameters,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+
+from workbench.core.digest import short_hash
 
 MAX_BINS = 64
 SHOWN_ITEMS = 12
@@ -49,7 +50,7 @@ class OrderTally:
         order = order.astype(np.int64)
         cells = order // self._bin_size * self._bins + np.arange(order.size) // self._bin_size
         self._positions += np.bincount(cells, minlength=self._positions.size)
-        key = hashlib.blake2b(order.tobytes(), digest_size=16).digest()
+        key = short_hash(order.tobytes())
         if key not in self._orders:
             begins = [str(self._names[item]) for item in order[:SHOWN_ITEMS]]
             self._orders[key] = [0, self._runs, " ".join(begins + ["…"] * (order.size > SHOWN_ITEMS))]

@@ -8,11 +8,12 @@ from concurrent.futures import Executor
 from typing import Any
 
 from workbench.core.leaf import Leaf
-from workbench.core.outputs import flatten
 from workbench.core.privacy import plain
-from workbench.measure.calls import Call
 from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.study import Study
+from workbench.targets import Function, Target, as_function, as_target
+from workbench.values.copies import copy_arguments
+from workbench.values.outputs import flatten
 
 
 def repeat(
@@ -35,7 +36,7 @@ def repeat(
     ----------
     fn
         Returns NumPy, CuPy, PyTorch or JAX arrays, scalars or strings, or nested tuples, lists, dicts and
-        dataclasses of them. If it returns None, its array arguments are compared.
+        dataclasses of them. If it returns None, its array arguments are compared. Or a `Command`.
     restore
         Give each run fresh copies of the arguments, so that no run sees another's writes.
     reference
@@ -61,7 +62,7 @@ def repeat(
     """
     plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
     run = measurer(executor, restore)
-    return run(job_for(Call.checked(fn, args, kwargs), plan, restore, reference, executor), plan, None)
+    return run(job_for(as_target(fn, args, kwargs), plan, restore, reference, executor), plan, None)
 
 
 def measurer(executor: Executor | None, restore: bool) -> Measurer:
@@ -72,14 +73,14 @@ def measurer(executor: Executor | None, restore: bool) -> Measurer:
     return Pool(executor, restore).measure
 
 
-def job_for(call: Call, plan: Plan, restore: bool, reference: Any, executor: Executor | None = None) -> Job:
+def job_for(target: Target, plan: Plan, restore: bool, reference: Any, executor: Executor | None = None) -> Job:
     return Job(
-        title=call.name,
-        code=call.code("repeat", **shown_options(plan, restore, reference, executor)),
-        prepare=call.on_copies if restore else lambda: call,
-        call=call,
-        parameters={name: plain(value) for name, value in call.kwargs.items()},
-        reference=None if reference is None else _reference_leaves(reference, call),
+        title=target.name,
+        code=target.code("repeat", **shown_options(plan, restore, reference, executor)),
+        prepare=as_function(target, "restore=").on_copies if restore else lambda: target,
+        target=target,
+        parameters={name: plain(value) for name, value in _arguments(target)[1].items()},
+        reference=None if reference is None else _reference_leaves(reference, target),
     )
 
 
@@ -95,8 +96,12 @@ def shown_options(plan: Plan, restore: bool, reference: Any, executor: Executor 
     return options
 
 
-def _reference_leaves(reference: Any, call: Call) -> list[Leaf]:
+def _arguments(target: Target) -> tuple[list[Any], dict[str, Any]]:
+    return (target.args, target.kwargs) if isinstance(target, Function) else ([], {})
+
+
+def _reference_leaves(reference: Any, target: Target) -> list[Leaf]:
     """Computed before the runs and on copies, so that neither side sees the other's writes."""
     if callable(reference):
-        reference = Call(reference, call.args, call.kwargs).on_copies()()
+        reference = as_target(reference, *copy_arguments(_arguments(target)))()
     return [leaf.on_host().copy() for leaf in flatten(reference)]

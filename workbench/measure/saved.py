@@ -10,14 +10,14 @@ from workbench.core.arrays import on_device
 from workbench.core.digest import output_digest
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
-from workbench.core.outputs import flatten
 from workbench.core.provenance import Provenance, least_direct
 from workbench.core.result import Result
 from workbench.measure import wording
 from workbench.measure.diff import Diff
 from workbench.measure.study import Study
 from workbench.measure.sweep import Sweep
-from workbench.measure.tally import require_same_structure, start_fold
+from workbench.measure.tally import leaf_digest, require_same_structure
+from workbench.values.outputs import flatten
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _side(value: Any) -> _Side:
             "for traces, use compare_traces."
         )
     leaves = flatten(value)
-    digest = output_digest((leaf.layout, start_fold(leaf).digest) for leaf in leaves)
+    digest = output_digest((leaf.layout, leaf_digest(leaf)) for leaf in leaves)
     return _Side(Provenance.here(gpu=any(on_device(leaf.bits) for leaf in leaves)), leaves, {"": digest}, [])
 
 

@@ -11,7 +11,6 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.core.leaf import Leaf
-from workbench.core.outputs import values_of
 from workbench.core.phrases import counted
 from workbench.core.result import Result
 from workbench.measure import wording
@@ -20,6 +19,7 @@ from workbench.measure.diff import Diff
 from workbench.measure.orders import ArrivalOrder
 from workbench.measure.statistics import LeafStatistics
 from workbench.measure.workers import Worker, differs_between, finding, varies_within, worker_table
+from workbench.values.outputs import values_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

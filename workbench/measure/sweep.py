@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.pacing import Pacer
 from workbench.core.phrases import counted
 from workbench.core.privacy import plain
 from workbench.core.progress import Progress
 from workbench.core.result import Result
 from workbench.measure import wording
-from workbench.measure.calls import Call
 from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.partial import INTERRUPTED, attach_partial
 from workbench.measure.repeat import job_for, measurer, shown_options
 from workbench.measure.study import Study
 from workbench.measure.tally import Tally
-from workbench.measure.updates import Pacer
+from workbench.targets import as_function, as_target
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -133,13 +133,13 @@ def sweep(
     >>> sweep(round, (1.25,), over={"ndigits": [1, 2]}).invariant
     False
     """
-    call = Call.checked(fn, args, kwargs)
+    call = as_function(as_target(fn, args, kwargs), "sweep")
     plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
     values, run = swept_values(over, call.kwargs), measurer(executor, restore)
     right = job_for(call, plan, restore, reference).reference
 
     def job_at(setting: dict[str, Any]) -> Job:
-        job = job_for(dataclasses.replace(call, kwargs=call.kwargs | setting), plan, restore, None, executor)
+        job = job_for(call.with_keywords(setting), plan, restore, None, executor)
         return dataclasses.replace(job, reference=right)
 
     code = call.code("sweep", over=shown_values(values), **shown_options(plan, restore, reference, executor))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from workbench.core.arrays import on_device
-from workbench.core.digest import Layout, output_digest
+from workbench.core.digest import Layout, array_digest, output_digest
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
 from workbench.measure.host_fold import HostFold
@@ -46,6 +46,10 @@ def start_fold(leaf: Leaf) -> Fold:
     from workbench.measure.device_fold import DeviceFold
 
     return DeviceFold(leaf)
+
+
+def leaf_digest(leaf: Leaf) -> int:
+    return start_fold(leaf).digest if on_device(leaf.bits) else array_digest(leaf.bits)
 
 
 class Row(NamedTuple):
@@ -94,7 +98,7 @@ class Tally:
         for leaf in leaves:
             layout = leaf.layout
             if (fold := self.folds.get(layout)) is None:
-                parts.append((layout, start_fold(leaf).digest))
+                parts.append((layout, leaf_digest(leaf)))
                 continue
             if self.rows:
                 fold.begin(leaf)

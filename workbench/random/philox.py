@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from workbench.core import nvrtc
-from workbench.core.arrays import Array, is_array, on_device
-from workbench.core.borrowing import borrow
+from workbench.core.arrays import Array, on_device
 from workbench.core.errors import WorkbenchError, brief
+from workbench.frameworks import is_array
+from workbench.values.borrowing import borrow
 
 _ROUNDS = 10
 _MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.core.privacy import described
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 
 TESTED_CUPY = "14.2."
 
@@ -61,7 +61,7 @@ def run_probe(route: Route, probe: Probe, cupy: Any, *, to_the_end: bool) -> str
     """The probe must arrive with arguments that fit; run `to_the_end`, it must be rerouted and give its answer."""
     thread, rerouted = threading.get_ident(), False
 
-    def handle(route: Route, original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def handle(route: Route, original: AnyCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         nonlocal rerouted
         if threading.get_ident() == thread:
             inspect.signature(route.replacement).bind(original, *args, **kwargs)

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import sys
 import threading
+import traceback
 import warnings
 from collections import Counter
 from contextlib import ContextDecorator, ExitStack
-from types import FrameType
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from workbench.core.devices import why_no_gpu
 from workbench.core.errors import WorkbenchError, require_choice
 from workbench.switch.checks import TESTED_CUPY, find_faults
 from workbench.switch.families import ROUTES
-from workbench.switch.route import UNCHANGED, Function, Route, Unfixable
+from workbench.switch.route import UNCHANGED, AnyCallable, Route, Unfixable
+from workbench.usercode import UserCode
 
 Policy = Literal["raise", "warn", "ignore"]
-
-_NOT_THE_CALLER = ("cupy", "contextlib", "workbench.switch")
 
 
 class DeterminismWarning(UserWarning):
@@ -109,7 +108,7 @@ def is_on() -> bool:
     return bool(_board.blocks)
 
 
-class _Block(NamedTuple):
+class _OpenBlock(NamedTuple):
     switch: Switch
     thread: int
 
@@ -118,7 +117,7 @@ class _Board:
     """The open blocks of all threads. CuPy is patched while there is one; they may end in any order."""
 
     def __init__(self) -> None:
-        self.blocks: tuple[_Block, ...] = ()
+        self.blocks: tuple[_OpenBlock, ...] = ()
         self._lock = threading.RLock()
         self._patches = ExitStack()
         self._broken: dict[str, str] = {}
@@ -128,7 +127,7 @@ class _Board:
         with self._lock:
             if not self.blocks:
                 self._patch()
-            self.blocks += (_Block(switch, threading.get_ident()),)
+            self.blocks += (_OpenBlock(switch, threading.get_ident()),)
             return self._broken
 
     def leave(self, switch: Switch) -> None:
@@ -148,7 +147,7 @@ class _Board:
                     patches.enter_context(route.intercepted(self._handle))
             self._patches = patches.pop_all()
 
-    def _handle(self, route: Route, original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _handle(self, route: Route, original: AnyCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         blocks = self.blocks
         if not blocks:  # through a reference that was taken while the switch was on
             return original(*args, **kwargs)
@@ -171,7 +170,7 @@ class _Board:
 _board = _Board()
 
 
-def _innermost(blocks: tuple[_Block, ...]) -> _Block:
+def _innermost(blocks: tuple[_OpenBlock, ...]) -> _OpenBlock:
     """The latest block of this thread; for a thread that has none, such as a pool's worker, the latest of all."""
     return next((block for block in reversed(blocks) if block.thread == threading.get_ident()), blocks[-1])
 
@@ -192,8 +191,6 @@ def _listed(counts: dict[str, int]) -> str:
 
 def _warn(message: str) -> None:
     """Warn at the user's line, however deep in CuPy the call was intercepted."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(_NOT_THE_CALLER):
-        frame, level = frame.f_back, level + 1
+    owned = map(UserCode().owns_frame, (frame for frame, _ in traceback.walk_stack(sys._getframe())))
+    level = next((level for level, is_owned in enumerate(owned, 1) if is_owned), 1)
     warnings.warn(message, DeterminismWarning, stacklevel=level)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple
 
-Function = Callable[..., Any]
+AnyCallable = Callable[..., Any]
 
 UNCHANGED: Any = object()
 """What a replacement returns to leave the call to CuPy: it cannot vary, or CuPy will refuse it in its own words."""
@@ -33,7 +33,7 @@ class Route:
     """What users call it."""
     place: str
     """As "module:attribute" or "module:Class.attribute"."""
-    replacement: Function
+    replacement: AnyCallable
     """Takes CuPy's function, then the call's arguments."""
     probe: Probe | None = None
     """None where the place is itself the public function."""
@@ -45,7 +45,7 @@ class Route:
         return pkgutil.resolve_name(f"{module}:{holder}"), attribute
 
     @contextmanager
-    def intercepted(self, handler: Function) -> Iterator[None]:
+    def intercepted(self, handler: AnyCallable) -> Iterator[None]:
         """Send calls to `handler(route, original, args, kwargs)`, in every thread."""
         holder, attribute = self.locate()
         original, inherited = getattr(holder, attribute), attribute not in vars(holder)

@@ -19,7 +19,7 @@ _LINE = re.compile(r'([0-9a-f]{16})\s+("(?:[^"\\]|\\.)*")\s+("(?:[^"\\]|\\.)*")\
 
 
 @dataclass(frozen=True)
-class Entry:
+class GoldenDigest:
     name: str
     digest: str
     provenance: Provenance
@@ -34,7 +34,7 @@ class Entry:
         return " ".join([self.digest, *(json.dumps(part, sort_keys=True) for part in parts)]) + "\n"
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[GoldenDigest]:
     """The entries; none if there is no such file."""
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
@@ -42,7 +42,7 @@ def read(path: Path) -> list[Entry]:
         return []
     except (OSError, UnicodeError) as error:
         raise WorkbenchError(f"Cannot read the golden digests in {path}: {error}. Name a UTF-8 text file.") from error
-    entries: dict[tuple[str, str], Entry] = {}
+    entries: dict[tuple[str, str], GoldenDigest] = {}
     for number, line in enumerate(map(str.strip, lines), 1):
         if line and not line.startswith("#"):
             entry = _parse(line, f"{path}, line {number},")
@@ -51,7 +51,7 @@ def read(path: Path) -> list[Entry]:
     return list(entries.values())
 
 
-def record(path: Path, entry: Entry) -> bool:
+def record(path: Path, entry: GoldenDigest) -> bool:
     """Put the entry in place of that for its name and device. Returns whether its digest is new."""
     with _locked(path.parent):
         entries = {old.key: old for old in read(path)}
@@ -62,11 +62,11 @@ def record(path: Path, entry: Entry) -> bool:
     return old is None or old.digest != entry.digest
 
 
-def _parse(line: str, place: str) -> Entry:
+def _parse(line: str, place: str) -> GoldenDigest:
     with suppress(ValueError, RecursionError):
         if found := _LINE.fullmatch(line):
             name, device, versions = map(json.loads, found.groups()[1:])
-            return Entry(name, found[1], Provenance("recorded", device, versions=versions))
+            return GoldenDigest(name, found[1], Provenance("recorded", device, versions=versions))
     raise WorkbenchError(f"{place} is no golden digest: {brief(line)}. Mend or delete that line.")
 
 

@@ -8,7 +8,7 @@ from workbench.core.errors import WorkbenchError, brief
 from workbench.core.files import PathLike, as_path
 from workbench.measure import Study, wording
 from workbench.testing import digest_file, running, verdict
-from workbench.testing.digest_file import Entry
+from workbench.testing.digest_file import GoldenDigest
 
 DEFAULT_FILE = "determinism-digests.txt"
 
@@ -26,7 +26,7 @@ def assert_golden(study: Study, name: str, path: PathLike = DEFAULT_FILE, *, upd
         raise WorkbenchError(f"name={brief(name)} is not allowed: give a text that names the check.")
     if not study.reproducible:
         raise AssertionError(f"{name} has no one digest to hold it to. {study.summary}")
-    file, now = as_path(path), Entry(name, study.digest, dataclasses.replace(study.provenance, date=""))
+    file, now = as_path(path), GoldenDigest(name, study.digest, dataclasses.replace(study.provenance, date=""))
     if update:
         changed = digest_file.record(file, now)
         running.record(f"golden digest {now.digest} {'recorded in' if changed else 'unchanged in'} {file.name}")

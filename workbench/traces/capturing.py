@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,8 +11,10 @@ from workbench.core.errors import require_integer
 from workbench.core.phrases import counted
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
-from workbench.measure.calls import Call
+from workbench.frameworks import loaded_frameworks
 from workbench.measure.partial import attach_partial
+from workbench.targets import as_function, as_target
+from workbench.targets.loop import run_loop
 from workbench.traces import cupti, limits, tables
 from workbench.traces.trace import Trace
 
@@ -32,17 +33,18 @@ def capture(
     library or thread launched it. The first call counts like any other. Needs a GPU and `cupti-python`.
     """
     runs = require_integer("runs", runs, 1, limits.MAX_RUNS)
-    call = Call.checked(fn, args, kwargs)
+    function = as_function(as_target(fn, args, kwargs), "capture")
     traces: list[Trace] = []
+
+    def once(_: int) -> None:
+        output = function.fn(*function.args, **function.kwargs)
+        for framework in loaded_frameworks():
+            framework.wait(output)
+        traces.append(_trace(*recorder.take()))
+
     try:
         with cupti.recording() as recorder, Progress("capture", runs, enabled=progress) as bar:
-            for _ in range(runs):
-                output = call.fn(*call.args, **call.kwargs)
-                if jax := sys.modules.get("jax"):
-                    jax.block_until_ready(output)  # JAX may return before it has launched anything
-                traces.append(_trace(*recorder.take()))
-                del output  # the user's memory is not ours to hold through the next run
-                bar.advance()
+            run_loop(once, runs, progress=bar)
     except BaseException as error:
         if traces:
             attach_partial(error, traces)

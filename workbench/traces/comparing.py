@@ -20,7 +20,7 @@ from workbench.traces.alignment import STATUSES, align
 from workbench.traces.comparison import TraceComparison
 from workbench.traces.identity import Codes, Identity, identify
 from workbench.traces.reading import read_trace
-from workbench.traces.streams import ASPECTS, Run, has_moves, stream_changes
+from workbench.traces.streams import ASPECTS, RunLaunches, has_moves, stream_changes
 from workbench.traces.trace import Trace
 
 DEFAULT_TOLERANCE = 0.01
@@ -115,7 +115,7 @@ def _as_traces(given: Any) -> list[Trace]:
     return traces
 
 
-def _split(traces: Sequence[Trace], launches: pl.DataFrame, codes: Codes) -> list[Run]:
+def _split(traces: Sequence[Trace], launches: pl.DataFrame, codes: Codes) -> list[RunLaunches]:
     first_use = pl.col("position").min().over("run", *tables.STREAM)
     lanes = launches.with_columns(first_use=first_use).select(pl.col("first_use").rank("dense").over("run") - 1)
     by_end = launches.select(pl.arg_sort_by("run", "end_ns", "position")).to_series().to_numpy()
@@ -125,7 +125,7 @@ def _split(traces: Sequence[Trace], launches: pl.DataFrame, codes: Codes) -> lis
     tied = launches.select(pl.any_horizontal(ties)).to_series().to_numpy()
     parts = (np.split(x, ends) for x in (codes, lanes.to_series().to_numpy().astype(np.int32), codes[by_end], tied))
     return [
-        Run(
+        RunLaunches(
             own_codes,
             own_lanes if tables.has(trace.launches, "stream") else None,
             finishing if len(finishing) and not trace.launches["end_ns"].has_nulls() else None,
@@ -152,7 +152,7 @@ def _number_orders(sequences: Sequence[Codes | None], identity: Identity) -> lis
     return orders
 
 
-def _judge(reference: Run, run: Run, identity: Identity) -> tuple[dict[str, Any], pl.DataFrame]:
+def _judge(reference: RunLaunches, run: RunLaunches, identity: Identity) -> tuple[dict[str, Any], pl.DataFrame]:
     """One run's row of the table, with what the caveats need to know, and its marks."""
     a, b = reference.codes, run.codes
     alignment = align(a, b, identity)

@@ -18,7 +18,7 @@ from workbench.core.provenance import Provenance
 from workbench.traces import limits, tables
 from workbench.traces.readers import READERS
 from workbench.traces.readers.reader import NotThisFormat, Reader, Reading
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 from workbench.traces.trace import Trace
 
 # Closed formats: their first bytes, their file endings, the tool, and the command that exports them.
@@ -42,7 +42,7 @@ def read_trace(path: PathLike, *, decimal: Literal[".", ","] | None = None) -> T
     The format is recognised by content: NVBit, GPGPU-Sim, Accel-Sim, the PyTorch profiler, Nsight Systems,
     Nsight Compute, nvprof or rocprof. `decimal` names a CSV file's decimal mark, where its numbers leave it open.
     """
-    source = Source(as_path(path), None if decimal is None else require_choice("decimal", decimal, (".", ",")))
+    source = TraceFile(as_path(path), None if decimal is None else require_choice("decimal", decimal, (".", ",")))
     try:
         for reader in _candidates(source):
             with suppress(NotThisFormat):
@@ -53,14 +53,14 @@ def read_trace(path: PathLike, *, decimal: Literal[".", ","] | None = None) -> T
     raise _no_trace(source)
 
 
-def _candidates(source: Source) -> Iterator[Reader]:
+def _candidates(source: TraceFile) -> Iterator[Reader]:
     """What opens like one format may be a program's output above another."""
     yield from (reader for reader in READERS if reader.opens(source))
     if not source.is_binary() and (reader := _recognise_lines(source)):
         yield reader
 
 
-def _recognise_lines(source: Source) -> Reader | None:
+def _recognise_lines(source: TraceFile) -> Reader | None:
     by_banner = None
     for lines in source.lines():
         if reader_found := _first_match(lines, [reader.line for reader in READERS]):
@@ -80,7 +80,7 @@ def _first_match(lines: pl.DataFrame, tests: list[pl.Expr]) -> Reader | None:
     return None if index is None else READERS[index]
 
 
-def _no_trace(source: Source, cause: str = "is no trace in a format that we read") -> WorkbenchError:
+def _no_trace(source: TraceFile, cause: str = "is no trace in a format that we read") -> WorkbenchError:
     for magic, endings, tool, command in _REPORTS:
         if (magic and source.head.startswith(magic)) or source.path.suffix.lower() in endings:
             export = command.format(shlex.quote(str(source.path.absolute())))
@@ -97,13 +97,13 @@ def _no_trace(source: Source, cause: str = "is no trace in a format that we read
     return source.error(f"{cause}. The formats are: {formats}. They may be packed with gzip, xz or bzip2.")
 
 
-def _summary_in(source: Source) -> tuple[str, str] | None:
+def _summary_in(source: TraceFile) -> tuple[str, str] | None:
     lines = pl.Series(next(source.text(), "").splitlines(), dtype=pl.String)
     found = ((tool, command) for headings, tool, command in _SUMMARIES if lines.str.contains(f"(?i){headings}").any())
     return next(found, None)
 
 
-def _trace(source: Source, reader: Reader, reading: Reading) -> Trace:
+def _trace(source: TraceFile, reader: Reader, reading: Reading) -> Trace:
     truncated = reading.cut or source.archive_was_cut
     caveats = ["The file was cut short; what was whole has been read."] if truncated else []
     if reading.launches.is_empty():

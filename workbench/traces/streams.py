@@ -22,7 +22,7 @@ ASPECTS = {
 
 
 @dataclass(frozen=True)
-class Run:
+class RunLaunches:
     codes: Codes
     lanes: Codes | None
     """Each launch's stream, numbered by first use, since a file's own numbers mean nothing in another run."""
@@ -46,7 +46,9 @@ def has_moves(a: Codes, b: Codes, identity: Identity) -> bool:
     return len(in_order) < len(identity.pair_up(a, b)[0])
 
 
-def stream_changes(a: Run, b: Run, identity: Identity, *, start_order_changed: bool) -> dict[str, bool | None]:
+def stream_changes(
+    a: RunLaunches, b: RunLaunches, identity: Identity, *, start_order_changed: bool
+) -> dict[str, bool | None]:
     """Which aspects of the streams changed. None where a run does not know its streams."""
     if a.lanes is None or b.lanes is None:
         return dict.fromkeys(("within_stream", "interleaving", "stream_assignment"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from workbench.diagnosis import Location
+from workbench.locating import Location
 from workbench.measure import Diff
 from workbench.views.diff import side_by_side
 from workbench.views.page import Code, Page, Plot, Section, StaticBlock, Table, Text

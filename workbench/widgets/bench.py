@@ -15,17 +15,18 @@ from plotly.graph_objects import Figure
 
 from workbench.core.errors import WorkbenchError, brief, require_choice, require_integer
 from workbench.core.result import Result
-from workbench.measure.calls import Call
 from workbench.measure.loop import MAX_RUNS
+from workbench.targets import Command, as_function, as_target
 from workbench.widgets.base import Composite, button, result_trait, row
 from workbench.widgets.catalogue_form import CatalogueForm
+from workbench.widgets.command_form import CommandForm
 from workbench.widgets.form import Form, Task, Watch
 from workbench.widgets.function_form import FunctionForm
 from workbench.widgets.messages import Message
 from workbench.widgets.result_view import ResultView
 from workbench.widgets.run_bar import RunBar
+from workbench.widgets.task_thread import TaskThread
 from workbench.widgets.toolbar import Toolbar
-from workbench.widgets.worker import Worker
 
 _CLOSE_SECONDS = 1.0
 _COMPANY = "Another widget ran at the same time, which affects times and may affect orders."
@@ -38,7 +39,7 @@ class Workbench(Composite):
     Parameters
     ----------
     fn
-        Your function, or the name of an algorithm. By default, the first of the catalogue.
+        Your function, a `Command`, or the name of an algorithm. By default, the first of the catalogue.
     args, kwargs, restore, reference
         As for `repeat`. For an algorithm, `reference=True` adds the error against a precise answer.
     over
@@ -79,7 +80,7 @@ class Workbench(Composite):
         runs = require_integer("runs", runs, 1, MAX_RUNS)
         self._form = _form_for(fn, args, kwargs, over, restore, reference, params)
         self.error: BaseException | None = None
-        self._worker = Worker()
+        self._worker = TaskThread()
         self._codes: WeakKeyDictionary[Result, str] = WeakKeyDictionary()
         self._lock = threading.RLock()  # a task's end and the next click both set the controls
         self._bar = RunBar(runs, self._form.actions, self.run, self.stop)
@@ -244,7 +245,10 @@ def _form_for(
             raise WorkbenchError(
                 f"Workbench has no option {brief(min(params))}. Pass your function's keywords in kwargs= or over=."
             )
-        return FunctionForm(Call.checked(fn, args, kwargs), over, restore, reference)
+        target = as_target(fn, args, kwargs)
+        if isinstance(target, Command) and over is None and not restore:
+            return CommandForm(target, reference)
+        return FunctionForm(as_function(target, "over= or restore="), over, restore, reference)
     if not (isinstance(args, tuple | list) and not args) or kwargs or restore or not isinstance(reference, bool | None):
         raise WorkbenchError(
             "args, kwargs, restore and a reference other than True are for your own function. "

@@ -13,10 +13,10 @@ from markupsafe import Markup
 from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
 from workbench.measure import Study, sweep
-from workbench.measure.calls import Call
 from workbench.measure.loop import Plan, measure
 from workbench.measure.repeat import job_for, shown_options
 from workbench.measure.sweep import shown_values, swept_values
+from workbench.targets import Function
 from workbench.traces import limits
 from workbench.widgets import tasks
 from workbench.widgets.base import row
@@ -24,7 +24,7 @@ from workbench.widgets.form import Action, Form, Task, Watch
 
 
 class FunctionForm(Form):
-    def __init__(self, call: Call, over: Mapping[str, Iterable[Any]] | None, restore: bool, reference: Any) -> None:
+    def __init__(self, call: Function, over: Mapping[str, Iterable[Any]] | None, restore: bool, reference: Any) -> None:
         self._call, self._reference = call, reference
         self._over = {} if over is None else swept_values(over, call.kwargs)
         # A dropdown compares its values, which arrays and other objects of the user's may not allow.
@@ -49,8 +49,8 @@ class FunctionForm(Form):
     def _setting(self) -> dict[str, Any]:
         return {name: self._over[name][dropdown.value] for name, dropdown in self._choices.items()}
 
-    def _chosen_call(self) -> Call:
-        return dataclasses.replace(self._call, kwargs=self._call.kwargs | self._setting())
+    def _chosen_call(self) -> Function:
+        return self._call.with_keywords(self._setting())
 
     def _run(self, runs: int) -> Task:
         call, restore = self._chosen_call(), self._restore.value
@@ -90,4 +90,4 @@ class FunctionForm(Form):
             has_literal = shown_values({name: [value]}) != "over"
             text = repr(value) if has_literal else f"over[{name!r}][{self._choices[name].value}]"
             keywords.append(f"{name!r}: {text}")
-        return dataclasses.replace(self._call, kwargs={}).code(verb, kwargs=f"{{{', '.join(keywords)}}}", **options)
+        return Function(self._call.fn, self._call.args, {}).code(verb, kwargs=f"{{{', '.join(keywords)}}}", **options)

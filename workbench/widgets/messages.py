@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import traceback
-from pathlib import Path
 
 import ipywidgets as w
 from markupsafe import Markup
 
 from workbench.core.errors import WorkbenchError, error_text
 from workbench.core.privacy import scrub
+from workbench.usercode import UserCode
 from workbench.views.page import Code, Text
 from workbench.views.report import fragment
 
-_PACKAGE = Path(__file__).parents[1]
 _LONGEST = 2000
 
 
@@ -29,14 +28,13 @@ class Message(w.HTML):
         self.value = f'<div class="wb-news" role="status">{fragment(Text(text))}</div>'
 
     def fail(self, error: BaseException, afterword: str = "") -> None:
-        """Our own errors speak for themselves. Others get their type, and the frames that are not ours."""
+        """Our own errors speak for themselves. Others get their type, and the frames of the user's code."""
         if isinstance(error, WorkbenchError):
             text, details = str(error), ""
         else:
             text = error_text(error)
-            frames = traceback.extract_tb(error.__traceback__)
-            theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)]
-            lines = scrub("".join(traceback.format_list(theirs or frames)))
+            frames = UserCode().frames_of(error) or traceback.extract_tb(error.__traceback__)
+            lines = scrub("".join(frames.format()))
             details = Markup("<details><summary>Traceback</summary>{}</details>").format(Markup(fragment(Code(lines))))
         paragraphs = [Text(part) for part in (text[:_LONGEST], afterword) if part]
         self.value = f'<div class="wb-error" role="alert">{fragment(*paragraphs)}{details}</div>'

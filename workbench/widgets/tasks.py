@@ -7,39 +7,39 @@ import itertools
 from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis, diagnose
 from workbench.diagnosis.experiments import EXPERIMENTS
-from workbench.measure.calls import Call
 from workbench.measure.partial import attach_partial
-from workbench.measure.updates import Pacer
+from workbench.targets import Function
+from workbench.targets.loop import run_loop
 from workbench.traces import Trace, capture, compare_traces
 from workbench.widgets.form import Watch
 
 
-def capture_order(call: Call, runs: int, restore: bool, watch: Watch) -> Result:
+def capture_order(call: Function, runs: int, restore: bool, watch: Watch) -> Result:
     """The comparison of the captured runs, or the trace if there was only one."""
     traces: list[Trace] = []
-    pacer = Pacer()
 
     def so_far() -> Result:
         return compare_traces(traces) if len(traces) > 1 else traces[0]
 
-    def update() -> None:
-        watch.advance(len(traces) / runs, f"Run {len(traces):,} of {runs:,}")
-        watch.show(so_far())
+    def once(_: int) -> None:
+        each = call.on_copies() if restore else call
+        traces.extend(capture(each.fn, each.args, kwargs=each.kwargs, runs=1, progress=False))
 
-    while not traces or (len(traces) < runs and not watch.stop.is_set()):
-        try:
-            each = call.on_copies() if restore else call
-            traces += capture(each.fn, each.args, kwargs=each.kwargs, runs=1, progress=False)
-        except BaseException as error:
-            if traces:
-                attach_partial(error, so_far())
-            raise
+    def update() -> None:
         if len(traces) > 1 and not watch.stop.is_set():
-            pacer.if_due(update)
+            watch.advance(len(traces) / runs, f"Run {len(traces):,} of {runs:,}")
+            watch.show(so_far())
+
+    try:
+        run_loop(once, runs, watch.stop.is_set, update=update)
+    except BaseException as error:
+        if traces:
+            attach_partial(error, so_far())
+        raise
     return so_far()
 
 
-def find_causes(call: Call, watch: Watch) -> Diagnosis:
+def find_causes(call: Function, watch: Watch) -> Diagnosis:
     finished = itertools.count()
 
     def update(so_far: Diagnosis) -> None:

@@ -14,7 +14,7 @@ from __future__ import annotations
 import argparse
 
 from workbench.cli import options, terminal
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 
 _MEASURING = ("runs", "sizes", "dtypes")
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_destinations(parser)
 
 
-def execute(given: argparse.Namespace) -> Outcome:
+def execute(given: argparse.Namespace) -> Answer:
     from workbench import atlas
     from workbench.cli.results import details
     from workbench.core.devices import why_no_gpu
@@ -40,5 +40,5 @@ def execute(given: argparse.Namespace) -> Outcome:
     else:
         chosen = {name: getattr(given, name) for name in _MEASURING if getattr(given, name) is not None}
         found = atlas.run(given.words or None, progress=terminal.is_watched(), **chosen)
-    status = Status.of(differs=bool(found.varying), decided=not found.stopped)
-    return Outcome(status, found.summary, found.to_text(), details(found), found)
+    status = ExitCode.of(differs=bool(found.varying), decided=not found.stopped)
+    return Answer(status, found.summary, found.to_text(), details(found), found)

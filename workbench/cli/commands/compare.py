@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.cli import options
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 from workbench.core.errors import WorkbenchError
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_destinations(parser)
 
 
-def execute(given: argparse.Namespace) -> Outcome:
+def execute(given: argparse.Namespace) -> Answer:
     from workbench.traces import Trace
 
     if len(given.files) < 2:
@@ -47,15 +47,15 @@ def execute(given: argparse.Namespace) -> Outcome:
     pairs, result = [], None
     for other, its_label in zip(others, labels, strict=True):
         pair = _pair(first, other, (label, its_label))
-        if pair.result is not None and (result is None or (result.equal and pair.status is Status.DIFFERENT)):
+        if pair.result is not None and (result is None or (result.equal and pair.status is ExitCode.DIFFERENT)):
             result = pair.result
         pairs.append(dataclasses.replace(pair, result=None))
     return dataclasses.replace(_together(pairs, label), result=result)
 
 
 def _open(path: Path) -> Any:
-    from workbench.cli.array_files import kind_of, read_arrays
     from workbench.loading import load
+    from workbench.targets.array_files import kind_of, read_arrays
     from workbench.traces import read_trace
 
     return {"arrays": read_arrays, "result": load, "other": read_trace}[kind_of(path)](path)
@@ -68,8 +68,8 @@ def _labels(files: list[Path]) -> list[str]:
     return names if clear else [f"{name} (file {number})" for number, name in enumerate(names, 1)]
 
 
-def _traces(traces: list[Any], tolerance: float | None) -> Outcome:
-    from workbench.cli.results import outcome_of
+def _traces(traces: list[Any], tolerance: float | None) -> Answer:
+    from workbench.cli.results import answer_for
     from workbench.traces import compare_traces
 
     order = compare_traces(traces, tolerance=tolerance)
@@ -77,11 +77,11 @@ def _traces(traces: list[Any], tolerance: float | None) -> Outcome:
     # Launches that are missing from a file that was cut short are no evidence of different work.
     only_shorter = damaged and order.marks["status"].is_in(["missing", "extra"]).all()
     whole = not damaged and not any(trace.excerpt or trace.launches.is_empty() for trace in traces)
-    return outcome_of(order, Status.of(differs=order.verdict != "identical" and not only_shorter, decided=whole))
+    return answer_for(order, ExitCode.of(differs=order.verdict != "identical" and not only_shorter, decided=whole))
 
 
 def _pair(a: Any, b: Any, labels: tuple[str, str]) -> Any:
-    from workbench.cli.results import outcome_of
+    from workbench.cli.results import answer_for
     from workbench.measure.saved import compare_results
     from workbench.measure.tally import StructureError
 
@@ -90,16 +90,16 @@ def _pair(a: Any, b: Any, labels: tuple[str, str]) -> Any:
     except StructureError as error:
         summary = f"Different: {error.change}."
         details = {"labels": labels, "equal": False, "structure_change": error.change}
-        return Outcome(Status.DIFFERENT, summary, f"{' against '.join(labels)}\n{summary}", details)
+        return Answer(ExitCode.DIFFERENT, summary, f"{' against '.join(labels)}\n{summary}", details)
     steady = all(getattr(side, "reproducible", True) for side in (a, b))
-    return outcome_of(diff, Status.of(differs=not diff.equal, decided=steady))
+    return answer_for(diff, ExitCode.of(differs=not diff.equal, decided=steady))
 
 
-def _together(pairs: list[Outcome], first: str) -> Outcome:
-    differing = sum(pair.status is Status.DIFFERENT for pair in pairs)
-    status = Status.of(differs=differing > 0, decided=all(pair.status is Status.OK for pair in pairs))
+def _together(pairs: list[Answer], first: str) -> Answer:
+    differing = sum(pair.status is ExitCode.DIFFERENT for pair in pairs)
+    status = ExitCode.of(differs=differing > 0, decided=all(pair.status is ExitCode.OK for pair in pairs))
     texts, summary = [pair.text for pair in pairs], pairs[0].summary
     if len(pairs) > 1:
         texts.append(summary := f"Files that differ from {first}: {differing} of {len(pairs)}.")
     comparisons = [{"summary": pair.summary} | pair.details for pair in pairs]
-    return Outcome(status, summary, "\n\n".join(texts), {"comparisons": comparisons})
+    return Answer(status, summary, "\n\n".join(texts), {"comparisons": comparisons})

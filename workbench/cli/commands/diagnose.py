@@ -12,7 +12,7 @@ from __future__ import annotations
 import argparse
 
 from workbench.cli import options, terminal
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,13 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_destinations(parser)
 
 
-def execute(given: argparse.Namespace) -> Outcome:
+def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_call
-    from workbench.cli.results import outcome_of
+    from workbench.cli.results import answer_for
     from workbench.diagnosis import diagnose
 
     call = find_call(given)
     budget = {} if given.budget is None else {"budget": given.budget}
     found = diagnose(call.fn, call.args, kwargs=call.kwargs, progress=terminal.is_watched(), **budget)
     differs, decided = found.verdict in ("varies", "fragile"), found.verdict == "reproducible" and not found.stopped
-    return outcome_of(found, Status.of(differs=differs, decided=decided))
+    return answer_for(found, ExitCode.of(differs=differs, decided=decided))

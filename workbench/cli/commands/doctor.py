@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Literal, NamedTuple
 
 from workbench.cli import terminal
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 from workbench.core import devices
 from workbench.core.version import VERSION
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has none of its own."""
 
 
-def execute(given: argparse.Namespace) -> Outcome:
+def execute(given: argparse.Namespace) -> Answer:
     checks = [Check("workbench", "ok", f"{VERSION} on Python {platform.python_version()}"), *_gpu(), *_extras()]
     if problems := [check.name for check in checks if check.state == "problem"]:
         summary = f"The GPU cannot be used as it is: see {' and '.join(problems)}."
@@ -43,7 +43,7 @@ def execute(given: argparse.Namespace) -> Outcome:
     for check in checks:
         rows += [check[:3], *[("", "", check.remedy)] * bool(check.remedy)]
     details = {"gpu": devices.gpu_available(), "checks": [check._asdict() for check in checks]}
-    return Outcome(Status.ERROR if problems else Status.OK, summary, f"{summary}\n{terminal.columns(rows)}", details)
+    return Answer(ExitCode.ERROR if problems else ExitCode.OK, summary, f"{summary}\n{terminal.columns(rows)}", details)
 
 
 def _gpu() -> Iterator[Check]:

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 
 from workbench.cli import terminal
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
 
-def execute(given: argparse.Namespace) -> Outcome:
+def execute(given: argparse.Namespace) -> Answer:
     from workbench.core.files import replacing
 
     folder, copied, edited = given.folder, [], []
@@ -55,7 +55,7 @@ def execute(given: argparse.Namespace) -> Outcome:
     if not given.copy_only:
         terminal.write(summary, sys.stderr)
         os.execv(sys.executable, jupyterlab_command(folder, given.passed_on))  # so that Ctrl-C is JupyterLab's
-    return Outcome(Status.OK, summary, details={"folder": folder, "copied": copied, "kept": edited})
+    return Answer(ExitCode.OK, summary, details={"folder": folder, "copied": copied, "kept": edited})
 
 
 def jupyterlab_command(folder: Path, extra: list[str]) -> list[str]:

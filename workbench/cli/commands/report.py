@@ -11,7 +11,7 @@ import argparse
 from pathlib import Path
 
 from workbench.cli import options
-from workbench.cli.outcome import Outcome, Status
+from workbench.cli.answer import Answer, ExitCode
 from workbench.core.errors import WorkbenchError
 
 
@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--execute", action="store_true", help="run a notebook's cells first")
 
 
-def execute(given: argparse.Namespace) -> Outcome:
-    from workbench.cli.array_files import kind_of
+def execute(given: argparse.Namespace) -> Answer:
     from workbench.loading import load
+    from workbench.targets.array_files import kind_of
     from workbench.traces import read_trace
     from workbench.views.notebook import export_notebook
 
@@ -35,9 +35,9 @@ def execute(given: argparse.Namespace) -> Outcome:
     options.check_destinations(given)
     if source.suffix == ".ipynb":
         target = export_notebook(source, given.html, execute=given.execute)
-        return Outcome(Status.OK, f"Wrote {target}", details={"html": target})
+        return Answer(ExitCode.OK, f"Wrote {target}", details={"html": target})
     if kind == "arrays":
         raise WorkbenchError(f"{source} holds arrays, not a result. Try: workbench compare A B --html FILE.")
     options.refuse(given, ("execute",), "a result or a trace")
     result = load(source) if kind == "result" else read_trace(source)
-    return Outcome(Status.OK, result.summary, result=result)
+    return Answer(ExitCode.OK, result.summary, result=result)

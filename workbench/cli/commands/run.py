@@ -13,13 +13,11 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import math
-import re
 from typing import TYPE_CHECKING, Any
 
 from workbench.cli import options, terminal
-from workbench.cli.outcome import Outcome, Status
-from workbench.core.errors import WorkbenchError, require_choice
+from workbench.cli.answer import Answer, ExitCode
+from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.measure import Study, Sweep
@@ -51,16 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading = group.add_mutually_exclusive_group()
     reading.add_argument("--dtype", help="the output is raw values of this type, such as float32")
     reading.add_argument("--numbers", choices=("float32", "float64"), help="compare only the numbers in the text")
-    group.add_argument("--ignore", type=_pattern, action="append", metavar="REGEX", help="leave out matching lines")
-    group.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="end a run that takes longer")
+    group.add_argument("--ignore", action="append", metavar="REGEX", help="leave out matching lines")
+    group.add_argument("--timeout", type=float, metavar="SECONDS", help="end a run that takes longer")
 
 
-def execute(given: argparse.Namespace) -> Outcome:
+def execute(given: argparse.Namespace) -> Answer:
     if [bool(given.target), bool(given.passed_on), given.list].count(True) != 1:
         raise WorkbenchError("Give one thing to run: a NAME from --list, FILE.py:FUNCTION, or -- COMMAND.")
     if given.list:
         return _catalogue()
-    from workbench.cli.results import outcome_of
+    from workbench.cli.results import answer_for
     from workbench.measure import Study
 
     is_function = given.target and (":" in given.target or given.target.endswith(".py"))
@@ -69,7 +67,7 @@ def execute(given: argparse.Namespace) -> Outcome:
         differs, runs = not result.reproducible, result.runs
     else:
         differs, runs = not result.invariant, result.studies[0].runs
-    return outcome_of(result, Status.of(differs=differs, decided=runs > 1 and not result.stopped))
+    return answer_for(result, ExitCode.of(differs=differs, decided=runs > 1 and not result.stopped))
 
 
 def _how_often(given: argparse.Namespace) -> dict[str, Any]:
@@ -110,19 +108,20 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
 
 
 def _program(given: argparse.Namespace, how_often: dict[str, Any]) -> Study:
-    from workbench.cli.program_study import STDOUT, Program
-    from workbench.core.bits import FORMATS
+    from workbench.measure.loop import Plan, measure
+    from workbench.measure.repeat import job_for
+    from workbench.targets import Command
 
     options.refuse(given, ("args", "set", "over", "restore", "device"), "a program")
     if given.dtype is not None:
         options.refuse(given, ("ignore",), "raw values")
-        require_choice("--dtype", given.dtype, [name for name in FORMATS if name != "text"])
-    outputs = list(dict.fromkeys(given.output or [STDOUT]))
-    program = Program(given.passed_on, outputs, given.dtype, given.numbers, given.ignore or (), given.timeout)
-    return program.study(how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
+    command = Command(given.passed_on, **{name: getattr(given, name) for name in _FOR_PROGRAMS})
+    plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
+    code = command._shell_code("run", "--runs", str(plan.runs))
+    return measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)
 
 
-def _catalogue() -> Outcome:
+def _catalogue() -> Answer:
     from workbench import algorithms
 
     entries = [algorithms.get(name) for name in algorithms.names()]
@@ -132,20 +131,4 @@ def _catalogue() -> Outcome:
         | {"parameters": [dataclasses.asdict(parameter) for parameter in each.parameters]}
         for each in entries
     ]
-    return Outcome(Status.OK, f"{len(entries)} algorithms.", terminal.columns(rows), {"algorithms": listed})
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from error
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return Answer(ExitCode.OK, f"{len(entries)} algorithms.", terminal.columns(rows), {"algorithms": listed})

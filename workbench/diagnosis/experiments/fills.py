@@ -3,52 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from workbench.core.arrays import to_host
-from workbench.diagnosis.bench import Bench, Contrast
-from workbench.diagnosis.controls.memory import NAN, PATTERNS
-from workbench.diagnosis.controls.threads import Schedule
+from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.outcome import Outcome, varying_paths
+from workbench.diagnosis.runner import Contrast, ExperimentRunner
+from workbench.harness.control import Conditions
+from workbench.harness.controls.fill import Fill
+from workbench.harness.controls.restore import Restore
+from workbench.harness.controls.threads import ThreadOrder
+from workbench.harness.outcome import Outcome, varying_paths
+from workbench.harness.patterns import NAN, PATTERNS, Pattern
 
 
-def run(bench: Bench) -> Iterator[Evidence]:
-    bench.needs("fill")
+def run(runner: ExperimentRunner) -> Iterator[Evidence]:
+    runner.needs(Fill)
     # What the first call allocates and keeps is fresh only from a cold start.
-    for held in dict.fromkeys([bench.held, replace(bench.held, start=bench.cold)]):
-        treatments = [replace(held, label=f"allocations filled with {each.name}", fill=each) for each in PATTERNS]
-        found = bench.contrast(treatments, held)
+    for held in dict.fromkeys([runner.held, runner.held.plus(Restore(runner.cold))]):
+        treatments = [_filled(held, each) for each in PATTERNS]
+        found = runner.contrast(treatments, held)
         if found.treatment is not None:
             break
-    buffers = found.control[0].effects.buffers
-    if found.treatment is None or found.treatment.fill is None:
+    buffers = found.control[0].report(Fill).names
+    if found.treatment is None:
         if buffers:
             yield found.evidence("The output is the same for zero, small integers, NaN and large numbers.")
         else:
             yield not_needed("The function made no allocation that could be filled.")
-    elif _is_read_too_early(bench, found):
+    elif _is_read_too_early(runner, found):
         yield found.evidence("The fill shows, but in places that timing decides: the memory is written, only too late.")
     else:
-        subject = bench.blame(found, {name: replace(found.treatment, only=name) for name in buffers})
-        conclusion = f"The output changes when {subject} starts as {found.treatment.fill.name}, not as zero."
-        yield found.evidence(conclusion, cause="uninitialized-memory", subject=subject)
+        subject = runner.blame(found, {name: found.treatment.changed(Fill, only=name) for name in buffers})
+        conclusion = f"The output changes when {subject} starts as {found.treatment[Fill].pattern.name}, not as zero."
+        yield found.evidence(conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject)
 
 
-def _is_read_too_early(bench: Bench, found: Contrast) -> bool:
+def _filled(conditions: Conditions, pattern: Pattern) -> Conditions:
+    return conditions.plus(Fill(pattern), treatment=f"allocations filled with {pattern.name}")
+
+
+def _is_read_too_early(runner: ExperimentRunner, found: Contrast) -> bool:
     """Memory that nothing writes leaks into the same places in every run. A race moves those places."""
     assert found.treatment is not None
-    marked = replace(found.treatment, label=f"allocations filled with {NAN.name}", fill=NAN)
+    marked = _filled(found.treatment, NAN)
     is_noisy = bool(varying_paths(found.control))
     variants = [marked] * 4 if is_noisy else [marked]
-    if found.control[0].effects.tasks:
-        variants.append(replace(marked, threads=Schedule("reverse", "patient")))
-    if len(variants) == 1 or marked.label in bench.knowledge.fatal:
+    if found.control[0].report(ThreadOrder).tasks:
+        variants.append(marked.plus(ThreadOrder("reverse", "patient")))
+    if len(variants) == 1 or runner.is_fatal(marked):
         return False
-    outcomes = [bench.run(variant) for variant in variants]
-    if any(outcome.effects.unfinished_tasks for outcome in outcomes):
+    outcomes = [runner.run(variant) for variant in variants]
+    if any(outcome.report(ThreadOrder).unfinished for outcome in outcomes):
         return False
     for path in found.paths:
         places = [_nan_places(outcome, path) for outcome in outcomes]

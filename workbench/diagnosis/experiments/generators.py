@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.bench import Bench
-from workbench.diagnosis.controls.entropy import SYSTEM_ENTROPY
+from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.controls.restore import Restore
+from workbench.harness.controls.seed import SYSTEM_ENTROPY, Seed, unseeded_sources
 
 _SEEDS = 8
 _MOST_SEEDS = 400
 
 
-def run(bench: Bench) -> Iterator[Evidence]:
-    bench.needs("seed")
-    held, (runs, differing) = bench.held, bench.knowledge.observation.count
+def run(runner: ExperimentRunner) -> Iterator[Evidence]:
+    runner.needs(Seed)
+    held, (runs, differing) = runner.held, runner.knowledge.observation.count
     wanted = min(max(_SEEDS, 8 * runs // differing), _MOST_SEEDS) if differing else _SEEDS  # a rare draw needs more
-    seeds = range(1, 1 + bench.affordable(wanted))
-    found = bench.contrast(replace(held, label="other seeds", seed=seed) for seed in seeds)
+    seeds = range(1, 1 + runner.affordable(wanted))
+    found = runner.contrast(held.plus(Seed(seed), treatment="other seeds") for seed in seeds)
     if found.treatment is None:
         yield found.evidence("The output is the same for other seeds of the global and the unseeded generators.")
         return
-    lines = found.treated[0].effects.entropy_lines
-    names = {name: f"`{name}`" for name in bench.subject.unseeded(held.start or bench.cold)}
+    lines = list(found.treated[0].report(Seed))
+    names = {name: f"`{name}`" for name in unseeded_sources(held[Restore].state)}
     # A worker process cannot tell us its lines.
     names[SYSTEM_ENTROPY] = f"the entropy drawn at {listed(lines)}" if lines else "the system's entropy"
-    subject = bench.blame(found, {text: replace(found.treatment, only=name) for name, text in names.items()})
-    conclusion = f"With {subject} pinned, the output follows the seed that it is given."
-    yield found.evidence(conclusion, cause="unseeded-rng", subject=subject)
+    subject = runner.blame(found, {text: found.treatment.changed(Seed, only=name) for name, text in names.items()})
+    conclusion = f"When {subject} is seeded, the output follows the seed."
+    yield found.evidence(conclusion, cause=Cause.UNSEEDED_RNG, subject=subject)

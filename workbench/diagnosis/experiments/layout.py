@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from workbench.core.arrays import is_array, to_host
+from workbench.core.arrays import to_host
 from workbench.core.leaf import Leaf
-from workbench.diagnosis.bench import Bench
-from workbench.diagnosis.controls.holders import identity, rebind
-from workbench.diagnosis.evidence import CannotRun, Count, Evidence, not_needed
-from workbench.diagnosis.outcome import varying_paths
-from workbench.diagnosis.samples import Samples
+from workbench.diagnosis.evidence import Evidence, not_needed
+from workbench.diagnosis.reasoning.samples import Samples
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.frameworks import is_array
+from workbench.harness.controls.guard_bands import GuardBands
+from workbench.harness.controls.restore import Restore
+from workbench.harness.observation import Count
+from workbench.harness.outcome import varying_paths
+from workbench.targets.target import CannotRun
+from workbench.values.nested import identity, rebind
 
 
-def alignment(bench: Bench) -> Iterator[Evidence]:
-    if reason := _reason_to_skip(bench):
+def alignment(runner: ExperimentRunner) -> Iterator[Evidence]:
+    if reason := _reason_to_skip(runner):
         yield not_needed(reason)
         return
-    found = bench.contrast([replace(bench.held, label="arguments moved by one element", shift=True)])
+    found = runner.contrast([runner.held.changed(GuardBands, "arguments moved by one element", shift=True)])
     if found.treatment is None:
         yield found.evidence("The output is the same when the arguments move by one element.")
     else:
@@ -28,20 +32,20 @@ def alignment(bench: Bench) -> Iterator[Evidence]:
         yield found.evidence(conclusion, is_sensitivity=True)
 
 
-def batch_size(bench: Bench) -> Iterator[Evidence]:
-    if reason := _reason_to_skip(bench):
+def batch_size(runner: ExperimentRunner) -> Iterator[Evidence]:
+    if reason := _reason_to_skip(runner):
         yield not_needed(reason)
         return
-    held, control = bench.held, bench.control()
-    bench.subject.stage(held)
-    batch = next((each for each in bench.subject.call.args if is_array(each) and len(each.shape) > 1), None)
+    held, control = runner.held, runner.control()
+    runner.harness.stage(held)
+    batch = next((each for each in runner.function.args if is_array(each) and len(each.shape) > 1), None)
     rows = 0 if batch is None else batch.shape[0]
     whole = [leaf for leaf in control[0].leaves.values() if leaf.shape[:1] == (rows,) and leaf.format.kind == "float"]
-    if batch is None or rows < 2 or not whole or bench.cold.reach.has_raw_kernels:
+    if batch is None or rows < 2 or not whole or runner.cold.reachable.has_raw_kernels:
         yield not_needed("No argument is a batch of rows that library calls map to rows of the output.")
         return
-    rebind(bench.subject.reach().array_holders, {identity(batch): batch[:1]})
-    single = bench.run(replace(held, label="a batch of one row", start=bench.subject.capture()))
+    rebind(runner.function.reachable().array_references, {identity(batch): batch[:1]})
+    single = runner.run(held.plus(Restore(runner.function.snapshot()), treatment="a batch of one row"))
     pairs = [(leaf, single.leaves.get(leaf.path)) for leaf in whole]
     tables = [_first_rows(leaf, row) for leaf, row in pairs if row and row.shape == (1, *leaf.shape[1:])]
     if not tables or any(table.beyond_rounding().any() for table in tables):
@@ -57,11 +61,11 @@ def _first_rows(whole: Leaf, row: Leaf) -> Samples:
     return Samples(whole.format, np.stack([to_host(whole.bits[: row.bits.size]), to_host(row.bits)]), 0.0)
 
 
-def _reason_to_skip(bench: Bench) -> str | None:
-    if not any(region.origin.is_argument for region in bench.cold.regions):
+def _reason_to_skip(runner: ExperimentRunner) -> str | None:
+    if not any(region.origin.is_argument for region in runner.cold.regions):
         return "The function has no array arguments."
-    if varying_paths(bench.control()):
+    if varying_paths(runner.control()):
         return "The output varies even with everything held, which would hide this."
-    if not bench.subject.disposable:
+    if not runner.harness.is_disposable:
         raise CannotRun("Compiled code may not survive it, so it is made only in a child process.")
     return None

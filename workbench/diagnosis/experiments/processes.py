@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from time import monotonic
 
-from workbench.diagnosis.bench import Bench
-from workbench.diagnosis.children.child import Children
-from workbench.diagnosis.comparing import counts, differ_between, is_rounding_scale
-from workbench.diagnosis.controls import snapshot
-from workbench.diagnosis.controls.memory import ZERO
-from workbench.diagnosis.controls.threads import Schedule
-from workbench.diagnosis.evidence import CannotRun, Evidence, Knowledge, not_needed
-from workbench.diagnosis.outcome import Outcome, output_names, varying_paths
-from workbench.diagnosis.subject import Conditions
+from workbench.diagnosis.causes import Cause
+from workbench.diagnosis.children import Children, ChildSpec
+from workbench.diagnosis.evidence import Evidence, Knowledge, not_needed
+from workbench.diagnosis.reasoning.comparing import (
+    Steadiness,
+    counts,
+    differ_between,
+    is_rounding_scale,
+)
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.controls.fill import Fill
+from workbench.harness.controls.restore import Restore
+from workbench.harness.controls.seed import Seed
+from workbench.harness.controls.streams import StreamOrder
+from workbench.harness.controls.threads import ThreadOrder
+from workbench.harness.harness import starting_from
+from workbench.harness.outcome import Outcome, output_names, varying_paths
+from workbench.targets.loop import run_loop
+from workbench.targets.target import CannotRun
+from workbench.values import snapshot
 
 Series = list[Outcome]
 
@@ -23,9 +33,9 @@ _MOST_RUNS = 400
 _SECONDS = 2.0
 
 
-def prepare(children: Children) -> None:
-    for seed in _hash_seeds(children):
-        children.get(f"fresh-{seed}", hash_seed=seed, as_imported=True)
+def start(children: Children) -> None:
+    for spec in _fresh_children(children):
+        children.get(spec)
 
 
 def replay(children: Children) -> Iterator[Evidence]:
@@ -40,13 +50,13 @@ def replay(children: Children) -> Iterator[Evidence]:
     if drifting:
         conclusion = "Results change from call to call, and every fresh process goes through the same ones."
         subject = f"state that {output_names(drifting)} depends on, outside Python's variables"
-        yield Evidence(conclusion, *seen, "hidden-state", subject, outputs=tuple(drifting))
-    if noisy := [path for path, how in drifting.items() if how != "exactly"]:
+        yield Evidence(conclusion, *seen, Cause.HIDDEN_STATE, subject, outputs=tuple(drifting))
+    if noisy := [path for path, how in drifting.items() if how is not Steadiness.EXACT]:
         conclusion = "At the same call, the processes still differ in the last digits."
-        yield Evidence(conclusion, *seen, "rounding-order", output_names(noisy))
+        yield Evidence(conclusion, *seen, Cause.ROUNDING_ORDER, output_names(noisy))
     if at_first:  # a missing barrier reads what the last launch left in shared memory, which the first cannot
         conclusion = "In every fresh process the first call differs, and the later ones agree."
-        yield Evidence(conclusion, *seen, "first-call", output_names(at_first), yields_to="race")
+        yield Evidence(conclusion, *seen, Cause.FIRST_CALL, output_names(at_first), yields_to=Cause.RACE)
     if not drifting and not at_first:
         yield Evidence("Fresh processes show no first call that differs, and replay no sequence of changes.", *seen)
 
@@ -59,7 +69,10 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
     everything = [outcome for series in processes for outcome in series]
     knowledge, seen = children.knowledge, counts(processes[0], everything[len(processes[0]) :])
     # Timing can settle one way for the life of a process, so what it explains already needs no second cause.
-    timed, rounded = knowledge.explained_by("race", "output-order", "unknown"), knowledge.explained_by("rounding-order")
+    timed, rounded = (
+        knowledge.explained_by(Cause.RACE, Cause.OUTPUT_ORDER, Cause.UNKNOWN),
+        knowledge.explained_by(Cause.ROUNDING_ORDER),
+    )
     paths = [
         path
         for path in varying_paths(everything)
@@ -73,70 +86,66 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
         )
         return
     conclusion = "Each fresh process is steady in itself, but differs from the others."
-    yield Evidence(conclusion, *seen, "process-dependent", output_names(paths))
+    yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, output_names(paths))
 
-    twin = _collect(children, {"twin": _hash_seeds(children)[0]})[0][1:]
+    twin = _collect(children, _fresh_children(children)[:1])[0][1:]
     if any(differ_between([processes[0], twin], path) for path in paths):
         conclusion = "They differ with equal hash seeds too: look for an address, a process id or a seed drawn once."
     else:
         conclusion = "With equal hash seeds they agree: look for a set of strings, or a `hash()` of one."
     seen = counts(processes[0], twin)
-    yield Evidence(conclusion, *seen, "process-dependent", experiment="fresh processes with equal hash seeds")
+    yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, title="fresh processes with equal hash seeds")
 
 
-def from_cold(bench: Bench, knowledge: Knowledge, runs: int) -> Iterator[Outcome]:
+def from_cold(runner: ExperimentRunner, knowledge: Knowledge, runs: int) -> Iterator[Outcome]:
     """In a child. Seeds and state are held only if they are known causes; else a draw made once would be hidden."""
-    bench.brief(knowledge, _SECONDS, float("inf"))
-    causes = knowledge.causes
-    held = Conditions(
-        start=bench.cold,
-        restored=snapshot.everything if causes & {"hidden-state", "first-call"} else snapshot.arguments,
-        seed=0 if "unseeded-rng" in causes else None,
-        fill=ZERO,
-        threads=Schedule(),
-        streams="serial",
-    )
-    held = replace(held, **knowledge.holds)
-    for run in range(runs):
-        outcome = bench.run(held)
+    runner.begin(knowledge, _SECONDS, float("inf"))
+    causes, end = knowledge.causes, float("inf")
+    restored = snapshot.everything if causes & {Cause.HIDDEN_STATE, Cause.FIRST_CALL} else snapshot.arguments
+    seeds = [Seed()] if Cause.UNSEEDED_RNG in causes else []
+    held = starting_from(runner.cold).changed(Restore, chosen=restored)
+    held = held.plus(Fill(), ThreadOrder(), StreamOrder(), *seeds, *knowledge.holds)
+    series: Series = []
+
+    def once(run: int) -> None:
+        nonlocal end
+        outcome = runner.run(held)
         if outcome.error and not run:
             raise CannotRun(f"In a fresh process the function fails, with {outcome.error}")
-        yield outcome.thinned()
-        if not run:  # the first call may have compiled
-            end = monotonic() + _SECONDS
-        elif run >= 2 and monotonic() > end:
-            return
+        series.append(outcome.sampled())
+        end = end if run else monotonic() + _SECONDS  # the first call may have compiled
+
+    run_loop(once, runs, lambda: len(series) > 2 and monotonic() > end)
+    yield from series
 
 
-def _hash_seeds(children: Children) -> range:
-    """A small set has few orders, so more seeds are better; but each costs a CUDA context."""
-    return range(1, 4 if children.knowledge.observation.gpu else 5)
+def _fresh_children(children: Children) -> list[ChildSpec]:
+    """A small set has few orders, so more hash seeds are better; but each costs a CUDA context."""
+    return [ChildSpec(seed, as_imported=True) for seed in range(1, 4 if children.knowledge.observation.gpu else 5)]
 
 
 def _fresh_starts(children: Children) -> list[Series]:
-    if "fresh starts" not in children.memo:
+    if _fresh_starts not in children.memo:
         try:
-            children.memo["fresh starts"] = _collect(
-                children, {f"fresh-{seed}": seed for seed in _hash_seeds(children)}
-            )
+            children.memo[_fresh_starts] = _collect(children, _fresh_children(children))
         except CannotRun as error:
-            children.memo["fresh starts"] = error
-    if isinstance(found := children.memo["fresh starts"], CannotRun):
+            children.memo[_fresh_starts] = error
+    if isinstance(found := children.memo[_fresh_starts], CannotRun):
         raise found
     return found
 
 
-def _collect(children: Children, seeds: dict[str, int]) -> list[Series]:
+def _collect(children: Children, specs: list[ChildSpec]) -> list[Series]:
     knowledge = children.knowledge
     runs = _RUNS if knowledge.causes else min(max(_RUNS, knowledge.observation.last_new_result + 2), _MOST_RUNS)
     try:
-        started = [children.get(name, hash_seed=seed, as_imported=True) for name, seed in seeds.items()]
+        started = [children.get(spec) for spec in specs]
         for child in started:
             child.submit(from_cold, knowledge, runs)
         return [list(children.results(child)) for child in started]
     finally:
-        for name in seeds:
-            children.dismiss(name)
+        for spec in specs:
+            children.dismiss(spec)
 
 
 def _only_first_differs(by_run: list[Series], path: str) -> bool:

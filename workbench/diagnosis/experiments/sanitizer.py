@@ -5,22 +5,25 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.bench import Bench
-from workbench.diagnosis.children.child import Children
-from workbench.diagnosis.evidence import CannotRun, Evidence, not_needed, not_run
-from workbench.diagnosis.subject import Conditions
+from workbench.diagnosis.causes import Cause
+from workbench.diagnosis.children import Children, ChildSpec
+from workbench.diagnosis.evidence import Evidence, not_needed, not_run
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.control import Conditions
+from workbench.targets.target import CannotRun
 
 _TOOLS = {
     "racecheck": (
-        "race",
+        Cause.RACE,
         "Threads of a block use shared memory with no barrier between them",
         "hazard in shared memory",
     ),
-    "memcheck": ("out-of-bounds", "Memory outside any allocation is read or written", "access out of bounds"),
+    "memcheck": (Cause.OUT_OF_BOUNDS, "Memory outside any allocation is read or written", "access out of bounds"),
 }
 _ERROR = re.compile(
     r"^=+ (?:Error: Race reported between \w+ access"
@@ -32,12 +35,10 @@ _LIBRARY_KERNEL = re.compile(r"cupy_|cub::|thrust::|at::|cutlass|cublas|cudnn|cu
 _SLOWDOWN = 2
 
 
-def prepare(children: Children) -> None:
-    if not (_reason_to_skip(children) or children.why_not) and (program := find_program()):
+def start(children: Children) -> None:
+    if not (_reason_to_skip(children) or children.why_not) and find_program():
         for tool in _TOOLS:
-            options = ["--tool", tool, "--log-file", str(children.folder / tool), "--show-backtrace", "no"]
-            options += ["--report-api-errors", "no", "--padding", "4096"] if tool == "memcheck" else []
-            children.get(tool, wrapper=[program, *options], without_pool=True).submit(once)
+            children.get(_under(tool, children.folder)).submit(once)
 
 
 def run(children: Children) -> Iterator[Evidence]:
@@ -49,28 +50,37 @@ def run(children: Children) -> Iterator[Evidence]:
     if children.why_not:
         raise CannotRun(children.why_not)
     for tool, (cause, finding, fault) in _TOOLS.items():
-        child, title, trouble = children.get(tool), f"compute-sanitizer {tool}", None
+        child, title, trouble = children.get(spec := _under(tool, children.folder)), f"compute-sanitizer {tool}", None
         try:
             list(children.results(child, _SLOWDOWN))
             child.finish(2)
         except CannotRun as error:
             trouble = error
-        children.dismiss(tool)
+        children.dismiss(spec)
         log = children.folder / tool
         report = log.read_text(errors="replace") if log.exists() else ""
         if kernels := listed([f"`{name}`" for name in faulty_kernels(report)]):
-            yield Evidence(f"{finding}, in {kernels}.", cause=cause, subject=f"the kernel {kernels}", experiment=title)
+            yield Evidence(f"{finding}, in {kernels}.", cause=cause, subject=f"the kernel {kernels}", title=title)
         elif trouble or "not supported" in report:
-            yield Evidence(
-                not_run(trouble or "It does not support this GPU.").conclusion, experiment=title, status="not run"
-            )
+            yield not_run(trouble or "It does not support this GPU.", title)
         else:
-            yield Evidence(f"One call showed no {fault}.", experiment=title)
+            yield Evidence(f"One call showed no {fault}.", title=title)
 
 
-def once(bench: Bench) -> Iterator[None]:
+def _under(tool: str, folder: Path) -> ChildSpec:
+    options = ["--tool", tool, "--log-file", str(folder / tool), "--show-backtrace", "no"]
+    options += ["--report-api-errors", "no", "--padding", "4096"] if tool == "memcheck" else []
+    return ChildSpec(wrapper=(str(find_program()), *options), first_step=_turn_off_the_pool)
+
+
+def _turn_off_the_pool() -> None:
+    """Gives each CuPy array an allocation of its own, whose bounds the tool can see."""
+    sys.modules["cupy"].cuda.set_allocator(None)
+
+
+def once(runner: ExperimentRunner) -> Iterator[None]:
     """In a child."""
-    if error := bench.subject.run(Conditions()).error:
+    if error := runner.harness.run(Conditions()).error:
         raise CannotRun(f"Under the tool the function fails, with {error}")
     yield None
 

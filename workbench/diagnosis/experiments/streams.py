@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.diagnosis.bench import Bench, Contrast
-from workbench.diagnosis.comparing import standing_out
+from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.inputs import Inputs
-from workbench.diagnosis.outcome import Outcome
-from workbench.diagnosis.subject import Conditions
-from workbench.diagnosis.variation import explain
+from workbench.diagnosis.experiments.inputs import OtherInputs
+from workbench.diagnosis.experiments.trials import LiveTrials
+from workbench.diagnosis.reasoning.comparing import (
+    standing_out,
+)
+from workbench.diagnosis.reasoning.variation import InputChange, explain
+from workbench.diagnosis.runner import Contrast, ExperimentRunner
+from workbench.harness.control import Conditions
+from workbench.harness.controls.fill import Fill
+from workbench.harness.controls.streams import StreamOrder
+from workbench.harness.outcome import Outcome
 
 _MOST_STREAMS = 8
 _DELAYED_TRIES = 3  # a delay can miss, as when two streams share a hardware queue
@@ -20,56 +26,56 @@ _MOST_PAIRS = 60
 _CONVINCING = 7  # odd runs, against none in as many serial ones: chance gives that less than once in a hundred
 
 
-def run(bench: Bench) -> Iterator[Evidence]:
-    if not bench.knowledge.observation.gpu:
+def run(runner: ExperimentRunner) -> Iterator[Evidence]:
+    if not runner.knowledge.observation.gpu:
         yield not_needed("The function does not use a GPU.")
         return
-    bench.needs("streams")
-    streams = min(bench.control()[0].effects.streams, _MOST_STREAMS)
+    runner.needs(StreamOrder)
+    streams = min(len(runner.control()[0].report(StreamOrder)), _MOST_STREAMS)
     tried: list[Outcome] = []
-    for serial, treatment, tries in _treatments(bench, streams):
-        found = _unsettles(bench, serial, treatment, tries)
+    for serial, treatment, tries in _treatments(runner, streams):
+        found = _unsettles(runner, serial, treatment, tries)
         if found.treatment is not None:
-            yield from _explained(bench, serial, found, streams)
+            yield from _explained(runner, serial, found, streams)
             return
-        tried += found.treated if serial == bench.held else []
+        tried += found.treated if serial == runner.held else []
     which = f"each of the {streams} streams in turn" if streams > 1 else "the one stream"
-    yield Contrast(bench.control(), tried).evidence(f"Delaying {which} brings no new variation.")
+    yield Contrast(runner.control(), tried).evidence(f"Delaying {which} brings no new variation.")
 
 
-def _treatments(bench: Bench, streams: int) -> Iterator[tuple[Conditions, Conditions, int]]:
-    for serial in _controls(bench, streams):
+def _treatments(runner: ExperimentRunner, streams: int) -> Iterator[tuple[Conditions, Conditions, int]]:
+    for serial in _controls(runner, streams):
         for number in range(streams):
-            yield serial, replace(serial, label="a delayed stream", streams=number), _DELAYED_TRIES
+            yield serial, serial.plus(StreamOrder(number), treatment="a delayed stream"), _DELAYED_TRIES
     if streams > 1:  # streams that write the same memory may agree in either order, and clash only when they overlap
-        yield bench.held, replace(bench.held, label="free streams", streams=None), _FREE_TRIES
+        yield runner.held, runner.held.minus(StreamOrder, "free streams"), _FREE_TRIES
 
 
-def _controls(bench: Bench, streams: int) -> Iterator[Conditions]:
+def _controls(runner: ExperimentRunner, streams: int) -> Iterator[Conditions]:
     """A buffer that is read too early may happen to hold the right answer already. Each of these spoils one way."""
-    yield bench.held
+    yield runner.held
     if streams > 1:
-        yield replace(bench.held, fill=None)  # the usual allocator, which hands a freed block to the next taker
-        other = Inputs(bench).perturbed()
-        if other is not None and other.label not in bench.knowledge.fatal and not bench.run(other).error:
+        yield runner.held.minus(Fill)  # the usual allocator, which hands a freed block to the next taker
+        other = OtherInputs(runner).changed(InputChange.PERTURBED)
+        if other is not None and not runner.is_fatal(other) and not runner.run(other).error:
             yield other
 
 
-def _unsettles(bench: Bench, serial: Conditions, treatment: Conditions, tries: int) -> Contrast:
+def _unsettles(runner: ExperimentRunner, serial: Conditions, treatment: Conditions, tries: int) -> Contrast:
     """Unlike a fill or a seed, timing need not work every time. It must work often, and the control never."""
-    baseline = bench.control(serial)
-    if treatment.label in bench.knowledge.fatal:
+    baseline = runner.control(serial)
+    if runner.is_fatal(treatment):
         return Contrast(baseline, [])
-    treated = bench.series([treatment], bench.affordable(tries))
+    treated = runner.series([treatment], runner.affordable(tries))
     paths = [found for outcome in treated if (found := standing_out(baseline, outcome))]
     if not paths:
         return Contrast(baseline, treated)
     control = list(baseline)
-    for _ in range(bench.affordable(2 * _MOST_PAIRS, 8) // 2):
-        control.append(bench.run(serial))
+    for _ in range(runner.affordable(2 * _MOST_PAIRS, 8) // 2):
+        control.append(runner.run(serial))
         if standing_out(baseline, control[-1]):
             return Contrast(control, treated)
-        treated.append(bench.run(treatment))
+        treated.append(runner.run(treatment))
         paths += filter(None, [standing_out(baseline, treated[-1])])
         if len(paths) >= _CONVINCING and len(control) >= len(treated):
             break
@@ -78,9 +84,9 @@ def _unsettles(bench: Bench, serial: Conditions, treatment: Conditions, tries: i
     return Contrast(control, treated, treatment, tuple(dict.fromkeys(path for each in paths for path in each)))
 
 
-def _explained(bench: Bench, serial: Conditions, found: Contrast, streams: int) -> Iterator[Evidence]:
+def _explained(runner: ExperimentRunner, serial: Conditions, found: Contrast, streams: int) -> Iterator[Evidence]:
     assert found.treatment is not None
-    number = found.treatment.streams
+    number = (found.treatment.get(StreamOrder) or StreamOrder()).delayed
     subject = "the streams" if number is None else f"stream {number} (in order of first use; 0 is the caller's)"
     change = "the streams run freely" if number is None else f"stream {number} is delayed"
     yield found.evidence(f"Against serialised launches, the output changes when {change}.")
@@ -88,8 +94,9 @@ def _explained(bench: Bench, serial: Conditions, found: Contrast, streams: int) 
     hits = sum(bool(standing_out(found.control, outcome)) for outcome in found.treated)
     can_overtake = streams > 1 or hits > len(found.treated) / 2
     outcomes = found.control[:2] + found.treated
-    for row in explain(bench, [serial, found.treatment], outcomes, list(found.paths), watch=False):
-        if row.cause in ("race", "unknown") and can_overtake:
+    trials = LiveTrials(runner, [serial, found.treatment], outcomes, may_trace=False)
+    for row in explain(outcomes, list(found.paths), trials):
+        if row.cause in (Cause.RACE, Cause.UNKNOWN) and can_overtake:
             conclusion = f"More than rounding or order changes when {change}: some work does not wait for another."
-            row = replace(row, cause="missing-sync", subject=subject, conclusion=conclusion)
+            row = replace(row, cause=Cause.MISSING_SYNC, subject=subject, conclusion=conclusion)
         yield row

@@ -14,22 +14,22 @@ from workbench.core.devices import context_is_alive
 from workbench.core.digest import Layout
 from workbench.core.leaf import Leaf
 from workbench.core.progress import Progress
-from workbench.measure.calls import Call
 from workbench.measure.loop import Job, Loop, Plan
-from workbench.measure.pool.identity import Identity
-from workbench.measure.pool.parcel import Parcel
+from workbench.measure.pool.identity import WorkerIdentity
+from workbench.measure.pool.serialized import Serialized
 from workbench.measure.statistics import FoldTotals
 from workbench.measure.tally import Row, Tally
+from workbench.targets import Function
 
 LEAST_RUNS = 2
 """Only a second call shows what the first did to its arguments."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Report:
+class BatchReport:
     """What comes back from a batch. It holds no device memory."""
 
-    identity: Identity
+    identity: WorkerIdentity
     rows: list[Row]
     totals: dict[Layout, FoldTotals]
     """For the leaves that differed from run 0."""
@@ -37,14 +37,14 @@ class Report:
     outputs: dict[str, list[Leaf]]
     """By digest, the whole outputs that the study may want to keep."""
     lost_context: bool
-    error: Parcel[BaseException] | None
+    error: Serialized[BaseException] | None
     """What ended the batch early."""
     traceback: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Batch:
-    call: Parcel[Call]
+    call: Serialized[Function]
     restore: bool
     runs: int
     seconds: float
@@ -58,7 +58,7 @@ class Batch:
 
     __name__ = "determinism_batch"  # what Dask calls the task in its logs
 
-    def __call__(self) -> Report:
+    def __call__(self) -> BatchReport:
         return _run(self)
 
     def __dask_tokenize__(self) -> str:
@@ -66,7 +66,7 @@ class Batch:
         return self.ticket
 
 
-def _run(batch: Batch) -> Report:
+def _run(batch: Batch) -> BatchReport:
     call = batch.call.open()
     if not (batch.call.travelled or batch.restore):
         call = call.on_copies()  # threads must not write to one another's arguments
@@ -81,8 +81,8 @@ def _run(batch: Batch) -> Report:
     lost_context = not context_is_alive()
     rows = tally.rows[tally.borrowed :]
     wanted = {} if batch.full or lost_context else tally.kept
-    return Report(
-        identity=Identity.here(loop.provenance),
+    return BatchReport(
+        identity=WorkerIdentity.here(loop.provenance),
         rows=rows,
         totals={
             layout: fold.totals(with_extremes=not lost_context) for layout, fold in tally.folds.items() if fold.varied
@@ -94,7 +94,7 @@ def _run(batch: Batch) -> Report:
             if run >= tally.borrowed
         },
         lost_context=lost_context,
-        error=None if error is None else Parcel(error, f"the {type(error).__name__} that {call.name} raised"),
+        error=None if error is None else Serialized(error, f"the {type(error).__name__} that {call.name} raised"),
         traceback="" if error is None else "".join(traceback.format_exception(error)),
     )
 

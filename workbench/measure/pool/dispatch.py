@@ -9,17 +9,17 @@ from concurrent.futures import Executor, Future
 from typing import Any
 
 from workbench.core.errors import WorkbenchError, error_text
+from workbench.core.pacing import UPDATE_SECONDS, Pacer
 from workbench.core.progress import Progress
-from workbench.measure.calls import Call
 from workbench.measure.loop import Job, Loop, Plan, conclude
 from workbench.measure.partial import InterruptGate
-from workbench.measure.pool.batch import LEAST_RUNS, Batch, Report
+from workbench.measure.pool.batch import LEAST_RUNS, Batch, BatchReport
 from workbench.measure.pool.identity import Roster
 from workbench.measure.pool.merging import MergedTally
-from workbench.measure.pool.parcel import Parcel
+from workbench.measure.pool.serialized import Serialized
 from workbench.measure.study import Study
-from workbench.measure.updates import UPDATE_SECONDS
 from workbench.measure.workers import Worker
+from workbench.targets import Function, as_function
 
 GRACE_SECONDS = 5.0
 """How long an interrupt or an error waits for batches that cannot be cancelled."""
@@ -48,24 +48,24 @@ class Pool:
         self.executor, self.restore, self.roster = executor, restore, Roster()
 
     def measure(self, job: Job, plan: Plan, progress: Progress | None = None) -> Study:
-        assert job.call is not None
-        return conclude(_PooledLoop(job, job.call, plan, self), progress)
+        assert job.target is not None
+        return conclude(_PooledLoop(job, as_function(job.target, "executor="), plan, self), progress)
 
 
 class _PooledLoop(Loop):
     tally: MergedTally
 
-    def __init__(self, job: Job, call: Call, plan: Plan, pool: Pool) -> None:
+    def __init__(self, job: Job, call: Function, plan: Plan, pool: Pool) -> None:
         super().__init__(job, plan, MergedTally(plan.keep))
         self._pool = pool
-        self._call = Parcel(call, f"{call.name} with its arguments")
+        self._call = Serialized(call, f"{call.name} with its arguments")
         self._gate = InterruptGate()
-        self._under_way: dict[Future[Report], int] = {}
+        self._under_way: dict[Future[BatchReport], int] = {}
         self._workers: dict[int, Worker] = {}
         self._lost_context = False
 
     def run(self, progress: Progress) -> str | None:
-        plan = self.plan
+        plan, pacer = self.plan, Pacer()
         with self._gate:
             try:
                 while len(self.tally.rows) < plan.runs:
@@ -77,8 +77,8 @@ class _PooledLoop(Loop):
                     # `wait` never hears of what an executor cancels as it shuts down.
                     for future in done or [future for future in self._under_way if future.cancelled()]:
                         _raise_its_error(self._receive(future, progress))
-                    if done:
-                        self._update()
+                    if done and plan.on_update is not None:
+                        pacer.if_due(self._update)
             except BaseException:
                 self._wind_down(progress, GRACE_SECONDS)
                 raise
@@ -113,7 +113,7 @@ class _PooledLoop(Loop):
         except Exception as error:
             raise _executor_failed(error) from error
 
-    def _receive(self, future: Future[Report], progress: Progress) -> Report:
+    def _receive(self, future: Future[BatchReport], progress: Progress) -> BatchReport:
         self._gate.closed = True
         try:
             del self._under_way[future]
@@ -126,7 +126,7 @@ class _PooledLoop(Loop):
             self._gate.open()
         return report
 
-    def _merge(self, report: Report) -> None:
+    def _merge(self, report: BatchReport) -> None:
         worker = self._pool.roster.enter(report.identity)
         self._workers[worker.number] = dataclasses.replace(worker, provenance=report.identity.provenance)
         is_first = not self.tally.rows
@@ -152,7 +152,7 @@ class _PooledLoop(Loop):
         )
 
 
-def _result(future: Future[Report]) -> Report:
+def _result(future: Future[BatchReport]) -> BatchReport:
     try:
         return future.result()
     except WorkbenchError:
@@ -169,7 +169,7 @@ def _executor_failed(error: Exception) -> WorkbenchError:
     )
 
 
-def _raise_its_error(report: Report) -> None:
+def _raise_its_error(report: BatchReport) -> None:
     if report.error is None:
         return
     try:

@@ -18,14 +18,14 @@ _thread = threading.local()
 
 
 @dataclass(frozen=True)
-class Identity:
+class WorkerIdentity:
     token: str
     machine_token: str
     provenance: Provenance
     gpu_id: str | None
 
     @classmethod
-    def here(cls, provenance: Provenance) -> Identity:
+    def here(cls, provenance: Provenance) -> WorkerIdentity:
         return cls(_token(), platform.node(), provenance, _gpu_id())
 
 
@@ -36,7 +36,7 @@ class Roster:
         self._workers: dict[tuple[str, str | None], Worker] = {}
         self._machines: dict[str, int] = {}
 
-    def enter(self, identity: Identity) -> Worker:
+    def enter(self, identity: WorkerIdentity) -> Worker:
         key = identity.token, identity.gpu_id  # the threads of one Dask worker may each have a GPU
         if identity.gpu_id is None:  # a worker that has lost its context can no longer name its GPU
             key = next((known for known in self._workers if known[0] == identity.token), key)

@@ -7,7 +7,7 @@ from typing import cast
 import polars as pl
 
 from workbench.measure.host_fold import HostFold
-from workbench.measure.pool.batch import Report
+from workbench.measure.pool.batch import BatchReport
 from workbench.measure.tally import Tally
 
 
@@ -28,7 +28,7 @@ class MergedTally(Tally):
         """Whether a further output like the first would not be kept."""
         return bool(self.rows) and not self._has_room(self.first_bytes)
 
-    def merge(self, report: Report, worker: int) -> None:
+    def merge(self, report: BatchReport, worker: int) -> None:
         for row in report.rows:
             is_new = row.digest not in self._numbers
             number = self._numbers.setdefault(row.digest, len(self._numbers))

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.core.arrays import Array, array_module
 from workbench.switch.bins import compacted, mostly_untouched, totals
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 from workbench.switch.selection import Selection, contested
 
 
@@ -24,7 +24,7 @@ def add_totals(selection: Selection, add_at: Callable[[Array, Any, Array], None]
         xp.copyto(target, target + sums, where=sums != 0)  # adding zero would alter -0.0, subnormals and NaNs
 
 
-def _scatter_op(original: Function, array: Array, slices: Any, value: Any, op: str) -> Any:
+def _scatter_op(original: AnyCallable, array: Array, slices: Any, value: Any, op: str) -> Any:
     if op != "add" or array.dtype.kind != "f" or (selection := contested(array, slices, value)) is None:
         return UNCHANGED
     return add_totals(selection, functools.partial(original, op="add"))

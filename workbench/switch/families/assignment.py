@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, array_module, is_cupy
 from workbench.switch.bins import last_writers
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 from workbench.switch.selection import Selection, contested, is_basic
 
 _SETITEM = "cupy:ndarray.__setitem__"
@@ -31,7 +31,7 @@ def winning_put_values(indices: Array, values: Array, size: int, mode: str) -> A
     return values.reshape(-1)[last_writers(places, size + 1).astype(np.int64) % values.size]
 
 
-def _assign_by_index(original: Function, array: Array, key: Any, value: Any) -> Any:
+def _assign_by_index(original: AnyCallable, array: Array, key: Any, value: Any) -> Any:
     while is_cupy(value) and value.ndim > 1 and len(value) == 1:  # CuPy drops these axes before it broadcasts
         value = value[0]
     if (selection := contested(array, key, value)) is None:
@@ -39,7 +39,7 @@ def _assign_by_index(original: Function, array: Array, key: Any, value: Any) -> 
     return original(selection.target, selection.indices, winning_values(selection))
 
 
-def _assign_overlapping(original: Function, array: Array, key: Any, value: Any) -> Any:
+def _assign_overlapping(original: AnyCallable, array: Array, key: Any, value: Any) -> Any:
     xp = array_module(array)
     if not is_cupy(value) or not xp.may_share_memory(array, value):
         return UNCHANGED
@@ -51,12 +51,12 @@ def _assign_overlapping(original: Function, array: Array, key: Any, value: Any) 
     return original(array, key, value.copy())
 
 
-def _can_memcpy(original: Function, destination: Array, source: Array) -> Any:
+def _can_memcpy(original: AnyCallable, destination: Array, source: Array) -> Any:
     """Refused a memcpy, `copyto` uses a kernel that copies an overlapping source first."""
     return False if is_cupy(source) and array_module(source).may_share_memory(destination, source) else UNCHANGED
 
 
-def _put(original: Function, array: Array, indices: Any, values: Any, mode: str = "wrap") -> Any:
+def _put(original: AnyCallable, array: Array, indices: Any, values: Any, mode: str = "wrap") -> Any:
     xp = array_module(array)
     indices = xp.asarray(indices).reshape(-1)
     values = values if is_cupy(values) else xp.asarray(values, array.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, array_module, is_cupy
 from workbench.switch.bins import totals
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 
 _MODULE = "cupy._statistics.histogram"
 
@@ -21,14 +21,14 @@ def bins_between(edges: Array, x: Array) -> Array:
     return xp.where(x != x, 0, bins)  # CuPy's kernel puts a NaN into the first bin
 
 
-def _bincount(original: Function, x: Array, weights: Any, sums: Array) -> Any:
+def _bincount(original: AnyCallable, x: Array, weights: Any, sums: Array) -> Any:
     if not is_cupy(weights) or weights.dtype.kind == "c":
         return UNCHANGED
     sums[...] = totals(x.astype(np.int64) if x.dtype == bool else x, weights.astype(sums.dtype, copy=False), sums.size)
     return sums
 
 
-def _histogram(original: Function, x: Array, edges: Array, edge_count: int, weights: Array, sums: Array) -> Any:
+def _histogram(original: AnyCallable, x: Array, edges: Array, edge_count: int, weights: Array, sums: Array) -> Any:
     if sums.dtype.kind != "f" or not (x.size and sums.size):
         return UNCHANGED
     sums[...] = totals(bins_between(edges, x), weights.astype(sums.dtype, copy=False), sums.size + 1)[:-1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, array_module
 from workbench.switch.bins import totals
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 
 _MODULE = "cupyx.scipy.ndimage._measurements"
 
@@ -28,13 +28,15 @@ def _fill(sums: Array, places: Array, values: Array) -> Array:
     return sums
 
 
-def _sum(original: Function, image: Array, labels: Array, index: Array, size: int, sums: Array) -> Any:
+def _sum(original: AnyCallable, image: Array, labels: Array, index: Array, size: int, sums: Array) -> Any:
     if not (size and image.size):
         return UNCHANGED
     return _fill(sums, places_in(index, labels), image)
 
 
-def _mean(original: Function, image: Array, labels: Array, index: Array, size: int, sums: Array, counts: Array) -> Any:
+def _mean(
+    original: AnyCallable, image: Array, labels: Array, index: Array, size: int, sums: Array, counts: Array
+) -> Any:
     if not (size and image.size):
         return UNCHANGED
     places = places_in(index, labels)
@@ -42,7 +44,7 @@ def _mean(original: Function, image: Array, labels: Array, index: Array, size: i
 
 
 def _variance(
-    original: Function, image: Array, labels: Array, index: Array, size: int, means: Array, sums: Array
+    original: AnyCallable, image: Array, labels: Array, index: Array, size: int, means: Array, sums: Array
 ) -> Any:
     if not (size and image.size):
         return UNCHANGED

@@ -16,7 +16,7 @@ from workbench import ops
 from workbench.core import nvrtc
 from workbench.core.arrays import Array, array_module, is_cupy
 from workbench.switch.bins import by_parts
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 
 _PLACE = "cupy._core._routines_math:scan_core"
 _SUM, _PRODUCT = 0, 1  # CuPy's scan_op
@@ -48,8 +48,8 @@ def flat_scan(scan: Callable[[Array], Array], a: Array, dtype: Any, out: Array |
     return out
 
 
-def _replacement(kind: int, scan: Callable[[Array], Array]) -> Function:
-    def scan_core(original: Function, a: Any, axis: Any, op: int, dtype: Any = None, out: Any = None) -> Array:
+def _replacement(kind: int, scan: Callable[[Array], Array]) -> AnyCallable:
+    def scan_core(original: AnyCallable, a: Any, axis: Any, op: int, dtype: Any = None, out: Any = None) -> Array:
         if op != kind or axis is not None or not is_cupy(a) or not (out is None or is_cupy(out)):
             return UNCHANGED
         return flat_scan(scan, a, dtype, out)

@@ -7,7 +7,7 @@ from typing import Any
 from workbench import ops
 from workbench.core.arrays import Array, array_module
 from workbench.switch.bins import totals
-from workbench.switch.route import UNCHANGED, Function, Probe, Route
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 
 
 def merged_entries(row: Array, col: Array, data: Array) -> tuple[Array, Array, Array]:
@@ -23,7 +23,7 @@ def merged_entries(row: Array, col: Array, data: Array) -> tuple[Array, Array, A
     return row, col, totals(xp.cumsum(first) - 1, data, row.size)
 
 
-def _sum_duplicates(original: Function, matrix: Any) -> Any:
+def _sum_duplicates(original: AnyCallable, matrix: Any) -> Any:
     if matrix.has_canonical_format or matrix.dtype.kind not in "fc" or not matrix.nnz:
         return UNCHANGED
     matrix.row, matrix.col, matrix.data = merged_entries(matrix.row, matrix.col, matrix.data)
@@ -31,7 +31,7 @@ def _sum_duplicates(original: Function, matrix: Any) -> Any:
     return None
 
 
-def _element(original: Function, data: Array, indices: Array, wanted: Any, answer: Array) -> Any:
+def _element(original: AnyCallable, data: Array, indices: Array, wanted: Any, answer: Array) -> Any:
     """`matrix[i, j]`, given the row, in which `j` may stand several times."""
     if data.dtype.kind != "f" or data.size < 3:
         return UNCHANGED
@@ -40,7 +40,7 @@ def _element(original: Function, data: Array, indices: Array, wanted: Any, answe
 
 
 def _complex_element(
-    original: Function, real: Array, imag: Array, indices: Array, wanted: Any, real_answer: Array, imag_answer: Array
+    original: AnyCallable, real: Array, imag: Array, indices: Array, wanted: Any, real_answer: Array, imag_answer: Array
 ) -> Any:
     if _element(original, real, indices, wanted, real_answer) is UNCHANGED:
         return UNCHANGED

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, array_module, is_cupy
 from workbench.switch.csr_product import csr_product
-from workbench.switch.route import UNCHANGED, Function, Probe, Route, Unfixable
+from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route, Unfixable
 
 # From cusparse.h
 _NON_TRANSPOSE = 0
@@ -35,13 +35,15 @@ def _as_csr(matrix: Any, transposed: bool) -> Any:
     return csr
 
 
-def _spmv(original: Function, a: Any, x: Any, y: Any = None, alpha: Any = 1, beta: Any = 0, transa: Any = False) -> Any:
+def _spmv(
+    original: AnyCallable, a: Any, x: Any, y: Any = None, alpha: Any = 1, beta: Any = 0, transa: Any = False
+) -> Any:
     if not _needs_converting(a, transa):
         return UNCHANGED
     return original(_as_csr(a, transa), x, y, alpha, beta)
 
 
-def _spmv_binding(original: Function, handle: int, operation: int, alpha: int, matrix: int, *rest: int) -> Any:
+def _spmv_binding(original: AnyCallable, handle: int, operation: int, alpha: int, matrix: int, *rest: int) -> Any:
     """CuPy's iterative solvers come straight here. `rest` ends with the algorithm and its scratch memory."""
     import cupy
     from cupy_backends.cuda.libs import cusparse
@@ -54,7 +56,7 @@ def _spmv_binding(original: Function, handle: int, operation: int, alpha: int, m
 
 
 def _spmm(
-    original: Function,
+    original: AnyCallable,
     a: Any,
     b: Any,
     c: Any = None,
@@ -83,7 +85,13 @@ def _spmm(
 
 
 def _spsm(
-    original: Function, a: Any, b: Any, alpha: Any = 1.0, lower: Any = True, unit_diag: Any = False, transa: Any = False
+    original: AnyCallable,
+    a: Any,
+    b: Any,
+    alpha: Any = 1.0,
+    lower: Any = True,
+    unit_diag: Any = False,
+    transa: Any = False,
 ) -> Any:
     transposed = transa is True or transa in ("T", "H")
     well_formed = isinstance(lower, bool) and (transposed or transa is False or transa == "N")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from workbench.switch.route import Function, Route, Unfixable
+from workbench.switch.route import AnyCallable, Route, Unfixable
 
 
-def _neighbours(original: Function, triangulation: Any) -> NoReturn:
+def _neighbours(original: AnyCallable, triangulation: Any) -> NoReturn:
     raise Unfixable(
         "it lists each vertex's neighbours in the order in which threads arrive, and CloughTocher2DInterpolator "
         "adds them up in that order. SciPy has both on the host."

@@ -6,11 +6,11 @@ import polars as pl
 
 from workbench.traces import tables
 from workbench.traces.readers.delimited import read_records
-from workbench.traces.readers.layout import Layout
+from workbench.traces.readers.layout import CsvLayout
 from workbench.traces.readers.reader import TEXT, Reader, Reading
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
-_LAYOUT = Layout(
+_LAYOUT = CsvLayout(
     columns={
         "name": "kernel mangled name",
         **{f"grid_{axis}": f"grid dim {axis}" for axis in "xyz"},
@@ -26,7 +26,7 @@ _TRACE_FILE = TEXT.str.contains(r'(?i)^[\s"]*(?:\S*/)?kernel-[0-9]+[\w-]*\.trace
 _COPY = TEXT.str.contains(r'^[\s"]*Memcpy[HD]to[HD][\s"]*[,;\t][\s"]*0x')
 
 
-def read_stats(source: Source) -> Reading:
+def read_stats(source: TraceFile) -> Reading:
     records = read_records(source, _LAYOUT)
     launches = records.convert((*tables.GRID, *tables.BLOCK, "instructions", "device", "stream"))
     count = pl.col("instructions").cast(pl.Int64)
@@ -35,7 +35,7 @@ def read_stats(source: Source) -> Reading:
     return records.reading(launches.with_columns(pl.when(count < 0).then(count % 2**32).otherwise(count)))
 
 
-def read_list(source: Source) -> Reading:
+def read_list(source: TraceFile) -> Reading:
     count, ends_in_stub = 0, False
     for lines in source.lines():
         count += lines.filter(_TRACE_FILE).height

@@ -9,10 +9,10 @@ import polars as pl
 
 from workbench.core.phrases import numbered
 from workbench.traces.readers import numbers
-from workbench.traces.readers.layout import Header, Layout, split
+from workbench.traces.readers.layout import CsvLayout, Header, split
 from workbench.traces.readers.reader import TEXT, shared_names
 from workbench.traces.readers.records import Records
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _RECORD_START = re.compile(r'\s*["\dk]', re.IGNORECASE)  # a quote, a number, kernel-1.trace or KERNEL_DISPATCH
@@ -22,7 +22,7 @@ _NAMED = _NAME.str.contains(r"[^\s0-9.,eE+-]|^[eE]").fill_null(False)
 _NO_VALUE = ["", "None", "none", "-", "n/a", "N/A", "NA", "null", "NULL"]
 
 
-def read_records(source: Source, layout: Layout) -> Records:
+def read_records(source: TraceFile, layout: CsvLayout) -> Records:
     """Every record below a header of this layout. A file may repeat the header, as for each process."""
     scan = _Scan(source, layout)
     for lines in source.lines():
@@ -38,7 +38,7 @@ def read_records(source: Source, layout: Layout) -> Records:
 
 
 class _Scan:
-    def __init__(self, source: Source, layout: Layout) -> None:
+    def __init__(self, source: TraceFile, layout: CsvLayout) -> None:
         self.source, self.layout = source, layout
         self.header: Header | None = None
         self.units: dict[str, str | None] = {}

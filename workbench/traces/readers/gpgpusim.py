@@ -12,7 +12,7 @@ import polars as pl
 from workbench.core.phrases import counted
 from workbench.traces import simulator, tables
 from workbench.traces.readers.reader import TEXT, Reader, Reading, shared_names
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 _BANNER = r"GPGPU-Sim Simulator Version ([0-9][0-9.]*)"
 _SIZES = r"\s*=\s*\(([0-9]{1,10}),\s*([0-9]{1,10}),\s*([0-9]{1,10})\)"
@@ -70,8 +70,8 @@ class _Announcement:
     claimed: bool = False
 
 
-def read(source: Source) -> Reading:
-    log = _Log(source)
+def read(source: TraceFile) -> Reading:
+    log = _SimulatorLog(source)
     kind = pl.coalesce(pl.when(TEXT.str.contains(pattern)).then(pl.lit(name)) for name, pattern in _PATTERNS.items())
     for lines in source.lines():
         relevant = lines.select(kind.alias("kind"), "text")
@@ -82,8 +82,8 @@ def read(source: Source) -> Reading:
     return log.finish()
 
 
-class _Log:
-    def __init__(self, source: Source) -> None:
+class _SimulatorLog:
+    def __init__(self, source: TraceFile) -> None:
         self.source = source
         self.version: str | None = None
         self.options: dict[str, str] = {}

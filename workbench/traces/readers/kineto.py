@@ -13,7 +13,7 @@ import polars as pl
 from workbench.traces import limits, tables
 from workbench.traces.readers import numbers
 from workbench.traces.readers.reader import NotThisFormat, Reader, Reading, shared_names
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 _OPENING = re.compile(r'\{\s*"')
 _BARE_LIST = re.compile(r'^[ \t]*(\[)\s*\{(?=[^\]]{0,4000}?"ph"\s*:\s*")', re.MULTILINE)
@@ -28,13 +28,13 @@ _COLUMNS = ("name", "ts", "dur", "correlation", "device", "stream", *tables.GRID
 _BATCH = 50_000
 
 
-def opens(source: Source) -> bool:
+def opens(source: TraceFile) -> bool:
     text = next(source.text(), "")
     opening = _OPENING.search(text)
     return opening is not None and _SIGN.search(text, opening.start()) is not None
 
 
-def read(source: Source) -> Reading:
+def read(source: TraceFile) -> Reading:
     events = _Events(source)
     kernels = (_row(event) for event in events if _is_kernel(event))
     pieces = [_table(source, [])]
@@ -52,7 +52,7 @@ def read(source: Source) -> Reading:
 
 
 class _Events:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TraceFile) -> None:
         self.source, self.pieces = source, source.text()
         self.text, self.at = next(self.pieces), 0
         self.cut = False
@@ -143,7 +143,7 @@ def _encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _table(source: Source, rows: list[list[str | None]]) -> pl.DataFrame:
+def _table(source: TraceFile, rows: list[list[str | None]]) -> pl.DataFrame:
     cells = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
     cells = cells.select(pl.all().str.strip_chars())
     start, duration = (numbers.scaled(cells[column], 1000) for column in ("ts", "dur"))

@@ -18,7 +18,7 @@ _UNIT = re.compile(r"[(\[]([^()\[\]]{1,20})[)\]]$|:(?:ts|dur)_([a-z]{1,2})$", re
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """Headings are matched without regard to case, spaces, punctuation or a unit in brackets."""
 
     columns: Mapping[str, str]
@@ -63,7 +63,7 @@ class Header:
     """Where the layout's columns are, by our names for them."""
 
     @classmethod
-    def parse(cls, text: str, layout: Layout) -> Header:
+    def parse(cls, text: str, layout: CsvLayout) -> Header:
         separator = max(SEPARATORS, key=text.count)
         headings = split(text, separator)
         while headings and not headings[-1]:

@@ -7,12 +7,12 @@ import polars as pl
 from workbench.traces import tables
 from workbench.traces.readers import metrics
 from workbench.traces.readers.delimited import read_records
-from workbench.traces.readers.layout import Layout
+from workbench.traces.readers.layout import CsvLayout
 from workbench.traces.readers.reader import TEXT, Reader, Reading, device_index, device_model
 from workbench.traces.readers.records import Records
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
-_LAYOUT = Layout(
+_LAYOUT = CsvLayout(
     columns={
         "id": "id",
         "process": "process id",
@@ -46,7 +46,7 @@ _NO_SECTION = "Command line profiler metrics"
 _HAS_OWN_HEADING = TEXT.str.contains(r"(?i)process.?id|host.?name|metric.?name|__")
 
 
-def read(source: Source) -> Reading:
+def read(source: TraceFile) -> Reading:
     records = read_records(source, _LAYOUT)
     measured = _measured(records)
     model = device_model(measured.filter(pl.col("counter").str.contains(_MODEL))["text"])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from workbench.traces import tables
 from workbench.traces.readers.delimited import read_records
-from workbench.traces.readers.layout import Layout
+from workbench.traces.readers.layout import CsvLayout
 from workbench.traces.readers.reader import Reader, Reading, by_start, device_index, device_model
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
-_LAYOUT = Layout(
+_LAYOUT = CsvLayout(
     columns={
         "name": "name|kernel name",
         "start_ns": "start",
@@ -23,7 +23,7 @@ _LAYOUT = Layout(
 )
 
 
-def read(source: Source) -> Reading:
+def read(source: TraceFile) -> Reading:
     records = read_records(source, _LAYOUT)
     records.keep_kernels()
     launches = records.convert((*tables.GRID, *tables.BLOCK, "stream"), ("start_ns", "duration_ns"), default_unit="ns")

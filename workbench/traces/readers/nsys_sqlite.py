@@ -12,7 +12,7 @@ import polars as pl
 
 from workbench.traces import tables
 from workbench.traces.readers.reader import NotThisFormat, Reader, Reading, by_start, shared_names
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 _KERNELS = "cupti_activity_kind_kernel"
 _NAMES = ("demangledname", "name", "shortname", "mangledname")
@@ -27,7 +27,7 @@ _COLUMNS = {
 _BATCH = 100_000
 
 
-def read(source: Source) -> Reading:
+def read(source: TraceFile) -> Reading:
     try:
         with _unpacked(source) as path, closing(_connect(path)) as database:
             return _read(source, database)
@@ -38,7 +38,7 @@ def read(source: Source) -> Reading:
 
 
 @contextmanager
-def _unpacked(source: Source) -> Iterator[Path]:
+def _unpacked(source: TraceFile) -> Iterator[Path]:
     if not source.is_packed:
         yield source.path
         return
@@ -57,7 +57,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     return database
 
 
-def _read(source: Source, database: sqlite3.Connection) -> Reading:
+def _read(source: TraceFile, database: sqlite3.Connection) -> Reading:
     found = {name for (name,) in database.execute("SELECT lower(name) FROM sqlite_master WHERE type = 'table'")}
     if "stringids" not in found:
         raise NotThisFormat

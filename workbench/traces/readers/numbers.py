@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from workbench.core.errors import brief
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 NUMERIC = r"^[-+]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?$"
 """What may be a number under some convention."""
@@ -52,7 +52,7 @@ def _written_with(mark: str) -> str:
     return rf"^[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
-def decimal_mark(source: Source, whole: Sequence[pl.Series], real: Sequence[pl.Series], usual: str) -> str:
+def decimal_mark(source: TraceFile, whole: Sequence[pl.Series], real: Sequence[pl.Series], usual: str) -> str:
     """Whether the file writes 1.5 or 1,5, given its cells that hold `whole` numbers and `real` ones.
 
     Where no cell tells, `usual` is the mark that the tool itself puts before three digits in US notation.

@@ -7,7 +7,7 @@ import polars as pl
 from workbench.core.phrases import numbered
 from workbench.traces import tables
 from workbench.traces.readers.reader import TEXT, Reader, Reading, shared_names
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 # People edit these tools and paste their logs, so spacing and some of the wording may vary.
 _NUMBER = r"-?[0-9]+(?:,[0-9]{3})*"
@@ -26,15 +26,15 @@ _FOOTER = "Total app instructions"
 _BEGINS_LAUNCH = r"^\s*(?:k|ke|ker|kern|kerne|kernel(?: [0-9]*)?(?: -)?)\s*$|" + _BEFORE_NAME
 
 
-def read(source: Source) -> Reading:
-    log = _Log(source)
+def read(source: TraceFile) -> Reading:
+    log = _NvbitLog(source)
     for lines in source.lines():
         log.add(lines)
     return log.finish()
 
 
-class _Log:
-    def __init__(self, source: Source) -> None:
+class _NvbitLog:
+    def __init__(self, source: TraceFile) -> None:
         self.source = source
         self.launches = [_launches(pl.DataFrame(schema={"line": pl.Int64, "text": pl.String}))]
         self.opcodes = [tables.OPCODES.to_frame()]

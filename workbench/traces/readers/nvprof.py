@@ -5,12 +5,12 @@ from __future__ import annotations
 from workbench.traces import tables
 from workbench.traces.readers import metrics
 from workbench.traces.readers.delimited import read_records
-from workbench.traces.readers.layout import Layout
+from workbench.traces.readers.layout import CsvLayout
 from workbench.traces.readers.reader import Reader, Reading, by_start, device_index, device_model
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 _CORRELATION_ID = r" \[[0-9]+\]$"  # older versions append it to the name
-_TIMED = Layout(
+_TIMED = CsvLayout(
     columns={
         "name": "name",
         "start_ns": "start",
@@ -24,7 +24,7 @@ _TIMED = Layout(
     anchors=("start_ns", "duration_ns", "stream"),
     name_suffix=_CORRELATION_ID,
 )
-_COUNTED = Layout(
+_COUNTED = CsvLayout(
     columns={
         "name": "kernel",
         "device": "device",
@@ -39,14 +39,14 @@ _COUNTED = Layout(
 )
 
 
-def read_timed(source: Source) -> Reading:
+def read_timed(source: TraceFile) -> Reading:
     records = read_records(source, _TIMED)
     records.keep_kernels()
     launches = records.convert((*tables.GRID, *tables.BLOCK, "stream"), ("start_ns", "duration_ns"))
     return records.reading(by_start(launches.with_columns(device_index())), device=device_model(launches["device"]))
 
 
-def read_counted(source: Source) -> Reading:
+def read_counted(source: TraceFile) -> Reading:
     records = read_records(source, _COUNTED)
     measured = metrics.from_columns(records)
     launches = records.convert(("stream",), measured=measured).with_row_index("position")

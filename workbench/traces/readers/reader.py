@@ -10,10 +10,10 @@ import polars as pl
 
 from workbench.traces import tables
 from workbench.traces.names import without_folders
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 TEXT = pl.col("text")
-"""The content of a row of `Source.lines`."""
+"""The content of a row of `TraceFile.lines`."""
 
 
 class NotThisFormat(Exception):
@@ -39,8 +39,8 @@ class Reader:
     format: str
     title: str
     """How an error message names the format."""
-    read: Callable[[Source], Reading]
-    opens: Callable[[Source], bool] = lambda source: False
+    read: Callable[[TraceFile], Reading]
+    opens: Callable[[TraceFile], bool] = lambda source: False
     """Whether the file is of this format, judged by its beginning. For formats that are not lines."""
     line: pl.Expr = field(default_factory=lambda: pl.lit(False))
     """True for a line that only this format has."""

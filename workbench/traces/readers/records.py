@@ -13,14 +13,14 @@ from workbench.core.phrases import numbered
 from workbench.traces import tables
 from workbench.traces.readers import numbers
 from workbench.traces.readers.reader import Reading
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
 _INDIVISIBLE = ["byte", "inst", "sector", "request", "cycle", "ns", "nsecond"]
 
 
 @dataclass
 class Records:
-    source: Source
+    source: TraceFile
     cells: pl.DataFrame
     """Text, under the layout's column names, with each record's `line`, its `section` of the file, and the number of
     the `table` whose header it is under."""

@@ -9,11 +9,11 @@ import polars as pl
 from workbench.traces import tables
 from workbench.traces.readers import metrics
 from workbench.traces.readers.delimited import read_records
-from workbench.traces.readers.layout import Layout
+from workbench.traces.readers.layout import CsvLayout
 from workbench.traces.readers.reader import Reader, Reading, by_start, device_index
-from workbench.traces.readers.source import Source
+from workbench.traces.readers.source import TraceFile
 
-_LAYOUT = Layout(
+_LAYOUT = CsvLayout(
     columns={
         "name": "kernel name",
         "dispatch": "dispatch id|index|correlation id",
@@ -43,7 +43,7 @@ _NOT_A_COUNTER = re.compile(
 )
 
 
-def read(source: Source) -> Reading:
+def read(source: TraceFile) -> Reading:
     records = read_records(source, _LAYOUT)
     row_per_counter = "counter" in records.headings
     if row_per_counter:

@@ -36,7 +36,7 @@ _LINE_TAG = r"^(?:\[[0-9]+,[0-9]+\]<std(?:out|err)>:| *[0-9]+: |[0-9]{4}-[0-9]{2
 _ONE_CELL = r'^"(?:[^"]|"")*[ ,=](?:[^"]|"")*"[,;\t]*$'
 
 
-class Source:
+class TraceFile:
     def __init__(self, path: Path, decimal: str | None = None) -> None:
         self.path = path
         self.decimal = decimal

@@ -1,0 +1,31 @@
+"""The time that a diagnosis has."""
+
+from __future__ import annotations
+
+import threading
+from time import monotonic
+
+from workbench.diagnosis.evidence import OutOfTime
+
+
+class Budget:
+    def __init__(self, seconds: float, stop: threading.Event | None) -> None:
+        self.seconds, self._stop, self._started = seconds, stop, monotonic()
+
+    @property
+    def spent(self) -> float:
+        return monotonic() - self._started
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.spent
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stop is not None and self._stop.is_set()
+
+    def check(self, needed: float = 0.0) -> None:
+        if self.is_stopped:
+            raise OutOfTime("The diagnosis was stopped.")
+        if self.left < needed:
+            raise OutOfTime("The time budget was spent.")

@@ -1,1 +1,0 @@
-"""Child processes, in which an experiment can crash or hang without harm to the user's own."""

@@ -1,0 +1,142 @@
+"""`diagnose`, from its arguments to its verdict."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from workbench.core.errors import WorkbenchError, require_seconds
+from workbench.core.progress import Progress
+from workbench.core.provenance import Provenance
+from workbench.diagnosis.budget import Budget
+from workbench.diagnosis.children import Children
+from workbench.diagnosis.diagnosis import Diagnosis
+from workbench.diagnosis.evidence import Knowledge, OutOfTime, ProcessExperiment, not_run
+from workbench.diagnosis.experiments import EXPERIMENTS
+from workbench.diagnosis.isolation import MAIN_CHILD, ProcessIsolation
+from workbench.diagnosis.reasoning.conclusion import Ending, conclude
+from workbench.harness.harness import Harness
+from workbench.harness.observation import DEFAULT_BUDGET, Observation, observe
+from workbench.measure.partial import attach_partial
+from workbench.targets import Function, as_function, as_target
+from workbench.targets.child import IN_CHILD
+from workbench.targets.target import CannotRun
+
+_PLAIN_RUNS = 1000
+_PLAIN_SHARE = 0.1
+_AMPLE_SECONDS, _AMPLE_RUNS = 1.5, 100  # for each unit of weight; a large budget is no reason to dawdle
+
+
+def diagnose(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    budget: float = DEFAULT_BUDGET,
+    progress: bool = True,
+    stop: threading.Event | None = None,
+    on_update: Callable[[Diagnosis], None] | None = None,
+) -> Diagnosis:
+    """Name the causes for which `fn(*args, **kwargs)` varies, or could, by controlled experiments.
+
+    The function is first run as written. The experiments follow in a child process, if it can be sent there.
+    Its arguments, and all else that it reaches through closures, globals and attributes, are left as they were.
+
+    Parameters
+    ----------
+    budget
+        Seconds after which no further run is started. Most diagnoses end well before; a slow function gets fewer
+        runs, and `.notes` says how much less is known.
+    progress
+        Show a progress bar once the work has taken a second.
+    stop, on_update
+        For live views: setting `stop` ends the work after the current run, and `on_update` gets the diagnosis so
+        far after each experiment.
+
+    An interrupt returns what is known by then, with `.stopped` set. An exception in the first call is raised as is.
+
+    Examples
+    --------
+    >>> diagnose(lambda x: np.add(x, 1, out=x), (np.zeros(3),)).causes
+    ['input-mutation']
+    """
+    if IN_CHILD in os.environ:
+        raise WorkbenchError(
+            "diagnose was called while a child process imported the function's module. "
+            'Put the call under `if __name__ == "__main__":`.'
+        )
+    function = as_function(as_target(fn, args, kwargs), "diagnose")
+    work = _Diagnosing(function, Budget(require_seconds("budget", budget), stop), on_update)
+    try:
+        with Progress(function.name, len(EXPERIMENTS) + 1, enabled=progress, unit="experiment") as bar:
+            work.run(bar)
+    except OutOfTime:
+        return work.result(Ending.STOPPED if work.budget.is_stopped else Ending.OUT_OF_TIME)
+    except KeyboardInterrupt:
+        if not work.knowledge.observation.runs:
+            raise
+        return work.result(Ending.INTERRUPTED)
+    except Exception as error:
+        if work.knowledge.observation.runs:
+            attach_partial(error, work.result(error))
+        raise
+    return work.result(Ending.FINISHED)
+
+
+class _Diagnosing:
+    def __init__(self, function: Function, budget: Budget, on_update: Callable[[Diagnosis], None] | None) -> None:
+        self.function, self.budget, self.knowledge = function, budget, Knowledge()
+        self._on_update, self._provenance = on_update, Provenance.here()
+
+    def run(self, bar: Progress) -> None:
+        with Children(self.function, self.knowledge, self.budget) as children:
+            self._run_as_written(children)
+            self._report(bar)
+            with ProcessIsolation(self.function, children, self.budget) as isolation:
+                isolation.choose_process()
+                self._make_experiments(isolation, bar)
+                if isolation.missed_the_variation and self.budget.left > self.budget.seconds / 4:
+                    isolation.move_here("The variation did not show in a child process.")
+                    results = self.knowledge.results.items()
+                    self.knowledge.results = {e: rows for e, rows in results if isinstance(e, ProcessExperiment)}
+                    self._make_experiments(isolation, None)
+
+    def _run_as_written(self, children: Children) -> None:
+        def after_run(seen: Observation) -> None:
+            if seen.runs == 1:  # now we know whether the children need a GPU
+                self.knowledge.observation, self._provenance = seen, Provenance.here(gpu=seen.gpu)
+                with suppress(CannotRun):  # each experiment reports this in its turn
+                    children.get(MAIN_CHILD)
+                    for experiment in EXPERIMENTS:
+                        if isinstance(experiment, ProcessExperiment):
+                            experiment.start(children)
+            self.budget.check(0.0 if seen.runs == 1 else seen.seconds)
+
+        with Harness.around(self.function) as harness:
+            observe(harness, _PLAIN_RUNS, self.budget.seconds * _PLAIN_SHARE, after_run)
+
+    def _make_experiments(self, isolation: ProcessIsolation, bar: Progress | None) -> None:
+        results = self.knowledge.results
+        while pending := [experiment for experiment in EXPERIMENTS if experiment not in results]:
+            self.budget.check()
+            ample = _AMPLE_SECONDS + _AMPLE_RUNS * self.knowledge.observation.seconds
+            seconds = pending[0].weight * min(self.budget.left / sum(each.weight for each in pending), ample)
+            try:
+                results[pending[0]] = isolation.make(pending[0], seconds)
+            except OutOfTime as error:
+                results[pending[0]] = [*error.found, not_run(error)]
+                raise
+            self._report(bar)
+
+    def _report(self, bar: Progress | None) -> None:
+        if bar is not None:
+            bar.advance()
+        if self._on_update is not None:
+            self._on_update(self.result(Ending.RUNNING))
+
+    def result(self, ending: Ending | Exception) -> Diagnosis:
+        fields = conclude(self.knowledge, EXPERIMENTS, ending)
+        return Diagnosis(provenance=self._provenance, title=self.function.name, seconds=self.budget.spent, **fields)

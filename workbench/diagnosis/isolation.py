@@ -1,0 +1,128 @@
+"""Makes the experiments in a child process, where a crash does no harm; or here, if the function cannot be sent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from workbench.core.devices import context_is_alive
+from workbench.diagnosis.budget import Budget
+from workbench.diagnosis.children import Children, ChildSpec
+from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfTime, ProcessExperiment, not_run
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.harness import Harness
+from workbench.harness.observation import Observation, observe
+from workbench.targets import Function
+from workbench.targets.child import ChildFailed
+from workbench.targets.target import CannotRun
+
+MAIN_CHILD = ChildSpec()
+
+_TITLE = "move to a child process"
+_TRIAL_RUNS = 12
+_TRIAL_SECONDS = 0.5
+_MOST_FAILURES = 5
+
+
+class ProcessIsolation(ExitStack):
+    def __init__(self, function: Function, children: Children, budget: Budget) -> None:
+        super().__init__()
+        self._function, self._children, self._budget = function, children, budget
+        self._knowledge = children.knowledge
+        self._local_runner: ExperimentRunner | None = None
+        self._in_child: Observation | None = None
+        self._failures = 0
+
+    def choose_process(self) -> None:
+        """The child, if the function behaves there as it does here."""
+        here = self._knowledge.observation
+        try:
+            child = self._children.get(MAIN_CHILD)
+            child.submit(_observe, min(max(int(_TRIAL_SECONDS / (here.seconds + 1e-6)), 1), _TRIAL_RUNS))
+            (there,) = self._children.results(child)
+        except OutOfTime:
+            raise
+        except CannotRun as error:
+            self._children.give_up(str(error))
+            return self.move_here(str(error))
+        if not here.varies and len(set(there.digests[1:])) > 2:
+            return self.move_here("It varies in a child process but not in this one, which must be set up differently.")
+        self._in_child = there if there.runs == _TRIAL_RUNS else None
+        conclusion = "The experiments were made in a child process, on a copy of the function and its data."
+        self._knowledge.isolation = Evidence(conclusion, there.count, title=_TITLE)
+
+    def move_here(self, reason: str) -> None:
+        self._children.dismiss(MAIN_CHILD)
+        harness = self.enter_context(Harness.around(self._function))
+        self._local_runner = ExperimentRunner(harness, lambda _: self._budget.check())
+        self.callback(setattr, self, "_local_runner", None)  # frees its device memory now, not at the next collection
+        self._knowledge.isolation = not_run(f"{reason} The experiments were made in this process.", _TITLE)
+
+    @property
+    def missed_the_variation(self) -> bool:
+        """Whether what varies here never showed in the child, and nothing was found there that would explain it."""
+        is_steady_there = self._local_runner is None and self._in_child is not None and not self._in_child.varies
+        return is_steady_there and self._knowledge.observation.varies and not self._knowledge.causes
+
+    def make(self, experiment: Experiment, seconds: float) -> list[Evidence]:
+        if isinstance(experiment, ProcessExperiment):
+            return _gathered(experiment.run(self._children))
+        if self._local_runner is not None:
+            return _gathered(_make(self._local_runner, experiment, self._knowledge, seconds, self._budget.left))
+        return self._make_in_the_child(experiment, seconds)
+
+    def _make_in_the_child(self, experiment: Experiment, seconds: float) -> list[Evidence]:
+        """After a crash or a hang, go on in a new child without the treatment that brought it about."""
+        rows: list[Evidence] = []
+        suspected = set()
+        while self._failures < _MOST_FAILURES:
+            try:
+                child = self._children.get(MAIN_CHILD)
+                child.submit(_make, experiment, self._knowledge, seconds, self._budget.left)
+                return rows + _gathered(self._children.results(child), unless=ChildFailed)
+            except ChildFailed as failure:
+                self._children.dismiss(MAIN_CHILD)
+                self._failures += 1
+                treatment = failure.doing
+                if experiment.crash_means and treatment in suspected:
+                    conclusion = f"Twice, a child that had survived the control {failure.how}, with {treatment}."
+                    return [Evidence(conclusion, cause=experiment.crash_means, subject="memory that steers the call")]
+                if experiment.crash_means and treatment:
+                    suspected.add(treatment)
+                    continue
+                rows.append(not_run(failure))
+                if not treatment or not experiment.is_essential:
+                    return rows
+                self._knowledge.fatal.add(treatment)
+        return [*rows, not_run("Too many child processes had crashed or hung.")]
+
+
+def _observe(runner: ExperimentRunner, runs: int) -> Iterator[Observation]:
+    yield observe(runner.harness, runs, _TRIAL_SECONDS)
+
+
+def _make(
+    runner: ExperimentRunner, experiment: Experiment, knowledge: Knowledge, seconds: float, most_seconds: float
+) -> Iterator[Evidence]:
+    runner.begin(knowledge, seconds, most_seconds)
+    yield from experiment.run(runner)
+
+
+def _gathered(rows: Iterator[Evidence], *, unless: type[CannotRun] | tuple[()] = ()) -> list[Evidence]:
+    """What an experiment found before it had to end still counts."""
+    found = []
+    try:
+        for row in rows:
+            found.append(row)
+    except unless:
+        raise
+    except OutOfTime as error:
+        error.found = found
+        raise
+    except CannotRun as error:
+        found.append(not_run(error))
+    except Exception as error:
+        if not context_is_alive():
+            raise
+        found.append(not_run(CannotRun.because_of(error)))
+    return found

@@ -1,0 +1,1 @@
+"""From runs to causes, and from causes to a verdict. Nothing here runs the function."""

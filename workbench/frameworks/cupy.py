@@ -1,0 +1,93 @@
+"""CuPy."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+from cupy import cuda
+from cupy.random import _generator
+
+from workbench.core.arrays import Array
+from workbench.frameworks.framework import Framework, Parts, RandomSource, Rebuilder
+from workbench.frameworks.numpy import has_chosen_seed
+
+_KERNELS = (cupy.RawKernel, cupy.RawModule, cuda.Function, cuda.Module)
+_COMPILING = (cupy.ElementwiseKernel, cupy.ReductionKernel, cupy.ufunc)
+
+
+class CuPy(Framework):
+    seeders = tuple((cupy.random, name) for name in ("seed", "default_rng", "RandomState"))
+    stream_switches = tuple((cuda.Stream, name) for name in ("__enter__", "__exit__", "use"))
+
+    def view(self, array: Any) -> Array:
+        return array
+
+    def rebuilder(self, array: Any) -> Rebuilder:
+        return _rebuilt
+
+    def parts(self, value: Any) -> Parts | None:
+        sparse = sys.modules.get("cupyx.scipy.sparse")
+        if sparse is not None and sparse.issparse(value):
+            return [(f".{name}", item) for name, item in vars(value).items()]
+        if isinstance(value, cupy.random.Generator):
+            return [(".bit_generator", value.bit_generator)]
+        return None
+
+    def is_kernel(self, value: Any) -> bool:
+        jit = sys.modules.get("cupyx.jit._interface")
+        return isinstance(value, (*_KERNELS, getattr(jit, "_JitRawKernel", ())))
+
+    def is_handle(self, value: Any) -> bool:
+        is_portable = value is cuda.Stream.null or type(value) is cuda.Device
+        return type(value).__module__.startswith(("cupy.cuda", "cupy_backends")) and not is_portable
+
+    def reduce(self, value: Any) -> Any:
+        if type(value) is cuda.Stream:
+            return cuda.Stream, (value.ptr == 0, value.ptr > 2 and value.is_non_blocking, value.ptr == 2)
+        if type(value) is cuda.Device:
+            return cuda.Device, (value.id,)
+        if type(value) is cuda.Event:
+            return cuda.Event, ()
+        if type(value) is cupy.random.RandomState:
+            return type(value), (None, value.method)
+        if isinstance(value, _COMPILING):  # its dicts cache what it has compiled
+            make, arguments, state = value.__reduce__()
+            options = getattr(value, "kwargs", None)
+            return make, arguments, tuple({} if type(part) is dict and part is not options else part for part in state)
+        return None
+
+    def random_source(self, value: Any) -> RandomSource | None:
+        """cuRAND's state cannot be read. A bit generator's is an array, which is saved like any other."""
+        if isinstance(value, cupy.random.RandomState):
+            return RandomSource(value, lambda: None, lambda _: None, value.seed)
+        if not isinstance(value, cupy.random.BitGenerator):
+            return None
+
+        def seed(number: int) -> None:
+            value._state[...] = type(value)(number, size=value._size)._state
+            value._state.device.synchronize()
+
+        return RandomSource(value, lambda: None, lambda _: None, seed, has_chosen_seed(value._seed_seq))
+
+    @contextmanager
+    def unsaved_sources_replaced(self) -> Iterator[None]:
+        """CuPy seeds new ones from the system when it needs them."""
+        saved, _generator._random_states = _generator._random_states, {}
+        try:
+            yield
+        finally:
+            _generator._random_states = saved
+
+    def uses_gpu(self) -> bool:
+        return True
+
+
+def _rebuilt(view: Array, _: Array) -> Array:
+    return view
+
+
+FRAMEWORK = CuPy()

@@ -1,0 +1,145 @@
+"""What the workbench needs to know of a library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Array
+from workbench.core.references import Origin, References
+
+Parts = list[tuple[str, Any]]
+"""The values within a value, each with the step of the path that leads to it."""
+Functions = Iterable[tuple[Any, str]]
+"""Functions to intercept, each as its module or class and its name."""
+Rebuilder = Callable[[Array, Array], Any]
+"""Makes a library's array on other memory, given as a view of the same layout and as the bytes from its start."""
+
+_DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU, and pinned memory
+
+
+class RandomSource(NamedTuple):
+    """A random generator or an iterator: reading it advances it."""
+
+    owner: object
+    save: Callable[[], Any]
+    """Returns a state that can be compared with `==`."""
+    load: Callable[[Any], Any]
+    seed: Callable[[int], Any] | None = None
+    is_seeded: bool = False
+    """Whether the user is known to have seeded it."""
+
+
+class Framework:
+    """A subclass overrides what its library has. This class serves any other array that speaks DLPack or the CUDA
+    array interface."""
+
+    # Arrays
+
+    def is_array(self, value: Any) -> bool:
+        return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
+
+    def view(self, array: Any) -> Array:
+        """For reading, on the same device. Work queued for the array is ordered before CuPy's current stream."""
+        if hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
+            return np.from_dlpack(array)
+        import cupy
+
+        return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+    def is_writable_memory(self, array: Any) -> bool:
+        """Whether `view` shares the array's memory, and a call could write to it."""
+        return True
+
+    def rebuilder(self, array: Any) -> Rebuilder | None:
+        """None if the array cannot be moved. It must be picklable."""
+        return None
+
+    def copy(self, array: Any, memo: dict[int, Any]) -> Any:
+        """None where copying its memory and rebuilding it is enough."""
+        return None
+
+    def identity(self, value: Any) -> Any:
+        """Equal for objects that stand for the same array."""
+        return id(value)
+
+    def attached_arrays(self, array: Any) -> Parts:
+        """Such as its gradient."""
+        return []
+
+    def cast(self, array: Any, dtype: str) -> Any:
+        return array.astype(dtype)
+
+    # Other objects
+
+    def parts(self, value: Any) -> Parts | None:
+        """The data within a value, where this library knows better than Python's containers and attributes."""
+        return None
+
+    def references(self, value: Any, origin: Origin) -> References | None:
+        """What a call could replace within the value, apart from its `__dict__` and slots."""
+        return None
+
+    def is_kernel(self, value: Any) -> bool:
+        """Whether it is a kernel that the user wrote."""
+        return False
+
+    def is_handle(self, value: Any) -> bool:
+        """Whether it points into this process, as a stream does, so that a copy would crash another."""
+        return False
+
+    def reduce(self, value: Any) -> Any:
+        """For pickle, how another process on this machine makes its own; None to pickle it as usual."""
+        return None
+
+    # Random generators
+
+    seeders: ClassVar[Functions] = ()
+
+    def random_source(self, value: Any) -> RandomSource | None:
+        return None
+
+    def global_sources(self) -> dict[str, RandomSource]:
+        return {}
+
+    def unsaved_sources_replaced(self) -> AbstractContextManager[Any]:
+        """Within it, new global generators take the place of those whose state cannot be saved."""
+        return nullcontext()
+
+    # Memory and streams
+
+    unwritten_allocators: ClassVar[Functions] = ()
+    zeroed_allocators: ClassVar[Functions] = ()
+    stream_switches: ClassVar[Functions] = ()
+    out_of_memory: ClassVar[type[Exception]] = MemoryError
+
+    def uses_gpu(self) -> bool:
+        return False
+
+    def cached_blocks(self) -> Iterable[tuple[int, int, int]]:
+        """The device, address and size of each free block that its own GPU allocator will hand out."""
+        return ()
+
+    def stream_pointer(self, device: int) -> int | None:
+        """Its current stream, if it has one apart from CuPy's and tells."""
+        return None
+
+    def wait(self, output: Any) -> None:
+        """Returns once the work for a nested output has at least been launched."""
+
+    # The process
+
+    child_environment: ClassVar[Mapping[str, str]] = {}
+
+    def settings(self) -> dict[str, Any]:
+        """The process-wide switches that a child process must share, if it is to run the same program."""
+        return {}
+
+    def apply_settings(self, settings: dict[str, Any]) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return type(self).__name__

@@ -1,0 +1,186 @@
+"""PyTorch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from workbench.core.arrays import Array
+from workbench.core.bits import FORMATS
+from workbench.core.devices import gpu_available, require_cupy
+from workbench.core.references import Contents, Origin, References
+from workbench.frameworks.framework import Framework, Parts, RandomSource, Rebuilder
+
+_SETTERS = {
+    "are_deterministic_algorithms_enabled": "use_deterministic_algorithms",
+    "get_default_dtype": "set_default_dtype",
+    "get_float32_matmul_precision": "set_float32_matmul_precision",
+    "get_num_threads": "set_num_threads",
+    "is_grad_enabled": "set_grad_enabled",
+}
+_CUDNN_FLAGS = ("benchmark", "deterministic")
+_OUR_SEEDS = 1 << 32  # above those that people choose
+
+
+class PyTorch(Framework):
+    seeders = ((torch, "manual_seed"),)
+    unwritten_allocators = (
+        (torch, "empty"),
+        (torch, "empty_like"),
+        (torch, "empty_strided"),
+        (torch.Tensor, "new_empty"),
+    )
+    zeroed_allocators = ((torch, "zeros"), (torch, "zeros_like"))
+    stream_switches = ((torch.cuda, "set_stream"),)
+    out_of_memory = torch.cuda.OutOfMemoryError
+
+    def is_array(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def view(self, array: Any) -> Array:
+        tensor = array.detach().resolve_conj().resolve_neg()
+        if tensor.dtype == torch.bfloat16:  # NumPy has no DLPack code for it
+            return self.view(tensor.view(torch.int16)).view(FORMATS["bfloat16"].dtype)
+        if not (tensor.is_cuda and gpu_available()):
+            return tensor.cpu().numpy()
+        import cupy
+
+        with cupy.cuda.Device(tensor.device.index):
+            return cupy.from_dlpack(tensor)
+
+    def is_writable_memory(self, array: Any) -> bool:
+        if array.is_cuda:
+            require_cupy("Protecting CUDA tensors", "Install it beside PyTorch.")
+        is_dense = array.layout == torch.strided and not (array.is_quantized or array.is_nested)
+        return is_dense and not (array.is_conj() or array.is_neg()) and array.device.type in ("cpu", "cuda")
+
+    def rebuilder(self, array: Any) -> Rebuilder | None:
+        return None if array.requires_grad else partial(_rebuilt, array.dtype)
+
+    def copy(self, array: Any, memo: dict[int, Any]) -> Any:
+        """PyTorch's own deep copy keeps strides and shared storage, but refuses a tensor inside a graph."""
+        new = copy.deepcopy(array if array.is_leaf else array.detach().requires_grad_(), memo)
+        if new.is_cuda:
+            torch.cuda.synchronize(new.device)
+        return new
+
+    def identity(self, value: Any) -> Any:
+        """A plain tensor goes by its memory, since each `.data` is a new object."""
+        if type(value) is torch.Tensor and not (value.requires_grad or value.is_conj() or value.is_neg()):
+            with suppress(RuntimeError):  # sparse tensors have no address
+                return value.data_ptr(), value.dtype, value.shape, value.stride()
+        return id(value)
+
+    def attached_arrays(self, array: Any) -> Parts:
+        return [(".grad", array.grad)] if array.is_leaf and array.grad is not None else []
+
+    def cast(self, array: Any, dtype: str) -> Any:
+        return array.to(getattr(torch, dtype))
+
+    def parts(self, value: Any) -> Parts | None:
+        return (
+            [(f".{name}", item) for name, item in vars(value).items()] if isinstance(value, torch.nn.Module) else None
+        )
+
+    def references(self, value: Any, origin: Origin) -> References | None:
+        return _DataAndGrad(value, origin) if _is_trainable(value) else None
+
+    def is_handle(self, value: Any) -> bool:
+        return isinstance(value, torch.cuda.Stream | torch.cuda.Event | torch.cuda.CUDAGraph)
+
+    def reduce(self, value: Any) -> Any:
+        if type(value) in (torch.Tensor, torch.nn.Parameter) and _is_trainable(value):
+            grad = value.grad if value.is_leaf else None
+            return _trainable, (value.data, value.requires_grad, type(value) is torch.nn.Parameter, grad)
+        if type(value) is torch.cuda.Stream:
+            return torch.cuda.default_stream if value.cuda_stream == 0 else torch.cuda.Stream, (value.device.index,)
+        return (torch.cuda.Event, ()) if type(value) is torch.cuda.Event else None
+
+    def random_source(self, value: Any) -> RandomSource | None:
+        return _source(value, value.initial_seed() < _OUR_SEEDS) if isinstance(value, torch.Generator) else None
+
+    def global_sources(self) -> dict[str, RandomSource]:
+        on_gpus = {f"torch (cuda:{number})": each for number, each in enumerate(torch.cuda.default_generators)}
+        return {name: _source(each, False) for name, each in {"torch": torch.default_generator, **on_gpus}.items()}
+
+    def uses_gpu(self) -> bool:
+        return torch.cuda.is_initialized()
+
+    def cached_blocks(self) -> Iterator[tuple[int, int, int]]:
+        for segment in torch.cuda.memory_snapshot() if self.uses_gpu() else ():
+            start, belongs_to_a_graph = segment["address"], any(segment.get("segment_pool_id", ()))
+            for block in () if belongs_to_a_graph else segment["blocks"]:
+                if block["state"] == "inactive":
+                    yield segment["device"], start, block["size"]
+                start += block["size"]
+
+    def stream_pointer(self, device: int) -> int | None:
+        return torch.cuda.current_stream(device).cuda_stream if self.uses_gpu() else None
+
+    def settings(self) -> dict[str, Any]:
+        found = {name: getattr(torch.backends.cudnn, name) for name in _CUDNN_FLAGS}
+        for getter in _SETTERS:
+            with suppress(RuntimeError):  # the precision was set through a newer interface
+                found[getter] = getattr(torch, getter)()
+        return found
+
+    def apply_settings(self, settings: dict[str, Any]) -> None:
+        for name, value in settings.items() - self.settings().items():  # some setters take seconds
+            if name in _CUDNN_FLAGS:
+                setattr(torch.backends.cudnn, name, value)
+            else:
+                getattr(torch, _SETTERS[name])(value)
+
+
+class _DataAndGrad(References):
+    """Autograd and optimisers know a trainable tensor by its identity, so it stays, and its data is exchanged."""
+
+    holds_the_array = True
+
+    def read(self) -> Contents:
+        return [self.owner.data, self.owner.grad if self.owner.is_leaf else None]
+
+    def write(self, contents: Contents) -> None:
+        self.owner.grad = None
+        self.owner.data, self.owner.grad = contents
+
+    def steps(self, contents: Contents) -> Iterator[str]:
+        return iter(("", ".grad"))
+
+    def holds(self, contents: Contents) -> bool:
+        data, grad = self.read()
+        return grad is contents[1] and FRAMEWORK.identity(data) == FRAMEWORK.identity(contents[0])
+
+
+def _is_trainable(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and (value.requires_grad or type(value) is not torch.Tensor)
+
+
+def _trainable(data: Any, requires_grad: bool, is_parameter: bool, grad: Any) -> Any:
+    tensor = torch.nn.Parameter(data, requires_grad) if is_parameter else data.detach().requires_grad_(requires_grad)
+    tensor.grad = grad
+    return tensor
+
+
+def _rebuilt(dtype: Any, view: Array, raw: Array) -> Any:
+    size = view.itemsize
+    flat = torch.from_dlpack(raw[: raw.size // size * size]).view(dtype)
+    return flat.as_strided(view.shape, [stride // size for stride in view.strides]).detach()
+
+
+def _source(generator: Any, is_seeded: bool) -> RandomSource:
+    return RandomSource(
+        generator,
+        lambda: generator.get_state().numpy().tobytes(),
+        lambda state: generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),
+        lambda number: generator.manual_seed(_OUR_SEEDS + number),
+        is_seeded,
+    )
+
+
+FRAMEWORK = PyTorch()

@@ -1,0 +1,1 @@
+"""One file for each control. They draw no conclusions."""

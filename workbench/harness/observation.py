@@ -1,0 +1,105 @@
+"""Runs the function as written, before anything is changed."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import NamedTuple
+
+from workbench.core.devices import gpu_available, wait_for_gpu
+from workbench.frameworks import loaded_frameworks
+from workbench.harness.control import Conditions
+from workbench.harness.harness import Harness, starting_from
+from workbench.harness.outcome import Outcome
+from workbench.targets.loop import run_loop
+
+DEFAULT_BUDGET = 25.0
+
+_LEAST_RUNS = 3
+_WORTH_MORE_TIME = range(16, 100)  # a function that is quick, on a machine that is busy
+_PLAINLY_VARYING = 24
+
+
+class Count(NamedTuple):
+    runs: int
+    differing: int
+
+    @classmethod
+    def of(cls, outcomes: list[Outcome]) -> Count:
+        return cls.of_digests([outcome.digest for outcome in outcomes])
+
+    @classmethod
+    def of_digests(cls, digests: list[str]) -> Count:
+        """How many differ from the commonest."""
+        return cls(len(digests), len(digests) - max(Counter(digests).values(), default=0))
+
+
+@dataclass
+class Observation:
+    """The function as written."""
+
+    digests: list[str] = field(default_factory=list)
+    first_seconds: float = 0.0
+    seconds: float = 0.0
+    """A typical call."""
+    gpu: bool = False
+    error: str | None = None
+    """What a later call raised."""
+
+    @property
+    def runs(self) -> int:
+        return len(self.digests)
+
+    @property
+    def varies(self) -> bool:
+        return len(set(self.digests)) > 1
+
+    @property
+    def count(self) -> Count:
+        return Count.of_digests(self.digests)
+
+    @property
+    def last_new_result(self) -> int:
+        """The run that gave the third distinct result, or else the second; 0 if there is none."""
+        return self.digests.index(list(dict.fromkeys(self.digests))[:3][-1])
+
+
+def observe(
+    harness: Harness, runs: int, seconds: float, after_run: Callable[[Observation], None] | None = None
+) -> Observation:
+    """One set of copies of the arguments serves every run, so each call meets what the last one left.
+
+    An exception in the first call is the user's to see. In a later one it is a result like another, and the last.
+    """
+    seen, times, started = Observation(), [], 0.0
+
+    def once(run: int) -> None:
+        nonlocal started
+        outcome = harness.run(Conditions())
+        if not run:
+            if outcome.raised is not None:
+                raise outcome.raised
+            seen.gpu, seen.first_seconds = _uses_gpu(harness, outcome), outcome.seconds
+            started = monotonic()  # the first call may have compiled
+        times.append(outcome.seconds)
+        seen.digests.append(outcome.digest)
+        seen.seconds, seen.error = statistics.median_low(times[-9:]), outcome.error
+        if after_run is not None:
+            after_run(seen)
+
+    def is_enough() -> bool:
+        allowance = seconds * (2 if seen.runs in _WORTH_MORE_TIME else 1)
+        is_late = seen.runs >= _LEAST_RUNS and monotonic() - started > allowance
+        return is_late or bool(seen.error) or (seen.runs % 8 == 0 and seen.count.differing >= _PLAINLY_VARYING)
+
+    harness.stage(starting_from(harness.cold))
+    run_loop(once, runs, is_enough)
+    return seen
+
+
+def _uses_gpu(harness: Harness, first: Outcome) -> bool:
+    has_a_library = any(framework.uses_gpu() for framework in loaded_frameworks(harness.cold.reachable.modules))
+    return (first.on_gpu or harness.cold.on_gpu or has_a_library) and wait_for_gpu() and gpu_available()

@@ -1,0 +1,198 @@
+"""Finds the line at which runs first differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from time import monotonic
+from typing import Any, NamedTuple
+
+from workbench.core.errors import require_seconds
+from workbench.core.privacy import scrub
+from workbench.core.progress import Progress
+from workbench.core.provenance import Provenance
+from workbench.harness.control import Conditions
+from workbench.harness.controls.clock import OTHER_CLOCKS, Clock
+from workbench.harness.controls.fill import Fill
+from workbench.harness.controls.guard_bands import GuardBands
+from workbench.harness.controls.restore import Restore
+from workbench.harness.controls.seed import Seed
+from workbench.harness.controls.threads import ThreadOrder
+from workbench.harness.harness import Harness, starting_from
+from workbench.harness.observation import DEFAULT_BUDGET, observe
+from workbench.harness.outcome import Outcome
+from workbench.harness.patterns import PATTERNS, ZERO
+from workbench.locating.lines import LineTracer
+from workbench.locating.location import Location
+from workbench.locating.search import Divergence, earliest_divergence
+from workbench.measure.diff import Diff
+from workbench.measure.tally import structure_change
+from workbench.targets import as_function, as_target
+from workbench.values.snapshot import everything
+
+_PLAIN_RUNS = 100
+_LEAST_TRIES = 12
+_VARIATIONS = 14
+
+
+class Variation(NamedTuple):
+    """Runs that differ in one respect. `note` tells the user how, unless they are simply repeated."""
+
+    variants: list[Conditions]
+    note: str = ""
+
+
+def locate(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    budget: float = DEFAULT_BUDGET,
+    progress: bool = True,
+) -> Location | None:
+    """Find the first line of your own code at which a value differs between runs of `fn(*args, **kwargs)`.
+
+    It follows your helpers, in files and in notebook cells, and treats a call into a library as one step.
+    Returns None if the result does not vary. The arguments, and all else that `fn` reaches, are left as they were.
+
+    Parameters
+    ----------
+    budget
+        Seconds after which no further run is started.
+    progress
+        Show a progress bar once the work has taken a second.
+
+    Examples
+    --------
+    >>> def jitter(x):
+    ...     noise = np.random.default_rng().random(x.shape)
+    ...     return x + noise
+    >>> locate(jitter, (np.zeros(3),)).variable
+    'noise'
+    """
+    function, seconds = as_function(as_target(fn, args, kwargs), "locate"), require_seconds("budget", budget)
+    with (
+        Harness.around(function) as harness,
+        Progress(function.name, _VARIATIONS, enabled=progress, unit="step") as bar,
+    ):
+        return _Search(harness, seconds).run(bar)
+
+
+class _Search:
+    def __init__(self, harness: Harness, seconds: float) -> None:
+        self._harness, self._function, self._seconds = harness, harness.function, seconds
+        self._end = monotonic() + seconds
+        self._observation = observe(harness, _PLAIN_RUNS, seconds / 10)
+        harness.gpu, harness.call_seconds = self._observation.gpu, self._observation.seconds
+        self._latest = self._function.snapshot()
+        self._provenance = Provenance.here(gpu=harness.gpu)
+        self._varied_when_watched = False
+        runs, differing = self._observation.count
+        self._chancy_runs = max(_LEAST_TRIES, 8 * runs // differing) if differing else _LEAST_TRIES
+
+    def run(self, bar: Progress) -> Location | None:
+        varied, notes = self._observation.varies, []
+        for variants, note in self._variations():
+            if not self._has_time():
+                notes.append("The time budget was spent before the search ended. Give a larger budget=.")
+                break
+            bar.advance()
+            if not self._varies(variants):
+                continue
+            varied = True
+            if found := self._watch(variants):
+                return self._location(found, note)
+        if not varied:
+            return None
+        vanished = not (self._varied_when_watched or notes)
+        if vanished:
+            notes.append(
+                "Watching waits for the GPU after every line, and slows threads down. A missing wait between streams "
+                "disappears under that, as does a first call that cannot be made again. `diagnose` tests for both."
+            )
+        elif not notes:
+            notes.append("It arises within a library, or later in the call than there was time to follow.")
+        return Location(provenance=self._provenance, title=self._function.name, vanished=vanished, notes=notes)
+
+    def _variations(self) -> Iterator[Variation]:
+        harness, function = self._harness, self._function
+        plain = starting_from(harness.cold).plus(Fill())
+        held = plain.plus(Clock(), ThreadOrder("forward", "patient"), Seed())
+        yield Variation([held.plus(Seed(seed)) for seed in range(self._chancy_runs)])
+
+        if harness.run(held).report(ThreadOrder).tasks:
+            orders = [ThreadOrder("reverse", "patient"), *(ThreadOrder("shuffled", "patient", n) for n in range(3))]
+            overlaps = [ThreadOrder(), *(ThreadOrder("interleaved", "hasty", seed) for seed in range(4))]
+            for schedules, note in ((orders, "in other orders"), (overlaps, "interleaved, or with the caller waiting")):
+                yield Variation([held, *map(held.plus, schedules)], f"Threads were run {note}.")
+
+        onward = held.changed(Restore, chosen=lambda _: False)
+        harness.stage(held)
+        harness.run(onward)
+        once = held.plus(Restore(function.snapshot()))
+        left = "The second run began with what earlier calls had left in the arguments or in other state."
+        if harness.cold.changes(everything):
+            harness.run(onward)
+            for pair in ([once, held.plus(Restore(function.snapshot()))], [held, once]):
+                yield Variation(pair, left)
+        yield Variation([held, held.plus(Restore(self._latest))], left)
+
+        # Arithmetic changes a large number visibly, but on the GPU it could be taken for an index and end the context.
+        for pattern in PATTERNS if harness.gpu else PATTERNS[::-1]:
+            note = f"held zero in one run and {pattern.name} in the other"
+            yield Variation([held, held.plus(Fill(pattern))], f"Fresh allocations {note}: unwritten memory is read.")
+            banded = [held.plus(GuardBands(each, everywhere=True)) for each in (ZERO, pattern)]
+            yield Variation(banded, f"The memory beside the arrays {note}, and is read.")
+        yield Variation([held, held.plus(OTHER_CLOCKS[-1])], "The result follows the clock.")
+        if self._observation.varies:
+            yield Variation([plain] * self._chancy_runs)
+
+    def _has_time(self) -> bool:
+        return monotonic() + self._observation.seconds < self._end
+
+    def _varies(self, variants: list[Conditions]) -> bool:
+        first = self._harness.run(variants[0])
+        later = (self._harness.run(variant) for variant in variants[1:] if self._has_time())
+        return not first.error and any(outcome.digest != first.digest for outcome in later)
+
+    def _watch(self, variants: list[Conditions]) -> Divergence | None:
+        digests = set()
+
+        def run(conditions: Conditions) -> Outcome:
+            outcome = self._harness.run(conditions)
+            digests.add(outcome.digest)
+            return outcome
+
+        found = earliest_divergence(LineTracer, run, variants, seconds=self._seconds / 4, go_on=self._has_time)
+        self._varied_when_watched = len(digests) > 1 or (self._varied_when_watched and found is None)
+        return found
+
+    def _location(self, found: Divergence, note: str) -> Location:
+        step, diff, notes = found.step, None, [note] if note else []
+        if not self._observation.varies:
+            notes.append(f"As written, the result was the same in {self._observation.runs:,} runs.")
+        if not self._varied_when_watched:
+            notes.append("In the runs that were watched, this difference did not reach the result.")
+        if step.callee is not None:
+            notes.append(f"The value is an argument that this line computes for `{step.callee}`.")
+        if found.seen_at is not None:
+            notes.append(f"This line runs in another thread. The values are those after {found.seen_at.place}.")
+        if found.leaves is not None:
+            a, b = ([replace(leaf.on_host(), path="")] for leaf in found.leaves)
+            if change := structure_change(a, b):
+                notes.append(f"{change.replace('output', 'The value', 1)}.")
+            else:
+                diff = Diff.between(a, b, self._provenance, ("one run", "another"))
+        return Location(
+            provenance=self._provenance,
+            title=self._function.name,
+            file=step.place.file,
+            line=step.place.line,
+            function=step.place.function,
+            text=scrub(step.place.text),
+            variable=found.variable and scrub(found.variable),
+            iterations=list(step.place.iterations),
+            callers=list(step.place.callers),
+            diff=diff,
+            notes=notes,
+        )

@@ -1,0 +1,56 @@
+"""What every verb needs of the thing that it runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.privacy import described
+from workbench.core.provenance import Provenance
+
+
+class CannotRun(Exception):
+    """The target cannot be run in the way that an experiment asks. The message says why."""
+
+    @staticmethod
+    def because_of(error: Exception) -> CannotRun:
+        return CannotRun(f"The experiment itself failed, with {described(error)}")
+
+
+class Target(ABC):
+    """Controls and tracers act inside this process, so they apply only to a `Function`; see `as_function`."""
+
+    noun: ClassVar[str]
+    """Such as "a program", for messages."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def __call__(self) -> Any:
+        """Run once, and return the output."""
+
+    @abstractmethod
+    def code(self, verb: str, **options: str) -> str:
+        """The line that calls `wb.<verb>` on it."""
+
+    def bound(self, args: Any, kwargs: Any) -> Target:
+        """What one study runs, given a verb's `args` and `kwargs`."""
+        if not isinstance(args, tuple | list) or args or kwargs:
+            raise WorkbenchError(f"{self.name} is {self.noun}, which takes no args or kwargs. Leave them out.")
+        return self
+
+    def repeated(self) -> AbstractContextManager[Any]:
+        """Entered around all the runs of a study."""
+        return nullcontext()
+
+    def provenance(self, of_this_process: Provenance) -> Provenance:
+        return of_this_process
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know of the runs so far."""
+        return []
