@@ -18,7 +18,7 @@ DRAWS = {
     "narrow": functools.partial(wb.random.integers, low=-5, high=2**24 - 60_000),
     "wide": functools.partial(wb.random.integers, low=-(2**62), high=2**62 + 1),
 }
-# Mapping 1. Users keep these numbers: a failure here is never mended by changing a digest.
+# Mapping 1. Users keep these numbers: a failure here is never fixed by changing a digest.
 DIGESTS = {
     "uniform32": "2534cc3611dba591",
     "uniform64": "3ee7054f7ded6fba",

@@ -4,6 +4,7 @@ import inspect
 
 import workbench as wb
 from tests.released.promises import broken, extend, signature_lines
+from workbench.targets import Target
 
 
 def public_callables(owner=wb, prefix="wb"):
@@ -14,10 +15,11 @@ def public_callables(owner=wb, prefix="wb"):
         elif not inspect.isclass(value):
             yield f"{prefix}.{name}", value
         else:
-            # Users make widgets and operators; they only receive the other classes.
-            yield f"{prefix}.{name}", value if prefix == "wb.widgets" or name == "Operator" else None
+            # Users make widgets, commands and operators; they only receive the other classes.
+            yield f"{prefix}.{name}", value if prefix == "wb.widgets" or name in ("Command", "Operator") else None
             for member, method in inspect.getmembers_static(value, inspect.isfunction):
-                if not member.startswith("_") and method.__module__.startswith("workbench"):
+                is_internal = member.startswith("_") or (issubclass(value, Target) and hasattr(Target, member))
+                if not is_internal and method.__module__.startswith("workbench"):
                     yield f"{prefix}.{name}.{member}", method
 
 

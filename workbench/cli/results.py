@@ -9,6 +9,8 @@ from typing import Any
 from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core.result import Result
+from workbench.diagnosis import Diagnosis
+from workbench.measure import Diff
 from workbench.views.page import Bullets, Page, StaticBlock, Table
 
 _JSON_ELEMENTS = 20
@@ -34,9 +36,9 @@ def details(result: Any) -> dict[str, Any]:
     provenance = result.provenance
     found = {"kind": result.kind, "source": result.source, "device": provenance.device, "versions": provenance.versions}
     found |= {name: getattr(result, name) for name in _ATTRIBUTES[result.kind].split()}
-    if result.kind == "diff":
+    if isinstance(result, Diff):
         found["first_differences"] = result.elements(0, _JSON_ELEMENTS)
-    if result.kind == "diagnosis":
+    if isinstance(result, Diagnosis):
         found["findings"] = [dataclasses.asdict(finding) for finding in result.findings]
     return found
 

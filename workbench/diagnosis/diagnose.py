@@ -27,7 +27,7 @@ from workbench.targets.target import CannotRun
 
 _PLAIN_RUNS = 1000
 _PLAIN_SHARE = 0.1
-_AMPLE_SECONDS, _AMPLE_RUNS = 1.5, 100  # for each unit of weight; a large budget is no reason to dawdle
+_AMPLE_SECONDS, _AMPLE_RUNS = 1.5, 100  # for each unit of weight; a larger budget does not lengthen an experiment
 
 
 def diagnose(

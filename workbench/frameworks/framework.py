@@ -134,6 +134,10 @@ class Framework:
 
     child_environment: ClassVar[Mapping[str, str]] = {}
 
+    def running_profiler(self) -> str | None:
+        """The name of its profiler, if that is using CUPTI now."""
+        return None
+
     def settings(self) -> dict[str, Any]:
         """The process-wide switches that a child process must share, if it is to run the same program."""
         return {}

@@ -122,6 +122,9 @@ class PyTorch(Framework):
     def stream_pointer(self, device: int) -> int | None:
         return torch.cuda.current_stream(device).cuda_stream if self.uses_gpu() else None
 
+    def running_profiler(self) -> str | None:
+        return "torch.profiler" if torch.autograd._profiler_enabled() else None
+
     def settings(self) -> dict[str, Any]:
         found = {name: getattr(torch.backends.cudnn, name) for name in _CUDNN_FLAGS}
         for getter in _SETTERS:

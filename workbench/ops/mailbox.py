@@ -1,4 +1,4 @@
-"""Gets a few words from a running kernel, with no copy and no wait for its end. See kernels/ops/mailbox.cuh."""
+"""Reads a kernel's result from mapped host memory, without a stream sync. See kernels/ops/mailbox.cuh."""
 
 from __future__ import annotations
 

@@ -41,24 +41,24 @@ class Route:
     def locate(self) -> tuple[Any, str]:
         """The module or class that holds the place, and the attribute's name."""
         module, _, path = self.place.partition(":")
-        holder, _, attribute = path.rpartition(".")
-        return pkgutil.resolve_name(f"{module}:{holder}"), attribute
+        owner, _, attribute = path.rpartition(".")
+        return pkgutil.resolve_name(f"{module}:{owner}"), attribute
 
     @contextmanager
     def intercepted(self, handler: AnyCallable) -> Iterator[None]:
         """Send calls to `handler(route, original, args, kwargs)`, in every thread."""
-        holder, attribute = self.locate()
-        original, inherited = getattr(holder, attribute), attribute not in vars(holder)
+        owner, attribute = self.locate()
+        original, inherited = getattr(owner, attribute), attribute not in vars(owner)
 
         @functools.wraps(original)
         def intercept(*args: Any, **kwargs: Any) -> Any:
             return handler(self, original, args, kwargs)
 
-        setattr(holder, attribute, intercept)
+        setattr(owner, attribute, intercept)
         try:
             yield
         finally:
             if inherited:
-                delattr(holder, attribute)
+                delattr(owner, attribute)
             else:
-                setattr(holder, attribute, original)
+                setattr(owner, attribute, original)

@@ -67,7 +67,7 @@ def _parse(line: str, place: str) -> GoldenDigest:
         if found := _LINE.fullmatch(line):
             name, device, versions = map(json.loads, found.groups()[1:])
             return GoldenDigest(name, found[1], Provenance("recorded", device, versions=versions))
-    raise WorkbenchError(f"{place} is no golden digest: {brief(line)}. Mend or delete that line.")
+    raise WorkbenchError(f"{place} is no golden digest: {brief(line)}. Correct or delete that line.")
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import polars as pl
 
 from workbench.core import devices
 from workbench.core.errors import WorkbenchError
+from workbench.frameworks import loaded_frameworks
 from workbench.traces import tables
 from workbench.traces.names import without_folders
 
@@ -86,7 +86,7 @@ class Recorder:
 def recording() -> Iterator[Recorder]:
     """Record kernels while the block runs. However it ends, CUPTI records nothing afterwards."""
     cupti = _import_cupti()
-    _refuse_under_torch_profiler()
+    _refuse_under_a_profiler()
     if not _one_recording.acquire(blocking=False):
         raise WorkbenchError("Another capture is running, and CUPTI serves one at a time. Wait for its end.")
     with ExitStack() as cleanup:
@@ -131,13 +131,13 @@ def _import_cupti() -> Any:
     return cupti
 
 
-def _refuse_under_torch_profiler() -> None:
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.autograd._profiler_enabled():
-        raise WorkbenchError(
-            "torch.profiler is running, and CUPTI serves one profiler at a time. Call capture outside it, "
-            "or export its trace and give that to read_trace."
-        )
+def _refuse_under_a_profiler() -> None:
+    for framework in loaded_frameworks():
+        if profiler := framework.running_profiler():
+            raise WorkbenchError(
+                f"{profiler} is running, and CUPTI serves one profiler at a time. Call capture outside it, "
+                "or export its trace and give that to read_trace."
+            )
 
 
 def _wait_for_every_gpu() -> None:

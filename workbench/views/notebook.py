@@ -92,7 +92,7 @@ def run(document: NotebookNode, folder: Path) -> None:
         try:
             client.execute(cwd=str(folder), cleanup_kc=True)
         except (CellExecutionError, DeadKernelError) as error:
-            raise WorkbenchError(f"The notebook stopped early. Mend this and try again.\n{error}") from error
+            raise WorkbenchError(f"The notebook stopped early. Fix this and try again.\n{error}") from error
 
 
 def replace_widgets(document: NotebookNode) -> None:

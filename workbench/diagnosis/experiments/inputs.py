@@ -116,9 +116,9 @@ _REWRITES: dict[InputChange, Rewrite] = {
 def _writeable(raw: Array) -> Array:
     if on_device(raw) or raw.flags.writeable:
         return raw
-    holder: Any = raw.base  # the copy is ours, though its arrays say that they are read-only
-    holder.__array_interface__["data"] = (raw.ctypes.data, False)
-    return np.asarray(holder)
+    owner: Any = raw.base  # the copy is ours, though its arrays say that they are read-only
+    owner.__array_interface__["data"] = (raw.ctypes.data, False)
+    return np.asarray(owner)
 
 
 def _overwrite(view: Array, changed: Callable[[np.ndarray], np.ndarray]) -> None:

@@ -88,12 +88,12 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
     conclusion = "Each fresh process is steady in itself, but differs from the others."
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, output_names(paths))
 
-    twin = _collect(children, _fresh_children(children)[:1])[0][1:]
-    if any(differ_between([processes[0], twin], path) for path in paths):
+    same_seed = _collect(children, _fresh_children(children)[:1])[0][1:]
+    if any(differ_between([processes[0], same_seed], path) for path in paths):
         conclusion = "They differ with equal hash seeds too: look for an address, a process id or a seed drawn once."
     else:
         conclusion = "With equal hash seeds they agree: look for a set of strings, or a `hash()` of one."
-    seen = counts(processes[0], twin)
+    seen = counts(processes[0], same_seed)
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, title="fresh processes with equal hash seeds")
 
 

@@ -30,7 +30,7 @@ _ERROR = re.compile(
     r"|Invalid __\w+__ (?:read|write|atomic)[^\n]*\n=+\s*) at ([^\n]+?)\+0x",
     re.MULTILINE,
 )
-# Library kernels are full of synchronisation that the tool cannot follow, and are not the user's to mend.
+# Library kernels are full of synchronisation that the tool cannot follow, and are not the user's to fix.
 _LIBRARY_KERNEL = re.compile(r"cupy_|cub::|thrust::|at::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_")
 _SLOWDOWN = 2
 

@@ -219,7 +219,7 @@ class _Threads:
 
 
 def _simple_queue(user: UserCode, original: Callable[[], Any]) -> Any:
-    """The usual one waits in C. The standard library has a twin that waits on a Condition."""
+    """The usual one waits in C. The standard library has another that waits on a Condition."""
     return vars(queue)["_PySimpleQueue"]() if user.owns_frame(sys._getframe(2)) else original()
 
 

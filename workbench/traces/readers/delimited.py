@@ -210,5 +210,7 @@ def _well_quoted(lines: pl.DataFrame, separator: str) -> pl.Series:
     misquoted = ~lines["text"].str.contains(valid)
     unpadded = TEXT.str.replace_all(rf" *({_QUOTED}) *", "$1")
     valid_start = unpadded.str.extract(rf"^(?:{cell}[{separator}])*", 0) + separator
-    mended = lines.filter(misquoted).select(pl.when(unpadded.str.contains(valid)).then(unpadded).otherwise(valid_start))
-    return lines["text"].clone().scatter(misquoted.arg_true(), mended.to_series())
+    repaired = lines.filter(misquoted).select(
+        pl.when(unpadded.str.contains(valid)).then(unpadded).otherwise(valid_start)
+    )
+    return lines["text"].clone().scatter(misquoted.arg_true(), repaired.to_series())

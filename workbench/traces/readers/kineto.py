@@ -118,7 +118,7 @@ class _Events:
             near = self.text[max(error.pos - 40, self.at) : error.pos + 20]
             raise self.source.error(
                 f"is not valid JSON ({error.msg}, near {near!r}), or has an event of more than "
-                f"{limits.MAX_LINE_BYTES:,} bytes. Mend that event, or export the trace again."
+                f"{limits.MAX_LINE_BYTES:,} bytes. Correct that event, or export the trace again."
             )
         self.cut = True
 

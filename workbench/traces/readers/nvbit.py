@@ -121,15 +121,15 @@ def _adding_up(opcodes: pl.DataFrame, instructions: pl.Series) -> tuple[pl.DataF
     doubtful = sums.filter(pl.col("count").fill_null(0) != pl.col("due")).drop("count")
     if doubtful.is_empty():
         return opcodes, []
-    mended = (
+    repaired = (
         opcodes.join(doubtful, on="position", maintain_order="left")
         .with_columns(excess=pl.col("count").cum_sum().over("position") - pl.col("due"))
         .filter(pl.col("excess") <= 0, (pl.col("excess") == 0).any().over("position"))
         .select(opcodes.columns)
     )
     sound = opcodes.join(doubtful, on="position", how="anti", maintain_order="left")
-    lacking = doubtful.join(mended, on="position", how="anti")["position"].sort().to_list()
-    return pl.concat([sound, mended]).sort("position", maintain_order=True), lacking
+    lacking = doubtful.join(repaired, on="position", how="anti")["position"].sort().to_list()
+    return pl.concat([sound, repaired]).sort("position", maintain_order=True), lacking
 
 
 def _one_record_a_line(lines: pl.DataFrame) -> pl.DataFrame:

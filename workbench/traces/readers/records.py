@@ -95,11 +95,11 @@ class Records:
         plain = numbers.plain(cells, self.mark)
         values = numbers.scaled(plain, factor)
         if (wrong := cells.is_not_null() & values.is_null()).any():
-            raise self._bad_cell(column, wrong, "which is no number that fits there. Mend or remove that line.")
+            raise self._bad_cell(column, wrong, "which is no number that fits there. Correct or remove that line.")
         if column == "start_ns" and (wrong := cells.is_null()).any():
-            raise self._bad_cell(column, wrong, "so that launch has no place. Mend or remove that line.")
+            raise self._bad_cell(column, wrong, "so that launch has no place. Correct or remove that line.")
         if isinstance(factor, int) and (wrong := plain.str.contains(r"\.[0-9]*[1-9][0-9]*$")).any():
-            raise self._bad_cell(column, wrong, "which is no whole number. Mend or remove that line.")
+            raise self._bad_cell(column, wrong, "which is no whole number. Correct or remove that line.")
         if column == "start_ns" and (wrong := plain.str.contains(r"^[0-9.]{1,8}[eE]\+?[12][0-9]$")).any():
             raise self._bad_cell(
                 column, wrong, "rounded by a spreadsheet, so the order is lost. Use the profiler's own file."

@@ -1,0 +1,109 @@
+"""The rules that turn evidence into causes and a verdict, on plain numbers."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+from workbench.diagnosis.causes import Cause
+from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, not_needed, not_run
+from workbench.diagnosis.reasoning.conclusion import Ending, conclude
+from workbench.diagnosis.reasoning.variation import FloatInputs, InputChange, InputTrial, explain
+from workbench.harness.observation import Observation
+from workbench.harness.outcome import Outcome
+from workbench.values.outputs import flatten
+
+EXACT, PERTURBED, ZERO, WIDER = InputChange
+F = np.float32
+LAST_DIGITS = [F(100.1), np.nextafter(F(100.1), F(200))] * 4
+FAR_APART = [F(100.1), F(57.3)] * 4
+STEADY = [F(96)] * 8
+
+
+@dataclass
+class GivenTrials:
+    """What the function gives on other inputs, written down."""
+
+    results: dict = field(default_factory=dict)
+    is_concurrent: bool = True
+    copied: tuple = ()
+    first: tuple = ()
+    has_one_schedule = True
+    inputs = FloatInputs(are_exact=False, addend=1.3, quantum=0.25, mantissa_bits=23)
+
+    def are_inputs(self, values):
+        return np.isin(values, self.copied)
+
+    def on(self, change, path):
+        return InputTrial(change, outcomes(self.results[change])) if change in self.results else None
+
+    @property
+    def first_difference(self):
+        return ("`x` at a.py:3", [flatten(value)[0] for value in self.first]) if self.first else None
+
+
+def outcomes(values):
+    return [Outcome.of(np.asarray(value)) for value in values]
+
+
+CASES = {
+    "last digits, ended by exact sums": (LAST_DIGITS, GivenTrials({EXACT: STEADY}), ["rounding-order"]),
+    "a whole addend lost from exact sums": (LAST_DIGITS, GivenTrials({EXACT: [F(96), F(95.75)] * 4}), ["race"]),
+    "large, but far smaller in float64": (
+        FAR_APART,
+        GivenTrials({WIDER: [100.1, 100.1 + 1e-9] * 4}),
+        ["rounding-order"],
+    ),
+    "large on every input": (FAR_APART, GivenTrials({PERTURBED: FAR_APART, WIDER: [100.1, 57.3] * 4}), ["race"]),
+    "large, and grown from the last digits": (
+        FAR_APART,
+        GivenTrials({EXACT: STEADY, PERTURBED: FAR_APART}, first=tuple(LAST_DIGITS[:2])),
+        ["rounding-order"],
+    ),
+    "large, ended by exact sums, of unseen origin": (
+        FAR_APART,
+        GivenTrials({EXACT: STEADY, PERTURBED: FAR_APART}),
+        ["unknown"],
+    ),
+    "copies of nearly equal inputs": (LAST_DIGITS, GivenTrials({EXACT: STEADY}, copied=tuple(LAST_DIGITS)), ["race"]),
+    "nothing runs in parallel": (FAR_APART, GivenTrials(is_concurrent=False), ["unknown"]),
+    "a count that only grows": ([n * n for n in range(8)], GivenTrials(), ["unknown"]),
+    "the same items elsewhere": ([[1, 2, 3], [3, 1, 2]], GivenTrials(), ["output-order"]),
+    "the same items elsewhere, rounded otherwise": (
+        [[LAST_DIGITS[0], F(2), F(7)], [F(7), LAST_DIGITS[1], F(2)]],
+        GivenTrials(),
+        ["output-order", "rounding-order"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_variation_that_no_control_removes(case):
+    values, trials, causes = CASES[case]
+    assert [row.cause for row in explain(outcomes(values), [""], trials)] == causes
+
+
+ESSENTIAL, OPTIONAL = Experiment("one", iter), Experiment("other", iter, is_essential=False)
+CLEAN, RACE = Evidence("Nothing."), Evidence("Lost.", cause=Cause.RACE)
+FIRST_CALL = Evidence("First.", cause=Cause.FIRST_CALL, yields_to=Cause.RACE)
+
+
+@pytest.mark.parametrize(
+    ("digests", "essential", "optional", "verdict", "causes"),
+    [
+        ("aaaa", [CLEAN], [CLEAN], "reproducible", []),
+        ("aaaa", [not_needed("No GPU.")], [not_run("No time.")], "reproducible", []),
+        ("aaaa", [not_run("No time.")], [CLEAN], "inconclusive", []),
+        ("aaaa", [RACE], [CLEAN], "fragile", ["race"]),
+        ("abab", [RACE], [CLEAN], "varies", ["race"]),
+        ("abab", [CLEAN], [CLEAN], "varies", ["unknown"]),
+        ("b" + "a" * 40, [CLEAN], [CLEAN], "varies", ["first-call"]),
+        ("baaa", [CLEAN], [CLEAN], "varies", ["unknown"]),
+        ("baaa", [FIRST_CALL], [CLEAN], "varies", ["first-call"]),
+        ("baaa", [FIRST_CALL], [RACE], "varies", ["race"]),
+    ],
+)
+def test_the_verdict(digests, essential, optional, verdict, causes):
+    knowledge = Knowledge(Observation(list(digests)), results={ESSENTIAL: essential, OPTIONAL: optional})
+    found = conclude(knowledge, [ESSENTIAL, OPTIONAL], Ending.FINISHED)
+    assert (found["verdict"], [finding.cause for finding in found["findings"]]) == (verdict, causes)
