@@ -16,7 +16,7 @@ from workbench.frameworks import PACKAGES
 
 _PACKAGE = Path(__file__).parent
 _INSTALLED = {"site-packages", "dist-packages"}
-_LIBRARIES = (*PACKAGES, "polars", "workbench")
+_LIBRARIES = (*PACKAGES, "workbench")
 
 parents_names: dict[str, str] = {}
 """In a child process: what its parent calls each source file, since only that knows a notebook's cells."""

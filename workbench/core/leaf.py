@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import FORMATS, Format
 from workbench.core.digest import short_hash
+from workbench.core.phrases import listed
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +27,8 @@ class Leaf:
     text: str | None = None
     start: int = 0
     """The flat index of the first element held. An excerpt holds only part of `shape`."""
+    is_placeholder: bool = False
+    """It stands for a value that cannot be compared, and its text is that value's type."""
 
     @classmethod
     def of_text(cls, path: str, text: str, *, is_string: bool) -> Leaf:
@@ -81,6 +85,12 @@ class Leaf:
             return self.text
         values = np.array(to_host(self.bits)).view(self.format.dtype)
         return values if self.is_excerpt else values.reshape(self.shape)
+
+
+def not_compared(leaves: Iterable[Leaf]) -> str:
+    """The sentence that must follow a verdict on these leaves, with a space before it; empty if there is none."""
+    names = [f"output{leaf.path} ({leaf.text})" for leaf in leaves if leaf.is_placeholder]
+    return f" Not compared: {listed(names)}." if names else ""
 
 
 def element_name(path: str, shape: tuple[int, ...], flat_index: int) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.core.arrays import Array
 from workbench.core.errors import WorkbenchError
-from workbench.frameworks.framework import Framework, RandomSource
+from workbench.frameworks.framework import Framework, OpaqueState
 
 PACKAGES = {
     "numpy": "numpy",
@@ -23,8 +23,11 @@ PACKAGES = {
     "jaxlib": "jax",
     "scipy": "scipy",
     "pandas": "pandas",
+    "polars": "polars",
+    "numba": "numba",
+    "numba_cuda": "numba",
 }
-"""The file here for each top-level package."""
+"""The file here for each top-level package. It is named for the module whose import shows that it is in use."""
 
 _ANY_OTHER = Framework()
 
@@ -55,7 +58,7 @@ def view_of(array: Any) -> Array:
         ) from error
 
 
-def global_sources() -> dict[str, RandomSource]:
+def global_sources() -> dict[str, OpaqueState]:
     return {name: source for framework in loaded_frameworks() for name, source in framework.global_sources().items()}
 
 

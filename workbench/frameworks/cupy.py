@@ -12,8 +12,9 @@ from cupy import cuda
 from cupy.random import _generator
 
 from workbench.core.arrays import Array
-from workbench.frameworks.framework import Framework, Parts, RandomSource, Rebuilder
+from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 from workbench.frameworks.numpy import has_chosen_seed
+from workbench.frameworks.scipy import sparse_parts
 
 _KERNELS = (cupy.RawKernel, cupy.RawModule, cuda.Function, cuda.Module)
 _COMPILING = (cupy.ElementwiseKernel, cupy.ReductionKernel, cupy.ufunc)
@@ -31,15 +32,17 @@ class CuPy(Framework):
 
     def parts(self, value: Any) -> Parts | None:
         sparse = sys.modules.get("cupyx.scipy.sparse")
-        if sparse is not None and sparse.issparse(value):
-            return [(f".{name}", item) for name, item in vars(value).items()]
-        if isinstance(value, cupy.random.Generator):
-            return [(".bit_generator", value.bit_generator)]
-        return None
+        return sparse_parts(value) if sparse is not None and sparse.issparse(value) else None
+
+    def held_by(self, value: Any) -> Parts:
+        return [(".bit_generator", value.bit_generator)] if isinstance(value, cupy.random.Generator) else []
 
     def is_kernel(self, value: Any) -> bool:
         jit = sys.modules.get("cupyx.jit._interface")
         return isinstance(value, (*_KERNELS, getattr(jit, "_JitRawKernel", ())))
+
+    def is_code(self, value: Any) -> bool:
+        return isinstance(value, _COMPILING) or self.is_kernel(value)
 
     def is_handle(self, value: Any) -> bool:
         is_portable = value is cuda.Stream.null or type(value) is cuda.Device
@@ -60,10 +63,10 @@ class CuPy(Framework):
             return make, arguments, tuple({} if type(part) is dict and part is not options else part for part in state)
         return None
 
-    def random_source(self, value: Any) -> RandomSource | None:
+    def state_of(self, value: Any) -> OpaqueState | None:
         """cuRAND's state cannot be read. A bit generator's is an array, which is saved like any other."""
         if isinstance(value, cupy.random.RandomState):
-            return RandomSource(value, lambda: None, lambda _: None, value.seed)
+            return OpaqueState(value, lambda: None, lambda _: None, value.seed)
         if not isinstance(value, cupy.random.BitGenerator):
             return None
 
@@ -71,7 +74,7 @@ class CuPy(Framework):
             value._state[...] = type(value)(number, size=value._size)._state
             value._state.device.synchronize()
 
-        return RandomSource(value, lambda: None, lambda _: None, seed, has_chosen_seed(value._seed_seq))
+        return OpaqueState(value, lambda: None, lambda _: None, seed, has_chosen_seed(value._seed_seq))
 
     @contextmanager
     def unsaved_sources_replaced(self) -> Iterator[None]:

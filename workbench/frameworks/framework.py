@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
@@ -21,8 +23,8 @@ Rebuilder = Callable[[Array, Array], Any]
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU, and pinned memory
 
 
-class RandomSource(NamedTuple):
-    """A random generator or an iterator: reading it advances it."""
+class OpaqueState(NamedTuple):
+    """State that only its owner's methods can read and write: a random generator's, an iterator's or a frame's."""
 
     owner: object
     save: Callable[[], Any]
@@ -31,6 +33,28 @@ class RandomSource(NamedTuple):
     seed: Callable[[int], Any] | None = None
     is_seeded: bool = False
     """Whether the user is known to have seeded it."""
+
+
+def _pickled(value: Any) -> bytes | None:
+    """Equal for equal values, whichever of their parts are one object; None if it cannot be pickled."""
+    pickler = pickle.Pickler(file := io.BytesIO(), protocol=4)
+    pickler.fast = True
+    try:
+        pickler.dump(value)
+    except Exception:
+        return None
+    return file.getvalue()
+
+
+def pickled_state(value: Any) -> OpaqueState:
+    return OpaqueState(
+        value, lambda: _pickled(value), lambda state: value.__setstate__(pickle.loads(state).__reduce_ex__(4)[2])
+    )
+
+
+def as_lines(items: Iterable[Any]) -> str:
+    """A column of strings as one leaf."""
+    return "\n".join(map(repr, items))
 
 
 class Framework:
@@ -62,6 +86,10 @@ class Framework:
         """None where copying its memory and rebuilding it is enough."""
         return None
 
+    def can_be_donated(self, array: Any) -> bool:
+        """Whether a call can delete it. It then has a `copy`."""
+        return False
+
     def identity(self, value: Any) -> Any:
         """Equal for objects that stand for the same array."""
         return id(value)
@@ -76,16 +104,27 @@ class Framework:
     # Other objects
 
     def parts(self, value: Any) -> Parts | None:
-        """The data within a value, where this library knows better than Python's containers and attributes."""
+        """What to compare of a value that is no dense array, where its attributes would not do."""
         return None
+
+    def held_by(self, value: Any) -> Parts:
+        """What a call can reach through a value, apart from its `__dict__` and slots."""
+        return []
 
     def references(self, value: Any, origin: Origin) -> References | None:
         """What a call could replace within the value, apart from its `__dict__` and slots."""
         return None
 
+    def state_of(self, value: Any) -> OpaqueState | None:
+        return None
+
     def is_kernel(self, value: Any) -> bool:
         """Whether it is a kernel that the user wrote."""
         return False
+
+    def is_code(self, value: Any) -> bool:
+        """Whether it holds nothing but a function or a kernel, and what has been compiled of that."""
+        return self.is_kernel(value)
 
     def is_handle(self, value: Any) -> bool:
         """Whether it points into this process, as a stream does, so that a copy would crash another."""
@@ -99,10 +138,7 @@ class Framework:
 
     seeders: ClassVar[Functions] = ()
 
-    def random_source(self, value: Any) -> RandomSource | None:
-        return None
-
-    def global_sources(self) -> dict[str, RandomSource]:
+    def global_sources(self) -> dict[str, OpaqueState]:
         return {}
 
     def unsaved_sources_replaced(self) -> AbstractContextManager[Any]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from workbench.core.arrays import Array
 from workbench.core.devices import gpu_available
-from workbench.frameworks.framework import Framework
+from workbench.core.errors import WorkbenchError
+from workbench.frameworks.framework import Framework, Parts
 
 
 class Jax(Framework):
@@ -28,6 +29,20 @@ class Jax(Framework):
 
     def is_writable_memory(self, array: Any) -> bool:
         return False
+
+    def can_be_donated(self, array: Any) -> bool:
+        return not isinstance(array, jax.core.Tracer) and not array.is_deleted()
+
+    def copy(self, array: Any, memo: dict[int, Any]) -> Any:
+        return jax.device_put(array, may_alias=False).block_until_ready() if self.can_be_donated(array) else None
+
+    def parts(self, value: Any) -> Parts | None:
+        if isinstance(value, jax.core.Tracer):  # under `grad` it has a value, and under `jit` none
+            if (concrete := value.to_concrete_value()) is None:
+                raise WorkbenchError("A JAX tracer has no value to compare. Call this outside jit and vmap.")
+            return [("", concrete)]
+        is_key = self.is_array(value) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        return [("", jax.random.key_data(value))] if is_key else None
 
     def wait(self, output: Any) -> None:
         jax.block_until_ready(output)

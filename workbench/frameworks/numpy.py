@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Array
 from workbench.core.references import Attributes, Origin, References
-from workbench.frameworks.framework import Framework, Parts, RandomSource, Rebuilder
+from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 
 _LONGEST_CHOSEN_SEED_BITS = 96  # NumPy takes 128 bits from the system when it is given no seed
 
@@ -54,13 +54,13 @@ class NumPy(Framework):
             return _Objects(value, origin)
         return Attributes(value, ["_mask"], origin) if isinstance(value, np.ma.MaskedArray) else None
 
-    def random_source(self, value: Any) -> RandomSource | None:
+    def state_of(self, value: Any) -> OpaqueState | None:
         if isinstance(value, np.random.RandomState):
             return _legacy_source(value, is_seeded=value._bit_generator.seed_seq is None)
         bits = value.bit_generator if isinstance(value, np.random.Generator) else value
         if not isinstance(bits, np.random.BitGenerator):
             return None
-        return RandomSource(
+        return OpaqueState(
             bits,
             lambda: pickle.dumps(bits.state),
             lambda state: setattr(bits, "state", pickle.loads(state)),
@@ -68,7 +68,7 @@ class NumPy(Framework):
             has_chosen_seed(bits.seed_seq),
         )
 
-    def global_sources(self) -> dict[str, RandomSource]:
+    def global_sources(self) -> dict[str, OpaqueState]:
         return {"numpy.random": _legacy_source(np.random.mtrand._rand, is_seeded=False)}
 
 
@@ -92,12 +92,12 @@ def _rebuilt(writeable: bool, view: Array, _: Array) -> Array:
     return view
 
 
-def _legacy_source(generator: np.random.RandomState, *, is_seeded: bool) -> RandomSource:
+def _legacy_source(generator: np.random.RandomState, *, is_seeded: bool) -> OpaqueState:
     def seed(number: int) -> None:  # the generator's own `seed` would mark it as seeded for good
         state = type(generator._bit_generator)(number).state
         generator.set_state({**state, "has_gauss": 0, "gauss": 0.0})
 
-    return RandomSource(
+    return OpaqueState(
         generator,
         lambda: pickle.dumps(generator.get_state(legacy=False)),
         lambda state: generator.set_state(pickle.loads(state)),

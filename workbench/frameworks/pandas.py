@@ -2,15 +2,56 @@
 
 from __future__ import annotations
 
-import gc
 from typing import Any
 
-from workbench.frameworks.framework import Framework, Parts
+import numpy as np
+import pandas as pd
+
+from workbench.frameworks.framework import Framework, OpaqueState, Parts, as_lines, pickled_state
+
+_SCALARS = (type(pd.NA), pd.Interval, pd.Period)
 
 
 class Pandas(Framework):
     def parts(self, value: Any) -> Parts | None:
-        return [("", item) for item in gc.get_referents(value)]  # its columns lie behind compiled classes
+        if isinstance(value, _SCALARS):
+            return [("", repr(value))]
+        if isinstance(value, pd.Index):
+            levels = [_column(value.get_level_values(level)) for level in range(value.nlevels)]
+            return [("", levels if len(levels) > 1 else levels[0]), (".names", as_lines(value.names))]
+        if isinstance(value, pd.api.extensions.ExtensionArray):
+            return [("", _column(value))]
+        if not isinstance(value, pd.Series | pd.DataFrame):
+            return None
+        labels: Parts = [(".index", value.index), *([(".attrs", value.attrs)] if value.attrs else [])]
+        if isinstance(value, pd.Series):
+            return [("", _column(value)), (".name", repr(value.name)), (".dtype", str(value.dtype)), *labels]
+        columns = [
+            (f"[{name!r}]" if value.columns.is_unique else f".iloc[:, {place}]", _column(column))
+            for place, (name, column) in enumerate(value.items())
+        ]
+        return [*columns, (".columns", value.columns), (".dtypes", as_lines(map(str, value.dtypes))), *labels]
+
+    def held_by(self, value: Any) -> Parts:
+        """Another frame, or an array of the user's, may share this memory."""
+        blocks = getattr(vars(value).get("_mgr"), "blocks", ()) if isinstance(value, pd.Series | pd.DataFrame) else ()
+        return [("", block.values) for block in blocks if isinstance(block.values, np.ndarray)]
+
+    def state_of(self, value: Any) -> OpaqueState | None:
+        return pickled_state(value) if isinstance(value, pd.Series | pd.DataFrame) else None
+
+
+def _column(column: Any) -> Any:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return {"codes": pd.Categorical(column).codes, "categories": _column(dtype.categories)}
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return np.asarray(column)
+    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
+        return {"values": column.to_numpy(dtype.numpy_dtype, na_value=0), "isna": np.asarray(column.isna())}
+    items = list(column)
+    is_text = pd.api.types.infer_dtype(items) in ("string", "datetime", "date", "period", "empty")
+    return as_lines(items) if is_text else items
 
 
 FRAMEWORK = Pandas()

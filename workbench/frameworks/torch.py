@@ -14,7 +14,7 @@ from workbench.core.arrays import Array
 from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available, require_cupy
 from workbench.core.references import Contents, Origin, References
-from workbench.frameworks.framework import Framework, Parts, RandomSource, Rebuilder
+from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 
 _SETTERS = {
     "are_deterministic_algorithms_enabled": "use_deterministic_algorithms",
@@ -24,6 +24,12 @@ _SETTERS = {
     "is_grad_enabled": "set_grad_enabled",
 }
 _CUDNN_FLAGS = ("benchmark", "deterministic")
+_MODULE_INTERNALS = {name for name in vars(torch.nn.Module()) if name.startswith("_")}
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_values", "_indices"),
+    **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), ("values", "col_indices", "crow_indices")),
+    **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("values", "row_indices", "ccol_indices")),
+}
 _OUR_SEEDS = 1 << 32  # above those that people choose
 
 
@@ -83,9 +89,19 @@ class PyTorch(Framework):
         return array.to(getattr(torch, dtype))
 
     def parts(self, value: Any) -> Parts | None:
-        return (
-            [(f".{name}", item) for name, item in vars(value).items()] if isinstance(value, torch.nn.Module) else None
-        )
+        if isinstance(value, torch.nn.Module):
+            own = {name: item for name, item in vars(value).items() if name not in _MODULE_INTERNALS}
+            named = value._parameters | value._buffers | value._modules | own
+            return [(f"[{name}]" if name.isdigit() else f".{name}", item) for name, item in named.items()]
+        if not isinstance(value, torch.Tensor):
+            return None
+        if value.is_nested:
+            return [("", value.unbind())]
+        if value.is_quantized:
+            return [(".int_repr()", value.int_repr()), (".dequantize()", value.dequantize())]
+        if (methods := _SPARSE_PARTS.get(value.layout)) is None:
+            return None
+        return [(f".{name}()", getattr(value.detach(), name)()) for name in methods] + [(".shape", tuple(value.shape))]
 
     def references(self, value: Any, origin: Origin) -> References | None:
         return _DataAndGrad(value, origin) if _is_trainable(value) else None
@@ -101,10 +117,18 @@ class PyTorch(Framework):
             return torch.cuda.default_stream if value.cuda_stream == 0 else torch.cuda.Stream, (value.device.index,)
         return (torch.cuda.Event, ()) if type(value) is torch.cuda.Event else None
 
-    def random_source(self, value: Any) -> RandomSource | None:
-        return _source(value, value.initial_seed() < _OUR_SEEDS) if isinstance(value, torch.Generator) else None
+    def state_of(self, value: Any) -> OpaqueState | None:
+        if isinstance(value, torch.Generator):
+            return _source(value, value.initial_seed() < _OUR_SEEDS)
+        if not isinstance(value, torch.Tensor) or value.is_nested or value.is_meta:
+            return None
+        if value.layout in _SPARSE_PARTS or value.is_quantized or value.is_conj() or value.is_neg():
+            return OpaqueState(value, lambda: _Clone(value.detach().clone()), lambda saved: saved.write_to(value))
+        if value.layout != torch.strided or _is_trainable(value):
+            return None
+        return OpaqueState(value, partial(_layout, value), partial(_set_layout, value, value.detach()))
 
-    def global_sources(self) -> dict[str, RandomSource]:
+    def global_sources(self) -> dict[str, OpaqueState]:
         on_gpus = {f"torch (cuda:{number})": each for number, each in enumerate(torch.cuda.default_generators)}
         return {name: _source(each, False) for name, each in {"torch": torch.default_generator, **on_gpus}.items()}
 
@@ -160,6 +184,35 @@ class _DataAndGrad(References):
         return grad is contents[1] and FRAMEWORK.identity(data) == FRAMEWORK.identity(contents[0])
 
 
+class _Clone:
+    """The saved state of a tensor that is no plain memory."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __eq__(self, other: Any) -> bool:
+        return self._contents() == other._contents()
+
+    def write_to(self, tensor: Any) -> None:
+        with torch.no_grad():
+            (tensor.resize_as_sparse_(self._tensor) if tensor.layout in _SPARSE_PARTS else tensor).copy_(self._tensor)
+
+    def _contents(self) -> list[Any]:
+        parts = (part for _, part in FRAMEWORK.parts(self._tensor) or [("", self._tensor)])
+        return [FRAMEWORK.view(part.cpu()).tobytes() if torch.is_tensor(part) else part for part in parts]
+
+
+def _layout(tensor: Any) -> tuple[Any, ...]:
+    """What `t_`, `resize_`, `requires_grad_` and an assignment to `.data` change."""
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.requires_grad
+
+
+def _set_layout(tensor: Any, alias: Any, _: Any) -> None:
+    if tensor.requires_grad:
+        tensor.detach_().grad = None
+    tensor.data = alias
+
+
 def _is_trainable(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and (value.requires_grad or type(value) is not torch.Tensor)
 
@@ -176,8 +229,8 @@ def _rebuilt(dtype: Any, view: Array, raw: Array) -> Any:
     return flat.as_strided(view.shape, [stride // size for stride in view.strides]).detach()
 
 
-def _source(generator: Any, is_seeded: bool) -> RandomSource:
-    return RandomSource(
+def _source(generator: Any, is_seeded: bool) -> OpaqueState:
+    return OpaqueState(
         generator,
         lambda: generator.get_state().numpy().tobytes(),
         lambda state: generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),

@@ -27,7 +27,7 @@ class Harness:
     """`cold` is the state before the first call."""
 
     def __init__(self, function: Function, cold: Snapshot, *, is_disposable: bool) -> None:
-        self.function, self.cold, self.is_disposable = function, cold, is_disposable
+        self.function, self.cold, self.is_disposable = function.prepare(), cold, is_disposable
         self.gpu, self.call_seconds = False, 0.0
         self.current_run: Run | None = None
 

@@ -11,7 +11,7 @@ import polars as pl
 from workbench.core.arrays import to_host
 from workbench.core.bits import Format
 from workbench.core.errors import require_integer
-from workbench.core.leaf import Leaf, element_name
+from workbench.core.leaf import Leaf, element_name, not_compared
 from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
 from workbench.core.result import Result
@@ -99,7 +99,7 @@ class Diff(Result):
         if not self.equal and not self.differing:
             return "Different: the whole outputs have different digests, but the kept excerpts do not show where."
         if self.equal:
-            return f"Equal{scope}: the same bits in {counted(elements, 'element')}."
+            return f"Equal{scope}: the same bits in {counted(elements, 'element')}.{not_compared(self.a)}"
         extent = wording.extent(self.differing, elements, self.max_ulp, self.nan_mismatches, self.outputs)
         return f"Different{scope}: {extent}."
 

@@ -171,7 +171,7 @@ class Loop:
         fields.setdefault("kept", dict(self.tally.kept))
         provenance, notes = self.provenance, fields.pop("notes", [])
         if (target := self.job.target) is not None:
-            provenance, notes = target.provenance(provenance), [*notes, *target.notes]
+            provenance, notes = target.provenance(provenance), list(dict.fromkeys([*notes, *target.notes]))
         return Study(
             provenance=provenance,
             notes=notes,

@@ -11,8 +11,8 @@ from workbench.core.leaf import Leaf
 from workbench.core.privacy import plain
 from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.study import Study
-from workbench.targets import Function, Target, as_function, as_target
-from workbench.values.copies import copy_arguments
+from workbench.targets import Function, Target, as_target
+from workbench.targets.function import Restoring, with_restoring
 from workbench.values.outputs import flatten
 
 
@@ -22,7 +22,7 @@ def repeat(
     *,
     kwargs: Mapping[str, Any] | None = None,
     runs: int = 100,
-    restore: bool = False,
+    restore: Restoring = False,
     reference: Any = None,
     executor: Executor | None = None,
     keep: int | None = None,
@@ -35,10 +35,13 @@ def repeat(
     Parameters
     ----------
     fn
-        Returns NumPy, CuPy, PyTorch or JAX arrays, scalars or strings, or nested tuples, lists, dicts and
-        dataclasses of them. If it returns None, its array arguments are compared. Or a `Command`.
+        Returns arrays of NumPy, CuPy, PyTorch or JAX, frames, sparse matrices, scalars or strings, or containers and
+        objects that hold them. If it returns None, its array arguments and whatever else it changes are compared.
+        Or a `Command`.
     restore
-        Give each run fresh copies of the arguments, so that no run sees another's writes.
+        True gives each run fresh copies of the arrays and containers in the arguments; objects are shared.
+        "all" puts back everything that the function can reach, such as a model's weights, before each run and
+        after the last.
     reference
         The right answer, or a function of the same arguments that computes it. It may be more precise.
     executor
@@ -65,7 +68,7 @@ def repeat(
     return run(job_for(as_target(fn, args, kwargs), plan, restore, reference, executor), plan, None)
 
 
-def measurer(executor: Executor | None, restore: bool) -> Measurer:
+def measurer(executor: Executor | None, restore: Restoring) -> Measurer:
     if executor is None:
         return measure
     from workbench.measure.pool.dispatch import Pool
@@ -73,22 +76,24 @@ def measurer(executor: Executor | None, restore: bool) -> Measurer:
     return Pool(executor, restore).measure
 
 
-def job_for(target: Target, plan: Plan, restore: bool, reference: Any, executor: Executor | None = None) -> Job:
+def job_for(target: Target, plan: Plan, restore: Restoring, reference: Any, executor: Executor | None = None) -> Job:
+    right = None if reference is None else _reference_leaves(reference, target)
+    target, prepare = with_restoring(target, restore)
     return Job(
         title=target.name,
         code=target.code("repeat", **shown_options(plan, restore, reference, executor)),
-        prepare=as_function(target, "restore=").on_copies if restore else lambda: target,
+        prepare=prepare,
         target=target,
         parameters={name: plain(value) for name, value in _arguments(target)[1].items()},
-        reference=None if reference is None else _reference_leaves(reference, target),
+        reference=right,
     )
 
 
-def shown_options(plan: Plan, restore: bool, reference: Any, executor: Executor | None = None) -> dict[str, str]:
+def shown_options(plan: Plan, restore: Restoring, reference: Any, executor: Executor | None = None) -> dict[str, str]:
     """The options that a line of code needs to repeat a study."""
     options = {"runs": str(plan.runs)}
     if restore:
-        options["restore"] = "True"
+        options["restore"] = '"all"' if restore == "all" else "True"
     if reference is not None:
         options["reference"] = "reference"
     if executor is not None:
@@ -102,6 +107,15 @@ def _arguments(target: Target) -> tuple[list[Any], dict[str, Any]]:
 
 def _reference_leaves(reference: Any, target: Target) -> list[Leaf]:
     """Computed before the runs and on copies, so that neither side sees the other's writes."""
-    if callable(reference):
-        reference = as_target(reference, *copy_arguments(_arguments(target)))()
-    return [leaf.on_host().copy() for leaf in flatten(reference)]
+    if not callable(reference):
+        return _on_host(reference)
+    function = as_target(reference, *_arguments(target))
+    if not (isinstance(target, Function) and isinstance(function, Function)):
+        return _on_host(function())
+    function = function.on_copies()
+    with function.restored_afterwards(shared_with=target):  # objects, which are not copied
+        return _on_host(function())
+
+
+def _on_host(output: Any) -> list[Leaf]:
+    return [leaf.on_host().copy() for leaf in flatten(output)]

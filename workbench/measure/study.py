@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief, require_integer
-from workbench.core.leaf import Leaf
+from workbench.core.leaf import Leaf, not_compared
 from workbench.core.phrases import counted
 from workbench.core.result import Result
 from workbench.measure import wording
@@ -149,7 +149,7 @@ class Study(Result):
                 sentence += f", with {counted(nans, 'NaN mismatch')}"
         if self.stopped:
             sentence += f"; {self.stopped} after {self.runs:,} of {self.planned_runs:,} runs"
-        return sentence + "."
+        return f"{sentence}.{not_compared(self.kept.get(0, ()))}"
 
     def output(self, run: int = 0) -> Any:
         """A kept run's output on the host: an array, or for a nested output a dict of them by path."""

@@ -26,6 +26,7 @@ from workbench.measure.repeat import job_for, measurer, shown_options
 from workbench.measure.study import Study
 from workbench.measure.tally import Tally
 from workbench.targets import as_function, as_target
+from workbench.targets.function import Restoring
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -115,7 +116,7 @@ def sweep(
     over: Mapping[str, Iterable[Any]],
     kwargs: Mapping[str, Any] | None = None,
     runs: int = 20,
-    restore: bool = False,
+    restore: Restoring = False,
     reference: Any = None,
     executor: Executor | None = None,
     keep: int | None = None,

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
-from workbench.core.devices import context_is_alive
-from workbench.core.errors import WorkbenchError, brief
+from workbench.core.errors import WorkbenchError, brief, require_choice
 from workbench.core.references import Origin, References, Variable
 from workbench.targets.target import Target
 from workbench.usercode import UserCode
 from workbench.values.copies import copy_arguments
-from workbench.values.iterators import Rewindable
-from workbench.values.nested import arrays_in, rebind
+from workbench.values.nested import arrays_in
+from workbench.values.outputs import LateOutput
+from workbench.values.protection import Protection
 from workbench.values.reachable import ReachableState
 from workbench.values.snapshot import Snapshot
+from workbench.values.writes import Writes, never_returns_a_value
 
-_ONE_AT_A_TIME = threading.RLock()  # two at once would take each other's patches and changes for the user's
-_STRAGGLER_SECONDS = 1.0
+Restoring = bool | Literal["all"]
 
 
 class Function(Target):
@@ -32,6 +30,9 @@ class Function(Target):
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.fn, self.args, self.kwargs = fn, list(args), dict(kwargs)
+        self.writes = Writes(self.name)
+        self._protection: Protection | None = None
+        self._is_first_call = True
 
     def __reduce__(self) -> Any:
         return Function, (self.fn, self.args, self.kwargs)
@@ -48,26 +49,44 @@ class Function(Target):
         return UserCode(self.fn)
 
     def __call__(self) -> Any:
-        """The function's output; for a function that returns None, its array arguments by name."""
-        output = self.fn(*self.args, **self.kwargs)
-        if output is not None:
-            return output
-        if not (arrays := arrays_in(self.args, "args") | arrays_in(self.kwargs, "kwargs")):
-            raise WorkbenchError(
-                f"{self.name} returned None and has no array arguments, so there is nothing to compare. "
-                "Return its result, or pass the arrays that it writes as arguments."
-            )
-        return arrays
+        """The function's output; if that is None, its array arguments and all else that it changed, by name."""
+        self.prepare()
+        if self._protection is None:
+            output = self.fn(*self.args, **self.kwargs)
+        else:
+            with self._protection.call():
+                output = self.fn(*self.args, **self.kwargs)
+        if output is None:
+            return LateOutput(lambda: self.writes.output(self.reachable(), self._array_arguments))
+        self.writes.stop_watching()
+        return output
+
+    def prepare(self) -> Function:
+        """What to call for the next run. A study asks for it off the clock."""
+        if self._is_first_call:
+            self._is_first_call = False
+            # Copying the state is too dear to do for every function, just in case it returns None.
+            if self._protection is not None or never_returns_a_value(self.fn):
+                self.writes.watch(self.reachable(), self._array_arguments)
+        return self
+
+    @property
+    def notes(self) -> list[str]:
+        return self.writes.notes + ([] if self._protection is None else self._protection.notes)
 
     def code(self, verb: str, **options: str) -> str:
         words = [self.name, *["args"] * bool(self.args), *["kwargs=kwargs"] * bool(self.kwargs)]
         return f"wb.{verb}({', '.join([*words, *(f'{name}={text}' for name, text in options.items())])})"
 
     def with_keywords(self, keywords: Mapping[str, Any]) -> Function:
-        return Function(self.fn, self.args, {**self.kwargs, **keywords})
+        other = Function(self.fn, self.args, {**self.kwargs, **keywords})
+        other.writes.known = self.writes.known
+        return other
 
     def on_copies(self) -> Function:
-        return Function(self.fn, *copy_arguments((self.args, self.kwargs)))
+        other = Function(self.fn, *copy_arguments((self.args, self.kwargs)))
+        other.writes, other._is_first_call, self._is_first_call = self.writes, self._is_first_call, False
+        return other.prepare()
 
     def reachable(self) -> ReachableState:
         return ReachableState(self._roots, self.user)
@@ -76,23 +95,26 @@ class Function(Target):
         return Snapshot(self.reachable())
 
     @contextmanager
-    def restored_afterwards(self) -> Iterator[Snapshot]:
-        """Whatever happens within, all that the function can reach is put back as it is now."""
-        with _ONE_AT_A_TIME:
-            threads = set(threading.enumerate())
+    def restored_afterwards(self, *, shared_with: Function | None = None) -> Iterator[Snapshot]:
+        """Whatever happens within, all that the function can reach is put back as it is now, and `notes` names what
+        could not be. With `shared_with`, only what that function reaches too."""
+
+        def find() -> ReachableState:
+            return self.reachable().shared_with(shared_with.reachable()) if shared_with else self.reachable()
+
+        self._protection = self._protection or Protection(find)
+        with self._protection:
             try:
-                original = self.snapshot()
+                start = self._protection.begin()
             except MemoryError as error:
                 raise WorkbenchError(
                     f"There is no room for a safe copy of the arrays that {self.name} can reach. Use smaller inputs."
                 ) from error
-            try:
-                if stand_ins := {id(iterator): Rewindable(iterator) for iterator in original.reachable.iterators}:
-                    rebind((place for place, _ in original.reachable.references), stand_ins)
-                yield self.snapshot() if stand_ins else original
-            finally:
-                _wait_for_stragglers(threads)
-                original.restore(on_gpu=context_is_alive())
+            yield start
+
+    @property
+    def _array_arguments(self) -> dict[str, Any]:
+        return arrays_in(self.args, "args") | arrays_in(self.kwargs, "kwargs")
 
     @functools.cached_property
     def _roots(self) -> list[References]:
@@ -106,6 +128,33 @@ class Function(Target):
             *(Variable(self.kwargs, name, Origin(name, True)) for name in self.kwargs),
             Variable(vars(self), "fn", Origin("self" if inspect.ismethod(self.fn) else self.name)),
         ]
+
+
+class _Restored(Function):
+    """Starts each run of a study from the state before the first."""
+
+    @contextmanager
+    def repeated(self) -> Iterator[None]:
+        with self.restored_afterwards() as self._start:
+            yield
+
+    def restored(self) -> Function:
+        self._start.restore()
+        return self.prepare()
+
+
+def with_restoring(target: Target, restore: Restoring) -> tuple[Target, Callable[[], Target]]:
+    """The target whose `repeated` to enter, and what then gives the call for each run."""
+    if isinstance(restore, str):
+        require_choice("restore", restore, (False, True, "all"))
+    if not restore:
+        return target, target.prepare if isinstance(target, Function) else lambda: target
+    function = as_function(target, "restore=")
+    if restore != "all":
+        return function, function.on_copies
+    restoring = _Restored(function.fn, function.args, function.kwargs)
+    restoring.writes = function.writes
+    return restoring, restoring.restored
 
 
 def as_target(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Target:
@@ -128,11 +177,3 @@ def as_function(target: Target, purpose: str) -> Function:
     if not isinstance(target, Function):
         raise WorkbenchError(f"{purpose} needs a Python function, but {target.name} is {target.noun}.")
     return target
-
-
-def _wait_for_stragglers(before: set[threading.Thread]) -> None:
-    """A thread that the function did not join could write to an array after it is restored."""
-    deadline = time.monotonic() + _STRAGGLER_SECONDS
-    for thread in set(threading.enumerate()) - before:
-        if not thread.name.startswith(("ThreadPoolExecutor", "workbench")) and thread.is_alive():
-            thread.join(max(deadline - time.monotonic(), 0))

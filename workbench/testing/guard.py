@@ -14,6 +14,7 @@ from workbench.core.files import PathLike, as_path
 from workbench.measure import Study, repeat
 from workbench.measure.loop import MAX_RUNS
 from workbench.measure.rates import runs_to_exclude
+from workbench.targets.function import Restoring
 from workbench.testing import running, verdict
 
 DEFAULT_RUNS = 50
@@ -27,7 +28,7 @@ def assert_deterministic(
     runs: int | None = None,
     rate: float | None = None,
     max_ulp: int | None = None,
-    restore: bool = False,
+    restore: Restoring = False,
     executor: Executor | None = None,
     report: PathLike | Literal[False] | None = None,
 ) -> Study:

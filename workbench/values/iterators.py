@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import GeneratorType
 from typing import Any
 
-from workbench.frameworks.framework import RandomSource
+from workbench.frameworks.framework import OpaqueState
 
 _LAZY_BUILTINS = (GeneratorType, map, zip, filter, enumerate)
 
@@ -18,8 +18,12 @@ class Rewindable:
         self.iterator, self.position = iterator, 0
         self._given: list[Any] = []
 
-    def as_source(self) -> RandomSource:
-        return RandomSource(self, lambda: self.position, lambda position: setattr(self, "position", position))
+    @property
+    def has_advanced(self) -> bool:
+        return bool(self._given)
+
+    def as_state(self) -> OpaqueState:
+        return OpaqueState(self, lambda: self.position, lambda position: setattr(self, "position", position))
 
     def __iter__(self) -> Rewindable:
         return self

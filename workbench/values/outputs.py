@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+import datetime
 import enum
+import functools
 import numbers
 import sys
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePath
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -15,15 +21,23 @@ from workbench.core.bits import Format, format_of, has_format
 from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
-from workbench.frameworks import framework_of, is_array, view_of
+from workbench.frameworks import framework_of, view_of
 from workbench.frameworks.framework import Parts
-from workbench.values.nested import children, walk
+from workbench.values.nested import children, identity, walk
+from workbench.values.objects import ObjectKind, extra_attributes, kind_of, state_as_parts
 
 MAX_DEPTH = 64
 
 _FEW_SCALARS = 16
 _PYTHON_NUMBERS = (float, int, bool, complex)
-_SUPPORTED = "Give arrays, scalars or strings, or tuples, lists, dicts and dataclasses of them"
+_WHOLE_AS_TEXT = (str, enum.Enum, numbers.Number, datetime.date, datetime.time, datetime.timedelta, PurePath, UUID)
+_SUPPORTED = "Give arrays, frames, scalars or strings, or containers and objects that hold them"
+
+
+class LateOutput(NamedTuple):
+    """An output that is gathered only when it is flattened: off the clock, and once the GPU has finished."""
+
+    gather: Callable[[], Any]
 
 
 def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
@@ -33,24 +47,25 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
     """
     if settled and is_cupy(output):  # the commonest case of all, once in every run
         return [_device_leaf(output, "", settled)]
-    leaves: list[Leaf] = []
-    settled = settled or wait_for_gpu()
-
-    def visit(place: tuple[str, int], value: Any) -> list[tuple[tuple[str, int], Any]] | None:
-        path, depth = place
-        if depth > MAX_DEPTH:
-            raise WorkbenchError(
-                f"The output is nested more than {MAX_DEPTH} levels deep, or contains itself. Give a flatter one."
-            )
-        if isinstance(found := _leaf_or_parts(value, path, settled), Leaf):
-            leaves.append(found)
-            return None
-        return [((path + step, depth + 1), item) for step, item in found]
-
-    walk(("", 0), output, visit)
+    found = _Flattening(settled or wait_for_gpu())
+    walk(_Position(""), output.gather() if isinstance(output, LateOutput) else output, found.visit)
+    leaves = found.leaves
+    if len(leaves) == found.class_names + sum(leaf.is_placeholder for leaf in leaves):
+        raise _refusal("", output)
     if len(leaves) > 1 and len({leaf.path for leaf in leaves}) < len(leaves):
         raise WorkbenchError("Two keys of a dict in the output print alike. Use strings or numbers as keys.")
     return leaves
+
+
+def flatten_state(variables: Iterable[tuple[str, Any]], without: Iterable[Any]) -> list[Leaf]:
+    """The leaves of what variables hold, but for the arrays in `without`.
+
+    Nothing is refused. An array counts once, with its gradient; a random generator does not count.
+    """
+    found = _Flattening(wait_for_gpu(), met=set(map(identity, without)))
+    for name, value in variables:
+        walk(_Position(name, is_attribute=True), value, found.visit)
+    return found.leaves
 
 
 def values_of(leaves: Iterable[Leaf]) -> Any:
@@ -59,19 +74,123 @@ def values_of(leaves: Iterable[Leaf]) -> Any:
     return values[""] if list(values) == [""] else values
 
 
-def _leaf_or_parts(value: Any, path: str, settled: bool) -> Leaf | Parts:
-    array = view_of(value) if is_array(value) else _numbers_as_array(value)
-    if array is None:
-        if (text := _as_text(value)) is not None:
-            return Leaf.of_text(path, text, is_string=isinstance(value, str))
-        if (parts := children(value)) is None:
+class _Position(NamedTuple):
+    path: str
+    depth: int = 0
+    is_attribute: bool = False
+    """Whether it lies within an object. What cannot be compared is then named, since the user cannot leave it out."""
+
+
+class _Flattening:
+    """`met` is given for variables, and not for an output. It holds the identities of arrays to pass over."""
+
+    def __init__(self, settled: bool, met: set[Any] | None = None) -> None:
+        self.leaves: list[Leaf] = []
+        self.class_names = 0
+        self._settled, self._met = settled, met
+        self._seen: dict[int, tuple[str, Any]] = {}
+
+    def visit(self, at: _Position, value: Any) -> list[tuple[_Position, Any]]:
+        try:
+            items, attributes = self._take_apart(at, value)
+        except WorkbenchError:
+            if not at.is_attribute:
+                raise
+            text = Leaf.of_text(at.path, type(value).__name__, is_string=False)
+            self.leaves.append(dataclasses.replace(text, is_placeholder=True))
+            return []
+        return [
+            (_Position(at.path + step, at.depth + 1, is_attribute), item)
+            for parts, is_attribute in ((items, at.is_attribute), (attributes, True))
+            for step, item in parts
+        ]
+
+    def _take_apart(self, at: _Position, value: Any) -> tuple[Parts, Parts]:
+        """Adds the leaf that the value is, or returns its items and its attributes."""
+        path, framework = at.path, framework_of(value)
+        if at.depth > MAX_DEPTH:
             raise WorkbenchError(
-                f"output{path} is a {type(value).__name__}, which cannot be compared bit by bit. {_SUPPORTED}."
+                f"The output is nested more than {MAX_DEPTH} levels deep, or contains itself. Give a flatter one."
             )
-        return parts or Leaf.of_text(path, "{}" if isinstance(value, Mapping) else "[]", is_string=False)
-    if not isinstance(array, np.ndarray):
-        return _device_leaf(array, path, settled)
-    return framework_of(array).parts(array) or _leaf(np.asarray(array, array.dtype.newbyteorder("="), order="C"), path)
+        if (parts := framework.parts(value)) is not None:
+            return (parts, []) if framework.is_array(value) else self._once(path, value, parts)
+        if framework.is_array(value):
+            if self._met is None or identity(value) not in self._met:
+                self._add_array(path, view_of(value))
+            if self._met is None:
+                return [], extra_attributes(value, [])
+            self._met.add(identity(value))
+            self._seen[id(value)] = path, value  # kept, so that no other array gets its identity
+            return [], extra_attributes(value, []) + framework.attached_arrays(value)
+        if isinstance(value, Leaf):
+            self.leaves.append(dataclasses.replace(value, path=path))
+        elif (array := _numbers_as_array(value)) is not None:
+            return [("", array)], extra_attributes(value, [])
+        elif (text := _as_text(value)) is not None:
+            self.leaves.append(Leaf.of_text(path, text, is_string=isinstance(value, str)))
+        elif isinstance(value, set | frozenset):
+            return [("", _in_order(value))], []
+        elif (items := children(value)) is None:
+            return self._object(at, value)
+        elif not (at.is_attribute and self._is_repeated(path, value)):
+            attributes = extra_attributes(value, items)
+            if not items:
+                self.leaves.append(Leaf.of_text(path, "{}" if isinstance(value, Mapping) else "[]", is_string=False))
+            return items, attributes
+        return [], []
+
+    def _object(self, at: _Position, value: Any) -> tuple[Parts, Parts]:
+        if self._met is not None and isinstance(value, functools.partial):
+            return [("", value.func), (".args", value.args), (".keywords", value.keywords)], []
+        if self._met is not None and isinstance(value, MethodType | BuiltinMethodType):
+            return [("", value.__self__)], []
+        kind = kind_of(value)
+        has_closure = isinstance(value, FunctionType) and value.__closure__
+        if kind is ObjectKind.CODE and at.is_attribute and not has_closure:
+            name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__qualname__", "")
+            return [("", name or type(value).__name__)], []
+        is_generator = self._met is not None and getattr(framework_of(value).state_of(value), "seed", None)
+        if kind not in (ObjectKind.PLAIN, ObjectKind.OPAQUE) or is_generator:
+            raise _refusal(at.path, value)
+        parts = state_as_parts(value, kind)
+        if not (parts or at.is_attribute):
+            raise _refusal(at.path, value)
+        self.class_names += id(value) not in self._seen
+        return self._once(at.path, value, [*parts, (".__class__", type(value).__qualname__)])
+
+    def _once(self, path: str, value: Any, attributes: Parts) -> tuple[Parts, Parts]:
+        return [], [] if self._is_repeated(path, value) else attributes
+
+    def _is_repeated(self, path: str, value: Any) -> bool:
+        """Objects may refer to each other in circles. A second meeting gives a leaf that says where the first was."""
+        if isinstance(value, tuple):  # whether equal tuples are one object is up to Python
+            return False
+        if id(value) not in self._seen:
+            self._seen[id(value)] = path, value
+            return False
+        self.leaves.append(
+            Leaf.of_text(path, f"the same object as at {self._seen[id(value)][0] or 'the top'}", is_string=False)
+        )
+        return True
+
+    def _add_array(self, path: str, array: Array) -> None:
+        if isinstance(array, np.ndarray):
+            self.leaves.append(_leaf(np.asarray(array, array.dtype.newbyteorder("="), order="C"), path))
+        else:
+            self.leaves.append(_device_leaf(array, path, self._settled))
+
+
+def _refusal(path: str, value: Any) -> WorkbenchError:
+    return WorkbenchError(
+        f"output{path} is a {type(value).__name__}, which cannot be compared bit by bit. {_SUPPORTED}."
+    )
+
+
+def _in_order(items: Iterable[Any]) -> list[Any]:
+    """A set's own order follows hashes and addresses."""
+    if set(map(type, items)) in ({int}, {str}):
+        return sorted(items)
+    return sorted(items, key=lambda item: [(leaf.layout, leaf.on_host().bits.tobytes()) for leaf in flatten(item)])
 
 
 def _numbers_as_array(value: Any) -> np.ndarray | None:
@@ -95,7 +214,7 @@ def _as_text(value: Any) -> str | None:
         return repr(bytes(value))
     if isinstance(value, int) and not isinstance(value, enum.Enum):
         return hex(value)  # too wide for 64 bits; `str` refuses very long integers
-    if value is None or isinstance(value, str | enum.Enum | numbers.Number):
+    if value is None or isinstance(value, _WHOLE_AS_TEXT):
         return str(value)
     return None
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device, on_device_of
 from workbench.core.devices import wait_for_gpu
 from workbench.core.references import Origin
+from workbench.frameworks import framework_of, is_array
+from workbench.frameworks.framework import OpaqueState
 from workbench.values.reachable import ReachableState
 from workbench.values.regions import regions_of
 
@@ -39,8 +42,17 @@ class Snapshot:
         self._bytes = [
             (each, _copy(each.raw)) for each in self.regions if on_device(each.raw) or each.raw.flags.writeable
         ]
-        self._states = [(origin, source, source.save()) for origin, source in reachable.sources]
+        self._states = [(origin, source, source.save()) for origin, source in reachable.states]
+        self.donatable = [pair for pair in reachable.arrays if framework_of(pair[1]).can_be_donated(pair[1])]
+        self._not_restored: dict[Origin, None] = {}
         wait_for_gpu()
+
+    @property
+    def unprotected(self) -> list[Origin]:
+        """What could not be saved, and what `restore` has failed to put back."""
+        unsaved = [origin for origin, source, state in self._states if state is None and source.seed is None]
+        deleted = [origin for origin, array in self.donatable if not framework_of(array).can_be_donated(array)]
+        return [*(origin for origin, _ in self.reachable.external), *unsaved, *deleted, *self._not_restored]
 
     @property
     def on_gpu(self) -> bool:
@@ -57,18 +69,23 @@ class Snapshot:
         if on_gpu:
             wait_for_gpu()
 
-    def _repairs(self, chosen: Choice, on_gpu: bool) -> list[tuple[Origin, Callable[[], Any]]]:
-        found: list[tuple[Origin, Callable[[], Any]]] = []
+    def _repairs(self, chosen: Choice, on_gpu: bool) -> Iterator[tuple[Origin, Callable[[], Any]]]:
+        """Opaque states come last, since restoring the memory that one shares may restore it too."""
         for place, contents in self.reachable.references:
             if chosen(place.origin) and not place.holds(contents):
-                found.append((place.difference(contents), partial(place.write, contents)))
-        for origin, source, state in self._states:
-            if chosen(origin) and source.save() != state:
-                found.append((origin, partial(source.load, state)))
+                yield place.difference(contents), partial(place.write, contents)
         for region, saved in self._bytes:
             if chosen(region.origin) and (on_gpu or not on_device(saved)) and differs(region.raw, saved):
-                found.append((region.origin, partial(_write, region.raw, saved)))
-        return found
+                yield region.origin, partial(_write, region.raw, saved)
+        for origin, source, state in self._states:
+            if chosen(origin) and (on_gpu or not is_array(source.owner)) and source.save() != state:
+                yield origin, partial(self._load, origin, source, state)
+
+    def _load(self, origin: Origin, source: OpaqueState, state: Any) -> None:
+        with suppress(Exception):  # not all that can be pickled takes its state back
+            source.load(state)
+        if source.save() != state:
+            self._not_restored[origin] = None
 
 
 def differs(a: Array, b: Array) -> bool:

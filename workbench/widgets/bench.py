@@ -17,6 +17,7 @@ from workbench.core.errors import WorkbenchError, brief, require_choice, require
 from workbench.core.result import Result
 from workbench.measure.loop import MAX_RUNS
 from workbench.targets import Command, as_function, as_target
+from workbench.targets.function import Restoring
 from workbench.widgets.base import Composite, button, result_trait, row
 from workbench.widgets.catalogue_form import CatalogueForm
 from workbench.widgets.command_form import CommandForm
@@ -73,7 +74,7 @@ class Workbench(Composite):
         kwargs: Mapping[str, Any] | None = None,
         over: Mapping[str, Iterable[Any]] | None = None,
         runs: int = 100,
-        restore: bool = False,
+        restore: Restoring = False,
         reference: Any = None,
         **params: Any,
     ) -> None:
@@ -238,7 +239,7 @@ class Workbench(Composite):
 
 
 def _form_for(
-    fn: Any, args: Any, kwargs: Any, over: Any, restore: bool, reference: Any, params: dict[str, Any]
+    fn: Any, args: Any, kwargs: Any, over: Any, restore: Restoring, reference: Any, params: dict[str, Any]
 ) -> Form:
     if fn is not None and not isinstance(fn, str):
         if params:

@@ -16,7 +16,7 @@ from workbench.measure import Study, sweep
 from workbench.measure.loop import Plan, measure
 from workbench.measure.repeat import job_for, shown_options
 from workbench.measure.sweep import shown_values, swept_values
-from workbench.targets import Function
+from workbench.targets.function import Function, Restoring, with_restoring
 from workbench.traces import limits
 from workbench.widgets import tasks
 from workbench.widgets.base import row
@@ -24,7 +24,9 @@ from workbench.widgets.form import Action, Form, Task, Watch
 
 
 class FunctionForm(Form):
-    def __init__(self, call: Function, over: Mapping[str, Iterable[Any]] | None, restore: bool, reference: Any) -> None:
+    def __init__(
+        self, call: Function, over: Mapping[str, Iterable[Any]] | None, restore: Restoring, reference: Any
+    ) -> None:
         self._call, self._reference = call, reference
         self._over = {} if over is None else swept_values(over, call.kwargs)
         # A dropdown compares its values, which arrays and other objects of the user's may not allow.
@@ -32,7 +34,10 @@ class FunctionForm(Form):
             name: w.Dropdown(description=name, options=[(str(plain(value)), at) for at, value in enumerate(values)])
             for name, values in self._over.items()
         }
-        self._restore = w.Checkbox(bool(restore), description="fresh copies of the arguments", indent=False)
+        with_restoring(call, restore)  # refuses a bad value now
+        self._when_checked = restore or True
+        label = "restore all state" if restore == "all" else "fresh copies of the arguments"
+        self._restore = w.Checkbox(bool(restore), description=label, indent=False)
         self.controls = {"restore": self._restore} | self._choices
         name = w.HTML(Markup("<code>{}</code>").format(call.name)).add_class("wb-name")
         super().__init__(row(name, *self._choices.values(), self._restore))
@@ -46,6 +51,10 @@ class FunctionForm(Form):
             "Diagnose", "Name the cause by experiments, which choose their own runs", self._diagnose, alone=True
         )
 
+    @property
+    def _restoring(self) -> Restoring:
+        return self._restore.value and self._when_checked
+
     def _setting(self) -> dict[str, Any]:
         return {name: self._over[name][dropdown.value] for name, dropdown in self._choices.items()}
 
@@ -53,7 +62,7 @@ class FunctionForm(Form):
         return self._call.with_keywords(self._setting())
 
     def _run(self, runs: int) -> Task:
-        call, restore = self._chosen_call(), self._restore.value
+        call, restore = self._chosen_call(), self._restoring
         options = shown_options(Plan(runs=runs), restore, self._reference)
         if self._over and callable(self._reference):
             arguments = ["*args"] * bool(self._call.args) + ["**kwargs"] * bool(self._call.kwargs)
@@ -70,12 +79,12 @@ class FunctionForm(Form):
 
     def _sweep(self, runs: int) -> Task:
         call = self._call
-        options = {"kwargs": call.kwargs, "runs": runs, "restore": self._restore.value, "reference": self._reference}
+        options = {"kwargs": call.kwargs, "runs": runs, "restore": self._restoring, "reference": self._reference}
         return Task(lambda watch: sweep(call.fn, call.args, over=self._over, **options, **watch.options))
 
     def _capture(self, runs: int) -> Task:
         runs = require_integer("runs", runs, 2, limits.MAX_RUNS)
-        work = functools.partial(tasks.capture_order, self._chosen_call(), runs, self._restore.value)
+        work = functools.partial(tasks.capture_order, self._chosen_call(), runs, self._restoring)
         return Task(work, f"wb.compare_traces({self._code('capture', runs=str(runs))})")
 
     def _diagnose(self, _runs: int) -> Task:

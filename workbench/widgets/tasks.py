@@ -8,21 +8,22 @@ from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis, diagnose
 from workbench.diagnosis.experiments import EXPERIMENTS
 from workbench.measure.partial import attach_partial
-from workbench.targets import Function
+from workbench.targets.function import Function, Restoring, as_function, with_restoring
 from workbench.targets.loop import run_loop
 from workbench.traces import Trace, capture, compare_traces
 from workbench.widgets.form import Watch
 
 
-def capture_order(call: Function, runs: int, restore: bool, watch: Watch) -> Result:
+def capture_order(call: Function, runs: int, restore: Restoring, watch: Watch) -> Result:
     """The comparison of the captured runs, or the trace if there was only one."""
     traces: list[Trace] = []
+    target, prepare = with_restoring(call, restore)
 
     def so_far() -> Result:
         return compare_traces(traces) if len(traces) > 1 else traces[0]
 
     def once(_: int) -> None:
-        each = call.on_copies() if restore else call
+        each = as_function(prepare(), "capture")
         traces.extend(capture(each.fn, each.args, kwargs=each.kwargs, runs=1, progress=False))
 
     def update() -> None:
@@ -31,7 +32,8 @@ def capture_order(call: Function, runs: int, restore: bool, watch: Watch) -> Res
             watch.show(so_far())
 
     try:
-        run_loop(once, runs, watch.stop.is_set, update=update)
+        with target.repeated():
+            run_loop(once, runs, watch.stop.is_set, update=update)
     except BaseException as error:
         if traces:
             attach_partial(error, so_far())

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from workbench.frameworks import global_sources, loaded_frameworks
-from workbench.frameworks.framework import RandomSource
+from workbench.frameworks.framework import OpaqueState
 from workbench.harness.control import Control, Run
 from workbench.harness.controls.restore import Restore
 from workbench.usercode import UserCode
@@ -75,9 +75,9 @@ class SeedLog(Control[list[str]]):
                 run.during_call.replace(owner, name, noting)
 
 
-def unseeded_sources(state: Snapshot) -> dict[str, RandomSource]:
+def unseeded_sources(state: Snapshot) -> dict[str, OpaqueState]:
     """The generators that `Seed` seeds, by name."""
-    sources = ((origin, source) for origin, source in state.reachable.sources if source.seed and not source.is_seeded)
+    sources = ((origin, source) for origin, source in state.reachable.states if source.seed and not source.is_seeded)
     return {origin.path: source for origin, source in sources if not origin.is_argument} | global_sources()
 
 

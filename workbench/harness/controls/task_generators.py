@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.core.references import Origin, Variable
 from workbench.frameworks import global_sources
-from workbench.frameworks.framework import RandomSource
+from workbench.frameworks.framework import OpaqueState
 from workbench.harness.control import Control, Run
 from workbench.harness.patches import unpatched
 from workbench.usercode import UserCode
@@ -38,7 +38,7 @@ class TaskGenerators(Control[dict[str, list[int]]]):
 class _Draws:
     def __init__(self, user: UserCode, apart: tuple[str, ...]) -> None:
         self._user, self._apart = user, apart
-        self._sources: dict[int, tuple[str, RandomSource]] = {}
+        self._sources: dict[int, tuple[str, OpaqueState]] = {}
         self._drawers: dict[int, list[int]] = defaultdict(list)
         self._started = self._running = 0
 
@@ -72,6 +72,6 @@ class _Draws:
         if isinstance(thread := getattr(work, "__self__", None), threading.Thread):
             given |= {name: vars(thread).get(f"_{name}") for name in ("target", "args", "kwargs")}
         reach = ReachableState([Variable(given, name, Origin(name)) for name in given], self._user)
-        for name, source in [*global_sources().items(), *((origin.path, each) for origin, each in reach.sources)]:
+        for name, source in [*global_sources().items(), *((origin.path, each) for origin, each in reach.states)]:
             if source.seed:
                 self._sources.setdefault(id(source.owner), (name, source))

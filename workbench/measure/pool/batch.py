@@ -19,7 +19,7 @@ from workbench.measure.pool.identity import WorkerIdentity
 from workbench.measure.pool.serialized import Serialized
 from workbench.measure.statistics import FoldTotals
 from workbench.measure.tally import Row, Tally
-from workbench.targets import Function
+from workbench.targets.function import Function, Restoring, with_restoring
 
 LEAST_RUNS = 2
 """Only a second call shows what the first did to its arguments."""
@@ -37,6 +37,7 @@ class BatchReport:
     outputs: dict[str, list[Leaf]]
     """By digest, the whole outputs that the study may want to keep."""
     lost_context: bool
+    notes: list[str]
     error: Serialized[BaseException] | None
     """What ended the batch early."""
     traceback: str
@@ -45,7 +46,7 @@ class BatchReport:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Batch:
     call: Serialized[Function]
-    restore: bool
+    restore: Restoring
     runs: int
     seconds: float
     """After this long the batch ends early, so that progress shows and a stop is heard."""
@@ -70,12 +71,15 @@ def _run(batch: Batch) -> BatchReport:
     call = batch.call.open()
     if not (batch.call.travelled or batch.restore):
         call = call.on_copies()  # threads must not write to one another's arguments
-    job = Job(title=call.name, code="", prepare=call.on_copies if batch.restore else lambda: call)
+    call.writes.known |= {leaf.path for leaf in batch.first or ()}  # an earlier batch may have left the same values
+    target, prepare = with_restoring(call, batch.restore)
+    job = Job(title=call.name, code="", prepare=prepare)
     tally = _BatchTally(batch.first, 0 if batch.full else batch.keep)
     loop = Loop(job, Plan(runs=batch.runs, stop=_Deadline(batch.seconds, tally)), tally)
     error = None
     try:
-        loop.run(Progress(job.title, batch.runs, enabled=False))
+        with target.repeated():
+            loop.run(Progress(job.title, batch.runs, enabled=False))
     except BaseException as raised:
         error = raised
     lost_context = not context_is_alive()
@@ -94,6 +98,7 @@ def _run(batch: Batch) -> BatchReport:
             if run >= tally.borrowed
         },
         lost_context=lost_context,
+        notes=target.notes,
         error=None if error is None else Serialized(error, f"the {type(error).__name__} that {call.name} raised"),
         traceback="" if error is None else "".join(traceback.format_exception(error)),
     )

@@ -20,6 +20,7 @@ from workbench.measure.pool.serialized import Serialized
 from workbench.measure.study import Study
 from workbench.measure.workers import Worker
 from workbench.targets import Function, as_function
+from workbench.targets.function import Restoring
 
 GRACE_SECONDS = 5.0
 """How long an interrupt or an error waits for batches that cannot be cancelled."""
@@ -39,7 +40,7 @@ _ONE_WORKER = "One worker made all the runs, so they show nothing about differen
 class Pool:
     """An executor whose workers keep their numbers from one study to the next, as in a sweep."""
 
-    def __init__(self, executor: Any, restore: bool) -> None:
+    def __init__(self, executor: Any, restore: Restoring) -> None:
         if not isinstance(executor, Executor):
             example = "client.get_executor()" if hasattr(executor, "get_executor") else "ProcessPoolExecutor(4)"
             raise WorkbenchError(
@@ -63,6 +64,7 @@ class _PooledLoop(Loop):
         self._under_way: dict[Future[BatchReport], int] = {}
         self._workers: dict[int, Worker] = {}
         self._lost_context = False
+        self._notes: dict[str, None] = {}
 
     def run(self, progress: Progress) -> str | None:
         plan, pacer = self.plan, Pacer()
@@ -119,6 +121,7 @@ class _PooledLoop(Loop):
             del self._under_way[future]
             report = _result(future)
             self._lost_context |= report.lost_context
+            self._notes |= dict.fromkeys(report.notes)
             if report.rows and (self.tally.rows or report.outputs):
                 self._merge(report)
                 progress.advance(len(report.rows))
@@ -146,7 +149,7 @@ class _PooledLoop(Loop):
 
     def _study(self, **fields: Any) -> Study:
         alone = len(self._workers) == 1 and len(self.tally.rows) > 1
-        notes = [*fields.pop("notes", []), *[_LOST_CONTEXT] * self._lost_context, *[_ONE_WORKER] * alone]
+        notes = [*fields.pop("notes", []), *self._notes, *[_LOST_CONTEXT] * self._lost_context, *[_ONE_WORKER] * alone]
         return super()._study(
             workers=[self._workers[number] for number in sorted(self._workers)], notes=notes, **fields
         )

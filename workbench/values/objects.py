@@ -1,0 +1,129 @@
+"""Sorts objects that are no array or container by how their state can be read."""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+import enum
+import inspect
+import sys
+from collections.abc import Collection, Mapping
+from types import CodeType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from workbench.frameworks import PACKAGES, framework_of, is_array
+from workbench.frameworks.framework import Parts
+from workbench.values.iterators import Rewindable, is_plain_iterator
+from workbench.values.nested import children
+
+_SERVICES = {
+    *("_abc", "_thread", "asyncio", "concurrent", "logging", "multiprocessing", "threading", "typing", "weakref"),
+    *("IPython", "_pytest", "anywidget", "ipykernel", "ipywidgets", "tqdm", "traitlets", "triton"),
+}
+_STANDARD_DATA = {"argparse", "collections", "configparser", "dataclasses", "types"}
+_POINTER_BYTES = object.__basicsize__ // 2
+_picklable: dict[type, bool] = {}
+
+
+class ObjectKind(enum.Enum):
+    PLAIN = enum.auto()
+    """Its attributes are all of its state."""
+    OPAQUE = enum.auto()
+    """Only pickling shows its state, as with most compiled classes."""
+    EXTERNAL = enum.auto()
+    """Its state cannot be read: a file, a connection, a queue."""
+    CODE = enum.auto()
+    """A function, or what a compiler or decorator made of one."""
+    SERVICE = enum.auto()
+    """A lock, logger, pool, stream or widget. It holds none of the user's data, and other threads may use it."""
+
+
+def kind_of(value: Any) -> ObjectKind:
+    cls, framework = type(value), framework_of(value)
+    package = package_of(cls)
+    if package in _SERVICES or framework.is_handle(value):
+        return ObjectKind.SERVICE
+    is_wrapper = callable(value) and not fields_of(value).keys().isdisjoint({"__wrapped__", "__name__"})
+    is_code = inspect.isroutine(value) or isinstance(value, type | ModuleType | CodeType | property)
+    if is_wrapper or is_code or framework.is_code(value):
+        return ObjectKind.CODE
+    if is_plain_iterator(value) or isinstance(value, Rewindable) or hasattr(cls, "__dask_graph__"):  # still to compute
+        return ObjectKind.EXTERNAL
+    if not is_compiled(cls) and (package not in sys.stdlib_module_names or package in _STANDARD_DATA):
+        return ObjectKind.PLAIN
+    if cls not in _picklable:
+        _picklable[cls] = _recipe(value) is not None
+    return ObjectKind.OPAQUE if _picklable[cls] else ObjectKind.EXTERNAL
+
+
+def package_of(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """Its `__dict__`."""
+    fields = getattr(value, "__dict__", None) if type(value).__dictoffset__ else None
+    return fields if isinstance(fields, dict) else {}
+
+
+def attributes_of(value: Any) -> Parts:
+    """Those in its `__dict__` and its slots, by name."""
+    slots = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
+    return [(name, item) for name, item in (fields_of(value) | slots).items() if not str(name).startswith("__")]
+
+
+def extra_attributes(value: Any, items: Parts) -> Parts:
+    """What an array, a container or a dataclass carries beside its `items`."""
+    cls = type(value)
+    if not (cls.__dictoffset__ or slots_of(cls)) or (is_array(value) and package_of(cls) in PACKAGES):
+        return []
+    if isinstance(value, Mapping):  # such as the outputs of transformers, whose fields are their items or None
+        found = ((name, item) for name, item in attributes_of(value) if item is not None)
+        attributes = [(name, item) for name, item in found if not (name in value and value[name] is item)]
+    else:
+        attributes = attributes_of(value)
+    steps = {step for step, _ in items}
+    # A standard container's private attributes are other libraries' bookkeeping, as on PyTorch's state dicts.
+    is_standard = package_of(cls) in sys.stdlib_module_names and not dataclasses.is_dataclass(value)
+    return [
+        (f".{name}", item)
+        for name, item in attributes
+        if f".{name}" not in steps and not (is_standard and name.startswith("_")) and not _is_store(item, value, items)
+    ]
+
+
+def _is_store(attribute: Any, owner: Any, items: Parts) -> bool:
+    """Whether it is where a container such as a UserDict keeps its items."""
+    inner = children(attribute) if isinstance(owner, Collection) and items else None
+    if inner is None or len(inner) != len(items):
+        return False
+    return all(step == other and item is same for (step, item), (other, same) in zip(inner, items, strict=True))
+
+
+def state_as_parts(value: Any, kind: ObjectKind) -> Parts:
+    """Of an object that is plain or opaque."""
+    if kind is ObjectKind.PLAIN:
+        return [(f".{name}", item) for name, item in attributes_of(value)]
+    recipe = _recipe(value)
+    parts = [*recipe[1:3], *(list(rest or ()) for rest in recipe[3:5])] if isinstance(recipe, tuple) else recipe
+    return [] if parts is None else [(".__reduce__()", parts)]
+
+
+def _recipe(value: Any) -> Any:
+    """What pickle would make it from, or None."""
+    reduce: Any = copyreg.dispatch_table.get(type(value))
+    try:
+        return reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception:
+        return None
+
+
+def slots_of(cls: type) -> list[str]:
+    members = (pair for base in cls.__mro__ if "__slots__" in vars(base) for pair in vars(base).items())
+    return [name for name, item in members if isinstance(item, MemberDescriptorType)]
+
+
+def is_compiled(cls: type) -> bool:
+    """Whether an instance is larger than its attributes account for, which is how pickle tells too."""
+    pointers = len(slots_of(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    return bool(cls.__itemsize__) or cls.__basicsize__ > object.__basicsize__ + pointers * _POINTER_BYTES
