@@ -19,7 +19,7 @@ _TEXT_ROWS = 12
 # By kind of result, the attributes that go into JSON under their own names.
 _ATTRIBUTES = {
     "study": "title parameters runs distinct reproducible differing_runs excluded_rate digest max_ulp "
-    "varying_fraction nan_mismatches structure_changes stopped notes",
+    "varying_fraction nan_mismatches structure_changes stopped notes inconclusive",
     "sweep": "title reproducible invariant table stopped",
     "diff": "labels equal differing max_ulp nan_mismatches notes",
     "trace_comparison": "verdict runs first_divergence distinct_orders caveats table",

@@ -170,8 +170,10 @@ class Loop:
     def _study(self, **fields: Any) -> Study:
         fields.setdefault("kept", dict(self.tally.kept))
         provenance, notes = self.provenance, fields.pop("notes", [])
+        table = self.tally.table()
         if (target := self.job.target) is not None:
             provenance, notes = target.provenance(provenance), list(dict.fromkeys([*notes, *target.notes]))
+            fields["inconclusive"] = target.inconclusive if table["digest"].n_unique() == 1 else None
         return Study(
             provenance=provenance,
             notes=notes,
@@ -179,7 +181,7 @@ class Loop:
             code=self.job.code,
             parameters=self.job.parameters,
             planned_runs=self.plan.runs,
-            table=self.tally.table(),
+            table=table,
             order=self.job.orders.snapshot() if self.job.orders else None,
             **fields,
         )

@@ -84,6 +84,8 @@ def _shared_stretch(a: Leaf, b: Leaf) -> tuple[Leaf, Leaf]:
 
 def _notes(left: _Side, right: _Side, labels: tuple[str, str]) -> list[str]:
     notes = [_steadiness(side, label) for side, label in zip((left, right), labels, strict=True) if side.studies]
+    for side, label in zip((left, right), labels, strict=True):  # they name what a study left out of its output
+        notes += dict.fromkeys(f"{label}: {note}" for study in side.studies for note in study.notes)
     if left.studies and right.studies:
         changes = wording.environment_changes(left.provenance, right.provenance)
         notes.append(f"What differs around them: {changes}." if changes else "Device and versions are the same.")
@@ -99,4 +101,6 @@ def _steadiness(side: _Side, label: str) -> str:
     lead = f"{label} ({side.provenance.source})"
     if all(study.reproducible for study in side.studies):
         return f"{lead}: {wording.identical_in(min(study.runs for study in side.studies))}."
+    if all(study.distinct == 1 for study in side.studies):
+        return f"{lead} is inconclusive: {next(study.inconclusive for study in side.studies if study.inconclusive)}."
     return f"{lead} varies from run to run, so its run 0, compared here, is only one of its results."

@@ -52,6 +52,8 @@ class Study(Result):
     stopped: str | None = None
     """Why there are fewer runs than planned."""
     notes: list[str] = field(default_factory=list)
+    inconclusive: str | None = None
+    """Why the study is not `reproducible`, though all that it compared was equal."""
     workers: list[Worker] = field(default_factory=list)
     """Those of `executor=` that made a run, each with its device and versions."""
 
@@ -67,7 +69,7 @@ class Study(Result):
     @property
     def reproducible(self) -> bool:
         """Whether all runs gave the same bits. `excluded_rate` says how much that proves."""
-        return self.distinct == 1
+        return self.distinct == 1 and not self.inconclusive
 
     @property
     def digest(self) -> str:
@@ -91,7 +93,7 @@ class Study(Result):
     @property
     def varying_fraction(self) -> float:
         """The share of elements that ever changed. A leaf that changed shape or dtype counts as a whole."""
-        return self._changed / self._elements if self._elements else float(not self.reproducible)
+        return self._changed / self._elements if self._elements else float(self.distinct > 1)
 
     @property
     def nan_mismatches(self) -> int:
@@ -126,7 +128,9 @@ class Study(Result):
 
     @property
     def summary(self) -> str:
-        if self.reproducible:
+        if self.inconclusive:
+            sentence = f"Inconclusive: what was compared was equal in {self.runs:,} runs, but {self.inconclusive}"
+        elif self.reproducible:
             phrase = wording.identical_in(self.runs)
             sentence = phrase[0].upper() + phrase[1:]
             if self.workers:

@@ -42,6 +42,8 @@ class Command(Target):
         Compare only the numbers in the outputs' text, as "float32" or "float64".
     ignore
         Leave out the lines that match this regular expression, or one of several.
+    mask
+        Leave out only what this regular expression, or one of several, matches within a line.
     timeout
         Seconds after which a run is an error.
     cwd, env
@@ -63,6 +65,7 @@ class Command(Target):
         dtype: str | None = None,
         numbers: str | None = None,
         ignore: str | re.Pattern[str] | Sequence[str | re.Pattern[str]] = (),
+        mask: str | re.Pattern[str] | Sequence[str | re.Pattern[str]] = (),
         timeout: float | None = None,
         cwd: PathLike | None = None,
         env: Mapping[str, str] | None = None,
@@ -82,9 +85,10 @@ class Command(Target):
             None if dtype is None else require_choice("dtype", dtype, [name for name in FORMATS if name != "text"]),
             None if numbers is None else require_choice("numbers", numbers, ("float32", "float64")),
             [_pattern(each) for each in _several(ignore)],
+            [_pattern(each) for each in _several(mask)],
         )
-        if dtype and (numbers or ignore):
-            raise WorkbenchError("dtype reads raw values, to which numbers and ignore do not apply. Give one kind.")
+        if dtype and (numbers or ignore or mask):
+            raise WorkbenchError("dtype reads raw values, so numbers, ignore and mask do not apply. Give one kind.")
 
     @property
     def name(self) -> str:
@@ -92,14 +96,23 @@ class Command(Target):
 
     @property
     def notes(self) -> list[str]:
-        return list(self._reader.notes.values())
+        return self._reader.notes
+
+    @property
+    def inconclusive(self) -> str | None:
+        return self._reader.inconclusive
 
     def __call__(self) -> Any:
         files = {name: Path(self._cwd or "", name) for name in self._outputs if name != STDOUT}
         with tempfile.TemporaryDirectory() as folder:
-            printed = Path(folder, "stdout") if STDOUT in self._outputs else Path(os.devnull)
+            printed = Path(folder, "stdout")
             with printed.open("wb") as stdout:
-                run_program(self._words, stdout, files.values(), self._timeout, self._cwd, os.environ | self._env)
+                env = os.environ | self._env
+                wrote_to_stderr = run_program(self._words, stdout, files.values(), self._timeout, self._cwd, env)
+            if STDOUT not in self._outputs and printed.stat().st_size:
+                self._reader.note_unread("stdout", "To compare it, add the output -.")
+            if wrote_to_stderr:
+                self._reader.note_unread("stderr", "To compare it, run sh -c '... 2>&1'.")
             return self._reader.read({label: files.get(name, printed) for name, label in self._labels().items()})
 
     def __repr__(self) -> str:
@@ -127,9 +140,8 @@ class Command(Target):
         with terminating_as_interrupt():
             yield
         if not self._reader.has_read_something:
-            raise WorkbenchError(
-                f"{self._words[0]} wrote nothing to compare. Name the file that it writes with --output or output=."
-            )
+            remedy = "Name the file that it writes with --output or output=."
+            raise WorkbenchError(" ".join([f"{self._words[0]} wrote nothing to compare.", *self.notes, remedy]))
 
     def provenance(self, of_this_process: Provenance) -> Provenance:
         """Neither the program's GPU nor its libraries can be seen from here, and ours say nothing about it."""
@@ -143,6 +155,7 @@ class Command(Target):
             "dtype": [reader.dtype],
             "numbers": [reader.numbers],
             "ignore": [pattern.pattern for pattern in reader.ignore],
+            "mask": [pattern.pattern for pattern in reader.mask],
         }
         return {name: [scrub(value) for value in values if value] for name, values in options.items()}
 

@@ -26,7 +26,8 @@ def run_program(
     timeout: float | None,
     cwd: Path | None,
     env: Mapping[str, str],
-) -> None:
+) -> bool:
+    """Returns whether it wrote to stderr."""
     with tempfile.TemporaryFile() as stderr, ExitStack() as stack:
         for path in files:
             stack.enter_context(_written_anew(path, command[0]))
@@ -35,6 +36,7 @@ def run_program(
             said = stderr.read().decode(errors="replace").strip()
             ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code} ({signal.strsignal(-code)})"
             raise WorkbenchError(f"{command[0]} {ending}" + (f", and said:\n{said}" if said else "."))
+        return stderr.seek(0, os.SEEK_END) > 0
 
 
 def _wait_for(command: Sequence[str], timeout: float | None, **options: Any) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,17 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rapidfuzz.distance import Prefix
 
 from workbench.core.bits import FORMATS
-from workbench.core.digest import short_hash
 from workbench.core.errors import WorkbenchError
-from workbench.core.phrases import counted
-from workbench.core.privacy import anonymous
 from workbench.targets.array_files import read_arrays
-
-_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?!\w|\.\d)", re.I)
-_SHOWN_CHARACTERS = 120
+from workbench.targets.program_text import TextReader
 
 
 @dataclass
@@ -30,11 +23,28 @@ class OutputReader:
     dtype: str | None
     numbers: str | None
     ignore: Sequence[re.Pattern[str]]
+    mask: Sequence[re.Pattern[str]]
 
-    notes: dict[str, str] = field(default_factory=dict, init=False)
-    has_read_something: bool = field(default=False, init=False)
-    _first_lines: dict[str, list[str]] = field(default_factory=dict, init=False)
+    _notes: dict[str, str] = field(default_factory=dict, init=False)
+    _has_read_bytes: bool = field(default=False, init=False)
+    _texts: dict[str, TextReader] = field(default_factory=dict, init=False)
     _runs: int = field(default=0, init=False)
+
+    @property
+    def notes(self) -> list[str]:
+        of_texts = (note for text in self._texts.values() for note in text.notes.values())
+        return list(dict.fromkeys([*of_texts, *self._notes.values()]))
+
+    @property
+    def inconclusive(self) -> str | None:
+        return next((text.inconclusive for text in self._texts.values() if text.inconclusive), None)
+
+    @property
+    def has_read_something(self) -> bool:
+        return self._has_read_bytes or any(text.has_read_something for text in self._texts.values())
+
+    def note_unread(self, label: str, remedy: str) -> None:
+        self._notes[label] = f"The program also wrote to {label}, which is not compared. {remedy}"
 
     def read(self, files: dict[str, Path]) -> Any:
         """One run's output, from its files by their labels."""
@@ -46,45 +56,18 @@ class OutputReader:
         data = path.read_bytes()
         is_arrays = data.startswith(np.lib.format.MAGIC_PREFIX) or path.suffix == ".npz"
         # A log with a stray NUL is still text to a user who gave an option for text.
-        is_binary = b"\0" in data and not (self.numbers or self.ignore)
+        is_binary = b"\0" in data and not (self.numbers or self.ignore or self.mask)
         if not (self.dtype or is_arrays or is_binary):
-            return self._from_text(data.decode(errors="surrogateescape"), label)
-        self.has_read_something |= bool(data)
+            text = self._texts.setdefault(label, TextReader(label, self.numbers, self.ignore, self.mask))
+            return text.read(data.decode(errors="surrogateescape"), self._runs)
+        self._has_read_bytes |= bool(data)
         if is_arrays:
             return read_arrays(path)
         if self.dtype is None:
-            self.notes[label] = (
+            self._notes[label] = (
                 f"{label} is compared as bytes. For distances in ULPs, give its type with --dtype or dtype=."
             )
         dtype = FORMATS[self.dtype or "uint8"].dtype
         if len(data) % dtype.itemsize:
             raise WorkbenchError(f"{label} has {len(data):,} bytes, no whole number of {dtype}. Check the dtype.")
         return np.frombuffer(data, dtype)
-
-    def _from_text(self, text: str, label: str) -> Any:
-        """Ignored lines stay as blanks for the sake of line numbers, but are no part of what is compared."""
-        lines = ["" if any(p.search(line) for p in self.ignore) else line for line in text.splitlines(keepends=True)]
-        compared, first = "".join(lines), self._first_lines.setdefault(label, lines)
-        if self.numbers is not None:
-            numbers = _NUMBER.findall(compared)
-            self.has_read_something |= bool(numbers)
-            with np.errstate(over="ignore"):
-                return np.array([float(number) for number in numbers]).astype(self.numbers)
-        self.has_read_something |= bool(compared)
-        if label not in self.notes and compared != "".join(first):
-            self.notes[label] = _first_change(first, lines, label, self._runs)
-        digest = short_hash(compared.encode(errors="surrogateescape")).hex()
-        return f"{counted(sum(map(bool, lines)), 'line')} with the hash {digest}"
-
-
-def _first_change(first: list[str], now: list[str], label: str, run: int) -> str:
-    numbered = ([(number, line) for number, line in enumerate(lines, 1) if line] for lines in (first, now))
-    pairs = itertools.zip_longest(*numbered, fillvalue=(0, ""))
-    (number, old), (other_number, new) = next(pair for pair in pairs if pair[0][1] != pair[1][1])
-    place = f"Line {number or other_number:,} of {label}"
-    old, new = anonymous(old), anonymous(new)
-    if old == new:
-        return f"{place} differs between runs 0 and {run:,} in a folder or a name, which is not shown."
-    start = max(Prefix.similarity(old, new) - _SHOWN_CHARACTERS // 2, 0)
-    was, became = (repr(line[start : start + _SHOWN_CHARACTERS]) if line else "absent" for line in (old, new))
-    return f"{place} is {was} in run 0 and {became} in run {run:,}."

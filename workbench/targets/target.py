@@ -54,3 +54,8 @@ class Target(ABC):
     def notes(self) -> list[str]:
         """What a reader must know of the runs so far."""
         return []
+
+    @property
+    def inconclusive(self) -> str | None:
+        """Why equal outputs would not show that the runs agreed, as a clause. The notes give the details."""
+        return None

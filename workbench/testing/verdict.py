@@ -16,6 +16,8 @@ def fault(study: Study, max_ulp: int | None) -> str | None:
     """What is wrong, as the rest of a sentence about the function; None for a pass."""
     if study.reproducible:
         return None
+    if study.inconclusive:
+        return f"gave no clear answer: {study.inconclusive}."
     if max_ulp is None:
         return "varies from run to run."
     never_excused = {
@@ -40,6 +42,9 @@ def passed(study: Study, max_ulp: int | None) -> str:
 
 def evidence(study: Study) -> dict[str, str]:
     """By label, what a failure shows."""
+    context = ({"notes": "\n".join(study.notes)} if study.notes else {}) | {"where": study.provenance.describe()}
+    if study.inconclusive:
+        return context
     first = study.table.filter(pl.col("result") != 0).row(0, named=True)
     lines = {
         "runs": f"{study.differing_runs:,} of {study.runs:,} differed from run 0; {study.distinct:,} distinct results",
@@ -55,7 +60,7 @@ def evidence(study: Study) -> dict[str, str]:
             lines["widest"] = _side_by_side(_widest_range(study, widest))
     if study.workers:
         lines["workers"] = workers.finding(study.table)
-    return lines | {"where": study.provenance.describe()}
+    return lines | context
 
 
 def message(headline: str, lines: dict[str, str]) -> str:

@@ -78,17 +78,17 @@ def error_charts(study: Study, leaf: LeafStatistics) -> list[Chart]:
 
 def _tone(study: Study) -> Tone:
     if not study.reproducible:
-        return "differs"
+        return "caution" if study.inconclusive else "differs"
     return "same" if study.runs > 1 else "neutral"
 
 
 def _facts(study: Study) -> dict[str, str]:
     facts = {}
-    if study.reproducible:
+    if study.distinct == 1:
         facts["digest"] = study.digest
     elif first := _first_difference(study):
         facts["first change"] = first
-    if not study.reproducible and sum(leaf.size for leaf in study.outputs) > 1:
+    if study.distinct > 1 and sum(leaf.size for leaf in study.outputs) > 1:
         facts["elements changed"] = percent(study.varying_fraction)
     facts |= leaves.facts(study.outputs, "spread")
     if study.accuracy:
@@ -111,7 +111,7 @@ def _sections(study: Study) -> Iterator[Section]:
     plotted = [leaf for leaf in changed if leaf.format.kind != "text"][:_PLOTTED_LEAVES]
     if study.workers:
         yield Section("Workers", _workers(study))
-    if not study.reproducible:
+    if study.distinct > 1:
         yield Section("Bitwise differences", [*_bit_plots(study, plotted), _two_runs(study)])
     if plotted:
         caption = "Spread is an element's maximum minus its minimum, over all runs."

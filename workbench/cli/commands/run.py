@@ -7,6 +7,7 @@ examples:
   workbench run model.py:step --over block=64,256
   workbench run --output result.bin --dtype float32 -- ./solver --steps 100
   workbench run --ignore '^elapsed' -- python train.py
+  workbench run --mask 'time [0-9.]+' --numbers float32 -- python train.py
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from workbench.measure import Study, Sweep
 
 _PROGRAM_RUNS = 20
-_FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "timeout")
+_FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "mask", "timeout")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_argument("--dtype", help="the output is raw values of this type, such as float32")
     reading.add_argument("--numbers", choices=("float32", "float64"), help="compare only the numbers in the text")
     group.add_argument("--ignore", action="append", metavar="REGEX", help="leave out matching lines")
+    group.add_argument("--mask", action="append", metavar="REGEX", help="leave out only the match, within its line")
     group.add_argument("--timeout", type=float, metavar="SECONDS", help="end a run that takes longer")
 
 
@@ -64,10 +66,10 @@ def execute(given: argparse.Namespace) -> Answer:
     is_function = given.target and (":" in given.target or given.target.endswith(".py"))
     result = (_program if given.passed_on else _function if is_function else _algorithm)(given, _how_often(given))
     if isinstance(result, Study):
-        differs, runs = not result.reproducible, result.runs
+        differs, decided = result.distinct > 1, result.runs > 1 and not result.inconclusive
     else:
-        differs, runs = not result.invariant, result.studies[0].runs
-    return answer_for(result, ExitCode.of(differs=differs, decided=runs > 1 and not result.stopped))
+        differs, decided = not result.invariant, result.studies[0].runs > 1
+    return answer_for(result, ExitCode.of(differs=differs, decided=decided and not result.stopped))
 
 
 def _how_often(given: argparse.Namespace) -> dict[str, Any]:
@@ -114,7 +116,7 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any]) -> Study:
 
     options.refuse(given, ("args", "set", "over", "restore", "device"), "a program")
     if given.dtype is not None:
-        options.refuse(given, ("ignore",), "raw values")
+        options.refuse(given, ("ignore", "mask"), "raw values")
     command = Command(given.passed_on, **{name: getattr(given, name) for name in _FOR_PROGRAMS})
     plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
     code = command._shell_code("run", "--runs", str(plan.runs))

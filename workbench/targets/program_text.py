@@ -1,0 +1,164 @@
+"""Turns the text that a program wrote into an output, and watches the parts that are left out of it."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rapidfuzz.distance import Prefix
+
+from workbench.core.digest import short_hash
+from workbench.core.phrases import counted
+from workbench.core.privacy import anonymous
+from workbench.targets import printed_numbers
+
+Lines = dict[int, str]
+"""By line number."""
+
+_MASKED = "…"
+_SHOWN_CHARACTERS = 120
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # it ends in a letter, which would make the next number a name
+_ANY_NUMBER = re.compile(rf"{printed_numbers.NUMBER.pattern}|0x[0-9a-f]+|\d+(?:\.\d+)*", printed_numbers.NUMBER.flags)
+
+
+@dataclass
+class TextReader:
+    """For one text output, over the runs of one study. The options are those of `Command`."""
+
+    label: str
+    numbers: str | None
+    ignore: Sequence[re.Pattern[str]]
+    mask: Sequence[re.Pattern[str]]
+
+    notes: dict[str, str] = field(default_factory=dict, init=False)
+    """By topic, so that each is said once."""
+    inconclusive: str | None = field(default=None, init=False)
+    has_read_something: bool = field(default=False, init=False)
+    _first: tuple[Lines, Lines] | None = field(default=None, init=False)
+    _first_digest: bytes = field(default=b"", init=False)
+    _changed_in_match: set[int] = field(default_factory=set, init=False)
+    _changed_beside_match: dict[int, str] = field(default_factory=dict, init=False)
+
+    def read(self, text: str, run: int) -> Any:
+        kept, ignored = self._split(text)
+        self._first = first_kept, first_ignored = self._first or (kept, ignored)
+        if ignored != first_ignored:
+            self._watch_ignored(first_ignored, ignored, run)
+        compared = "".join(kept.values())
+        if self.numbers is not None:
+            return self._read_numbers(first_kept, kept, self.numbers, run)
+        self.has_read_something |= bool(compared.replace(_MASKED, "").strip() if self.ignore or self.mask else compared)
+        if "text" not in self.notes and (change := self._first_change(first_kept, kept, run)):
+            self.notes["text"] = change
+        digest = short_hash(compared.encode(errors="surrogateescape")).hex()
+        return f"{counted(len(kept), 'line')} with the hash {digest}"
+
+    def _split(self, text: str) -> tuple[Lines, Lines]:
+        """The lines to compare, masked, and those that are ignored."""
+        lines = dict(enumerate(text.splitlines(keepends=True), 1))
+        ignored = {number: line for number, line in lines.items() if any(p.search(line) for p in self.ignore)}
+        kept = {number: self._masked(line) for number, line in lines.items() if number not in ignored}
+        share = f"of {counted(len(lines), 'line')} of {self.label}"
+        if self.ignore:
+            self.notes.setdefault("ignore", f"Ignored {len(ignored):,} {share}.")
+        if self.mask:
+            masked = sum(line != lines[number] for number, line in kept.items())
+            self.notes.setdefault("mask", f"Masked a part of {masked:,} {share}.")
+        if self.numbers is not None:
+            kept = {number: _COLOUR.sub(" ", line) for number, line in kept.items()}
+        return kept, ignored
+
+    def _masked(self, line: str) -> str:
+        for pattern in self.mask:
+            line = pattern.sub(lambda match: match[0] and _MASKED, line)
+        return line
+
+    def _watch_ignored(self, first: Lines, now: Lines, run: int) -> None:
+        """A pattern that spells out a timing was meant for that timing, and may take a result away with it."""
+        if "ignored change" not in self.notes and (change := self._first_change(first, now, run)):
+            self.notes["ignored change"] = f"Ignored lines changed. {change}"
+        for (number, old), new in zip(first.items(), now.values(), strict=False):
+            if old == new or "beside match" in self.notes:
+                continue
+            (old_in, old_beside), (new_in, new_beside) = self._numbers_by_match(old), self._numbers_by_match(new)
+            if old_in != new_in:
+                self._changed_in_match.add(number)
+            if old_beside != new_beside and number not in self._changed_beside_match:
+                self._changed_beside_match[number] = self._change(number, old, new, run)
+            if number in self._changed_in_match and number in self._changed_beside_match:
+                self.inconclusive = "an ignored line has a changing number outside the pattern's match"
+                self.notes["ignored change"] = f"Ignored lines changed. {self._changed_beside_match[number]}"
+                self.notes["beside match"] = (
+                    "--ignore drops the whole line. To leave out only the match, use --mask or mask= in its place; "
+                    "to drop the line on purpose, let the pattern match all of it."
+                )
+
+    def _numbers_by_match(self, line: str) -> tuple[list[str], list[str]]:
+        """The numbers that a pattern to ignore touches, and those that no pattern does."""
+
+        def touched(number: re.Match[str], patterns: Sequence[re.Pattern[str]]) -> bool:
+            matches = (match for pattern in patterns for match in pattern.finditer(line))
+            return any(match.start() < number.end() and number.start() < match.end() for match in matches)
+
+        numbers = [number for number in _ANY_NUMBER.finditer(line) if not touched(number, self.mask)]
+        inside = [number[0] for number in numbers if touched(number, self.ignore)]
+        return inside, [number[0] for number in numbers if not touched(number, self.ignore)]
+
+    def _read_numbers(self, first: Lines, now: Lines, dtype: str, run: int) -> Any:
+        text = "".join(now.values())
+        numbers = printed_numbers.NUMBER.findall(text)
+        self.has_read_something |= bool(numbers)
+        output = printed_numbers.as_output(numbers, dtype)
+        digest = short_hash(pickle.dumps(output))
+        if first is now:
+            self._first_digest = digest
+            self.notes["numbers"] = f"Compared {counted(len(numbers), 'number')} in {self.label}, and no other text."
+            if example := printed_numbers.decimal_comma(text):
+                self.notes["comma"] = f"A comma separates numbers, so {example} is two, each with its own distance."
+        elif digest == self._first_digest and self.inconclusive is None and first != now:
+            self._explain_unseen_change(first, now, dtype, run)
+        if isinstance(output, dict):
+            self.notes["integers"] = f"{dtype} would round an integer, so the long ones are also compared exactly."
+        return output
+
+    def _explain_unseen_change(self, first: Lines, now: Lines, dtype: str, run: int) -> None:
+        """The numbers came out as in run 0, though the text is not the same."""
+        texts = "".join(first.values()), "".join(now.values())
+        as_text = "leave out --numbers or numbers= to compare the text"
+        wider = f"Read them as float64, or {as_text}." if dtype == "float32" else f"To see all digits, {as_text}."
+        for find, doubt, advice in (
+            (printed_numbers.NUMBER.findall, f"numbers changed in digits that {dtype} does not keep", wider),
+            (
+                printed_numbers.unread_numbers,
+                "something changed that looks like a number and was not read as one",
+                f"If it is no result, hide it with --mask or mask=; otherwise {as_text}.",
+            ),
+        ):
+            if find(texts[0]) != find(texts[1]):
+                self.inconclusive = doubt
+                change = self._first_change(first, now, run, find) or self._first_change(first, now, run)
+                self.notes["text"] = f"{change} {advice}"
+                return
+        if "text" not in self.notes and (change := self._first_change(first, now, run)):
+            self.notes["text"] = f"The text between the numbers changed. {change}"
+
+    def _first_change(self, first: Lines, now: Lines, run: int, key: Callable[[str], object] = str) -> str | None:
+        """The first two lines that differ in their `key`, as a sentence."""
+        pairs = itertools.zip_longest(first.items(), now.items(), fillvalue=(0, ""))
+        for (number, old), (other_number, new) in pairs:
+            if old != new and key(old) != key(new):
+                return self._change(number or other_number, old, new, run)
+        return None
+
+    def _change(self, number: int, old: str, new: str, run: int) -> str:
+        place = f"Line {number:,} of {self.label}"
+        old, new = anonymous(old), anonymous(new)
+        if old == new:
+            return f"{place} differs between runs 0 and {run:,} in a folder or a name, which is not shown."
+        start = max(Prefix.similarity(old, new) - _SHOWN_CHARACTERS // 2, 0)
+        was, became = (repr(line[start : start + _SHOWN_CHARACTERS]) if line else "absent" for line in (old, new))
+        return f"{place} is {was} in run 0 and {became} in run {run:,}."
