@@ -82,6 +82,7 @@ def compare_traces(traces: Iterable[Trace | PathLike], *, tolerance: float | Non
         counters=counters,
         signs=signs,
         caveats=caveats.of_comparison(runs, rows, signs),
+        whole_graphs=sum(trace.whole_graphs for trace in runs),
     )
 
 

@@ -49,6 +49,8 @@ class TraceComparison(Result):
     """In a simulator's logs, the `run` and `position` of each "accumulating-counters" and "shared-block"."""
     caveats: list[str]
     """The verdict covers the launches present. These sentences say what the traces cannot decide."""
+    whole_graphs: int = 0
+    """How many launches, in all runs, are CUDA graphs whose kernels were not recorded."""
 
     @property
     def runs(self) -> int:
@@ -148,6 +150,8 @@ class TraceComparison(Result):
             changed = [words for words in changed if words not in (ASPECTS["work"], ASPECTS["start_order"])]
         if changed:
             text += f"; {listed(changed)} changed"
+        if self.whole_graphs:
+            text += "; the kernels inside CUDA graphs were not recorded, and so not compared"
         for sign, words in _SIGNS.items():
             if runs_with_sign := self.signs.filter(sign=sign)["run"].n_unique():
                 text += f"; {words} in {counted(runs_with_sign, 'run')}"

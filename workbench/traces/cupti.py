@@ -78,8 +78,11 @@ class Recorder:
     def keep(self, activities: list[Any]) -> None:
         for activity in activities:
             if activity.kind == self._cupti.ActivityKind.CONCURRENT_KERNEL:
-                name, *numbers = (getattr(activity, field) for field in _FIELDS.values())
-                self._rows.append((_readable(name), *numbers))
+                try:
+                    name, *numbers = (getattr(activity, field) for field in _FIELDS.values())
+                    self._rows.append((_readable(name), *numbers))
+                except Exception:  # CUPTI calls this, so an error would reach no one, and cost the whole buffer
+                    self._rows.append((None,) * len(_FIELDS))  # without times, it counts as dropped
 
 
 @contextmanager

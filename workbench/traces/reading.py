@@ -118,6 +118,7 @@ def _trace(source: TraceFile, reader: Reader, reading: Reading) -> Trace:
         settings=reading.settings,
         truncated=truncated,
         excerpt=reading.excerpt,
+        whole_graphs=reading.whole_graphs,
         caveats=caveats + reading.caveats,
     )
 

@@ -39,18 +39,22 @@ class Trace(Result):
     """Whether the file may show only some of the run's launches, though it is not cut."""
     dropped: int = 0
     """How many records CUPTI lost during a capture."""
+    whole_graphs: int = 0
+    """How many of the launches are CUDA graphs whose kernels were not recorded."""
     caveats: list[str] = field(default_factory=list)
     """What this trace lacks or cannot show, in sentences."""
 
     @property
     def summary(self) -> str:
         text = counted(self.launches.height, "launch")
-        if tables.has(self.launches, "name"):
+        if tables.has(self.launches, "name") and not self.whole_graphs:
             text += f" of {counted(self.launches['name'].drop_nulls().n_unique(), 'kernel')}"
         if tables.has(self.launches, "stream"):
             text += f" on {counted(self.launches.select(tables.STREAM).n_unique(), 'stream')}"
         if self.label:
             text += f" in {self.label} ({self.format})"
+        if self.whole_graphs:
+            text += f"; the kernels inside {counted(self.whole_graphs, 'CUDA graph launch')} were not recorded"
         if self.truncated:
             text += "; the file was cut short"
         if self.dropped:

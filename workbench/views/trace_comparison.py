@@ -33,7 +33,7 @@ def page(order: TraceComparison) -> Page:
     if tables.has(order.launches, "instructions"):
         facts["Tolerance for work"] = f"{100 * order.tolerance:g}%" if order.tolerance else "exact"
     is_doubtful = order.verdict == "identical" and (
-        order.launches.is_empty() or order.signs.height or any(order.changes.values())
+        order.launches.is_empty() or order.signs.height or order.whole_graphs or any(order.changes.values())
     )
     return Page(
         title="Kernel order",

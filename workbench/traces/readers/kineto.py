@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from workbench.core.phrases import counted
 from workbench.traces import limits, tables
 from workbench.traces.readers import numbers
 from workbench.traces.readers.reader import NotThisFormat, Reader, Reading, shared_names
@@ -24,6 +25,7 @@ _MODEL = re.compile(r'"(?:device|compute)Properties"\s*:\s*\[[^\]]{0,2000}?"name
 _BETWEEN_EVENTS = re.compile(r"[\s,]*")
 _NEXT_EVENT = re.compile(r'\{\s*"ph"\s*:')
 _OF_A_KERNEL = re.compile(r'"cat"\s*:\s*"kernel"|"(?:grid|registers per thread)"\s*:', re.IGNORECASE)
+_LAUNCH_CALL = re.compile(r"(?:cu|cuda|hip)\w*(?:Launch\w*Kernel|GraphLaunch)")
 _COLUMNS = ("name", "ts", "dur", "correlation", "device", "stream", *tables.GRID, *tables.BLOCK)
 _BATCH = 50_000
 
@@ -36,7 +38,8 @@ def opens(source: TraceFile) -> bool:
 
 def read(source: TraceFile) -> Reading:
     events = _Events(source)
-    kernels = (_row(event) for event in events if _is_kernel(event))
+    calls: set[str] = set()
+    kernels = _kernel_rows(events, calls)
     pieces = [_table(source, [])]
     while rows := list(islice(kernels, _BATCH)):
         pieces.append(_table(source, rows))
@@ -46,6 +49,11 @@ def read(source: TraceFile) -> Reading:
     caveats = []
     if events.cut:
         caveats.append("This format is not written in start order, so launches may be missing at any position.")
+    elif calls := calls - set(launches["correlation"].drop_nulls().cast(pl.String)):
+        caveats.append(
+            f"No kernel was recorded for {counted(len(calls), 'launch call')}: the profiler stopped or lost records, "
+            "or a CUDA graph was being captured or was not traced."
+        )
     if joined := not events.cut and events.pass_over(_OF_A_TRACE):
         caveats.append("The file holds several traces, and only the first was read. Give each a file of its own.")
     return Reading(launches, device=events.model, cut=events.cut, excerpt=joined, caveats=caveats)
@@ -123,10 +131,15 @@ class _Events:
         self.cut = True
 
 
-def _is_kernel(event: Any) -> bool:
-    if not isinstance(event, dict):
-        return False
-    return str(event.get("cat")).strip().lower() == "kernel" and str(event.get("ph")).strip().upper() == "X"
+def _kernel_rows(events: _Events, calls: set[str]) -> Iterator[list[str | None]]:
+    """On the way, `calls` gets the correlation id of each call on the host that launches something."""
+    for event in events:
+        if not isinstance(event, dict) or str(event.get("ph")).strip().upper() not in ("X", "B"):  # whole, or begun
+            continue
+        if str(event.get("cat")).strip().lower() == "kernel":
+            yield _row(event)
+        elif _LAUNCH_CALL.match(str(event.get("name"))) and isinstance(args := event.get("args"), dict):
+            calls.update([str(args["correlation"])] if "correlation" in args else [])
 
 
 def _row(event: dict[str, Any]) -> list[str | None]:

@@ -26,6 +26,8 @@ _LAYOUT = CsvLayout(
 def read(source: TraceFile) -> Reading:
     records = read_records(source, _LAYOUT)
     records.keep_kernels()
+    if records.cells.height:
+        records.caveats.append("Kernels inside CUDA graphs show only after `nsys profile --cuda-graph-trace=node`.")
     launches = records.convert((*tables.GRID, *tables.BLOCK, "stream"), ("start_ns", "duration_ns"), default_unit="ns")
     return records.reading(by_start(launches.with_columns(device_index())), device=device_model(launches["device"]))
 

@@ -85,7 +85,7 @@ class _NvbitLog:
         if self.unreadable:
             reading.caveats.append(f"Left out {numbered('line', self.unreadable)}, like a launch but incomplete.")
         gaps = _gaps(reading.launches, has_start, self.has_footer)
-        reading.excerpt, reading.caveats = bool(gaps), reading.caveats + gaps
+        reading.excerpt, reading.caveats = bool(gaps or self.unreadable), reading.caveats + gaps
         positive = pl.col("blocks", "instructions")  # the tools print 0 for what they did not measure
         reading.launches = reading.launches.with_columns(pl.when(positive > 0).then(positive))
         if unmeasured := reading.launches["instructions"].null_count():

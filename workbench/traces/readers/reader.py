@@ -31,6 +31,7 @@ class Reading:
     device: str | None = None
     cut: bool = False
     excerpt: bool = False
+    whole_graphs: int = 0
     caveats: list[str] = field(default_factory=list)
 
 

@@ -15,6 +15,7 @@ from workbench.traces.readers import numbers
 from workbench.traces.readers.reader import Reading
 from workbench.traces.readers.source import TraceFile
 
+_COPY_OR_FAULT = r"(?:^|/)\s*\["  # after an NVTX range, too; a kernel has brackets only further on
 _INDIVISIBLE = ["byte", "inst", "sector", "request", "cycle", "ns", "nsecond"]
 
 
@@ -38,7 +39,7 @@ class Records:
     def keep_kernels(self) -> None:
         """Drop NVIDIA's rows without a grid: copies and page faults, with names such as "[CUDA memset]"."""
         has_grid = pl.any_horizontal(pl.col(tables.GRID).str.contains("[1-9]").fill_null(False))
-        others = self.cells.filter(~has_grid).filter(~pl.col("name").str.contains("[", literal=True))
+        others = self.cells.filter(~has_grid).filter(~pl.col("name").str.contains(_COPY_OR_FAULT))
         if others.height:
             lines, name = numbered("line", others["line"].to_list()), brief(others["name"][0])
             self.caveats.append(f"Left out {lines}, without a grid and so no kernel, such as {name}.")
