@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from workbench.core.phrases import listed
+from workbench.core.phrases import counted, listed
+from workbench.core.privacy import scrub
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.children import Children, ChildSpec
 from workbench.diagnosis.evidence import Evidence, not_needed, not_run
@@ -25,14 +26,20 @@ _TOOLS = {
     ),
     "memcheck": (Cause.OUT_OF_BOUNDS, "Memory outside any allocation is read or written", "access out of bounds"),
 }
-_ERROR = re.compile(
-    r"^=+ (?:Error: Race reported between \w+ access"
-    r"|Invalid __\w+__ (?:read|write|atomic)[^\n]*\n=+\s*) at ([^\n]+?)\+0x",
-    re.MULTILINE,
+# The place is "at NAME+0x70 in FILE:LINE" today, and "at 0x70 in FILE:LINE:NAME" in older versions.
+_FAULT = re.compile(
+    r"^=+ +(?:(?:error: )?Race reported between \w+ access|Invalid __\w+__ (?:read|write|atomic).*\n=+ *)"
+    r" at (?:0x[0-9a-f]+ in (?:.*?:\d+:)?(.+)|(.+?) ?\+ ?0x.*)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_ERROR_COUNT = re.compile(r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()(\d+) errors?(?! (?:was|were) not)\b", re.M)
+_COMPLAINT = re.compile(
+    r"^=+ (?!\s|\w+ SUMMARY|warn)((?:invalid|.*\b(?:error|fatal|not supported)\b).*)", re.MULTILINE | re.IGNORECASE
 )
 # Library kernels are full of synchronisation that the tool cannot follow, and are not the user's to fix.
-_LIBRARY_KERNEL = re.compile(r"cupy_|cub::|thrust::|at::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_")
+_LIBRARY_KERNEL = re.compile(r"cupy_|cub::|thrust::|\bat::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_")
 _SLOWDOWN = 2
+_SUMMARY_SECONDS = 10  # the tool writes its summary once the child has ended
 
 
 def start(children: Children) -> None:
@@ -49,22 +56,42 @@ def run(children: Children) -> Iterator[Evidence]:
         raise CannotRun("compute-sanitizer is not installed. It comes with the CUDA toolkit.")
     if children.why_not:
         raise CannotRun(children.why_not)
-    for tool, (cause, finding, fault) in _TOOLS.items():
-        child, title, trouble = children.get(spec := _under(tool, children.folder)), f"compute-sanitizer {tool}", None
+    for tool in _TOOLS:
+        child, trouble = children.get(spec := _under(tool, children.folder)), None
         try:
             list(children.results(child, _SLOWDOWN))
-            child.finish(2)
+            child.finish(_SUMMARY_SECONDS)
         except CannotRun as error:
             trouble = error
         children.dismiss(spec)
         log = children.folder / tool
-        report = log.read_text(errors="replace") if log.exists() else ""
-        if kernels := listed([f"`{name}`" for name in faulty_kernels(report)]):
-            yield Evidence(f"{finding}, in {kernels}.", cause=cause, subject=f"the kernel {kernels}", title=title)
-        elif trouble or "not supported" in report:
-            yield not_run(trouble or "It does not support this GPU.", title)
-        else:
-            yield Evidence(f"One call showed no {fault}.", title=title)
+        yield judge(tool, log.read_text(errors="replace") if log.exists() else "", trouble)
+
+
+def judge(tool: str, report: str, trouble: CannotRun | None = None) -> Evidence:
+    """A report is clean only if it has a summary, and every error that this counts was read."""
+    (cause, finding, fault), title = _TOOLS[tool], f"compute-sanitizer {tool}"
+    if kernels := listed([f"`{name}`" for name in faulty_kernels(report)]):
+        return Evidence(f"{finding}, in {kernels}.", cause=cause, subject=f"the kernel {kernels}", title=title)
+    if trouble or "not supported" in report:
+        return not_run(trouble or "It does not support this GPU.", title)
+    advice = f"Run your program under `compute-sanitizer --tool {tool}` to see its report."
+    unread, in_libraries = _FAULT.subn("", report)
+    counts = [int(count) for count in _ERROR_COUNT.findall(report)]
+    if complaint := _COMPLAINT.search(unread):
+        return not_run(f'It said "{scrub(complaint[1].strip())[:200]}". {advice}', title)
+    if not counts:
+        return not_run(f"Its report ends without a summary. {advice}", title)
+    if sum(counts) > in_libraries:
+        return not_run(
+            f"It counted {counted(sum(counts) - in_libraries, 'error')} that could not be read. {advice}", title
+        )
+    if in_libraries:
+        libraries = listed([f"`{name}`" for name in dict.fromkeys(map(_short, _kernels(report)))], 3)
+        return Evidence(
+            f"One call showed no {fault}, except in library kernels, which are left aside: {libraries}.", title=title
+        )
+    return Evidence(f"One call showed no {fault}.", title=title)
 
 
 def _under(tool: str, folder: Path) -> ChildSpec:
@@ -86,12 +113,16 @@ def once(runner: ExperimentRunner) -> Iterator[None]:
 
 
 def faulty_kernels(report: str) -> list[str]:
-    names = (
-        name.partition("(")[0].removeprefix("void ")
-        for name in _ERROR.findall(report)
-        if not _LIBRARY_KERNEL.search(name)
-    )
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(_short(name) for name in _kernels(report) if not _LIBRARY_KERNEL.search(name)))
+
+
+def _kernels(report: str) -> list[str]:
+    return [older or newer for older, newer in _FAULT.findall(report)]
+
+
+def _short(signature: str) -> str:
+    name = signature.replace("(anonymous namespace)::", "").partition("(")[0].removeprefix("void ").strip()
+    return name if name.count("<") == name.count(">") else name.partition("<")[0]  # cut at a cast, as in <(int)8>
 
 
 def find_program() -> str | None:
