@@ -11,11 +11,12 @@ from workbench.core.version import VERSION
 
 if TYPE_CHECKING:
     from workbench import algorithms, atlas, ops, random, testing, widgets
+    from workbench.comparing import compare
     from workbench.core.devices import gpu_available
     from workbench.diagnosis import Diagnosis, diagnose
     from workbench.loading import load
     from workbench.locating import Location, locate
-    from workbench.measure import Diff, Study, Sweep, compare, last_partial, repeat, sweep, ulp_distance
+    from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
     from workbench.switch import DeterminismWarning, Switch, deterministic
     from workbench.targets import Command
     from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
@@ -28,12 +29,13 @@ _SUBMODULES = ("algorithms", "atlas", "ops", "random", "testing", "widgets")
 _HOMES = {
     name: home
     for home, names in {
+        "comparing": ["compare"],
         "core.devices": ["gpu_available"],
         "diagnosis": ["Diagnosis", "diagnose"],
         "locating": ["Location", "locate"],
         "targets": ["Command"],
         "loading": ["load"],
-        "measure": ["Diff", "Study", "Sweep", "compare", "last_partial", "repeat", "sweep", "ulp_distance"],
+        "measure": ["Diff", "Study", "Sweep", "last_partial", "repeat", "sweep", "ulp_distance"],
         "switch": ["DeterminismWarning", "Switch", "deterministic"],
         "traces": ["Trace", "TraceComparison", "capture", "compare_traces", "read_trace"],
         "views.notebook": ["export_notebook"],

@@ -140,3 +140,15 @@ def test_a_changed_line_is_shown_without_names(workbench, monkeypatch, script, n
     monkeypatch.setattr("platform.node", lambda: "gpubox")
     monkeypatch.setattr("getpass.getuser", lambda: "someone")
     assert note in workbench("run --runs 2 -- sh -c", script).out
+
+
+def test_an_ignored_loss_is_inconclusive_and_a_mask_shows_it(workbench):
+    script = COUNT + "echo start; echo loss 0.$n time 1.${n}s"
+    found = shell(workbench, "--json --ignore 'time [0-9.]+' --save s.wb", script).json
+    assert (found["exit_code"], found["reproducible"], found["distinct"]) == (3, False, 1)
+    assert "ignored line" in found["inconclusive"]
+    assert found["notes"][0] == "Ignored 1 of 2 lines of the printed text."
+    assert workbench("compare s.wb s.wb").code == 3
+    assert shell(workbench, "--mask 'time [0-9.]+'", script).code == 1
+    assert shell(workbench, "--mask 'time [0-9.]+' --mask 'loss [0-9.]+'", script).code == 0
+    assert shell(workbench, "--ignore ^loss", script).code == 0

@@ -22,7 +22,7 @@ _ATTRIBUTES = {
     "varying_fraction nan_mismatches structure_changes stopped notes inconclusive",
     "sweep": "title reproducible invariant table stopped",
     "diff": "labels equal differing max_ulp nan_mismatches notes",
-    "trace_comparison": "verdict runs first_divergence distinct_orders caveats table",
+    "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
     "diagnosis": "title verdict causes sensitivities evidence stopped notes",
     "atlas": "varying unfixed table stopped",
 }

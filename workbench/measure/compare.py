@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
@@ -20,20 +19,9 @@ from workbench.values.outputs import flatten
 
 
 def compare(a: Any, b: Any) -> Diff:
-    """Compare two outputs of the same structure, dtypes and shapes by their bit patterns.
-
-    A study or a sweep, such as one saved on another machine and opened with `load`, stands for its run 0.
-    The result's `notes` then say whether each side was steady, and how device and versions differ.
-
-    Examples
-    --------
-    >>> compare(np.float32([1, 0]), np.float32([1.0000001, -0.0])).summary
-    'Different: 2 of 2 elements changed, by up to 1 ULP.'
-    """
+    """Two outputs, studies or sweeps. The public `compare` adds files to these."""
     if isinstance(a, Result) or isinstance(b, Result):
         return compare_results(a, b)
-    if all(isinstance(side, str | os.PathLike) and str(side).endswith(".wb") for side in (a, b)):
-        raise WorkbenchError(f"{brief(a)} and {brief(b)} name files. Open them first: compare(load(a), load(b)).")
     left, right = flatten(a), flatten(b)
     gpu = any(on_device(leaf.bits) for leaf in left + right)
     return Diff.between(left, right, Provenance.here(gpu=gpu))

@@ -99,14 +99,16 @@ class TextReader:
 
     def _numbers_by_match(self, line: str) -> tuple[list[str], list[str]]:
         """The numbers that a pattern to ignore touches, and those that no pattern does."""
-
-        def touched(number: re.Match[str], patterns: Sequence[re.Pattern[str]]) -> bool:
-            matches = (match for pattern in patterns for match in pattern.finditer(line))
-            return any(match.start() < number.end() and number.start() < match.end() for match in matches)
-
-        numbers = [number for number in _ANY_NUMBER.finditer(line) if not touched(number, self.mask)]
-        inside = [number[0] for number in numbers if touched(number, self.ignore)]
-        return inside, [number[0] for number in numbers if not touched(number, self.ignore)]
+        ignored, masked = (
+            {place for pattern in patterns for match in pattern.finditer(line) for place in range(*match.span())}
+            for patterns in (self.ignore, self.mask)
+        )
+        inside: list[str] = []
+        beside: list[str] = []
+        for number in _ANY_NUMBER.finditer(line):
+            if masked.isdisjoint(places := range(*number.span())):
+                (beside if ignored.isdisjoint(places) else inside).append(number[0])
+        return inside, beside
 
     def _read_numbers(self, first: Lines, now: Lines, dtype: str, run: int) -> Any:
         text = "".join(now.values())

@@ -28,14 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(given: argparse.Namespace) -> Answer:
+    from workbench.comparing import file_labels, open_file
     from workbench.traces import Trace
 
     if len(given.files) < 2:
         raise WorkbenchError(f"There is nothing to compare {given.files[0]} with. Name two or more files.")
-    first = _open(given.files[0])
+    first = open_file(given.files[0])
 
     def like_the_first(path: Path) -> Any:
-        if isinstance(other := _open(path), Trace) != isinstance(first, Trace):
+        if isinstance(other := open_file(path), Trace) != isinstance(first, Trace):
             raise WorkbenchError(f"Only one of {given.files[0]} and {path} is a trace. Compare like with like.")
         return other
 
@@ -43,7 +44,7 @@ def execute(given: argparse.Namespace) -> Answer:
     if isinstance(first, Trace):
         return _traces([first, *others], given.tolerance)
     options.refuse(given, ("tolerance",), "arrays and studies, which are compared by their bits")
-    label, *labels = _labels(given.files)
+    label, *labels = file_labels(given.files)
     pairs, result = [], None
     for other, its_label in zip(others, labels, strict=True):
         pair = _pair(first, other, (label, its_label))
@@ -51,21 +52,6 @@ def execute(given: argparse.Namespace) -> Answer:
             result = pair.result
         pairs.append(dataclasses.replace(pair, result=None))
     return dataclasses.replace(_together(pairs, label), result=result)
-
-
-def _open(path: Path) -> Any:
-    from workbench.loading import load
-    from workbench.targets.array_files import kind_of, read_arrays
-    from workbench.traces import read_trace
-
-    return {"arrays": read_arrays, "result": load, "other": read_trace}[kind_of(path)](path)
-
-
-def _labels(files: list[Path]) -> list[str]:
-    """Names without folders, which are private; numbered where those are alike or are no file names."""
-    names = [path.name for path in files]
-    clear = len(set(names)) == len(names) and all("." in name for name in names)
-    return names if clear else [f"{name} (file {number})" for number, name in enumerate(names, 1)]
 
 
 def _traces(traces: list[Any], tolerance: float | None) -> Answer:
@@ -76,7 +62,9 @@ def _traces(traces: list[Any], tolerance: float | None) -> Answer:
     damaged = any(trace.truncated or trace.dropped for trace in traces)
     # Launches that are missing from a file that was cut short are no evidence of different work.
     only_shorter = damaged and order.marks["status"].is_in(["missing", "extra"]).all()
-    whole = not damaged and not any(trace.excerpt or trace.launches.is_empty() for trace in traces)
+    whole = not damaged and not any(
+        trace.excerpt or trace.whole_graphs or trace.launches.is_empty() for trace in traces
+    )
     return answer_for(order, ExitCode.of(differs=order.verdict != "identical" and not only_shorter, decided=whole))
 
 
