@@ -22,6 +22,7 @@ Lines = dict[int, str]
 _MASKED = "…"
 _SHOWN_CHARACTERS = 120
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # it ends in a letter, which would make the next number a name
+_DIGIT = re.compile(r"\d")
 _ANY_NUMBER = re.compile(rf"{printed_numbers.NUMBER.pattern}|0x[0-9a-f]+|\d+(?:\.\d+)*", printed_numbers.NUMBER.flags)
 
 
@@ -41,12 +42,12 @@ class TextReader:
     _first: tuple[Lines, Lines] | None = field(default=None, init=False)
     _first_digest: bytes = field(default=b"", init=False)
     _changed_in_match: set[int] = field(default_factory=set, init=False)
-    _changed_beside_match: dict[int, str] = field(default_factory=dict, init=False)
+    _changed_beside_match: dict[int, tuple[str, int]] = field(default_factory=dict, init=False)
 
     def read(self, text: str, run: int) -> Any:
         kept, ignored = self._split(text)
         self._first = first_kept, first_ignored = self._first or (kept, ignored)
-        if ignored != first_ignored:
+        if ignored != first_ignored and "beside match" not in self.notes:
             self._watch_ignored(first_ignored, ignored, run)
         compared = "".join(kept.values())
         if self.numbers is not None:
@@ -82,20 +83,25 @@ class TextReader:
         if "ignored change" not in self.notes and (change := self._first_change(first, now, run)):
             self.notes["ignored change"] = f"Ignored lines changed. {change}"
         for (number, old), new in zip(first.items(), now.values(), strict=False):
-            if old == new or "beside match" in self.notes:
+            if old == new or not (self._matches_a_digit(old) or self._matches_a_digit(new)):
                 continue
             (old_in, old_beside), (new_in, new_beside) = self._numbers_by_match(old), self._numbers_by_match(new)
             if old_in != new_in:
                 self._changed_in_match.add(number)
-            if old_beside != new_beside and number not in self._changed_beside_match:
-                self._changed_beside_match[number] = self._change(number, old, new, run)
+            if old_beside != new_beside:
+                self._changed_beside_match[number] = new, run
             if number in self._changed_in_match and number in self._changed_beside_match:
                 self.inconclusive = "an ignored line has a changing number outside the pattern's match"
-                self.notes["ignored change"] = f"Ignored lines changed. {self._changed_beside_match[number]}"
+                change = self._change(number, old, *self._changed_beside_match[number])
+                self.notes["ignored change"] = f"Ignored lines changed. {change}"
                 self.notes["beside match"] = (
                     "--ignore drops the whole line. To leave out only the match, use --mask or mask= in its place; "
                     "to drop the line on purpose, let the pattern match all of it."
                 )
+                return
+
+    def _matches_a_digit(self, line: str) -> bool:
+        return any(_DIGIT.search(match[0]) for pattern in self.ignore for match in pattern.finditer(line))
 
     def _numbers_by_match(self, line: str) -> tuple[list[str], list[str]]:
         """The numbers that a pattern to ignore touches, and those that no pattern does."""
