@@ -16,11 +16,12 @@ CUPY := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),cuda13,
 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(or $(CUPY),cpu)
+LOWEST := $(VENV)/lowest
 
-.PHONY: help install lab test lint check bench notebooks recordings
+.PHONY: help install lab test test-lowest lint check bench notebooks recordings
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
 
 install: $(INSTALLED) ## install the workbench, and the CuPy that fits the driver
 
@@ -30,6 +31,14 @@ lab: install ## open the tour in JupyterLab
 
 test: install ## run the tests
 	$(BIN)/python -m pytest --ignore=tests/project
+
+# The tools in the dev extra have no bounds, so the lowest versions go in as constraints.
+test-lowest: install ## run the tests on the lowest versions that pyproject.toml allows
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate --no-header \
+		--extra dask $(CUPY:%=--extra %) --output-file $(LOWEST)/constraints.txt pyproject.toml
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/constraints.txt --editable '.[$(CUPY:%=%,)dev]'
+	$(LOWEST)/bin/python -m pytest --ignore=tests/project
 
 lint: install ## check style, types and the direction of imports
 	$(BIN)/ruff check .
