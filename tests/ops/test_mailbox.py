@@ -1,5 +1,7 @@
 """Words that kernels leave in host memory reach the call that waits for them, and no other."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,3 +47,25 @@ def test_an_op_can_be_a_threads_first_use_of_the_gpu():
     wb.ops.scan(ones, optimize="compute")  # leaves its memory in the pool, so that no allocation makes a context
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(wb.ops.scan, ones, optimize="compute").result().tolist() == list(range(1, 1001))
+
+
+AFTER_A_FAULT = """
+import os, cupy, numpy as np, workbench as wb
+
+keys, values = cupy.zeros(1000, np.int32), cupy.ones(1000, np.float32)
+{call}  # loads the kernels and fills the pool, either of which would notice the fault first
+source = 'extern "C" __global__ void late(int* p) {{ for (auto t = clock64(); clock64() - t < 1e9;); *p = 1; }}'
+cupy.RawKernel(source, "late")((1,), (1,), (np.uint64(8),))
+try:
+    {call}
+except Exception as error:
+    print(error, flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("call", ["wb.ops.reduce_by_key(keys, values)", "wb.ops.scatter_add(keys, values, 3)"])
+def test_an_op_that_waits_behind_a_faulting_kernel_raises(call):
+    program = [sys.executable, "-c", AFTER_A_FAULT.format(call=call)]
+    done = subprocess.run(program, capture_output=True, text=True, timeout=120)
+    assert "ILLEGAL_ADDRESS" in done.stdout, done.stdout + done.stderr

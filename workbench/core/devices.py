@@ -5,15 +5,18 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 from types import ModuleType
 from typing import Literal
 
+from workbench.core.arrays import Array, on_device
 from workbench.core.errors import WorkbenchError, require_choice
 
 Device = Literal["auto", "gpu", "cpu"]
 
 # CUDA_ERROR_NOT_INITIALIZED, _DEINITIALIZED, _STUB_LIBRARY, _NO_DEVICE and _INVALID_CONTEXT
 _NO_CONTEXT = frozenset({3, 4, 34, 100, 201})
+_IN_CAPTURE = range(900, 909)  # from CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED to _WRONG_THREAD
 
 
 @functools.cache
@@ -83,12 +86,30 @@ def wait_for_gpu() -> bool:
         return True
     if status in _NO_CONTEXT:
         return False
+    if status in _IN_CAPTURE:
+        raise WorkbenchError(
+            "Cannot wait for the GPU while a stream captures a CUDA graph. Make the call outside the capture."
+        )
     name = ctypes.c_char_p()
     driver.cuGetErrorName(status, ctypes.byref(name))
     raise WorkbenchError(
         f"A kernel failed with {(name.value or b'').decode() or status}, and the CUDA context is lost. "
         "Save what you need, then restart the notebook's kernel or the process."
     )
+
+
+def is_capturing() -> bool:
+    """Whether CuPy's current stream records its work into a CUDA graph. The legacy default stream never does."""
+    stream = sys.modules["cupy"].cuda.get_current_stream()
+    return bool(stream.ptr) and stream.is_capturing()
+
+
+def refuse_capture(array: Array, action: str) -> None:
+    """For work on `array` that a graph cannot hold. Call it before queuing anything, so that the capture stays valid."""
+    if on_device(array) and is_capturing():
+        raise WorkbenchError(
+            f"{action}, which a stream cannot do while it captures a graph. Make the call outside the capture."
+        )
 
 
 def context_is_alive() -> bool:

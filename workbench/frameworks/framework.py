@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from workbench.core.arrays import Array
+from workbench.core.dlpack import cupy_from_dlpack
 from workbench.core.references import Origin, References
 
 Parts = list[tuple[str, Any]]
@@ -72,7 +73,7 @@ class Framework:
             return np.from_dlpack(array)
         import cupy
 
-        return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+        return cupy_from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
     def is_writable_memory(self, array: Any) -> bool:
         """Whether `view` shares the array's memory, and a call could write to it."""

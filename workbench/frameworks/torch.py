@@ -13,6 +13,7 @@ import torch
 from workbench.core.arrays import Array
 from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available, require_cupy
+from workbench.core.dlpack import cupy_from_dlpack
 from workbench.core.references import Contents, Origin, References
 from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 
@@ -57,7 +58,7 @@ class PyTorch(Framework):
         import cupy
 
         with cupy.cuda.Device(tensor.device.index):
-            return cupy.from_dlpack(tensor)
+            return cupy_from_dlpack(tensor)
 
     def is_writable_memory(self, array: Any) -> bool:
         if array.is_cuda:

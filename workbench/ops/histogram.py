@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import is_float
+from workbench.core.devices import refuse_capture
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.ops.launch import block_size, blocks_for, counter_copies, launch, op_kernel
 from workbench.ops.operands import Determinism, flat_operand, may_race
@@ -24,7 +25,9 @@ def histogram_even(x: Any, bins: int, lower: float, upper: float, *, determinism
     Floats are compared with the edges `np.linspace(lower, upper, bins + 1)`; integers, with the exact edges.
     """
     may_race(determinism)
-    x, bins = flat_operand("x", x), require_integer("bins", bins, 1, MAX_BINS)
+    x = flat_operand("x", x)
+    refuse_capture(x, "histogram_even copies its edges from the host")
+    bins = require_integer("bins", bins, 1, MAX_BINS)
     low, high = _exact("lower", lower), _exact("upper", upper)
     if not low < high or not math.isfinite(float(high) - float(low)):
         raise WorkbenchError(f"lower={lower!r} and upper={upper!r} are not a finite range. Give lower < upper.")

@@ -5,8 +5,11 @@ from __future__ import annotations
 import ctypes
 import platform
 
+from workbench.core.devices import wait_for_gpu
+
 _WORDS = 8
 _FOR_EVERY_GPU = 1 | 2  # cudaHostAllocPortable and cudaHostAllocMapped
+_NOT_READY = 600  # cudaErrorNotReady
 _READS_STAY_IN_ORDER = platform.machine() in ("x86_64", "AMD64")  # elsewhere the words could overtake the flag
 
 _idle: list[Mailbox] = []
@@ -21,7 +24,7 @@ class Mailbox:
     def __init__(self) -> None:
         import cupy
 
-        self._current_stream = cupy.cuda.get_current_stream
+        self._current_stream, self._query = cupy.cuda.get_current_stream, cupy.cuda.runtime.streamQuery
         self.address: int = cupy.cuda.runtime.hostAlloc(8 * _WORDS, _FOR_EVERY_GPU)
         self._memory = (ctypes.c_uint64 * _WORDS).from_address(self.address)
         self._memory[0] = 0
@@ -35,10 +38,13 @@ class Mailbox:
 
     def collect(self, count: int) -> list[int]:
         """Wait for the first `count` words, and give the mailbox back."""
-        memory, stream = self._memory, self._current_stream()
-        # Asking the stream lets other threads run, and raises if a kernel has failed.
-        while not (_READS_STAY_IN_ORDER and memory[0]) and not stream.done:
-            pass
+        memory, stream = self._memory, self._current_stream().ptr
+        while not (_READS_STAY_IN_ORDER and memory[0]):
+            # `Stream.done` would take a failed stream for a busy one.
+            if (status := self._query(stream)) != _NOT_READY:
+                if status:
+                    wait_for_gpu()  # raises, and names the failure
+                break
         words, memory[0] = memory[1 : count + 1], 0
         _idle.append(self)
         return words

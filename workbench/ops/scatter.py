@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import format_of, is_float
+from workbench.core.devices import refuse_capture
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.ops.exact import Digits, exact_bins
 from workbench.ops.launch import (
@@ -50,7 +51,9 @@ def scatter_add(index: Any, values: Any, size: int, *, determinism: Determinism 
     >>> scatter_add([0, 2, 0, 0], [1e30, 5.0, 1.0, -1e30], 3)
     array([1., 0., 5.])
     """
-    racing, size, values = may_race(determinism), require_integer("size", size, 0, MAX_BINS), operand("values", values)
+    racing, values = may_race(determinism), operand("values", values)
+    refuse_capture(values, "scatter_add waits for the GPU to check its indices")
+    size = require_integer("size", size, 0, MAX_BINS)
     if not values.ndim:
         raise WorkbenchError("values is a scalar. Give an array with one value for each index.")
     index = integer_operand("index", index, values)

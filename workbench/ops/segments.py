@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import is_float
+from workbench.core.devices import refuse_capture
 from workbench.core.errors import WorkbenchError
 from workbench.ops import reductions, tree
 from workbench.ops.mailbox import Mailbox
@@ -58,6 +59,7 @@ def reduce_by_key(keys: Any, values: Any, *, determinism: Determinism = "gpu_to_
     (array([7, 2, 7]), array([3., 3., 4.]))
     """
     racing, values = may_race(determinism), vector_operand("values", values)
+    refuse_capture(values, "reduce_by_key waits for the GPU to count its results")
     keys, operation = vector_operand("keys", keys, values), addition(values.dtype)
     require_same_length(keys=keys, values=values)
     if is_float(keys.dtype) and keys.dtype.itemsize == 2:
@@ -94,6 +96,7 @@ def _first(count: int, buffer: Array) -> Array:
 
 
 def _checked_offsets(given: Any, items: Array) -> Array:
+    refuse_capture(items, "A segmented op waits for the GPU to check its offsets")
     offsets = integer_operand("offsets", given, items)
     if not offsets.size:
         raise WorkbenchError("offsets is empty. Give n + 1 offsets for n segments, as in [0, len(x)].")
@@ -116,6 +119,7 @@ def _reduce_segments(items: Array, offsets: Array, operation: Operation, racing:
 
     segments = offsets.size - 1
     if not len(items) or not segments:
+        refuse_capture(items, "Reducing no items copies the identity from the host")
         return cupy.asarray(tree.segment_totals(items[:0].get(), np.zeros(offsets.size, np.int64), operation))
     output = cupy.ndarray((segments, *operation.item_shape), operation.output_dtype)
     run_tiled("segmented", items, operation, (offsets, segments, output), racing=racing)

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device
+from workbench.core.devices import refuse_capture
 from workbench.core.errors import WorkbenchError, brief
 from workbench.frameworks import is_array
 from workbench.values.borrowing import borrow
@@ -56,7 +57,10 @@ def encrypt(counters: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def _on_gpu(counters: Array, keys: Array, shape: tuple[int, ...]) -> Array:
     import cupy
 
-    with (counters if on_device(counters) else keys).device:
+    anchor = counters if on_device(counters) else keys
+    with anchor.device:
+        if on_device(counters) != on_device(keys):
+            refuse_capture(anchor, "philox4x32 copies an argument from the host")
         out = cupy.empty((*shape, 4), np.uint32)
         if n := out.size // 4:
             inputs = [
@@ -76,6 +80,7 @@ def _as_words(name: str, value: Any, count: int) -> Array:
         raise WorkbenchError(f"{name} has the shape {words.shape}. Give it a last axis of {count} 32-bit words.")
     if words.dtype == np.uint32:
         return words
+    refuse_capture(words, f"philox4x32 waits for the GPU to check a {name} that is not uint32")
     if words.dtype.kind not in "iu" or ((words < 0) | (words.astype(np.uint64) >= 1 << 32)).any():
         raise WorkbenchError(f"{name}={brief(value)} is not allowed: give whole numbers from 0 to 2**32 - 1.")
     return words.astype(np.uint32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.core.arrays import Array, array_module, on_device
+from workbench.core.devices import is_capturing
 from workbench.switch.route import Unfixable
 
 CHEAP_SCRATCH = 1 << 22
@@ -36,7 +37,8 @@ def last_writers(bins: Array, size: int) -> Array:
     if mostly_untouched(bins.size, size):
         touched, bins = compacted(bins)
         size = touched.size
-    positions = xp.arange(bins.size, dtype=np.int32 if bins.size < 1 << 31 else np.int64)
+    # CuPy 14.0 has no maximum.at for int64.
+    positions = xp.arange(bins.size, dtype=np.int32 if bins.size < 1 << 31 else np.uint64)
     last = xp.zeros(size, positions.dtype)
     xp.maximum.at(last, bins, positions)
     return last[bins]
@@ -56,7 +58,7 @@ def compacted(bins: Array) -> tuple[Array, Array]:
 
 
 def _require_waiting(array: Array) -> None:
-    if on_device(array) and array_module(array).cuda.get_current_stream().is_capturing():
+    if on_device(array) and is_capturing():
         raise Unfixable(
             "its fixed order waits for the GPU, which a stream cannot do while it captures a graph. "
             "Make the call outside the capture."
