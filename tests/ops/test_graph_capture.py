@@ -26,7 +26,7 @@ def test_the_capture_goes_on_after_a_refusal(name, kind):
     import cupy
 
     index, x = cupy.arange(4, dtype=np.int32), cupy.ones(4, np.float32)
-    wb.ops.sum(x)
+    REFUSED[name](index, x), wb.ops.sum(x)  # outside a capture both work, and load their kernels
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(**{kind: True}) as stream:
         stream.begin_capture()

@@ -59,9 +59,36 @@ def test_blocks_nest_and_the_inner_policy_holds(library):
     assert (inner.rerouted, inner.unfixed) == ({"function": 1}, {"function": 1})
 
 
+def test_a_block_that_rerouted_nothing_says_so_at_its_end(library):
+    with pytest.warns(wb.DeterminismWarning, match="rerouted nothing") as caught, wb.deterministic() as switch, switch:
+        library.function("harmless")
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_it_ends_without_a_word_after_a_rerouted_call_or_an_error_and_when_told_to(library, recwarn):
+    with wb.deterministic():
+        library.function(1)
+    with pytest.raises(KeyError), wb.deterministic():
+        raise KeyError
+    with wb.deterministic(unfixable="ignore"):
+        pass
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize(
+    ("version", "known"),
+    [("13.6.0", False), ("14.0.0", True), ("14.2.9", True), ("14.20.0", False), ("15.0.0a1", False)],
+)
+def test_an_unknown_cupy_is_named_on_entry(library, monkeypatch, recwarn, version, known):
+    monkeypatch.setattr("cupy.__version__", version)
+    with wb.deterministic():
+        assert library.function(1) == "fixed"
+    assert [f"this is {version}." in str(warning.message) for warning in recwarn] == ([] if known else [True])
+
+
 def test_a_warning_points_at_the_users_line(library):
     with wb.deterministic(unfixable="warn"), pytest.warns(wb.DeterminismWarning, match="hopeless") as caught:
-        assert library.function("hopeless") == "racing"
+        assert [library.function(1), library.function("hopeless")] == ["fixed", "racing"]
     assert caught[0].filename == __file__
 
 

@@ -105,7 +105,7 @@ def is_capturing() -> bool:
 
 
 def refuse_capture(array: Array, action: str) -> None:
-    """For work on `array` that a graph cannot hold. Call it before queuing anything, so that the capture stays valid."""
+    """For work on `array` that a graph cannot hold. Called before that work, it leaves the capture valid."""
     if on_device(array) and is_capturing():
         raise WorkbenchError(
             f"{action}, which a stream cannot do while it captures a graph. Make the call outside the capture."

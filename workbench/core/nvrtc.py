@@ -9,6 +9,7 @@ import functools
 import hashlib
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any
 from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import replacing
+from workbench.core.versions import OLDEST_CUPY, release, why_unknown_cupy
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "-default-device")
 
@@ -119,6 +121,8 @@ def _function(device: int, file: str, name: str, user_code: str, defines: tuple[
 def _module(device: int, file: str, user_code: str, defines: tuple[Any, ...]) -> Any:
     import cupy
 
+    if release(cupy.__version__) < OLDEST_CUPY:
+        warnings.warn(f"{why_unknown_cupy(cupy.__version__)} Calls may fail until you upgrade it.", stacklevel=1)
     module = cupy.cuda.Module()
     module.load(compile_cubin(file, cupy.cuda.Device(device).compute_capability, dict(defines), user_code))
     return module

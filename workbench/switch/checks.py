@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.core.privacy import described
+from workbench.core.versions import release
 from workbench.switch.route import UNCHANGED, AnyCallable, Probe, Route
 
-TESTED_CUPY = "14.2."
+_TESTED_CUPY = (14, 2)  # on a GPU; in any other release, the probes must give their answers too
 
 _passed: set[tuple[Route, Any]] = set()
 
@@ -48,7 +49,7 @@ def _find_fault(route: Route, thread: ThreadPoolExecutor) -> str | None:
     def probe_on(device: Any, probe: Probe) -> str | None:
         with device, cupy.cuda.Stream(non_blocking=True) as stream:  # the user's stream may be capturing a graph
             try:
-                return run_probe(route, probe, cupy, to_the_end=not cupy.__version__.startswith(TESTED_CUPY))
+                return run_probe(route, probe, cupy, to_the_end=release(cupy.__version__) != _TESTED_CUPY)
             finally:
                 stream.synchronize()
 

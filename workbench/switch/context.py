@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 from workbench.core.devices import why_no_gpu
 from workbench.core.errors import WorkbenchError, require_choice
-from workbench.switch.checks import TESTED_CUPY, find_faults
+from workbench.core.versions import why_unknown_cupy
+from workbench.switch.checks import find_faults
 from workbench.switch.families import ROUTES
 from workbench.switch.route import UNCHANGED, AnyCallable, Route, Unfixable
 from workbench.usercode import UserCode
@@ -50,20 +51,31 @@ class Switch(ContextDecorator):
 
     def __enter__(self) -> Self:
         if (reason := why_no_gpu()) is not None:
-            if self._policy != "ignore":
-                _warn(f"wb.deterministic() has nothing to reroute: it acts on CuPy's GPU calls, and {reason}.")
+            self._remark(f"wb.deterministic() has nothing to reroute: it acts on CuPy's GPU calls, and {reason}.")
             return self
+        import cupy
+
         self._broken = _board.join(self)
         try:
+            unknown = why_unknown_cupy(cupy.__version__)
             if self._broken:
-                self._object(_describe_broken(self._broken))
+                self._object(f"{_describe_broken(self._broken, cupy.__version__)} {unknown or ''}".rstrip())
+            elif unknown:
+                self._remark(
+                    f"{unknown} All that wb.deterministic() reroutes passed a trial, but this release may have other "
+                    "calls that vary. Check your function with wb.repeat."
+                )
         except BaseException:
             _board.leave(self)
             raise
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        _board.leave(self)
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if _board.leave(self) and error_type is None and not self._rerouted:
+            self._remark(
+                "wb.deterministic() rerouted nothing, so the code ran as it would without it. It acts on CuPy's "
+                "order-dependent calls in this process, not on PyTorch, JAX or your own kernels."
+            )
 
     def __repr__(self) -> str:
         if (reason := why_no_gpu()) is not None:
@@ -78,15 +90,18 @@ class Switch(ContextDecorator):
     def _object(self, message: str) -> None:
         if self._policy == "raise":
             raise WorkbenchError(f"{message} To go on regardless, use wb.deterministic(unfixable='warn').") from None
-        if self._policy == "warn":
+        self._remark(message)
+
+    def _remark(self, message: str) -> None:
+        if self._policy != "ignore":
             _warn(message)
 
 
 def deterministic(*, unfixable: Policy = "raise") -> Switch:
     """Inside this block, or a function decorated with it, CuPy's order-dependent calls use a fixed order.
 
-    It acts on the whole process: on every thread, until the last open block ends. Without a GPU it warns and
-    does nothing. docs/switch.md lists what is rerouted and what lies outside, such as your own kernels.
+    It acts on the whole process: on every thread, until the last open block ends. It warns if it reroutes
+    nothing, as without a GPU. docs/switch.md lists what is rerouted and what lies outside, such as your own kernels.
 
     Parameters
     ----------
@@ -130,13 +145,15 @@ class _Board:
             self.blocks += (_OpenBlock(switch, threading.get_ident()),)
             return self._broken
 
-    def leave(self, switch: Switch) -> None:
+    def leave(self, switch: Switch) -> bool:
+        """Close a block; returns whether it was the switch's last."""
         with self._lock:
             if its_blocks := tuple(block for block in self.blocks if block.switch is switch):
                 ending = _innermost(its_blocks)
                 self.blocks = tuple(block for block in self.blocks if block is not ending)
             if not self.blocks:
                 self._patches.close()
+            return len(its_blocks) == 1
 
     def _patch(self) -> None:
         faults = find_faults(ROUTES)
@@ -175,14 +192,9 @@ def _innermost(blocks: tuple[_OpenBlock, ...]) -> _OpenBlock:
     return next((block for block in reversed(blocks) if block.thread == threading.get_ident()), blocks[-1])
 
 
-def _describe_broken(broken: dict[str, str]) -> str:
-    import cupy
-
+def _describe_broken(broken: dict[str, str], version: str) -> str:
     faults = "; ".join(f"{name} ({fault})" for name, fault in broken.items())
-    return (
-        f"wb.deterministic() cannot intercept these calls in CuPy {cupy.__version__}, so they may "
-        f"still vary: {faults}. It was tested with CuPy {TESTED_CUPY}x."
-    )
+    return f"wb.deterministic() cannot intercept these calls in CuPy {version}, so they may still vary: {faults}."
 
 
 def _listed(counts: dict[str, int]) -> str:

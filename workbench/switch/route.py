@@ -37,12 +37,17 @@ class Route:
     """Takes CuPy's function, then the call's arguments."""
     probe: Probe | None = None
     """None where the place is itself the public function."""
+    in_base_class: bool = False
+    """Intercept in the class that defines the method, whatever its name, and so for all that inherit it."""
 
     def locate(self) -> tuple[Any, str]:
         """The module or class that holds the place, and the attribute's name."""
         module, _, path = self.place.partition(":")
-        owner, _, attribute = path.rpartition(".")
-        return pkgutil.resolve_name(f"{module}:{owner}"), attribute
+        name, _, attribute = path.rpartition(".")
+        owner = pkgutil.resolve_name(f"{module}:{name}")
+        if self.in_base_class:
+            owner = next((base for base in owner.__mro__ if attribute in vars(base)), owner)
+        return owner, attribute
 
     @contextmanager
     def intercepted(self, handler: AnyCallable) -> Iterator[None]:

@@ -58,9 +58,10 @@ def _row(cupy: Any, columns: list[int], dtype: type = float) -> Any:
 ROUTES = (
     Route(
         "sparse sum_duplicates",
-        "cupyx.scipy.sparse._coo:_coo_base.sum_duplicates",
+        "cupyx.scipy.sparse:coo_matrix.sum_duplicates",
         _sum_duplicates,
         Probe(lambda cupy: _row(cupy, [1, 0, 1]).tocoo().tocsr().data, [2, 4]),
+        in_base_class=True,  # from CuPy 14.2, coo_array shares it
     ),
     Route(
         "sparse[i, j]",
