@@ -123,6 +123,7 @@ def test_threads_keep_their_own_policy_and_may_leave_in_any_order(library):
         with wb.deterministic():
             result = pool.submit(second)
             assert entered.wait(60)
+            assert library.function(1) == "fixed"
             with pytest.raises(wb.WorkbenchError):
                 library.function("hopeless")
         first_left.set()
