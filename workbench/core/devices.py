@@ -5,11 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import sys
 from types import ModuleType
 from typing import Literal
 
-from workbench.core.arrays import Array, on_device
 from workbench.core.errors import WorkbenchError, require_choice
 
 Device = Literal["auto", "gpu", "cpu"]
@@ -96,20 +94,6 @@ def wait_for_gpu() -> bool:
         f"A kernel failed with {(name.value or b'').decode() or status}, and the CUDA context is lost. "
         "Save what you need, then restart the notebook's kernel or the process."
     )
-
-
-def is_capturing() -> bool:
-    """Whether CuPy's current stream records its work into a CUDA graph. The legacy default stream never does."""
-    stream = sys.modules["cupy"].cuda.get_current_stream()
-    return bool(stream.ptr) and stream.is_capturing()
-
-
-def refuse_capture(array: Array, action: str) -> None:
-    """For work on `array` that a graph cannot hold. Called before that work, it leaves the capture valid."""
-    if on_device(array) and is_capturing():
-        raise WorkbenchError(
-            f"{action}, which a stream cannot do while it captures a graph. Make the call outside the capture."
-        )
 
 
 def context_is_alive() -> bool:

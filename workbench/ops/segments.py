@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import is_float
-from workbench.core.devices import refuse_capture
 from workbench.core.errors import WorkbenchError
+from workbench.core.graph_capture import refuse_capture
 from workbench.ops import reductions, tree
 from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import (

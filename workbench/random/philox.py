@@ -8,8 +8,8 @@ import numpy as np
 
 from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device
-from workbench.core.devices import refuse_capture
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.graph_capture import refuse_capture
 from workbench.frameworks import is_array
 from workbench.values.borrowing import borrow
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench import ops
 from workbench.core.arrays import Array, array_module, on_device
-from workbench.core.devices import is_capturing
+from workbench.core.graph_capture import is_capturing
 from workbench.switch.route import Unfixable
 
 CHEAP_SCRATCH = 1 << 22
