@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from workbench.core.errors import WorkbenchError
+
 NAN_DISTANCE = np.iinfo(np.uint64).max
 ULP_BUCKETS = 65
 """Bucket 0 holds a distance of 0; bucket k holds 2^(k-1) to 2^k - 1."""
@@ -22,14 +24,29 @@ class Format:
     """Bits in a lane."""
     kind: Literal["float", "signed", "unsigned", "text"]
     mantissa_bits: int = 0
+    bias: int = 0
     lanes: int = 1
+    encoding: Literal["ieee", "fn", "fnuz", "fnu"] = "ieee"
+    """The float8 suffixes. None has infinities. The NaN of "fn" has all bits set below the sign, that of "fnuz"
+    takes the place of -0.0, and "fnu" is "fn" without a sign bit."""
+
+    @property
+    def is_ml_dtype(self) -> bool:
+        """Whether NumPy knows it only through ml_dtypes."""
+        return self.name.startswith(("bfloat", "float8"))
+
+    @property
+    def is_signed_float(self) -> bool:
+        return self.kind == "float" and self.encoding != "fnu"
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        if self.name == "bfloat16":
+        if self.is_ml_dtype:
             import ml_dtypes  # takes most of a second, so only where it is needed
 
-            return np.dtype(ml_dtypes.bfloat16)
+            if not hasattr(ml_dtypes, self.name):
+                raise WorkbenchError(f"ml_dtypes {ml_dtypes.__version__} has no {self.name}. Upgrade it.")
+            return np.dtype(getattr(ml_dtypes, self.name))
         return self.unsigned if self.kind == "text" else np.dtype(self.name)
 
     @cached_property
@@ -38,7 +55,12 @@ class Format:
 
     @property
     def exponent_bits(self) -> int:
-        return self.width - 1 - self.mantissa_bits if self.kind == "float" else 0
+        return self.width - self.is_signed_float - self.mantissa_bits if self.kind == "float" else 0
+
+    @property
+    def least_exponent(self) -> int:
+        """That of the smallest normal number. Without a mantissa there are no subnormals to make room for."""
+        return bool(self.mantissa_bits) - self.bias
 
     @cached_property
     def sign(self) -> Any:
@@ -55,11 +77,15 @@ class Format:
     def is_nan(self, bits: np.ndarray) -> np.ndarray:
         if self.kind != "float":
             return np.zeros(bits.shape, bool)
-        return (bits & ~self.sign) > self.infinity
+        if self.encoding == "ieee":
+            return (bits & ~self.sign) > self.infinity
+        if self.encoding == "fnuz":
+            return bits == self.sign
+        return (bits | self.sign if self.encoding == "fn" else bits) == 0xFF
 
     def order_keys(self, bits: np.ndarray) -> np.ndarray:
         """Unsigned integers that sort as the values do, with -0.0 just below 0.0."""
-        if self.kind == "float":
+        if self.is_signed_float:
             negative = (bits.view(self._signed) >> (self.width - 1)).view(self.unsigned)
             return bits ^ (negative | self.sign)
         return bits ^ self.sign if self.kind == "signed" else bits
@@ -67,7 +93,7 @@ class Format:
     def key_distance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """ULPs between order keys. The two zeros have different keys, but no value lies between them."""
         steps = np.maximum(a, b) - np.minimum(a, b)
-        if self.kind == "float":
+        if self.is_signed_float:
             steps -= (a ^ b) >> (self.width - 1)
         return steps
 
@@ -97,12 +123,21 @@ FORMATS = {
         Format("bool", 8, "unsigned"),
         *(Format(f"int{width}", width, "signed") for width in (8, 16, 32, 64)),
         *(Format(f"uint{width}", width, "unsigned") for width in (8, 16, 32, 64)),
-        Format("float16", 16, "float", 10),
-        Format("bfloat16", 16, "float", 7),
-        Format("float32", 32, "float", 23),
-        Format("float64", 64, "float", 52),
-        Format("complex64", 32, "float", 23, lanes=2),
-        Format("complex128", 64, "float", 52, lanes=2),
+        Format("float8_e3m4", 8, "float", 4, bias=3),
+        Format("float8_e4m3", 8, "float", 3, bias=7),
+        Format("float8_e4m3fn", 8, "float", 3, bias=7, encoding="fn"),
+        Format("float8_e4m3fnuz", 8, "float", 3, bias=8, encoding="fnuz"),
+        Format("float8_e4m3b11fnuz", 8, "float", 3, bias=11, encoding="fnuz"),
+        Format("float8_e5m2", 8, "float", 2, bias=15),
+        Format("float8_e5m2fnuz", 8, "float", 2, bias=16, encoding="fnuz"),
+        Format("float8_e5m3fnu", 8, "float", 3, bias=15, encoding="fnu"),
+        Format("float8_e8m0fnu", 8, "float", 0, bias=127, encoding="fnu"),
+        Format("float16", 16, "float", 10, bias=15),
+        Format("bfloat16", 16, "float", 7, bias=127),
+        Format("float32", 32, "float", 23, bias=127),
+        Format("float64", 64, "float", 52, bias=1023),
+        Format("complex64", 32, "float", 23, bias=127, lanes=2),
+        Format("complex128", 64, "float", 52, bias=1023, lanes=2),
         # Strings and the like are compared by a 64-bit hash. They differ or not, but have no distance.
         Format("text", 64, "text"),
     )
@@ -121,8 +156,8 @@ def format_of(dtype: np.dtype[Any]) -> Format:
 
 @cache
 def is_float(dtype: np.dtype[Any]) -> bool:
-    """Complex numbers count, since their lanes are floats."""
-    return has_format(dtype) and format_of(dtype).kind == "float"
+    """Whether it is a float to compute with. Complex numbers count; float8, which CuPy can only hold, does not."""
+    return has_format(dtype) and format_of(dtype).kind == "float" and dtype.itemsize > 1
 
 
 def ulp_histogram(distances: np.ndarray) -> np.ndarray:

@@ -23,8 +23,8 @@ class Jax(Framework):
         devices = array.block_until_ready().devices()
         if len(devices) > 1 or next(iter(devices)).platform != "gpu" or not gpu_available():
             return np.asarray(array)
-        if array.dtype.name == "bfloat16":
-            return self.view(array.view(np.int16)).view(array.dtype)
+        if array.dtype.name.startswith(("bfloat16", "float8")):
+            return self.view(array.view(f"int{8 * array.dtype.itemsize}")).view(array.dtype)
         return super().view(array)
 
     def is_writable_memory(self, array: Any) -> bool:

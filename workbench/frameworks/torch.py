@@ -51,8 +51,9 @@ class PyTorch(Framework):
 
     def view(self, array: Any) -> Array:
         tensor = array.detach().resolve_conj().resolve_neg()
-        if tensor.dtype == torch.bfloat16:  # NumPy has no DLPack code for it
-            return self.view(tensor.view(torch.int16)).view(FORMATS["bfloat16"].dtype)
+        fmt = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
+        if fmt and fmt.is_ml_dtype:  # NumPy has no DLPack code for it
+            return self.view(tensor.view(getattr(torch, f"int{fmt.width}"))).view(fmt.dtype)
         if not (tensor.is_cuda and gpu_available()):
             return tensor.cpu().numpy()
         import cupy

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from workbench.core.bits import ULP_BUCKETS, ulp_histogram
+from workbench.core.bits import ULP_BUCKETS, Format, ulp_histogram
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import Leaf
 from workbench.values.outputs import flatten
@@ -85,10 +85,20 @@ def _errors(like: Leaf, bits: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray
         gap = np.abs(bits.view(fmt.dtype).astype(np.longdouble) - exact.astype(np.longdouble))
         steps = np.minimum(np.nan_to_num(np.rint(gap)), np.longdouble(np.iinfo(np.uint64).max))
         return steps.astype(np.uint64), gap.astype(np.float64)
-    rounded = exact.astype(fmt.dtype if fmt.lanes == 1 else f"float{fmt.width}").view(fmt.unsigned)
+    rounded = _rounded(exact, fmt)
     steps = fmt.key_distance(fmt.order_keys(bits), fmt.order_keys(rounded))
     steps[fmt.is_nan(bits) | fmt.is_nan(rounded)] = 0
     return steps, np.abs(fmt.lane_values(bits) - exact.astype(np.float64))
+
+
+def _rounded(exact: np.ndarray, fmt: Format) -> np.ndarray:
+    """The nearest bits. A float8 without infinities saturates, where a cast would give NaN and so hide the error."""
+    if fmt.width == 8:
+        exact = exact.astype(np.float64)
+    if fmt.encoding != "ieee":
+        values = fmt.lane_values(np.arange(256, dtype=np.uint8))
+        exact = exact.clip(np.nanmin(values), np.nanmax(values))
+    return exact.astype(fmt.dtype if fmt.lanes == 1 else f"float{fmt.width}").view(fmt.unsigned)
 
 
 def _gathered(path: str, by_path: dict[str, Leaf]) -> Leaf | None:

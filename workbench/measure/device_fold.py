@@ -30,8 +30,16 @@ _current_device = cupy.cuda.runtime.getDevice
 
 def lane_kernel(name: str, fmt: Format) -> Any:
     """One of the kernels that are built on kernels/lanes.cuh."""
-    signed = int(fmt.kind == "signed")
-    return nvrtc.kernel(f"{name}.cu", name, WIDTH=fmt.width, MANTISSA=fmt.mantissa_bits, SIGNED=signed, LANES=fmt.lanes)
+    return nvrtc.kernel(
+        f"{name}.cu",
+        name,
+        WIDTH=fmt.width,
+        MANTISSA=fmt.mantissa_bits,
+        BIAS=fmt.bias,
+        SIGNED=int(fmt.kind == "signed"),
+        LANES=fmt.lanes,
+        ENCODING=fmt.encoding.upper(),
+    )
 
 
 def beside(bits: Array, other: Array) -> Array:

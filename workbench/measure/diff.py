@@ -151,7 +151,7 @@ def _element_row(a: Leaf, b: Leaf, index: int, left: np.ndarray, right: np.ndarr
 
 def _decimal(fmt: Format, lanes: np.ndarray) -> str:
     value = lanes.view(fmt.dtype)[0]
-    return str(np.float32(value) if fmt.name == "bfloat16" else value)
+    return str(np.float32(value) if fmt.is_ml_dtype else value)
 
 
 def _hex(fmt: Format, lanes: np.ndarray) -> str:

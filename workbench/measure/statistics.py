@@ -104,8 +104,7 @@ class LeafStatistics:
         fmt, spread = self.format, self.spread
         if fmt.kind != "float" or not spread.scale:
             return float(spread.max_ulp)
-        least_exponent = 2 - (1 << (fmt.exponent_bits - 1))
-        exponent = max(math.frexp(spread.scale)[1] - 1, least_exponent)
+        exponent = max(math.frexp(spread.scale)[1] - 1, fmt.least_exponent)
         return spread.max_absolute / math.ldexp(1, exponent - fmt.mantissa_bits)
 
     @property

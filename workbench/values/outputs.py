@@ -236,7 +236,7 @@ def _device_leaf(array: Array, path: str, settled: bool) -> Leaf:
 def _supported_format(array: Array, path: str) -> Format:
     if not has_format(array.dtype):
         raise WorkbenchError(
-            f"output{path} has the dtype {array.dtype}, which is not supported. Cast it to float16, bfloat16, "
+            f"output{path} has the dtype {array.dtype}, which is not supported. Cast it to float8, float16, bfloat16, "
             "float32, float64, complex64, complex128, an integer type or bool, or view its bits as integers."
         )
     return format_of(array.dtype)

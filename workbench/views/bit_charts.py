@@ -75,4 +75,6 @@ def _fields(fmt: Format) -> list[Band]:
     if fmt.kind == "signed":
         return [sign, Band("value", top - 1, bottom, palette.BLUE)]
     edge = fmt.mantissa_bits - 0.5
-    return [sign, Band("exponent", top - 1, edge, palette.ORANGE), Band("mantissa", edge, bottom, palette.BLUE)]
+    exponent = Band("exponent", edge + fmt.exponent_bits, edge, palette.ORANGE)
+    mantissa = Band("mantissa", edge, bottom, palette.BLUE)
+    return [*[sign] * fmt.is_signed_float, exponent, *[mantissa] * bool(fmt.mantissa_bits)]

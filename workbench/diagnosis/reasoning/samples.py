@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.core import nvrtc
-from workbench.core.arrays import Array, on_device, on_device_of, to_host
+from workbench.core.arrays import Array, array_module, on_device, on_device_of, to_host
 from workbench.core.bits import Format
 from workbench.core.leaf import Leaf
 from workbench.harness.outcome import Outcome
@@ -103,7 +103,7 @@ class Samples:
         """
         if not self.is_float:
             return self.varies
-        bits = min(self.mantissa_bits, mantissa_bits)
+        bits = max(min(self.mantissa_bits, mantissa_bits), 2)  # with fewer, the whole scale would count as rounding
         ulp = np.maximum(self.scale * 2.0**-bits, np.where(self.lattice <= addend / 256, self.lattice, 0))
         return self.spread > ulp * 2 ** (bits / 2)
 
@@ -122,23 +122,31 @@ class Samples:
 
 
 def numbers_of(leaf: Leaf) -> Array:
-    """The lanes as numbers that both NumPy and CuPy can compute with."""
+    """The lanes as numbers that both NumPy and CuPy can compute with. A float8 stays its bits, as neither has one."""
     fmt = leaf.format
     if fmt.name == "bfloat16":
         return (leaf.bits.astype(np.uint32) << 16).view(np.float32)
-    if fmt.kind == "float":
+    if fmt.kind == "float" and fmt.width > 8:
         return leaf.bits.view(f"float{fmt.width}")
     return leaf.bits.view(f"int{fmt.width}") if fmt.kind == "signed" else leaf.bits
+
+
+def _values_of(leaf: Leaf) -> Array:
+    if leaf.format.kind != "float" or leaf.format.width > 8:
+        return numbers_of(leaf)
+    table = leaf.format.lane_values(np.arange(256, dtype=np.uint8)).astype(np.float32)
+    return array_module(leaf.bits).asarray(table)[leaf.bits]
 
 
 def _most_varying(leaves: list[Leaf]) -> tuple[Array, float]:
     """The element of each stretch that changed most, and the share of all elements that changed."""
     first = leaves[0].bits
-    low = high = numbers_of(leaves[0])
+    low = high = _values_of(leaves[0])
     changed = np.zeros_like(first, dtype=bool)
     with np.errstate(all="ignore"):
         for leaf in leaves[1:]:
-            low, high = np.minimum(low, numbers_of(leaf)), np.maximum(high, numbers_of(leaf))
+            values = _values_of(leaf)
+            low, high = np.minimum(low, values), np.maximum(high, values)
             changed |= leaf.bits != first
         spread = (high - low).astype(np.float32)
     stretch = -(-first.size // _MOST_COLUMNS)
