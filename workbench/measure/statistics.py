@@ -68,6 +68,15 @@ class Spread:
 
 
 @dataclass(frozen=True, eq=False)
+class NarrowSpread:
+    """The ranges of a float64 leaf, in ULPs of a narrower type that holds every value seen."""
+
+    dtype: str
+    max_ulp: int
+    ulp_histogram: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class LeafStatistics:
     """What all runs together did to one array, scalar or string of the output."""
 
@@ -81,6 +90,7 @@ class LeafStatistics:
     spread: Spread
     reshaped: bool = False
     """Whether some run gave it another shape or dtype, or left it out. Such runs are not in these figures."""
+    narrow: NarrowSpread | None = None
 
     @property
     def name(self) -> str:

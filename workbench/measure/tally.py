@@ -13,6 +13,7 @@ from workbench.core.digest import Layout, array_digest, output_digest
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
 from workbench.measure.host_fold import HostFold
+from workbench.measure.narrowing import narrow_spread
 from workbench.measure.statistics import FoldTotals, LeafStatistics, RunSummary, Spread
 
 DEFAULT_KEEP_BYTES = 64 << 20
@@ -140,16 +141,13 @@ class Tally:
         return self._table.clone()
 
     def statistics(self, *, with_spread: bool = True) -> list[LeafStatistics]:
-        return [
-            LeafStatistics(
-                *layout,
-                fold.flips.copy(),
-                fold.ulp_histogram.copy(),
-                fold.spread() if with_spread else Spread.none(fold.first.size),
-                layout in self.reshaped,
-            )
-            for layout, fold in self.folds.items()
-        ]
+        found = []
+        for layout, fold in self.folds.items():
+            flips, histogram = fold.flips.copy(), fold.ulp_histogram.copy()
+            spread = fold.spread() if with_spread else Spread.none(fold.first.size)
+            narrow = narrow_spread(fold.first, *fold.extremes(), flips) if spread.max_ulp else None
+            found.append(LeafStatistics(*layout, flips, histogram, spread, layout in self.reshaped, narrow))
+        return found
 
     def _consider_keeping(self, leaves: list[Leaf]) -> None:
         run, size = len(self.rows) - 1, sum(leaf.nbytes for leaf in leaves)

@@ -47,7 +47,17 @@ def extent(changed: int, elements: int, max_ulp: int, nans: int, outputs: Iterab
             phrase += ", in the sign of zero"
         else:
             phrase += f", by up to {max_ulp:,}{' ULP' if widest.format.kind == 'float' else ''}"
-        if widest.near_zero:
+        if widest.near_zero and not widest.narrow:
             at_scale = f"{widest.ulps_at_scale:.3g} ULP at the output's scale"
             phrase += f" (on values near zero, as after cancellation; {at_scale})"
+        phrase += _in_narrow_ulps(ranged)
     return phrase + (f", with {counted(nans, 'NaN mismatch')}" if nans else "")
+
+
+def _in_narrow_ulps(ranged: list[LeafStatistics]) -> str:
+    """Of several such leaves, the one that moved most."""
+    leaf = max(ranged, key=lambda leaf: leaf.spread.max_ulp if leaf.narrow else 0)
+    if leaf.narrow is None:
+        return ""
+    dtype, where = leaf.narrow.dtype, f" in {leaf.name}" if len(ranged) > 1 else ""
+    return f" (all values seen{where} are {dtype} values, up to {leaf.narrow.max_ulp:,} {dtype} ULP apart)"

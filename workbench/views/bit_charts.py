@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from workbench.core.bits import Format
+from workbench.core.bits import FORMATS, Format
 from workbench.core.leaf import Leaf, element_name
 from workbench.core.phrases import counted
 from workbench.measure.statistics import LeafStatistics
@@ -20,6 +20,10 @@ def flips(leaf: LeafStatistics) -> Chart:
     if fmt.kind == "text":
         return Chart(title, remark="Text is compared as a whole, so it has no bits to show.")
     fields = _fields(fmt)
+    if leaf.narrow:
+        edge = fmt.mantissa_bits - FORMATS[leaf.narrow.dtype].mantissa_bits - 0.5
+        spare = Band(f"not in {leaf.narrow.dtype}", edge, -0.5, palette.GREY)
+        fields[-1:] = Band("mantissa", fields[-1].start, edge, palette.BLUE), spare
     owners = [next(band for band in fields if band.end < bit < band.start) for bit in range(fmt.width)]
     counts = leaf.flips.tolist()
     hover = [f"bit {bit} ({owners[bit].label}): {counted(n, 'flip')}" for bit, n in enumerate(counts)]

@@ -51,6 +51,9 @@ def table(outputs: Sequence[LeafStatistics]) -> Table:
             pl.Series("elements with NaN mismatches", [leaf.spread.nan_elements for leaf in leaves]),
         ]
     )
+    if any(leaf.narrow for leaf in leaves):
+        narrow = [leaf.narrow and f"{leaf.narrow.max_ulp:,} in {leaf.narrow.dtype}" for leaf in leaves]
+        frame.insert_column(frame.get_column_index("max ULP") + 1, pl.Series("max ULP in the values' type", narrow))
     return Table(frame, monospace=["output"])
 
 

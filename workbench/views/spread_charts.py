@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from workbench.core.bits import FORMATS
 from workbench.core.phrases import counted
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.statistics import EXPONENTS, LeafStatistics
@@ -25,9 +26,10 @@ def ulp_by_element(leaf: LeafStatistics, word: str = "spread") -> Chart:
     title, spread = titled(f"{_unit(leaf)} {word}", leaf), leaf.spread
     if remark := _why_no_distance(leaf):
         return Chart(title, remark=remark)
-    counts = spread.ulp_histogram.copy()
+    counts = (leaf.narrow or spread).ulp_histogram.copy()
     counts[0] += leaf.size - spread.changed
-    return _bucket_chart(title, f"{word} of an element, in {_unit(leaf, 's')}", "element", counts)
+    unit = f"{leaf.narrow.dtype} ULPs" if leaf.narrow else _unit(leaf, "s")
+    return _bucket_chart(title, f"{word} of an element, in {unit}", "element", counts)
 
 
 def ulp_by_run(leaf: LeafStatistics, distances: pl.Series) -> Chart:
@@ -35,18 +37,22 @@ def ulp_by_run(leaf: LeafStatistics, distances: pl.Series) -> Chart:
     title = titled(f"{_unit(leaf)} spread", leaf)
     if remark := _why_no_distance(leaf):
         return Chart(title, remark=remark)
-    steps = distances.to_numpy()
+    steps, unit = distances.to_numpy(), _unit(leaf, "s")
+    if leaf.narrow:
+        spare_bits = leaf.format.mantissa_bits - FORMATS[leaf.narrow.dtype].mantissa_bits
+        if leaf.spread.max_ulp == leaf.narrow.max_ulp << spare_bits:  # not so across zero or subnormals
+            steps, unit = steps >> np.uint64(spare_bits), f"{leaf.narrow.dtype} ULPs"
     width = int(steps.max()) // _MOST_BARS + 1
     counts = np.bincount((steps // np.uint64(width)).astype(np.int64)).tolist()
     starts = [place * width for place in range(len(counts))]
     spans = [f"{start:,}" if width == 1 else f"{start:,} to {start + width - 1:,}" for start in starts]
-    hover = [f"{span} {_unit(leaf, 's')}: {counted(n, 'run')}" for span, n in zip(spans, counts, strict=True)]
+    hover = [f"{span} {unit}: {counted(n, 'run')}" for span, n in zip(spans, counts, strict=True)]
     centres = np.array(starts, float) + (width - 1) / 2
     few = {"dtick": 1, "range": [-0.6, 5.6]} if steps.max() < 6 else {}
     return Chart(
         title,
         [bars(centres, counts, hover, width=0.85 * width)],
-        x={"title": f"distance from run 0, in {_unit(leaf, 's')}", **few},
+        x={"title": f"distance from run 0, in {unit}", **few},
         y=count_axis("runs", counts),
     )
 

@@ -13,6 +13,7 @@ from workbench.core.arrays import Array, array_module, on_device, on_device_of, 
 from workbench.core.bits import Format
 from workbench.core.leaf import Leaf
 from workbench.harness.outcome import Outcome
+from workbench.measure.narrowing import narrow_format
 
 _MOST_COLUMNS = 1 << 13
 _FLOAT32_MANTISSA = 23
@@ -103,7 +104,9 @@ class Samples:
         """
         if not self.is_float:
             return self.varies
-        bits = max(min(self.mantissa_bits, mantissa_bits), 2)  # with fewer, the whole scale would count as rounding
+        narrow = narrow_format(self.values.ravel()) if self.format.name == "float64" else None
+        bits = min(self.mantissa_bits, mantissa_bits, (narrow or self.format).mantissa_bits)
+        bits = max(bits, 2)  # with fewer, the whole scale would count as rounding
         ulp = np.maximum(self.scale * 2.0**-bits, np.where(self.lattice <= addend / 256, self.lattice, 0))
         return self.spread > ulp * 2 ** (bits / 2)
 
