@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.measure import oracle
+from workbench.views import leaves
 
 
 def replay(*outputs):
@@ -84,6 +85,13 @@ def test_among_several_outputs_it_is_named_and_saved(tmp_path):
     study = replay(*({"loss": loss, "step": step} for step, loss in enumerate(stepped(2.3, 0, 3))))
     study.excerpt(1).save(tmp_path / "study.wb")
     assert "in output['loss'] are float32 values, up to 3 float32 ULP" in wb.load(tmp_path / "study.wb").summary
+
+
+def test_the_report_has_a_column_for_each_narrow_type():
+    pairs = zip(stepped(2.3, 0, 3), stepped(2.3, 0, 1, dtype="float16"), strict=True)
+    frame = leaves.table(replay(*({"a": a, "b": b} for a, b in pairs)).outputs).frame.sort("output")
+    shown = frame.select("max float32 ULP", "max float16 ULP", "max absolute").rows()
+    assert shown == [(3, None, 7.153e-07), (None, 1, 0.001953)]
 
 
 def test_the_plots_count_in_the_narrow_type():

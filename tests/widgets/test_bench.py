@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import ipywidgets as w
@@ -7,6 +8,7 @@ import pytest
 import workbench as wb
 from tests.widgets.screen import Gated, labelled, press, text_of
 from workbench.views.notebook import WIDGET_FIGURES
+from workbench.widgets.panels import OverviewPanel
 
 X = np.random.default_rng(0).normal(size=4096).astype(np.float32)
 
@@ -311,3 +313,10 @@ def test_a_stopped_diagnosis_says_so(bench_for):
     press(bench, "Diagnose")
     press(bench, "Stop")
     assert (bench.wait().stopped, bench.result.verdict) == ("stopped", "inconclusive")
+
+
+def test_a_program_shows_its_arguments_and_no_empty_charts_for_text(bench_for):
+    bench = bench_for(wb.Command([sys.executable, "-c", "print('<b>')"]), runs=2)
+    assert "print('<b>')" in text_of(bench)
+    press(bench, "Run")
+    assert [len(figure.data) > 0 for figure in OverviewPanel(bench.wait()).figures] == [True, True]

@@ -75,7 +75,7 @@ def _fields(fmt: Format) -> list[Band]:
     top, bottom = fmt.width - 0.5, -0.5
     if fmt.kind == "unsigned":
         return [Band("value", top, bottom, palette.BLUE)]
-    sign = Band("sign", top, top - 1, palette.PURPLE, upright=True)
+    sign = Band("sign", top, top - 1, palette.PURPLE, upright=fmt.width > 8)
     if fmt.kind == "signed":
         return [sign, Band("value", top - 1, bottom, palette.BLUE)]
     edge = fmt.mantissa_bits - 0.5

@@ -60,7 +60,7 @@ def side_by_side(diff: Diff, elements: pl.DataFrame, caption: str = "") -> Table
     """Rows of `diff.elements`, with the digits that differ marked."""
     a, b = diff.labels if len(set(diff.labels)) == 2 else (diff.labels[0], f"{diff.labels[1]} again")
     names = {"element": "element", "a": a, "b": b, "a_hex": f"{a}, hex", "b_hex": f"{b}, hex"}
-    frame = elements.select(*names, "ulp", "absolute").rename(names | {"ulp": "ULP"})
+    frame = elements.select(*names, "ulp", leaves.rounded(elements["absolute"])).rename(names | {"ulp": "ULP"})
     pairs = [(a, b), (names["a_hex"], names["b_hex"])]
     if elements.height and not elements["a_hex"].count():  # text has neither bits nor distances to show
         frame, pairs = frame.select("element", a, b), pairs[:1]
@@ -69,6 +69,7 @@ def side_by_side(diff: Diff, elements: pl.DataFrame, caption: str = "") -> Table
 
 def _sections(diff: Diff) -> Iterator[Section]:
     if diff.differing:
-        plots = [Plot(partial(plot, diff)) for plot in (plot_bits, plot_positions, plot_ulp)]
+        positions = [plot_positions] if leaves.choose(diff.outputs, None).size > 1 else []
+        plots = [Plot(partial(plot, diff)) for plot in (plot_bits, *positions, plot_ulp)]
         yield Section("Bitwise differences", plots)
     yield Section("Outputs", [leaves.table(diff.outputs)])

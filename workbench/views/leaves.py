@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -47,14 +47,23 @@ def table(outputs: Sequence[LeafStatistics]) -> Table:
             pl.Series("shape", [f"{leaf.shape}{', changes' if leaf.reshaped else ''}" for leaf in leaves]),
             pl.Series("elements changed", [leaf.spread.changed for leaf in leaves]),
             pl.Series("max ULP", [spread and spread.max_ulp for spread in distances], pl.UInt64),
-            pl.Series("max absolute", [spread and spread.max_absolute for spread in distances], pl.Float64),
+            *_narrow_columns(leaves),
+            rounded(pl.Series("max absolute", [spread and spread.max_absolute for spread in distances], pl.Float64)),
             pl.Series("elements with NaN mismatches", [leaf.spread.nan_elements for leaf in leaves]),
         ]
     )
-    if any(leaf.narrow for leaf in leaves):
-        narrow = [leaf.narrow and f"{leaf.narrow.max_ulp:,} in {leaf.narrow.dtype}" for leaf in leaves]
-        frame.insert_column(frame.get_column_index("max ULP") + 1, pl.Series("max ULP in the values' type", narrow))
     return Table(frame, monospace=["output"])
+
+
+def rounded(differences: pl.Series) -> pl.Series:
+    """To four digits. Unlike the values themselves, a difference need not round-trip, and would crowd its table."""
+    return pl.Series(differences.name, [size and float(f"{size:.4g}") for size in differences], pl.Float64)
+
+
+def _narrow_columns(leaves: list[LeafStatistics]) -> Iterator[pl.Series]:
+    narrow = [{leaf.narrow.dtype: leaf.narrow.max_ulp} if leaf.narrow else {} for leaf in leaves]
+    for dtype in sorted(set().union(*narrow)):
+        yield pl.Series(f"max {dtype} ULP", [each.get(dtype) for each in narrow], pl.UInt64)
 
 
 def facts(outputs: Sequence[LeafStatistics], word: str) -> dict[str, str]:

@@ -97,6 +97,8 @@ def error_ulps(leaf: LeafStatistics, accuracy: Accuracy) -> Chart:
 def _unit(leaf: LeafStatistics, plural: str = "") -> str:
     if leaf.format.kind == "float":
         return f"ULP{plural}"
+    if leaf.format.kind == "text":
+        return "Text"
     return "integer steps" if plural else "Integer"
 
 
@@ -104,7 +106,7 @@ def _why_no_distance(leaf: LeafStatistics) -> str:
     if not leaf.spread.changed:
         return "No value changed."
     if leaf.format.kind == "text":
-        return "Text changed. It has no distance."
+        return "Text changed. It has no distance. For the numbers that a program prints, give it numbers=."
     return "" if leaf.spread.ulp_histogram.any() else "Every change involves a NaN, which has no distance."
 
 

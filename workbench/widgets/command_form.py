@@ -15,7 +15,9 @@ from workbench.widgets.form import Action, Form, Task
 
 class CommandForm(Form):
     def __init__(self, command: Command, reference: Any) -> None:
-        super().__init__(row(w.HTML(Markup("<code>{}</code>").format(command.name)).add_class("wb-name")))
+        name = w.HTML(Markup("<code>{}</code>").format(command.name)).add_class("wb-name")
+        whole = w.HTML(Markup("<code>{}</code>").format(repr(command))).add_class("wb-command")
+        super().__init__(row(name, whole))
 
         def run(runs: int) -> Task:
             return Task(lambda watch: repeat(command, runs=runs, reference=reference, **watch.options))

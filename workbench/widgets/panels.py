@@ -27,7 +27,7 @@ class OverviewPanel(ChartPanel):
                 run_charts.distinct(study),
                 bit_charts.positions(leaf) if leaf.size > 1 else run_charts.times(study),
             ]
-        return [bit_charts.flips(leaf), ulp_chart(study, leaf), *last]
+        return last if leaf.format.kind == "text" else [bit_charts.flips(leaf), ulp_chart(study, leaf), *last]
 
 
 class BitsPanel(ChartPanel):

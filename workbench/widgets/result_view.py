@@ -23,7 +23,7 @@ from workbench.widgets.panels import BitsPanel, OrderPanel, OverviewPanel, RunsP
 from workbench.widgets.plot import LivePlot
 from workbench.widgets.report_panel import ReportPanel, page_of
 
-_EMPTY = '<p class="wb-empty">Nothing has run with these settings yet. Press Run.</p>'
+_EMPTY = '<p class="wb-empty">No result yet. Press Run.</p>'
 _LARGE_OUTPUT = 1 << 22
 """Two outputs of more elements than this are compared only when their tab is opened."""
 
