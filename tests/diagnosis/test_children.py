@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib
 import os
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def follows_a_setting(x):
     return x @ WEIGHTS + SETTING["noise"] * np.random.random()
 
 
-def test_a_hang_in_a_child_is_ended_and_reported(monkeypatch):
+def test_a_first_call_that_hangs_in_every_child_is_ended_and_reported(monkeypatch):
     monkeypatch.setattr("workbench.diagnosis.children._LEAST_PATIENCE_SECONDS", 0.3)
     monkeypatch.setattr("workbench.diagnosis.children._START_UP_SHARE", 0.02)
     parent, children = os.getpid(), psutil.Process().children()
@@ -38,8 +39,57 @@ def test_a_hang_in_a_child_is_ended_and_reported(monkeypatch):
 
     found = wb.diagnose(fn, (np.zeros(3),), budget=100)
     assert found.causes == ["unseeded-rng"]
-    assert "ended as hung" in conclusions(found)
+    assert found.evidence.filter(experiment="replay in fresh processes")["status"].to_list() == ["not run"]
     assert psutil.Process().children() == children
+
+
+def test_a_hang_under_a_treatment_is_ended_and_reported(monkeypatch):
+    monkeypatch.setattr("workbench.diagnosis.children._LEAST_PATIENCE_SECONDS", 2)
+    parent = os.getpid()
+
+    def fn():
+        while np.isnan(np.empty(500)).all() and os.getpid() != parent:
+            time.sleep(0.1)
+        return 1
+
+    found = wb.diagnose(fn, budget=120)
+    assert found.causes == ["uninitialized-memory"]
+    assert "ended as hung, with allocations filled with NaN" in conclusions(found)
+
+
+@pytest.fixture
+def slow_to_import(tmp_path, monkeypatch):
+    """A module that takes so many seconds to import in a child."""
+
+    def make(seconds):
+        name = f"slow_{seconds}"
+        source = f"import os, time\ntime.sleep({seconds} * (os.getpid() != {os.getpid()}))\ndef fn():\n    return 1.5\n"
+        (tmp_path / f"{name}.py").write_text(source)
+        monkeypatch.syspath_prepend(tmp_path)
+        return importlib.import_module(name).fn
+
+    return make
+
+
+def test_slow_imports_are_no_hang(slow_to_import, monkeypatch):
+    monkeypatch.setattr("workbench.diagnosis.children._LEAST_PATIENCE_SECONDS", 2)
+    found = wb.diagnose(slow_to_import(4), budget=200)
+    assert (found.verdict, set(found.evidence["status"])) == ("reproducible", {"ran", "not needed"})
+
+
+def test_children_that_never_come_up_leave_it_inconclusive_and_name_a_budget(slow_to_import):
+    found = wb.diagnose(slow_to_import(600), budget=6)
+    assert (found.verdict, found.stopped) == ("inconclusive", "out of time")
+    assert "still importing" in conclusions(found)
+    assert "hung" not in conclusions(found)
+    assert any("`budget=30`" in note for note in found.notes)
+
+
+def test_fresh_processes_that_come_up_late_are_waited_for_at_the_end(slow_to_import, monkeypatch):
+    monkeypatch.setattr("workbench.diagnosis.children._START_UP_SHARE", 0.001)
+    found = wb.diagnose(slow_to_import(3), budget=200)
+    assert found.verdict == "reproducible"
+    assert found.evidence.filter(status="not run")["experiment"].to_list() == ["move to a child process"]
 
 
 KILLED_IN_AN_EXPERIMENT = """
@@ -105,6 +155,7 @@ def test_a_function_that_cannot_be_sent_is_diagnosed_here_and_says_what_was_left
     unsendable = (number for number in range(3))
     found = wb.diagnose(lambda: unsendable and 1)
     assert found.verdict == "reproducible"
+    assert "more could not be made" in found.summary
     assert any("fresh processes" in note and "cannot be sent" in note for note in found.notes)
 
 

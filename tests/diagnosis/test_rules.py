@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from workbench.diagnosis.causes import Cause
-from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, not_needed, not_run
+from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, ProcessExperiment, not_needed, not_run
 from workbench.diagnosis.reasoning.conclusion import Ending, conclude
 from workbench.diagnosis.reasoning.variation import FloatInputs, InputChange, InputTrial, explain
-from workbench.harness.observation import Observation
+from workbench.harness.observation import Count, Observation
 from workbench.harness.outcome import Outcome
+from workbench.targets.child import StillStarting
+from workbench.targets.target import CannotRun
 from workbench.values.outputs import flatten
 
 EXACT, PERTURBED, ZERO, WIDER = InputChange
@@ -26,6 +28,7 @@ class GivenTrials:
 
     results: dict = field(default_factory=dict)
     is_concurrent: bool = True
+    has_own_parallel_code: bool = True
     copied: tuple = ()
     first: tuple = ()
     has_one_schedule = True
@@ -65,6 +68,26 @@ CASES = {
         GivenTrials({EXACT: STEADY, PERTURBED: FAR_APART}),
         ["unknown"],
     ),
+    "large within a library, with nothing else to go by": (
+        FAR_APART,
+        GivenTrials(has_own_parallel_code=False),
+        ["unknown"],
+    ),
+    "large within a library, in a few elements, and grown from the last digits": (
+        [np.array([value, 1, 2, 3], F) for value in FAR_APART],
+        GivenTrials({PERTURBED: FAR_APART}, has_own_parallel_code=False, first=tuple(LAST_DIGITS[:2])),
+        ["rounding-order"],
+    ),
+    "large within a library from its first value on": (
+        FAR_APART,
+        GivenTrials(has_own_parallel_code=False, first=tuple(FAR_APART[:2])),
+        ["race"],
+    ),
+    "large within a library, in float64 too": (
+        FAR_APART,
+        GivenTrials({WIDER: [100.1, 57.3] * 4}, has_own_parallel_code=False),
+        ["race"],
+    ),
     "copies of nearly equal inputs": (LAST_DIGITS, GivenTrials({EXACT: STEADY}, copied=tuple(LAST_DIGITS)), ["race"]),
     "nothing runs in parallel": (FAR_APART, GivenTrials(is_concurrent=False), ["unknown"]),
     "a count that only grows": ([n * n for n in range(8)], GivenTrials(), ["unknown"]),
@@ -94,6 +117,7 @@ FIRST_CALL = Evidence("First.", cause=Cause.FIRST_CALL, yields_to=Cause.RACE)
         ("aaaa", [CLEAN], [CLEAN], "reproducible", []),
         ("aaaa", [not_needed("No GPU.")], [not_run("No time.")], "reproducible", []),
         ("aaaa", [not_run("No time.")], [CLEAN], "inconclusive", []),
+        ("aaaa", [not_run("A fill crashed it."), CLEAN], [CLEAN], "inconclusive", []),
         ("aaaa", [RACE], [CLEAN], "fragile", ["race"]),
         ("abab", [RACE], [CLEAN], "varies", ["race"]),
         ("abab", [CLEAN], [CLEAN], "varies", ["unknown"]),
@@ -105,5 +129,31 @@ FIRST_CALL = Evidence("First.", cause=Cause.FIRST_CALL, yields_to=Cause.RACE)
 )
 def test_the_verdict(digests, essential, optional, verdict, causes):
     knowledge = Knowledge(Observation(list(digests)), results={ESSENTIAL: essential, OPTIONAL: optional})
-    found = conclude(knowledge, [ESSENTIAL, OPTIONAL], Ending.FINISHED)
+    found = conclude(knowledge, [ESSENTIAL, OPTIONAL], Ending.FINISHED, 25)
     assert (found["verdict"], [finding.cause for finding in found["findings"]]) == (verdict, causes)
+
+
+@pytest.mark.parametrize(
+    ("reason", "verdict"), [(CannotRun("No tool."), "reproducible"), (StillStarting(), "inconclusive")]
+)
+def test_fresh_processes_may_be_impossible_but_not_late(reason, verdict):
+    fresh = ProcessExperiment("fresh", iter, start=print)
+    found = conclude(
+        Knowledge(Observation(["a"] * 99), results={fresh: [not_run(reason)]}), [fresh], Ending.FINISHED, 25
+    )
+    assert found["verdict"] == verdict
+    assert any("`budget=80`" in note for note in found["notes"]) == (verdict == "inconclusive")
+
+
+def test_few_equal_runs_do_not_show_that_a_rare_variation_has_gone():
+    one_in_twenty = Count(200, 10)
+    assert [one_in_twenty.would_show_in(runs) for runs in (5, 59, 60)] == [False, False, True]  # 0.95 ** 59 < 0.05
+
+
+def test_a_rows_counts_are_those_of_the_outputs_that_it_speaks_of():
+    given = [Outcome.of({"sum": value, "order": np.roll([1, 2, 3], run)}) for run, value in enumerate(LAST_DIGITS)]
+    exact = [Outcome.of({"sum": F(96), "order": np.roll([1, 2, 3], run)}) for run in range(8)]
+    trials = GivenTrials()
+    trials.on = lambda change, path: InputTrial(change, exact) if change is EXACT else None
+    (row,) = explain(given, ["['sum']"], trials)
+    assert (row.cause, row.baseline, row.treated) == ("rounding-order", (8, 4), (8, 0))

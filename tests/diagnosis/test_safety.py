@@ -1,14 +1,17 @@
 """The user's data and process are as they were, however a diagnosis ends."""
 
 import concurrent.futures
+import contextlib
 import copy
 import gc
 import os
+import queue
 import random
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,6 +21,10 @@ import pytest
 import workbench as wb
 from tests.diagnosis.gallery import host
 from workbench.core.arrays import to_host
+from workbench.harness.controls.restore import Restore
+from workbench.harness.controls.seed import Seed
+from workbench.harness.harness import Harness, starting_from
+from workbench.targets import Function
 
 
 def process_state():
@@ -193,3 +200,44 @@ def test_no_device_memory_or_allocator_is_left(diagnose_here):
     diagnose_here(lambda x: cupy.sqrt(x), (x,))
     gc.collect()
     assert (pool.used_bytes(), cupy.cuda.get_allocator(), dict(vars(cupy.cuda.Stream))) == before
+
+
+@pytest.mark.parametrize("is_shared", [False, True], ids=["own pool", "the call's pool"])
+def test_tasks_that_another_thread_submits_keep_the_systems_entropy(is_shared):
+    asked, answers, drawn = queue.Queue(), queue.Queue(), {"call": [], "other": []}
+
+    def elsewhere():
+        while asked.get():
+            with contextlib.nullcontext(pool) if is_shared else ThreadPoolExecutor(1) as chosen:
+                answers.put(chosen.submit(lambda: os.urandom(8)).result())
+
+    def fn():
+        drawn["call"].append(pool.submit(lambda: os.urandom(8)).result())
+        asked.put(True)
+        drawn["other"].append(answers.get())
+        return 1
+
+    other = threading.Thread(target=elsewhere)
+    with ThreadPoolExecutor(1) as pool:
+        other.start()
+        with Harness.around(Function(lambda: 1, (), {})) as harness:
+            harness.function.fn = fn
+            for _ in range(3):
+                assert not harness.run(
+                    starting_from(harness.cold).plus(Seed()).changed(Restore, chosen=lambda _: False)
+                ).error
+        asked.put(False)
+        other.join()
+    assert (len(set(drawn["call"])), len(set(drawn["other"]))) == (1, 3)
+
+
+@pytest.mark.parametrize("option", [{"stop": 1}, {"on_update": "print"}])
+def test_bad_options_are_named(option):
+    with pytest.raises(wb.WorkbenchError, match=f"{next(iter(option))}="):
+        wb.diagnose(lambda: 1, **option)
+
+
+def test_what_could_not_be_put_back_is_named(diagnose_here):
+    numbers = (number for number in range(10**6))
+    for found in diagnose_here(lambda: next(numbers)), wb.locate(lambda: next(numbers) + np.random.random()):
+        assert any(note.startswith("Not protected: `numbers`") for note in found.notes)

@@ -24,6 +24,10 @@ class Budget:
     def is_stopped(self) -> bool:
         return self._stop is not None and self._stop.is_set()
 
+    def time_at(self, share: float) -> float:
+        """On the monotonic clock."""
+        return self._started + share * self.seconds
+
     def check(self, needed: float = 0.0) -> None:
         if self.is_stopped:
             raise OutOfTime("The diagnosis was stopped.")

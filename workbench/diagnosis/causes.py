@@ -63,7 +63,7 @@ ADVICE = {
     Cause.INPUT_MUTATION: Advice(
         "A call changes an argument that the next call reads.",
         "Work on a copy, or reset the argument before each call, warm-up calls too. If the change is meant, measure "
-        "with `wb.repeat(..., restore=True)`.",
+        'with `wb.repeat(..., restore="all")`.',
     ),
     Cause.HIDDEN_STATE: Advice(
         "State outside the arguments carries over from one call to the next.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,7 +24,7 @@ from workbench.targets.target import CannotRun
 from workbench.usercode import parents_names
 
 _LEAST_PATIENCE_SECONDS = 5.0
-_START_UP_SHARE = 0.55  # importing a framework can take ten seconds
+_START_UP_SHARE = 0.75  # of the budget; importing PyTorch and its optimisers can take fifteen seconds
 
 
 class ChildSpec(NamedTuple):
@@ -43,43 +44,61 @@ class Children(ExitStack):
         self.knowledge, self._budget = knowledge, budget
         self.memo: dict[object, Any] = {}
         """What one experiment leaves for another."""
-        self.why_not: str | None = None
+        self.why_not: CannotRun | None = None
+        self.waits_to_the_end = False
+        """For children that are still starting, once nothing else is left to do."""
+        self._start_up_deadline = budget.time_at(_START_UP_SHARE)
         self._running: dict[ChildSpec, ChildProcess] = {}
+        self._set_up: set[ChildProcess] = set()
         reachable = function.reachable()
         self.has_raw_kernels = reachable.has_raw_kernels
         self._frameworks = loaded_frameworks(reachable.modules)
+        self._libraries = [name for name in sorted(reachable.modules) if not function.user.owns_module(name)]
         self._file_names = {file: function.user.shown_path(file) for file in reachable.files}
         try:
             self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
             serialization.dump(function, self.folder / "function")
         except CannotRun as error:
-            self.why_not = str(error)
+            self.why_not = error
         except OSError as error:
-            self.why_not = f"No file can be written ({error.strerror})."
+            self.why_not = CannotRun(f"No file can be written ({error.strerror}).")
 
-    def get(self, spec: ChildSpec) -> ChildProcess:
-        """The child of this kind, started now if need be. Its tasks get an ExperimentRunner."""
+    def start(self, spec: ChildSpec) -> ChildProcess:
+        """The child of this kind, which imports its libraries while the function makes its first call here."""
         if spec in self._running:
             return self._running[spec]
         if self.why_not:
-            raise CannotRun(self.why_not)
+            raise self.why_not
         environment = {name: value for each in loaded_frameworks() for name, value in each.child_environment.items()}
+        environment["PYTHONHASHSEED"] = str(spec.hash_seed)
         try:
-            child = ChildProcess(
-                spec.wrapper, environment | {"PYTHONHASHSEED": str(spec.hash_seed)}, self._budget.check
-            )
+            child = self._running[spec] = ChildProcess(self.folder, spec.wrapper, environment, self._budget.check)
         except OSError as error:
             raise CannotRun(f"No child process could be started ({error.strerror}).") from error
         self.callback(child.close)
-        steps = [*self._shared_settings(), *filter(None, [spec.first_step])]
-        child.send(ChildSetup(self.folder / "function", spec.as_imported, steps, _runner_in_a_child))
-        return self._running.setdefault(spec, child)
+        child.import_ahead(self._imports())
+        return child
+
+    def get(self, spec: ChildSpec) -> ChildProcess:
+        """After that first call: the same child, told to load the function. Its tasks get an ExperimentRunner."""
+        if (child := self.start(spec)) not in self._set_up:
+            self._set_up.add(child)
+            child.import_ahead(self._imports())
+            steps = [*self._shared_settings(), *filter(None, [spec.first_step])]
+            child.send(ChildSetup(self.folder / "function", spec.as_imported, steps, _runner_in_a_child))
+        return child
+
+    def ready(self, spec: ChildSpec) -> ChildProcess:
+        """Raises StillStarting where waiting any longer would leave no time for the other experiments."""
+        child = self.get(spec)
+        child.wait_until_ready(math.inf if self.waits_to_the_end else self._start_up_deadline)
+        return child
 
     def results(self, child: ChildProcess, slowdown: float = 1.0) -> Iterator[Any]:
         seen = self.knowledge.observation
         patience = (_LEAST_PATIENCE_SECONDS + 3 * seen.first_seconds + 20 * seen.seconds) * slowdown
         try:
-            yield from child.results(patience, self._budget.seconds * _START_UP_SHARE)
+            yield from child.results(patience, self._start_up_deadline)
         except OutOfTime:
             child.close()
             raise
@@ -88,11 +107,16 @@ class Children(ExitStack):
         if spec in self._running:
             self._running.pop(spec).close()
 
-    def give_up(self, reason: str) -> None:
+    def give_up(self, reason: CannotRun) -> None:
         """End them all, and start no more."""
         self.why_not = reason
         for spec in list(self._running):
             self.dismiss(spec)
+
+    def _imports(self) -> list[str]:
+        """With the parts that a framework imports only when they are first used. The outermost import ends last."""
+        parts = (name for name in reversed(list(sys.modules)) if {*loaded_frameworks([name])} & {*self._frameworks})
+        return [*self._libraries, *parts]
 
     def _shared_settings(self) -> Iterator[Callable[[], object]]:
         yield partial(_name_files, self._file_names)

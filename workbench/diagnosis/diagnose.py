@@ -8,14 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from workbench.core.errors import WorkbenchError, require_seconds
+from workbench.core.errors import WorkbenchError, require_live_view, require_seconds
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
 from workbench.diagnosis.budget import Budget
 from workbench.diagnosis.children import Children
 from workbench.diagnosis.diagnosis import Diagnosis
-from workbench.diagnosis.evidence import Knowledge, OutOfTime, ProcessExperiment, not_run
+from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfTime, ProcessExperiment, not_run
 from workbench.diagnosis.experiments import EXPERIMENTS
+from workbench.diagnosis.experiments.processes import FRESH_CHILDREN
 from workbench.diagnosis.isolation import MAIN_CHILD, ProcessIsolation
 from workbench.diagnosis.reasoning.conclusion import Ending, conclude
 from workbench.harness.harness import Harness
@@ -69,6 +70,7 @@ def diagnose(
             'Put the call under `if __name__ == "__main__":`.'
         )
     function = as_function(as_target(fn, args, kwargs), "diagnose")
+    require_live_view(stop, on_update)
     work = _Diagnosing(function, Budget(require_seconds("budget", budget), stop), on_update)
     try:
         with Progress(function.name, len(EXPERIMENTS) + 1, enabled=progress, unit="experiment") as bar:
@@ -93,50 +95,68 @@ class _Diagnosing:
 
     def run(self, bar: Progress) -> None:
         with Children(self.function, self.knowledge, self.budget) as children:
+            with suppress(CannotRun):  # each experiment reports this in its turn
+                for spec in (MAIN_CHILD, *FRESH_CHILDREN):
+                    children.start(spec)
             self._run_as_written(children)
-            self._report(bar)
+            self._show_progress(bar)
             with ProcessIsolation(self.function, children, self.budget) as isolation:
                 isolation.choose_process()
-                self._make_experiments(isolation, bar)
+                self._perform_experiments(isolation, bar)
                 if isolation.missed_the_variation and self.budget.left > self.budget.seconds / 4:
-                    isolation.move_here("The variation did not show in a child process.")
-                    results = self.knowledge.results.items()
-                    self.knowledge.results = {e: rows for e, rows in results if isinstance(e, ProcessExperiment)}
-                    self._make_experiments(isolation, None)
+                    isolation.use_this_process("The variation did not show in a child process.")
+                    self._redo(isolation, lambda experiment, _: not isinstance(experiment, ProcessExperiment))
+                children.waits_to_the_end = True
+                self._redo(isolation, _had_to_wait)
 
     def _run_as_written(self, children: Children) -> None:
         def after_run(seen: Observation) -> None:
-            if seen.runs == 1:  # now we know whether the children need a GPU
-                self.knowledge.observation, self._provenance = seen, Provenance.here(gpu=seen.gpu)
-                with suppress(CannotRun):  # each experiment reports this in its turn
-                    children.get(MAIN_CHILD)
-                    for experiment in EXPERIMENTS:
-                        if isinstance(experiment, ProcessExperiment):
-                            experiment.start(children)
+            if seen.runs == 1:
+                self._after_first_run(seen, children)
             self.budget.check(0.0 if seen.runs == 1 else seen.seconds)
 
         with Harness.around(self.function) as harness:
             observe(harness, _PLAIN_RUNS, self.budget.seconds * _PLAIN_SHARE, after_run)
 
-    def _make_experiments(self, isolation: ProcessIsolation, bar: Progress | None) -> None:
+    def _after_first_run(self, seen: Observation, children: Children) -> None:
+        """Now we know whether the children need a GPU, and they can load the function."""
+        self.knowledge.observation, self._provenance = seen, Provenance.here(gpu=seen.gpu)
+        with suppress(CannotRun):
+            children.get(MAIN_CHILD)
+            for experiment in EXPERIMENTS:
+                if isinstance(experiment, ProcessExperiment):
+                    experiment.start(children)
+
+    def _redo(self, isolation: ProcessIsolation, is_chosen: Callable[[Experiment, list[Evidence]], bool]) -> None:
+        self.knowledge.results = {
+            each: rows for each, rows in self.knowledge.results.items() if not is_chosen(each, rows)
+        }
+        self._perform_experiments(isolation, None)
+
+    def _perform_experiments(self, isolation: ProcessIsolation, bar: Progress | None) -> None:
         results = self.knowledge.results
         while pending := [experiment for experiment in EXPERIMENTS if experiment not in results]:
             self.budget.check()
             ample = _AMPLE_SECONDS + _AMPLE_RUNS * self.knowledge.observation.seconds
             seconds = pending[0].weight * min(self.budget.left / sum(each.weight for each in pending), ample)
             try:
-                results[pending[0]] = isolation.make(pending[0], seconds)
+                results[pending[0]] = isolation.perform(pending[0], seconds)
             except OutOfTime as error:
                 results[pending[0]] = [*error.found, not_run(error)]
                 raise
-            self._report(bar)
+            self._show_progress(bar)
 
-    def _report(self, bar: Progress | None) -> None:
+    def _show_progress(self, bar: Progress | None) -> None:
         if bar is not None:
             bar.advance()
         if self._on_update is not None:
             self._on_update(self.result(Ending.RUNNING))
 
     def result(self, ending: Ending | Exception) -> Diagnosis:
-        fields = conclude(self.knowledge, EXPERIMENTS, ending)
+        fields = conclude(self.knowledge, EXPERIMENTS, ending, self.budget.seconds)
+        fields["notes"] += self.function.notes
         return Diagnosis(provenance=self._provenance, title=self.function.name, seconds=self.budget.spent, **fields)
+
+
+def _had_to_wait(experiment: Experiment, rows: list[Evidence]) -> bool:
+    return isinstance(experiment, ProcessExperiment) and any(row.lacked_time for row in rows)

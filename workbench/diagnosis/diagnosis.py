@@ -66,7 +66,9 @@ class Diagnosis(Result):
         if self.verdict == "inconclusive":
             return f"Inconclusive: {steady}, and too few experiments could be made."
         made = int((self.evidence["status"] == "ran").sum()) - 1
-        return f"Reproducible: {steady}, and {counted(made, 'experiment')} exposed no fault."
+        missing = int((self.evidence["status"] == "not run").sum())
+        but = f"; {missing} more could not be made" if missing else ""
+        return f"Reproducible: {steady}, and {counted(made, 'experiment')} exposed no fault{but}."
 
     def plot_evidence(self) -> Figure:
         """For each experiment, the share of runs that differed under the control and under the treatment."""

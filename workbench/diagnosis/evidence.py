@@ -25,6 +25,7 @@ class Status(enum.StrEnum):
 class OutOfTime(CannotRun):
     """The budget is spent, or the user has asked to stop."""
 
+    lacked_time = True
     found: Sequence[Evidence] = ()
     """What the experiment had found by then."""
 
@@ -32,8 +33,8 @@ class OutOfTime(CannotRun):
 @dataclass(frozen=True)
 class Evidence:
     conclusion: str
-    control: Count | None = None
-    treatment: Count | None = None
+    baseline: Count | None = None
+    treated: Count | None = None
     cause: Cause | None = None
     subject: str = ""
     """The argument, variable, allocation or output concerned."""
@@ -49,6 +50,8 @@ class Evidence:
     remedy: str | None = None
     """In place of the cause's usual one."""
     is_sensitivity: bool = False
+    lacked_time: bool = False
+    """Whether it was not run for a reason that a larger budget would remove."""
 
 
 def not_needed(reason: str) -> Evidence:
@@ -56,7 +59,8 @@ def not_needed(reason: str) -> Evidence:
 
 
 def not_run(reason: object, title: str = "") -> Evidence:
-    return Evidence(str(reason), title=title, status=Status.NOT_RUN)
+    lacked_time = isinstance(reason, CannotRun) and reason.lacked_time
+    return Evidence(str(reason), title=title, status=Status.NOT_RUN, lacked_time=lacked_time)
 
 
 @dataclass(frozen=True)
@@ -69,18 +73,20 @@ class Experiment:
     weight: float = 1.0
     """Its part of the time that is left."""
     is_essential: bool = True
-    """Whether a function that was not put through it may not be called reproducible."""
+    """Whether a function that was not put through all of it may not be called reproducible."""
     crash_means: Cause | None = None
     """The cause, should a treatment twice crash or hang a child that survived the control."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessExperiment(Experiment):
-    """One that needs processes of its own. Its `run` takes the Children."""
+    """One that needs processes of its own. Its `run` takes the Children.
+
+    Where those cannot be had at all, "reproducible" is qualified, and not withheld.
+    """
 
     start: Callable[[Children], None]
     """Starts them, so that they come up meanwhile."""
-    is_essential: bool = False
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -13,7 +14,7 @@ from workbench.diagnosis.runner import ExperimentRunner
 from workbench.harness.harness import Harness
 from workbench.harness.observation import Observation, observe
 from workbench.targets import Function
-from workbench.targets.child import ChildFailed
+from workbench.targets.child import ChildFailed, StillStarting
 from workbench.targets.target import CannotRun
 
 MAIN_CHILD = ChildSpec()
@@ -37,21 +38,25 @@ class ProcessIsolation(ExitStack):
         """The child, if the function behaves there as it does here."""
         here = self._knowledge.observation
         try:
-            child = self._children.get(MAIN_CHILD)
+            child = self._children.ready(MAIN_CHILD)
             child.submit(_observe, min(max(int(_TRIAL_SECONDS / (here.seconds + 1e-6)), 1), _TRIAL_RUNS))
             (there,) = self._children.results(child)
         except OutOfTime:
             raise
+        except StillStarting as error:
+            return self.use_this_process(str(error))
         except CannotRun as error:
-            self._children.give_up(str(error))
-            return self.move_here(str(error))
+            self._children.give_up(error)
+            return self.use_this_process(str(error))
         if not here.varies and len(set(there.digests[1:])) > 2:
-            return self.move_here("It varies in a child process but not in this one, which must be set up differently.")
+            return self.use_this_process(
+                "It varies in a child process but not in this one, which must be set up differently."
+            )
         self._in_child = there if there.runs == _TRIAL_RUNS else None
         conclusion = "The experiments were made in a child process, on a copy of the function and its data."
         self._knowledge.isolation = Evidence(conclusion, there.count, title=_TITLE)
 
-    def move_here(self, reason: str) -> None:
+    def use_this_process(self, reason: str) -> None:
         self._children.dismiss(MAIN_CHILD)
         harness = self.enter_context(Harness.around(self._function))
         self._local_runner = ExperimentRunner(harness, lambda _: self._budget.check())
@@ -64,22 +69,23 @@ class ProcessIsolation(ExitStack):
         is_steady_there = self._local_runner is None and self._in_child is not None and not self._in_child.varies
         return is_steady_there and self._knowledge.observation.varies and not self._knowledge.causes
 
-    def make(self, experiment: Experiment, seconds: float) -> list[Evidence]:
+    def perform(self, experiment: Experiment, seconds: float) -> list[Evidence]:
         if isinstance(experiment, ProcessExperiment):
             return _gathered(experiment.run(self._children))
         if self._local_runner is not None:
-            return _gathered(_make(self._local_runner, experiment, self._knowledge, seconds, self._budget.left))
-        return self._make_in_the_child(experiment, seconds)
+            return _gathered(_perform(self._local_runner, experiment, self._knowledge, seconds, self._budget.left))
+        return self._perform_in_the_child(experiment, seconds)
 
-    def _make_in_the_child(self, experiment: Experiment, seconds: float) -> list[Evidence]:
+    def _perform_in_the_child(self, experiment: Experiment, seconds: float) -> list[Evidence]:
         """After a crash or a hang, go on in a new child without the treatment that brought it about."""
         rows: list[Evidence] = []
         suspected = set()
         while self._failures < _MOST_FAILURES:
             try:
                 child = self._children.get(MAIN_CHILD)
-                child.submit(_make, experiment, self._knowledge, seconds, self._budget.left)
-                return rows + _gathered(self._children.results(child), unless=ChildFailed)
+                child.wait_until_ready(math.inf)
+                child.submit(_perform, experiment, self._knowledge, seconds, self._budget.left)
+                return rows + _gathered(self._children.results(child), reraise=ChildFailed)
             except ChildFailed as failure:
                 self._children.dismiss(MAIN_CHILD)
                 self._failures += 1
@@ -101,20 +107,20 @@ def _observe(runner: ExperimentRunner, runs: int) -> Iterator[Observation]:
     yield observe(runner.harness, runs, _TRIAL_SECONDS)
 
 
-def _make(
+def _perform(
     runner: ExperimentRunner, experiment: Experiment, knowledge: Knowledge, seconds: float, most_seconds: float
 ) -> Iterator[Evidence]:
     runner.begin(knowledge, seconds, most_seconds)
     yield from experiment.run(runner)
 
 
-def _gathered(rows: Iterator[Evidence], *, unless: type[CannotRun] | tuple[()] = ()) -> list[Evidence]:
+def _gathered(rows: Iterator[Evidence], *, reraise: type[CannotRun] | tuple[()] = ()) -> list[Evidence]:
     """What an experiment found before it had to end still counts."""
     found = []
     try:
         for row in rows:
             found.append(row)
-    except unless:
+    except reraise:
         raise
     except OutOfTime as error:
         error.found = found

@@ -28,21 +28,23 @@ from workbench.targets.target import CannotRun
 from workbench.values import snapshot
 
 _HELD_STILL = (Fill(), Seed(), ThreadOrder(), StreamOrder())
-_CONTROL_RUNS = 12
+_BASELINE_RUNS = 12
 _MOST_KEPT_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """Runs under a control and under treatments. `treatment` is the first that changed the output, if any did."""
+    """Runs without and with treatments. `treatment` is the first that changed the output, if any did."""
 
-    control: list[Outcome]
+    baseline: list[Outcome]
     treated: list[Outcome]
     treatment: Conditions | None = None
     paths: tuple[str, ...] = ()
 
     def evidence(self, conclusion: str, **details: Any) -> Evidence:
-        return Evidence(conclusion, *counts(self.control, self.treated), **details)
+        if self.treatment is None and varying_paths(self.baseline):
+            conclusion += " It varies without that too, which would hide a smaller change."
+        return Evidence(conclusion, *counts(self.baseline, self.treated), **details)
 
 
 class ExperimentRunner:
@@ -55,7 +57,7 @@ class ExperimentRunner:
         """The controls under which the function fails, with its error."""
         self._announce = announce
         self._base: Conditions | None = None
-        self._controls: dict[Conditions, list[Outcome]] = {}
+        self._baselines: dict[Conditions, list[Outcome]] = {}
         self._soft_end = self._hard_end = 0.0
         self._times: deque[float] = deque(maxlen=7)
         self._output_bytes = 1
@@ -65,13 +67,13 @@ class ExperimentRunner:
         self.knowledge = knowledge
         self.harness.gpu, self.harness.call_seconds = knowledge.observation.gpu, knowledge.observation.seconds
         self._soft_end, self._hard_end = monotonic() + seconds, monotonic() + most_seconds
-        self._controls = dict(list(self._controls.items())[:1])
+        self._baselines = dict(list(self._baselines.items())[:1])  # the first is `held`, which most experiments use
 
     @property
     def held(self) -> Conditions:
-        """The control: the state after one call, with every known influence held still."""
+        """The usual baseline: the state after one call, with every known influence held still."""
         if self._base is None:
-            self._base = self._settle()
+            self._base = self._find_working_controls()
         return self._base.plus(*self.knowledge.holds)
 
     @property
@@ -92,7 +94,7 @@ class ExperimentRunner:
     def affordable(self, wanted: int, least: int = 1) -> int:
         """Runs within the experiment's share. If a compilation has eaten that, quick runs still get a sound number."""
         now, each = monotonic(), max(self._run_seconds, 1e-6)
-        in_time = max((self._soft_end - now) / each, min((self._hard_end - now) / 12 / each, 4 * _CONTROL_RUNS))
+        in_time = max((self._soft_end - now) / each, min((self._hard_end - now) / 12 / each, 4 * _BASELINE_RUNS))
         return max(min(wanted, int(in_time)), least)
 
     def run(self, conditions: Conditions) -> Outcome:
@@ -123,25 +125,26 @@ class ExperimentRunner:
 
         def is_enough() -> bool:
             is_full = len(distinct) > 2 and len(distinct) * self._output_bytes > _MOST_KEPT_BYTES
-            is_late = len(outcomes) >= _CONTROL_RUNS + len(variants) and monotonic() > self._soft_end
+            is_late = len(outcomes) >= _BASELINE_RUNS + len(variants) and monotonic() > self._soft_end
             return is_full or is_late or sum(each.leaves is not outcomes[0].leaves for each in outcomes) == enough
 
         run_loop(once, runs, is_enough)
         return outcomes
 
-    def control(self, conditions: Conditions | None = None) -> list[Outcome]:
+    def baseline(self, conditions: Conditions | None = None) -> list[Outcome]:
+        """The untreated runs that an experiment compares with: its control group."""
         conditions = conditions or self.held
-        if conditions not in self._controls:
-            outcomes = self.series([conditions], max(self.affordable(4 * _CONTROL_RUNS) // 4, 2))
+        if conditions not in self._baselines:
+            outcomes = self.series([conditions], max(self.affordable(4 * _BASELINE_RUNS) // 4, 2))
             if all(outcome.error for outcome in outcomes):
                 raise CannotRun(f"The control run fails, with {outcomes[0].error}")
-            self._controls[conditions] = outcomes
-        return self._controls[conditions]
+            self._baselines[conditions] = outcomes
+        return self._baselines[conditions]
 
-    def contrast(self, treatments: Iterable[Conditions], control: Conditions | None = None) -> Contrast:
-        """Try each treatment once. One that stands out must do so again, shuffled among fresh control runs."""
-        control = control or self.held
-        baseline, tried = self.control(control), []
+    def contrast(self, treatments: Iterable[Conditions], untreated: Conditions | None = None) -> Contrast:
+        """Try each treatment once. One that stands out must do so again, shuffled among fresh untreated runs."""
+        untreated = untreated or self.held
+        baseline, tried = self.baseline(untreated), []
         for treatment in itertools.filterfalse(self.is_fatal, treatments):
             first = self.run(treatment)
             tried.append(first)
@@ -150,7 +153,7 @@ class ExperimentRunner:
             pairs = max(self.affordable(24 if varying_paths(baseline) else 10) // 2, 2)
             fresh, treated = list(baseline), [first]
             for is_treated in random.Random(len(tried)).sample([False, True] * pairs, 2 * pairs):
-                (treated if is_treated else fresh).append(self.run(treatment if is_treated else control))
+                (treated if is_treated else fresh).append(self.run(treatment if is_treated else untreated))
                 if is_treated and treated[-1].digest == baseline[0].digest:
                     break
             if paths := separated(fresh, treated):
@@ -167,11 +170,11 @@ class ExperimentRunner:
             return list(suspects)
         responsible = []
         for name, treatment in itertools.islice(suspects.items(), self.affordable(40, 0) // 2):
-            if separated(found.control, [self.run(treatment), self.run(treatment)]):
+            if separated(found.baseline, [self.run(treatment), self.run(treatment)]):
                 responsible.append(name)
         return responsible
 
-    def _settle(self) -> Conditions:
+    def _find_working_controls(self) -> Conditions:
         """Find the controls under which the function works, and take it past its first call."""
         plain = starting_from(self.cold)
         held = plain.plus(*_HELD_STILL)

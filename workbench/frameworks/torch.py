@@ -138,7 +138,8 @@ class PyTorch(Framework):
         return torch.cuda.is_initialized()
 
     def cached_blocks(self) -> Iterator[tuple[int, int, int]]:
-        for segment in torch.cuda.memory_snapshot() if self.uses_gpu() else ():
+        has_blocks = self.uses_gpu() and torch.cuda.get_allocator_backend() == "native"  # the others do not tell
+        for segment in torch.cuda.memory_snapshot() if has_blocks else ():
             start, belongs_to_a_graph = segment["address"], any(segment.get("segment_pool_id", ()))
             for block in () if belongs_to_a_graph else segment["blocks"]:
                 if block["state"] == "inactive":

@@ -49,7 +49,7 @@ class Conditions:
     treatment: Treatment | None = None
 
     def plus(self, *controls: Control[Any], treatment: str | None = None) -> Conditions:
-        """Each replaces the one of its type. `treatment` describes the change to the user."""
+        """Each replaces the one of its type. `treatment` describes, to the user, the change that the first makes."""
         by_type = {type(control): control for control in (*self.controls, *controls)}
         ordered = sorted(by_type.values(), key=lambda control: (control.phase, type(control).__name__))
         return Conditions(tuple(ordered), Treatment(type(controls[0]), treatment) if treatment else self.treatment)

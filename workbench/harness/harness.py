@@ -13,7 +13,7 @@ from workbench.harness.control import Conditions, Phase, Run
 from workbench.harness.controls.guard_bands import GuardBands
 from workbench.harness.controls.restore import Restore
 from workbench.harness.outcome import Outcome
-from workbench.harness.patches import Patches
+from workbench.harness.patches import CallThreads, Patches
 from workbench.targets import Function
 from workbench.values.snapshot import Snapshot
 
@@ -44,10 +44,13 @@ class Harness:
 
     def run(self, conditions: Conditions) -> Outcome:
         """An exception in the function is an outcome like any other."""
-        run = self.current_run = self._new_run(conditions)
+        threads = CallThreads()
+        run = self.current_run = self._new_run(conditions, threads)
         reports = {type(control): type(control).new_report() for control in conditions.controls}
         try:
             with run.until_read:
+                if conditions.controls:
+                    threads.follow(run.until_read)
                 with run.during_call:
                     for control in conditions.controls:
                         control.apply(run, reports[type(control)])
@@ -66,14 +69,14 @@ class Harness:
 
     def stage(self, conditions: Conditions) -> None:
         """Put the state and the copies of the arrays in place as a run would, and leave them there."""
-        run = self._new_run(conditions)
+        run = self._new_run(conditions, CallThreads())
         for control in conditions.controls:
             if control.phase <= Phase.ARRAYS:
                 control.apply(run, type(control).new_report())
 
-    def _new_run(self, conditions: Conditions) -> Run:
+    def _new_run(self, conditions: Conditions, threads: CallThreads) -> Run:
         imports = restore.state.reachable.imports if (restore := conditions.get(Restore)) else {}
-        patches = Patches(imports), Patches(imports)
+        patches = Patches(imports, threads), Patches(imports, threads)
         return Run(self.function, conditions, self.gpu, self.call_seconds, self.is_disposable, *patches)
 
     def _call(self, run: Run) -> tuple[Any, Exception | None]:

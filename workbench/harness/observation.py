@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
@@ -32,9 +32,18 @@ class Count(NamedTuple):
         return cls.of_digests([outcome.digest for outcome in outcomes])
 
     @classmethod
-    def of_digests(cls, digests: list[str]) -> Count:
+    def at(cls, outcomes: list[Outcome], paths: list[str]) -> Count:
+        """By these leaves alone."""
+        return cls.of_digests([tuple(outcome.digests.get(path) for path in paths) for outcome in outcomes])
+
+    @classmethod
+    def of_digests(cls, digests: Sequence[Hashable]) -> Count:
         """How many differ from the commonest."""
         return cls(len(digests), len(digests) - max(Counter(digests).values(), default=0))
+
+    def would_show_in(self, runs: int) -> bool:
+        """Whether variation at this rate leaves so many runs equal less than one time in twenty."""
+        return bool(self.runs) and (1 - self.differing / self.runs) ** (runs - 1) < 0.05
 
 
 @dataclass
@@ -48,6 +57,8 @@ class Observation:
     gpu: bool = False
     error: str | None = None
     """What a later call raised."""
+    not_compared: list[str] = field(default_factory=list)
+    """The parts of the output that only their type stands for."""
 
     @property
     def runs(self) -> int:
@@ -83,6 +94,7 @@ def observe(
             if outcome.raised is not None:
                 raise outcome.raised
             seen.gpu, seen.first_seconds = _uses_gpu(harness, outcome), outcome.seconds
+            seen.not_compared = outcome.not_compared
             started = monotonic()  # the first call may have compiled
         times.append(outcome.seconds)
         seen.digests.append(outcome.digest)

@@ -37,11 +37,13 @@ class Outcome:
     seconds: float = 0.0
     other_threads_seconds: float = 0.0
     reports: dict[type, Any] = field(default_factory=dict)
+    not_compared: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, output: Any) -> Outcome:
         leaves = flatten(output)
         outcome = cls({}, {}, any(on_device(leaf.bits) for leaf in leaves))
+        outcome.not_compared = [f"`output{leaf.path}`" for leaf in leaves if leaf.is_placeholder]
         for leaf in leaves if len(leaves) <= _MOST_LEAVES else merged(leaves):
             fold = start_fold(leaf.on_host() if leaf.nbytes <= _SMALL_BYTES else leaf)
             outcome.leaves[leaf.path], outcome.digests[leaf.path] = fold.first, (leaf.layout, fold.digest)

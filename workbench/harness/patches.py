@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import thread as pools
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -24,19 +24,47 @@ def unpatched() -> Iterator[None]:
         _thread.unpatched = before
 
 
+class CallThreads:
+    """The threads that work for one call: its own, those that they start, and a pool's while it runs their tasks."""
+
+    def __init__(self) -> None:
+        self.caller = threading.current_thread()
+        self._members = {self.caller}
+
+    def has_this_one(self) -> bool:
+        """A library's native thread, such as autograd's, cannot be told apart, and counts."""
+        thread = vars(threading)["_active"].get(threading.get_ident())
+        return thread in self._members or thread is None or isinstance(thread, vars(threading)["_DummyThread"])
+
+    def follow(self, patches: Patches) -> None:
+        usual_submit = ThreadPoolExecutor.submit
+
+        def start(original: Callable[..., None], thread: threading.Thread) -> None:
+            self._members.add(thread)
+            original(thread)
+
+        def submit(pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            return usual_submit(pool, self._run_task, self.has_this_one(), work, *args, **kwargs)
+
+        patches.replace(threading.Thread, "start", start)
+        patches.assign(ThreadPoolExecutor, "submit", submit)
+
+    def _run_task(self, is_the_calls: bool, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """It stays so after the task, while the future gets its result."""
+        (self._members.add if is_the_calls else self._members.discard)(threading.current_thread())
+        return work(*args, **kwargs)
+
+
 class Patches(ExitStack):
     """`imports` holds the user's own names for library functions, by the id of the function."""
 
-    def __init__(self, imports: dict[int, list[References]]) -> None:
+    def __init__(self, imports: dict[int, list[References]], threads: CallThreads) -> None:
         super().__init__()
-        self._imports = imports
-        self.caller = threading.current_thread()
-        others = set(threading.enumerate()) - {self.caller, *pools._threads_queues}
-        self._bystanders = {thread.ident for thread in others}
+        self._imports, self._threads, self.caller = imports, threads, threads.caller
 
     def in_call(self) -> bool:
         """Whether this thread works for the call. A notebook has other threads, which must notice nothing."""
-        return threading.get_ident() not in self._bystanders and not getattr(_thread, "unpatched", False)
+        return self._threads.has_this_one() and not getattr(_thread, "unpatched", False)
 
     def replace(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         """Route `owner.name(...)` to `replacement(original, ...)`, also where it was imported by name."""

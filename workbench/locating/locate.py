@@ -75,7 +75,8 @@ def locate(
         Harness.around(function) as harness,
         Progress(function.name, _VARIATIONS, enabled=progress, unit="step") as bar,
     ):
-        return _Search(harness, seconds).run(bar)
+        found = _Search(harness, seconds).run(bar)
+    return found and replace(found, notes=[*found.notes, *function.notes])
 
 
 class _Search:

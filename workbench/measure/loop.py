@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.core.arrays import on_device
 from workbench.core.devices import context_is_alive, wait_for_gpu
-from workbench.core.errors import WorkbenchError, brief, require_integer
+from workbench.core.errors import require_integer, require_live_view
 from workbench.core.leaf import Leaf
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance, Source
@@ -66,10 +66,7 @@ class Plan:
         object.__setattr__(self, "runs", require_integer("runs", self.runs, 1, MAX_RUNS))
         if self.keep is not None:
             require_integer("keep", self.keep, 0)
-        if self.stop is not None and not hasattr(self.stop, "is_set"):
-            raise WorkbenchError(f"stop={brief(self.stop)} is not allowed: give a threading.Event.")
-        if self.on_update is not None and not callable(self.on_update):
-            raise WorkbenchError(f"on_update={brief(self.on_update)} is not allowed: give a function of one result.")
+        require_live_view(self.stop, self.on_update)
 
 
 Measurer = Callable[[Job, Plan, Progress | None], Study]

@@ -10,7 +10,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -26,6 +27,8 @@ _POLL_SECONDS = 0.05
 
 
 class Reply(enum.Enum):
+    READY = enum.auto()
+    """It has loaded the function."""
     ALIVE = enum.auto()
     DOING = enum.auto()
     """What the task is about to try. A crash is put down to the last of these."""
@@ -51,68 +54,82 @@ class ChildSetup(NamedTuple):
 
 
 class ChildFailed(CannotRun):
-    def __init__(self, how: str, doing: Any) -> None:
+    def __init__(self, how: str, doing: Any, *, lacked_time: bool = False) -> None:
         super().__init__(f"The child process {how}{f', with {doing}' if doing else ''}.")
-        self.how, self.doing = how, doing
+        self.how, self.doing, self.lacked_time = how, doing, lacked_time
+
+
+class StillStarting(CannotRun):
+    """It may be asked again later."""
+
+    lacked_time = True
 
 
 class ChildProcess:
-    """`check` is called while waiting, and raises to give up."""
+    """Tell it what to import ahead, then send a ChildSetup, and then submit tasks.
 
-    def __init__(self, wrapper: Sequence[str], environment: Mapping[str, str], check: Callable[[], None]) -> None:
+    It removes `folder` if its parent is killed. `check` is called while waiting, and raises to give up.
+    """
+
+    def __init__(
+        self, folder: Path, wrapper: Sequence[str], environment: Mapping[str, str], check: Callable[[], None]
+    ) -> None:
         self._check = check
         self._inbox: queue.SimpleQueue[tuple[Reply, Any]] = queue.SimpleQueue()
-        self._started, self._has_run = monotonic(), False
+        self._is_ready = self._has_run = False
         self._process = subprocess.Popen(
             [*wrapper, sys.executable, "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, **environment, IN_CHILD: "1"},
+            env={**os.environ, **environment, IN_CHILD: str(folder)},
             start_new_session=True,
         )
         self._reader = threading.Thread(target=self._listen, name="workbench-child", daemon=True)
         self._reader.start()
 
     def send(self, message: Any) -> None:
+        """A full pipe would block until the child has started, so keep what is sent by then below 64 kB."""
         assert self._process.stdin is not None
         with suppress(OSError, ValueError):  # it has died, which `results` will report
             pickle.dump(message, self._process.stdin)
             self._process.stdin.flush()
 
+    def import_ahead(self, modules: Iterable[str]) -> None:
+        self.send(zlib.compress(" ".join(modules).encode()))
+
     def submit(self, task: Callable[..., Iterator[Any]], *arguments: Any) -> None:
         self.send((task, arguments))
 
-    def results(self, patience: float, start_up: float) -> Iterator[Any]:
-        """What the task yields. The child may be silent for `patience` seconds, and for `start_up` from its birth."""
+    def wait_until_ready(self, deadline: float) -> None:
+        while not self._is_ready:
+            self._receive(None)
+            if not self._is_ready and self._inbox.empty() and monotonic() > deadline:
+                raise StillStarting("A child process was still importing libraries.")
+
+    def results(self, patience: float, start_up_deadline: float) -> Iterator[Any]:
+        """What the task yields. A run may take `patience` seconds; the first, which may compile, to the deadline."""
         doing, heard = None, monotonic()
         while True:
-            try:
-                reply, content = self._inbox.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                self._check()
-                is_starting = not self._has_run and monotonic() - self._started < start_up
-                if (silence := monotonic() - heard) > patience and not is_starting:
-                    self.close()
-                    raise ChildFailed(f"gave no sign for {silence:.0f} s and was ended as hung", doing) from None
-                continue
-            heard = monotonic()
-            match reply:
-                case Reply.ALIVE | Reply.DOING:
-                    doing = content if reply is Reply.DOING else doing
-                    self._check()
-                case Reply.ITEM:
+            match self._receive(doing):
+                case None:
+                    is_starting = not self._has_run and monotonic() < start_up_deadline
+                    if (silence := monotonic() - heard) > patience and not is_starting:
+                        self.close()
+                        ending = "was ended as hung" if self._has_run else "had not finished its first call"
+                        how = f"gave no sign for {silence:.0f} s and {ending}"
+                        raise ChildFailed(how, doing, lacked_time=not self._has_run)
+                    continue
+                case Reply.DOING, content:
+                    doing, self._has_run = content, self._has_run or content is not None  # plain runs come first
+                case Reply.ITEM, content:
                     self._has_run = True
                     yield content
-                case Reply.DONE:
+                case Reply.DONE, _:
                     return
-                case Reply.RAISED:
+                case Reply.RAISED, content:
                     raise content
-                case Reply.DYING | Reply.ENDED:
-                    self._inbox.put((reply, content))
-                    cause = content or self._ending()
-                    self.close()
-                    raise ChildFailed(f"crashed ({cause})", doing)
+            heard = monotonic()
 
     def finish(self, seconds: float) -> None:
         """Let it end by itself, so that a tool around it can complete its report."""
@@ -130,6 +147,23 @@ class ChildProcess:
         self._reader.join(1)
         if not self._reader.is_alive():
             process.stdout.close()
+
+    def _receive(self, doing: Any) -> tuple[Reply, Any] | None:
+        """The next message, or None after a short wait."""
+        try:
+            reply, content = self._inbox.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            self._check()
+            return None
+        self._is_ready |= reply is Reply.READY
+        if reply in (Reply.ALIVE, Reply.DOING):
+            self._check()
+        if reply in (Reply.DYING, Reply.ENDED):
+            self._inbox.put((reply, content))
+            cause = content or self._ending()
+            self.close()
+            raise ChildFailed(f"crashed ({cause})", doing)
+        return reply, content
 
     def _listen(self) -> None:
         assert self._process.stdout is not None

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import pickle
 import queue
 import shutil
 import signal
+import sys
 import threading
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from workbench.core.devices import context_is_alive
 from workbench.core.privacy import described
 from workbench.targets import serialization
-from workbench.targets.child import ChildSetup, Reply
+from workbench.targets.child import IN_CHILD, ChildSetup, Reply
 from workbench.targets.target import CannotRun
 
 _HEARTBEAT_SECONDS = 0.5
@@ -26,19 +30,27 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     try:
-        setup: ChildSetup = pickle.load(requests)
         inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        threading.Thread(target=_listen, args=(requests, inbox, setup.function.parent), daemon=True).start()
+        threading.Thread(target=_listen, args=(requests, inbox, Path(os.environ[IN_CHILD])), daemon=True).start()
+        while not isinstance(setup := inbox.get(), ChildSetup):
+            _import(zlib.decompress(setup).decode().split())
         for step in setup.steps:
             step()
         with setup.host(serialization.load(setup.function, as_imported=setup.as_imported), parent.doing) as host:
             threading.Thread(target=parent.beat, args=(host,), daemon=True).start()
+            parent.tell(Reply.READY)
             while (request := inbox.get()) is not None:
                 parent.carry_out(request[0](host, *request[1]))
             os._exit(0)
     except BaseException as error:
         parent.tell(Reply.DYING, described(error))
         os._exit(1)
+
+
+def _import(modules: list[str]) -> None:
+    for name in modules:
+        with suppress(Exception):  # some are made by other means than an import
+            importlib.import_module(name)
 
 
 class _Parent:
@@ -70,12 +82,12 @@ class _Parent:
             self.tell(Reply.DONE)
 
     def beat(self, host: Any) -> None:
-        """Silent only while one and the same run goes on."""
-        last, pause = None, threading.Event()
+        """Silent only while one and the same run goes on, and imports nothing."""
+        last, modules, pause = None, 0, threading.Event()
         while not pause.wait(_HEARTBEAT_SECONDS):
-            if host.current_run is None or host.current_run is not last:
+            if host.current_run is None or host.current_run is not last or len(sys.modules) != modules:
                 self.tell(Reply.ALIVE)
-            last = host.current_run
+            last, modules = host.current_run, len(sys.modules)
 
 
 def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any], folder: Path) -> None:

@@ -14,6 +14,9 @@ from workbench.core.provenance import Provenance
 class CannotRun(Exception):
     """The target cannot be run in the way that an experiment asks. The message says why."""
 
+    lacked_time = False
+    """Whether more time would help."""
+
     @staticmethod
     def because_of(error: Exception) -> CannotRun:
         return CannotRun(f"The experiment itself failed, with {described(error)}")

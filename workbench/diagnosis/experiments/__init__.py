@@ -1,16 +1,20 @@
-"""The experiments, in the order in which they are made. To add one, write its file and list it here."""
+"""The experiments, in the order in which they are made. To add one, write its file and list it here.
+
+The order matters. What one finds is held still in those after it, and "hold everything still" judges only the
+variation that the ones before it leave unexplained.
+"""
 
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Experiment, ProcessExperiment
 from workbench.diagnosis.experiments import (
-    carryover,
     clock,
     fills,
     generators,
     guards,
     layout,
+    leftover_state,
     processes,
-    residue,
+    remaining_variation,
     sanitizer,
     streams,
     threads,
@@ -21,10 +25,10 @@ EXPERIMENTS = (
     Experiment("guard bands", guards.run, crash_means=Cause.OUT_OF_BOUNDS),
     Experiment("fill fresh allocations", fills.run, crash_means=Cause.UNINITIALIZED_MEMORY),
     Experiment("pin the generators", generators.run),
-    Experiment("restore the arguments", carryover.arguments),
-    Experiment("restore other state", carryover.hidden_state),
+    Experiment("restore the arguments", leftover_state.arguments),
+    Experiment("restore other state", leftover_state.hidden_state),
     ProcessExperiment("replay in fresh processes", processes.replay, start=processes.start),
-    Experiment("hold everything still", residue.run, 4),
+    Experiment("hold everything still", remaining_variation.run, 4),
     Experiment("schedule the threads", threads.run, 2),
     Experiment("serialise and delay streams", streams.run, 2),
     ProcessExperiment("fresh processes with other hash seeds", processes.hash_seeds, 0.5, start=processes.start),

@@ -26,7 +26,7 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
         found = runner.contrast(treatments, held)
         if found.treatment is not None:
             break
-    buffers = found.control[0].report(Fill).names
+    buffers = found.baseline[0].report(Fill).names
     if found.treatment is None:
         if buffers:
             yield found.evidence("The output is the same for zero, small integers, NaN and large numbers.")
@@ -48,9 +48,9 @@ def _is_read_too_early(runner: ExperimentRunner, found: Contrast) -> bool:
     """Memory that nothing writes leaks into the same places in every run. A race moves those places."""
     assert found.treatment is not None
     marked = _filled(found.treatment, NAN)
-    is_noisy = bool(varying_paths(found.control))
+    is_noisy = bool(varying_paths(found.baseline))
     variants = [marked] * 4 if is_noisy else [marked]
-    if found.control[0].report(ThreadOrder).tasks:
+    if found.baseline[0].report(ThreadOrder).tasks:
         variants.append(marked.plus(ThreadOrder("reverse", "patient")))
     if len(variants) == 1 or runner.is_fatal(marked):
         return False

@@ -36,11 +36,11 @@ def batch_size(runner: ExperimentRunner) -> Iterator[Evidence]:
     if reason := _reason_to_skip(runner):
         yield not_needed(reason)
         return
-    held, control = runner.held, runner.control()
+    held, baseline = runner.held, runner.baseline()
     runner.harness.stage(held)
     batch = next((each for each in runner.function.args if is_array(each) and len(each.shape) > 1), None)
     rows = 0 if batch is None else batch.shape[0]
-    whole = [leaf for leaf in control[0].leaves.values() if leaf.shape[:1] == (rows,) and leaf.format.kind == "float"]
+    whole = [leaf for leaf in baseline[0].leaves.values() if leaf.shape[:1] == (rows,) and leaf.format.kind == "float"]
     if batch is None or rows < 2 or not whole or runner.cold.reachable.has_raw_kernels:
         yield not_needed("No argument is a batch of rows that library calls map to rows of the output.")
         return
@@ -52,9 +52,9 @@ def batch_size(runner: ExperimentRunner) -> Iterator[Evidence]:
         yield not_needed("The rows of the first argument are not computed independently.")
     elif any(table.varies.any() for table in tables):
         conclusion = f"Batch size: row 0 of the output is rounded differently in a batch of 1 and in one of {rows:,}."
-        yield Evidence(conclusion, Count.of(control), Count(1, 1), is_sensitivity=True)
+        yield Evidence(conclusion, Count.of(baseline), Count(1, 1), is_sensitivity=True)
     else:
-        yield Evidence("Row 0 of the output is the same in a batch of 1.", Count.of(control), Count(1, 0))
+        yield Evidence("Row 0 of the output is the same in a batch of 1.", Count.of(baseline), Count(1, 0))
 
 
 def _first_rows(whole: Leaf, row: Leaf) -> Samples:
@@ -64,7 +64,7 @@ def _first_rows(whole: Leaf, row: Leaf) -> Samples:
 def _reason_to_skip(runner: ExperimentRunner) -> str | None:
     if not any(region.origin.is_argument for region in runner.cold.regions):
         return "The function has no array arguments."
-    if varying_paths(runner.control()):
+    if varying_paths(runner.baseline()):
         return "The output varies even with everything held, which would hide this."
     if not runner.harness.is_disposable:
         raise CannotRun("Compiled code may not survive it, so it is made only in a child process.")

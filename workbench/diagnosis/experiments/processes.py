@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from time import monotonic
 
@@ -22,11 +23,14 @@ from workbench.harness.controls.streams import StreamOrder
 from workbench.harness.controls.threads import ThreadOrder
 from workbench.harness.harness import starting_from
 from workbench.harness.outcome import Outcome, output_names, varying_paths
+from workbench.targets.child import StillStarting
 from workbench.targets.loop import run_loop
 from workbench.targets.target import CannotRun
 from workbench.values import snapshot
 
 Series = list[Outcome]
+
+FRESH_CHILDREN = tuple(ChildSpec(seed, as_imported=True) for seed in (1, 2, 3))
 
 _RUNS = 8
 _MOST_RUNS = 400
@@ -88,7 +92,8 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
     conclusion = "Each fresh process is steady in itself, but differs from the others."
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, output_names(paths))
 
-    same_seed = _collect(children, _fresh_children(children)[:1])[0][1:]
+    children.get(FRESH_CHILDREN[0]).wait_until_ready(math.inf)
+    same_seed = _collect(children, [FRESH_CHILDREN[0]])[0][1:]
     if any(differ_between([processes[0], same_seed], path) for path in paths):
         conclusion = "They differ with equal hash seeds too: look for an address, a process id or a seed drawn once."
     else:
@@ -121,13 +126,16 @@ def from_cold(runner: ExperimentRunner, knowledge: Knowledge, runs: int) -> Iter
 
 def _fresh_children(children: Children) -> list[ChildSpec]:
     """A small set has few orders, so more hash seeds are better; but each costs a CUDA context."""
-    return [ChildSpec(seed, as_imported=True) for seed in range(1, 4 if children.knowledge.observation.gpu else 5)]
+    more = [] if children.knowledge.observation.gpu else [ChildSpec(4, as_imported=True)]
+    return [*FRESH_CHILDREN, *more]
 
 
 def _fresh_starts(children: Children) -> list[Series]:
     if _fresh_starts not in children.memo:
         try:
             children.memo[_fresh_starts] = _collect(children, _fresh_children(children))
+        except StillStarting:
+            raise
         except CannotRun as error:
             children.memo[_fresh_starts] = error
     if isinstance(found := children.memo[_fresh_starts], CannotRun):
@@ -138,8 +146,8 @@ def _fresh_starts(children: Children) -> list[Series]:
 def _collect(children: Children, specs: list[ChildSpec]) -> list[Series]:
     knowledge = children.knowledge
     runs = _RUNS if knowledge.causes else min(max(_RUNS, knowledge.observation.last_new_result + 2), _MOST_RUNS)
+    started = [children.ready(spec) for spec in specs]
     try:
-        started = [children.get(spec) for spec in specs]
         for child in started:
             child.submit(from_cold, knowledge, runs)
         return [list(children.results(child)) for child in started]

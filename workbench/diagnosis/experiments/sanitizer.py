@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from workbench.core.phrases import counted, listed
@@ -16,6 +17,7 @@ from workbench.diagnosis.children import Children, ChildSpec
 from workbench.diagnosis.evidence import Evidence, not_needed, not_run
 from workbench.diagnosis.runner import ExperimentRunner
 from workbench.harness.control import Conditions
+from workbench.targets.child import ChildFailed
 from workbench.targets.target import CannotRun
 
 _TOOLS = {
@@ -55,7 +57,10 @@ def run(children: Children) -> Iterator[Evidence]:
     if find_program() is None:
         raise CannotRun("compute-sanitizer is not installed. It comes with the CUDA toolkit.")
     if children.why_not:
-        raise CannotRun(children.why_not)
+        raise children.why_not
+    for tool in _TOOLS:
+        with suppress(ChildFailed):  # told below, with the tool's report
+            children.ready(_under(tool, children.folder))
     for tool in _TOOLS:
         child, trouble = children.get(spec := _under(tool, children.folder)), None
         try:

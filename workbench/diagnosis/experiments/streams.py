@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.experiments.inputs import OtherInputs
-from workbench.diagnosis.experiments.trials import LiveTrials
+from workbench.diagnosis.other_inputs import OtherInputs
 from workbench.diagnosis.reasoning.comparing import (
     standing_out,
 )
 from workbench.diagnosis.reasoning.variation import InputChange, explain
 from workbench.diagnosis.runner import Contrast, ExperimentRunner
+from workbench.diagnosis.trials import LiveTrials
 from workbench.harness.control import Conditions
 from workbench.harness.controls.fill import Fill
 from workbench.harness.controls.streams import StreamOrder
@@ -31,7 +31,7 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
         yield not_needed("The function does not use a GPU.")
         return
     runner.needs(StreamOrder)
-    streams = min(len(runner.control()[0].report(StreamOrder)), _MOST_STREAMS)
+    streams = min(len(runner.baseline()[0].report(StreamOrder)), _MOST_STREAMS)
     tried: list[Outcome] = []
     for serial, treatment, tries in _treatments(runner, streams):
         found = _unsettles(runner, serial, treatment, tries)
@@ -39,49 +39,81 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
             yield from _explained(runner, serial, found, streams)
             return
         tried += found.treated if serial == runner.held else []
+    if streams == 1 and (found := _reads_the_last_calls_copy(runner)).treatment is not None:
+        conclusion = (
+            "When the GPU is delayed, the output follows the inputs of the call before: the host reads a copy that "
+            "has not landed yet."
+        )
+        yield found.evidence(conclusion, cause=Cause.MISSING_SYNC, subject="a copy to the host", outputs=found.paths)
+        return
     which = f"each of the {streams} streams in turn" if streams > 1 else "the one stream"
-    yield Contrast(runner.control(), tried).evidence(f"Delaying {which} brings no new variation.")
+    yield Contrast(runner.baseline(), tried).evidence(f"Delaying {which} brings no new variation.")
+
+
+def _reads_the_last_calls_copy(runner: ExperimentRunner) -> Contrast:
+    """Pinned host memory is reused, so it holds the right answer already unless the last call had other inputs."""
+    serial, other = runner.held, _with_other_inputs(runner)
+    if other is None:
+        return Contrast([], [])
+    delayed = serial.plus(StreamOrder(0), treatment="a delayed stream")
+    return _unsettles(runner, serial, delayed, _DELAYED_TRIES, before_each=other)
+
+
+def _with_other_inputs(runner: ExperimentRunner) -> Conditions | None:
+    other = OtherInputs(runner).changed(InputChange.PERTURBED)
+    return None if other is None or runner.is_fatal(other) or runner.run(other).error else other
 
 
 def _treatments(runner: ExperimentRunner, streams: int) -> Iterator[tuple[Conditions, Conditions, int]]:
-    for serial in _controls(runner, streams):
+    for serial in _baselines(runner, streams):
         for number in range(streams):
             yield serial, serial.plus(StreamOrder(number), treatment="a delayed stream"), _DELAYED_TRIES
     if streams > 1:  # streams that write the same memory may agree in either order, and clash only when they overlap
         yield runner.held, runner.held.minus(StreamOrder, "free streams"), _FREE_TRIES
 
 
-def _controls(runner: ExperimentRunner, streams: int) -> Iterator[Conditions]:
+def _baselines(runner: ExperimentRunner, streams: int) -> Iterator[Conditions]:
     """A buffer that is read too early may happen to hold the right answer already. Each of these spoils one way."""
     yield runner.held
     if streams > 1:
         yield runner.held.minus(Fill)  # the usual allocator, which hands a freed block to the next taker
-        other = OtherInputs(runner).changed(InputChange.PERTURBED)
-        if other is not None and not runner.is_fatal(other) and not runner.run(other).error:
-            yield other
+        yield from filter(None, [_with_other_inputs(runner)])
 
 
-def _unsettles(runner: ExperimentRunner, serial: Conditions, treatment: Conditions, tries: int) -> Contrast:
-    """Unlike a fill or a seed, timing need not work every time. It must work often, and the control never."""
-    baseline = runner.control(serial)
+def _unsettles(
+    runner: ExperimentRunner,
+    serial: Conditions,
+    treatment: Conditions,
+    tries: int,
+    before_each: Conditions | None = None,
+) -> Contrast:
+    """Unlike a fill or a seed, timing need not work every time. It must work often, and serial runs never."""
+
+    def run(conditions: Conditions) -> Outcome:
+        if before_each is not None:
+            runner.run(before_each)
+        return runner.run(conditions)
+
+    baseline = runner.baseline(serial)
     if runner.is_fatal(treatment):
         return Contrast(baseline, [])
-    treated = runner.series([treatment], runner.affordable(tries))
+    tries = runner.affordable(tries)
+    treated = [run(treatment) for _ in range(tries)] if before_each else runner.series([treatment], tries)
     paths = [found for outcome in treated if (found := standing_out(baseline, outcome))]
     if not paths:
         return Contrast(baseline, treated)
-    control = list(baseline)
+    untreated = list(baseline)
     for _ in range(runner.affordable(2 * _MOST_PAIRS, 8) // 2):
-        control.append(runner.run(serial))
-        if standing_out(baseline, control[-1]):
-            return Contrast(control, treated)
-        treated.append(runner.run(treatment))
+        untreated.append(run(serial))
+        if standing_out(baseline, untreated[-1]):
+            return Contrast(untreated, treated)
+        treated.append(run(treatment))
         paths += filter(None, [standing_out(baseline, treated[-1])])
-        if len(paths) >= _CONVINCING and len(control) >= len(treated):
+        if len(paths) >= _CONVINCING and len(untreated) >= len(treated):
             break
     if len(paths) < min(_CONVINCING, len(treated)):
-        return Contrast(control, treated)
-    return Contrast(control, treated, treatment, tuple(dict.fromkeys(path for each in paths for path in each)))
+        return Contrast(untreated, treated)
+    return Contrast(untreated, treated, treatment, tuple(dict.fromkeys(path for each in paths for path in each)))
 
 
 def _explained(runner: ExperimentRunner, serial: Conditions, found: Contrast, streams: int) -> Iterator[Evidence]:
@@ -91,9 +123,9 @@ def _explained(runner: ExperimentRunner, serial: Conditions, found: Contrast, st
     change = "the streams run freely" if number is None else f"stream {number} is delayed"
     yield found.evidence(f"Against serialised launches, the output changes when {change}.")
     # One stream keeps its own order. Only the host can overtake it, and would do so nearly every time.
-    hits = sum(bool(standing_out(found.control, outcome)) for outcome in found.treated)
+    hits = sum(bool(standing_out(found.baseline, outcome)) for outcome in found.treated)
     can_overtake = streams > 1 or hits > len(found.treated) / 2
-    outcomes = found.control[:2] + found.treated
+    outcomes = found.baseline[:2] + found.treated
     trials = LiveTrials(runner, [serial, found.treatment], outcomes, may_trace=False)
     for row in explain(outcomes, list(found.paths), trials):
         if row.cause in (Cause.RACE, Cause.UNKNOWN) and can_overtake:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from workbench.core.phrases import listed
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.experiments.trials import LiveTrials
 from workbench.diagnosis.reasoning.comparing import (
     counts,
     is_rounding_scale,
@@ -18,6 +17,7 @@ from workbench.diagnosis.reasoning.comparing import (
 )
 from workbench.diagnosis.reasoning.variation import explain
 from workbench.diagnosis.runner import ExperimentRunner
+from workbench.diagnosis.trials import LiveTrials
 from workbench.harness.control import Conditions
 from workbench.harness.controls.seed import Seed
 from workbench.harness.controls.task_generators import TaskGenerators
@@ -40,39 +40,39 @@ _OWN_GENERATORS = (
 
 def run(runner: ExperimentRunner) -> Iterator[Evidence]:
     runner.needs(ThreadOrder)
-    held, control, knowledge = runner.held, runner.control(), runner.knowledge
+    held, baseline, knowledge = runner.held, runner.baseline(), runner.knowledge
     is_open = knowledge.observation.varies and not knowledge.causes
-    if not control[0].report(ThreadOrder).any and not (is_open and not knowledge.observation.gpu):
+    if not baseline[0].report(ThreadOrder).any and not (is_open and not knowledge.observation.gpu):
         yield not_needed("The function starts no thread and no pool task.")
         return
     # Left to the system, threads may take their timing from random sleeps, which a fixed seed would repeat.
     free = (held if Cause.UNSEEDED_RNG in knowledge.causes else held.minus(Seed)).minus(ThreadOrder, "free threads")
-    schedules = _SCHEDULES[: runner.affordable(len(_SCHEDULES), 2)] if control[0].report(ThreadOrder).tasks else ()
+    schedules = _SCHEDULES[: runner.affordable(len(_SCHEDULES), 2)] if baseline[0].report(ThreadOrder).tasks else ()
     variants = [*(held.plus(each, treatment="other thread schedules") for each in schedules), free]
     tried = [(variant, runner.run(variant)) for variant in variants if not runner.is_fatal(variant)]
     tried = [pair for pair in tried if not isinstance(pair[1].raised, _IMPATIENCE)]
-    odd = [pair for pair in tried if separated(control, [pair[1]])]
+    odd = [pair for pair in tried if separated(baseline, [pair[1]])]
     if not odd and knowledge.observation.varies:  # a race within one line shows only when threads truly overlap
         runs = runner.affordable(_FREE_RUNS * (10 if is_open else 1))
         tried += [(free, outcome) for outcome in runner.series([free], runs, enough=8)]
-        odd = [pair for pair in tried if separated(control, [pair[1]])]
+        odd = [pair for pair in tried if separated(baseline, [pair[1]])]
     outcomes = [outcome for _, outcome in tried]
-    seen = counts(control, outcomes)
+    seen = counts(baseline, outcomes)
     known = knowledge.explained_by(Cause.HIDDEN_STATE, Cause.RACE, Cause.UNKNOWN)
-    paths = [path for path in varying_paths(control[:1] + [outcome for _, outcome in odd]) if path not in known]
+    paths = [path for path in varying_paths(baseline[:1] + [outcome for _, outcome in odd]) if path not in known]
     if not odd or not paths:
         yield Evidence("Other orders and fine interleavings of the threads bring no new variation.", *seen)
         return
 
     yield Evidence("The output follows the order in which the threads run.", *seen)
-    if control[0].report(ThreadOrder).tasks > 1:
+    if baseline[0].report(ThreadOrder).tasks > 1:
         paths = yield from _shared_generators(runner, paths)
     if not paths:
         return
     telling = [held, *dict.fromkeys(variant for variant, _ in odd)]
-    outcomes = [*control[:2], *(outcome for _, outcome in odd)]
+    outcomes = [*baseline[:2], *(outcome for _, outcome in odd)]
     for row in explain(outcomes, paths, LiveTrials(runner, telling, outcomes)):
-        if row.cause == Cause.RACE and _caller_reads_early(dict(tried), control[0], row.outputs):
+        if row.cause == Cause.RACE and _caller_reads_early(dict(tried), baseline[0], row.outputs):
             conclusion = "The output is steady if the caller waits for its threads, and changes if it runs ahead."
             remedy = "Join every thread, or take every future's `result()`, before reading what it writes."
             row = replace(row, cause=Cause.MISSING_SYNC, conclusion=conclusion, remedy=remedy)
@@ -111,7 +111,7 @@ def _shared_generators(runner: ExperimentRunner, paths: list[str]) -> Generator[
     return [path for path in paths if path not in following]
 
 
-def _caller_reads_early(tried: dict[Conditions, Outcome], control: Outcome, paths: tuple[str, ...]) -> bool:
+def _caller_reads_early(tried: dict[Conditions, Outcome], baseline: Outcome, paths: tuple[str, ...]) -> bool:
     """Whether it is the caller's place in the order that matters, and not that of the threads among themselves."""
     results = {variant.get(ThreadOrder): outcome for variant, outcome in tried.items()}
 
@@ -122,7 +122,7 @@ def _caller_reads_early(tried: dict[Conditions, Outcome], control: Outcome, path
 
     in_turn = [results[schedule] for schedule in _IN_TURN if schedule in results]
     ahead = [results[schedule] for schedule in (_FORWARD, *_HASTY) if schedule in results]
-    early = [outcome for outcome in ahead if not agree(control, outcome)]
+    early = [outcome for outcome in ahead if not agree(baseline, outcome)]
     return any(outcome.report(ThreadOrder).unfinished for outcome in early) or (
         bool(early) and all(agree(in_turn[0], outcome) for outcome in in_turn[1:])
     )

@@ -23,50 +23,50 @@ class Steadiness(enum.Enum):
     BUT_FOR_ROUNDING = enum.auto()
 
 
-def separated(control: list[Outcome], treated: list[Outcome]) -> list[str]:
-    """The leaves in which every treated run stands clear of the control's own variation.
+def separated(baseline: list[Outcome], treated: list[Outcome]) -> list[str]:
+    """The leaves in which every treated run stands clear of the baseline's own variation.
 
     One treated run is judged leniently, since it only decides whether more are worth making.
     """
-    by_element = len(treated) == 1 or len(control) + len(treated) >= _RUNS_FOR_SINGLE_ELEMENTS
-    return [path for path in varying_paths(control + treated) if _separated(control, treated, path, by_element)]
+    by_element = len(treated) == 1 or len(baseline) + len(treated) >= _RUNS_FOR_SINGLE_ELEMENTS
+    return [path for path in varying_paths(baseline + treated) if _separated(baseline, treated, path, by_element)]
 
 
-def standing_out(control: list[Outcome], outcome: Outcome) -> list[str]:
-    """The leaves in which one run lies far beyond all that the control varies by."""
-    return [path for path in varying_paths([*control, outcome]) if _separated(control, [outcome], path, False)]
+def standing_out(baseline: list[Outcome], outcome: Outcome) -> list[str]:
+    """The leaves in which one run lies far beyond all that the baseline varies by."""
+    return [path for path in varying_paths([*baseline, outcome]) if _separated(baseline, [outcome], path, False)]
 
 
-def _separated(control: list[Outcome], treated: list[Outcome], path: str, by_element: bool) -> bool:
-    before, after = ({outcome.digests.get(path) for outcome in group} for group in (control, treated))
+def _separated(baseline: list[Outcome], treated: list[Outcome], path: str, by_element: bool) -> bool:
+    before, after = ({outcome.digests.get(path) for outcome in group} for group in (baseline, treated))
     if before & after:
         return False
     layouts = [{entry and entry[0] for entry in group} for group in (before, after)]
     if len(before) == 1 or (len(layouts[0]) == 1 and not layouts[0] & layouts[1]):
         return True
-    samples = Samples.of(control + treated, path)
+    samples = Samples.of(baseline + treated, path)
     if samples is None:
         return False
-    if _stands_clear(samples, len(control), by_element):
+    if _stands_clear(samples, len(baseline), by_element):
         return True
-    if not samples.rows(slice(len(control))).beyond_rounding().any():
+    if not samples.rows(slice(len(baseline))).beyond_rounding().any():
         return False
-    # The control may vary in order only. Sorting holds that still.
-    in_order = Samples.of_leaves([_sorted(outcome.leaves[path]) for outcome in control + treated])
-    return in_order is not None and _stands_clear(in_order, len(control), by_element)
+    # The baseline may vary in order only. Sorting holds that still.
+    in_order = Samples.of_leaves([_sorted(outcome.leaves[path]) for outcome in baseline + treated])
+    return in_order is not None and _stands_clear(in_order, len(baseline), by_element)
 
 
-def _stands_clear(samples: Samples, controls: int, by_element: bool) -> bool:
-    control, treated = samples.rows(slice(controls)), samples.rows(slice(controls, None))
-    gap = np.nan_to_num(np.fmax(control.low - treated.values, treated.values - control.high))
-    gap[np.isnan(treated.values) != np.isnan(control.low)] = np.inf
+def _stands_clear(samples: Samples, baseline_runs: int, by_element: bool) -> bool:
+    baseline, treated = samples.rows(slice(baseline_runs)), samples.rows(slice(baseline_runs, None))
+    gap = np.nan_to_num(np.fmax(baseline.low - treated.values, treated.values - baseline.high))
+    gap[np.isnan(treated.values) != np.isnan(baseline.low)] = np.inf
     if samples.is_float:
-        gap -= 16 * np.nan_to_num(np.abs(control.high)) * 2.0**-samples.mantissa_bits
+        gap -= 16 * np.nan_to_num(np.abs(baseline.high)) * 2.0**-samples.mantissa_bits
     else:  # float64 drops the low bits of a large integer
-        gap[(treated.bits != control.bits[0]) & ~control.varies & (gap == 0)] = 1
-    if (gap > 4 * control.spread.max()).any(axis=1).all():
+        gap[(treated.bits != baseline.bits[0]) & ~baseline.varies & (gap == 0)] = 1
+    if (gap > 4 * baseline.spread.max()).any(axis=1).all():
         return True
-    return by_element and bool((gap > 2 * control.spread).all(axis=0).any())
+    return by_element and bool((gap > 2 * baseline.spread).all(axis=0).any())
 
 
 def _sorted(leaf: Leaf) -> Leaf:
@@ -76,24 +76,24 @@ def _sorted(leaf: Leaf) -> Leaf:
         return dataclasses.replace(leaf, bits=np.sort(numbers_of(leaf)).view(leaf.bits.dtype))
 
 
-def counts(control: list[Outcome], treated: list[Outcome]) -> tuple[Count, Count]:
-    """How many runs of each group lie over four times as far from the control's middle as its typical run does.
+def counts(baseline: list[Outcome], treated: list[Outcome]) -> tuple[Count, Count]:
+    """How many runs of each group lie over four times as far from the baseline's middle as its typical run does.
 
-    For a steady control, that is all which differ from it in any bit.
+    For a steady baseline, that is all which differ from it in any bit.
     """
-    outcomes = control + treated
+    outcomes = baseline + treated
     is_odd = np.zeros(len(outcomes), bool)
     for path in varying_paths(outcomes):
-        usual, times = Counter(outcome.digests.get(path) for outcome in control).most_common(1)[0]
-        samples = None if times > len(control) / 2 else Samples.of(outcomes, path)
+        usual, times = Counter(outcome.digests.get(path) for outcome in baseline).most_common(1)[0]
+        samples = None if times > len(baseline) / 2 else Samples.of(outcomes, path)
         if samples is None:
             is_odd |= [outcome.digests.get(path) != usual for outcome in outcomes]
             continue
-        middle = np.sort(samples.values[: len(control)], axis=0)[len(control) // 2]
+        middle = np.sort(samples.values[: len(baseline)], axis=0)[len(baseline) // 2]
         gaps = np.where(np.isnan(samples.values) != np.isnan(middle), np.inf, np.abs(samples.values - middle))
         distances = np.nan_to_num(gaps, posinf=np.inf).max(axis=1)
-        is_odd |= distances > 4 * np.sort(distances[: len(control)])[len(control) // 2]
-    before, after = np.split(is_odd, [len(control)])
+        is_odd |= distances > 4 * np.sort(distances[: len(baseline)])[len(baseline) // 2]
+    before, after = np.split(is_odd, [len(baseline)])
     return Count(before.size, int(before.sum())), Count(after.size, int(after.sum()))
 
 

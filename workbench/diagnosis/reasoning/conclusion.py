@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,13 +14,14 @@ from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes import ADVICE, Cause
 from workbench.diagnosis.diagnosis import Finding, Verdict
-from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, Status, not_run
+from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfTime, ProcessExperiment, Status, not_run
 from workbench.harness.observation import Observation
 from workbench.harness.outcome import output_names
 from workbench.measure import wording
 
 _FEW_RUNS = 50
 _RUNS_AFTER_A_LONE_FIRST = 30
+_START_UP_SECONDS, _RUNS_OF_A_DIAGNOSIS = 20, 150
 _COUNTS = ("control_runs", "control_differing", "treatment_runs", "treatment_differing")
 _SCHEMA: dict[str, Any] = {
     **dict.fromkeys(("experiment", "status"), pl.String),
@@ -38,24 +40,24 @@ class Ending(enum.Enum):
     INTERRUPTED = "interrupted"
 
 
-def conclude(knowledge: Knowledge, planned: Sequence[Experiment], ending: Ending | Exception) -> dict[str, Any]:
+def conclude(
+    knowledge: Knowledge, planned: Sequence[Experiment], ending: Ending | Exception, budget: float
+) -> dict[str, Any]:
     """The fields of a Diagnosis that follow from the evidence."""
     seen, stopped = (
         knowledge.observation,
         ending.value if isinstance(ending, Ending) else f"ended by {type(ending).__name__}",
     )
-    reason = "The time budget was spent." if ending is Ending.OUT_OF_TIME else f"The diagnosis was {stopped}."
+    reason = (
+        OutOfTime("The time budget was spent.") if ending is Ending.OUT_OF_TIME else f"The diagnosis was {stopped}."
+    )
     rows = [_as_written(seen), *filter(None, [knowledge.isolation])]
     for experiment in planned:
         for row in knowledge.results.get(experiment, [] if ending is Ending.RUNNING else [not_run(reason)]):
             if row.yields_to in knowledge.causes:
                 row = replace(row, cause=None, conclusion=f"{row.conclusion} The `{row.yields_to}` explains that.")
             rows.append(replace(row, title=row.title or experiment.title))
-    is_complete = all(
-        any(row.status is not Status.NOT_RUN for row in knowledge.results.get(experiment, ()))
-        for experiment in planned
-        if experiment.is_essential
-    )
+    is_complete = all(_is_done(each, knowledge.results.get(each)) for each in planned if each.is_essential)
     if ending in (Ending.FINISHED, Ending.OUT_OF_TIME) and seen.varies and not knowledge.causes:
         rows.append(_unexplained(seen, is_complete))
     findings = [_finding(cause, found) for cause in Cause if (found := [row for row in rows if row.cause == cause])]
@@ -67,8 +69,15 @@ def conclude(knowledge: Knowledge, planned: Sequence[Experiment], ending: Ending
         "sensitivities": [scrub(row.conclusion) for row in rows if row.is_sensitivity],
         "runs": seen.runs,
         "distinct": len(set(seen.digests)),
-        "notes": _notes(seen, rows),
+        "notes": _notes(seen, rows, None if ending is Ending.STOPPED else budget),
     }
+
+
+def _is_done(experiment: Experiment, rows: list[Evidence] | None) -> bool:
+    missing = [row for row in rows or () if row.status is Status.NOT_RUN]
+    if isinstance(experiment, ProcessExperiment):
+        missing = [row for row in missing if row.lacked_time]
+    return bool(rows) and not missing
 
 
 def _as_written(seen: Observation) -> Evidence:
@@ -107,12 +116,15 @@ def _finding(cause: Cause, rows: list[Evidence]) -> Finding:
 
 
 def _row(row: Evidence) -> tuple[Any, ...]:
-    counts = (number for count in (row.control, row.treatment) for number in count or (None, None))
+    counts = (number for count in (row.baseline, row.treated) for number in count or (None, None))
     return row.title, row.status.value, *counts, row.cause and row.cause.value, scrub(row.conclusion)
 
 
-def _notes(seen: Observation, rows: list[Evidence]) -> list[str]:
-    notes = []
+def _notes(seen: Observation, rows: list[Evidence], budget: float | None) -> list[str]:
+    notes = [f"Not compared: {listed(seen.not_compared)}."] if seen.not_compared else []
+    if budget is not None and any(row.lacked_time for row in rows):
+        needed = max(3 * budget, _START_UP_SECONDS + 4 * seen.first_seconds + _RUNS_OF_A_DIAGNOSIS * seen.seconds)
+        notes.append(f"Time ran out. `budget={10 * math.ceil(needed / 10)}` should do for all the experiments.")
     if 1 < seen.runs < _FEW_RUNS and seen.count.differing < seen.runs / 2:
         rate = wording.percent(wording.excluded_rate(seen.runs))
         notes.append(

@@ -90,7 +90,7 @@ class Samples:
         return min(self.format.mantissa_bits, _FLOAT32_MANTISSA) if fits else self.format.mantissa_bits
 
     @cached_property
-    def lattice(self) -> np.ndarray:
+    def granularity(self) -> np.ndarray:
         """For each element, the largest power of two that divides its value in every run."""
         fractions, exponents = np.frexp(np.nan_to_num(self.values))
         whole = (np.abs(fractions) * 2.0**53).astype(np.int64)
@@ -99,26 +99,26 @@ class Samples:
     def beyond_rounding(self, addend: float = 0.0, mantissa_bits: int = 52) -> np.ndarray:
         """Which elements vary in more than the lower half of their digits, at the scale of the whole leaf.
 
-        Cancellation leaves a small result on the coarse lattice of the large sums behind it. Given the size of a
-        typical `addend`, a lattice far finer than that is taken for such a trace.
+        Cancellation leaves a small result on the coarse granularity of the large sums behind it. Given the size of a
+        typical `addend`, a granularity far finer than that is taken for such a trace.
         """
         if not self.is_float:
             return self.varies
         narrow = narrow_format(self.values.ravel()) if self.format.name == "float64" else None
         bits = min(self.mantissa_bits, mantissa_bits, (narrow or self.format).mantissa_bits)
         bits = max(bits, 2)  # with fewer, the whole scale would count as rounding
-        ulp = np.maximum(self.scale * 2.0**-bits, np.where(self.lattice <= addend / 256, self.lattice, 0))
+        ulp = np.maximum(self.scale * 2.0**-bits, np.where(self.granularity <= addend / 256, self.granularity, 0))
         return self.spread > ulp * 2 ** (bits / 2)
 
     def changes_in_whole_steps(self, least_step: float) -> bool:
         """Whether the values that vary have spare low digits, so that no addition behind them was rounded."""
         magnitude = np.fmax(np.abs(self.low), np.abs(self.high))
-        exact = self.lattice >= np.maximum(4 * magnitude * 2.0**-self.mantissa_bits, least_step)
+        exact = self.granularity >= np.maximum(4 * magnitude * 2.0**-self.mantissa_bits, least_step)
         moved = self.varies & (self.spread > 0)
         return bool(moved.any() and exact[moved].mean() >= 0.9)
 
     @property
-    def novelty(self) -> float:
+    def share_of_new_values(self) -> float:
         """The share of runs in which a typical varying element takes a value that it had not had."""
         ordered = np.sort(self.bits[:, self.varies], axis=0)
         return float(np.median((ordered[1:] != ordered[:-1]).mean(axis=0))) if ordered.size else 0.0

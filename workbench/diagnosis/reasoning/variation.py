@@ -1,6 +1,13 @@
 """Names the variation that timing leaves: another order, another rounding, or a race.
 
 Size alone decides nothing. Each leaf is tried on other inputs, since rounding needs inexact sums and a race does not.
+
+    The values that vary are copies of inputs                      race
+    Exact sums end it, and it is small                             rounding
+    Exact sums still lose whole addends                            race
+    Float64 shrinks it, or it stays small on perturbed inputs      rounding
+    It is large, but the first value to differ does so slightly    rounding, magnified
+    It is large on every input                                     race, if there is more to go by than its size
 """
 
 from __future__ import annotations
@@ -24,6 +31,7 @@ ROUNDING, ORDER, RACE, UNKNOWN = Cause.ROUNDING_ORDER, Cause.OUTPUT_ORDER, Cause
 
 _SHRINKAGE = 1e4
 _LEAST_RUNS = 12
+_FLOAT16_MANTISSA, _FLOAT32_MANTISSA = 10, 23
 _ENDS_WHEN_EXACT = "The variation is in the last digits, and ends when the addends sum exactly."
 
 
@@ -59,6 +67,8 @@ class Trials(Protocol):
 
     is_concurrent: bool
     """Whether anything ran in parallel."""
+    has_own_parallel_code: bool
+    """Whether the user wrote a kernel or started a thread, and did not only call libraries."""
     has_one_schedule: bool
     """Whether all runs were made under the same controls."""
 
@@ -68,7 +78,7 @@ class Trials(Protocol):
     def are_inputs(self, values: np.ndarray) -> np.ndarray: ...
 
     def on(self, change: InputChange, path: str) -> InputTrial | None:
-        """None unless the change could be made, and left numbers in this leaf."""
+        """None unless the change could be made, left numbers in this leaf, and had runs enough to tell."""
 
     @property
     def first_difference(self) -> tuple[str, list[Leaf]] | None:
@@ -88,15 +98,18 @@ def explain(outcomes: list[Outcome], paths: list[str], trials: Trials) -> Iterat
     rules = _Rules(outcomes, trials)
     moved = reordered(outcomes, paths)
     found: dict[tuple[Cause, str, str], list[str]] = defaultdict(list)
-    counts = {}
+    made = {}
     for path in sorted(paths, key=lambda path: not rules.is_float(path)):  # floats may explain what is made of them
         explanations = rules.of_order(path, moved[path]) if path in moved else rules.of_values(path, bool(moved))
         for cause, reason, trial, _ in explanations:
             name = trial.change.value if trial else "compare the items, not their places" if path in moved else ""
             found[cause, reason, name].append(path)
-            counts[name] = Count.of(trial.outcomes) if trial else None
+            made[name] = trial
     for (cause, reason, name), where in found.items():
-        yield Evidence(reason, Count.of(outcomes), counts[name], cause, output_names(where), name, outputs=tuple(where))
+        treated = Count.at(trial.outcomes, where) if (trial := made[name]) else None
+        yield Evidence(
+            reason, Count.at(outcomes, where), treated, cause, output_names(where), name, outputs=tuple(where)
+        )
 
 
 class _Rules:
@@ -187,9 +200,10 @@ class _Rules:
     def _second_look(self, path: str, samples: Samples | None, guess: Explanation, beside_order: bool) -> Explanation:
         """A large variation need not be a race: it may have grown from a small one, or come from outside."""
         is_diffuse = samples is not None and samples.changed_share > 0.5
-        if samples is not None and samples.novelty < 0.5 and self._trials.on(InputChange.WIDER, path):
+        if samples is not None and samples.share_of_new_values < 0.5 and self._trials.on(InputChange.WIDER, path):
             is_diffuse = False  # few values, which float64 did not calm either
-        may_be_grown = guess.cause == UNKNOWN or self._is_amplified
+        rests_on_size = self._rests_on_size(guess, path)
+        may_be_grown = guess.cause == UNKNOWN or self._is_amplified or rests_on_size
         may_be_grown |= is_diffuse and self.is_float(path) and not guess.is_direct
         if (may_be_grown or not beside_order) and (first := self._first_divergence) is not None:
             if first.cause == ROUNDING and may_be_grown:
@@ -203,17 +217,29 @@ class _Rules:
             return Explanation(
                 UNKNOWN, "The values never repeat, whatever the inputs. A clock or a seed in a kernel could do that."
             )
+        if rests_on_size and self._first_divergence is None:
+            reason = "The variation is large. The evidence cannot tell a race from rounding that later steps magnify."
+            return Explanation(UNKNOWN, reason, guess.trial)
         return guess
+
+    def _rests_on_size(self, guess: Explanation, path: str) -> bool:
+        """Whether it accuses a library of a race, though the variation was not seen to stay large in float64."""
+        if guess.cause != RACE or guess.is_direct or self._trials.has_own_parallel_code:
+            return False
+        wider = self._trials.on(InputChange.WIDER, path)
+        return wider is None or not self._exceeds_rounding(wider.outcomes, path)
 
     def _exceeds_rounding(self, outcomes: list[Outcome], path: str) -> bool:
         if (samples := Samples.of(outcomes, path)) is None:
             return path in varying_paths(outcomes)
         return bool(
-            samples.beyond_rounding(self._trials.inputs.addend, max(self._trials.inputs.mantissa_bits, 23)).any()
+            samples.beyond_rounding(
+                self._trials.inputs.addend, max(self._trials.inputs.mantissa_bits, _FLOAT32_MANTISSA)
+            ).any()
         )
 
     def _exceeds_rounding_in_float32(self, samples: Samples) -> bool:
-        return bool(samples.beyond_rounding(self._trials.inputs.addend, 23).any())
+        return bool(samples.beyond_rounding(self._trials.inputs.addend, _FLOAT32_MANTISSA).any())
 
     def _is_chosen_from_inputs(self, samples: Samples) -> bool:
         """The control is the values nearby: among millions of inputs, any value may be one by chance."""
@@ -237,7 +263,7 @@ class _Rules:
         if on_exact is None or not on_exact.changes_in_whole_steps(least_step):
             return False
         # Spare digits that inexact inputs leave too come from a narrower type inside, not from exact sums.
-        return not samples.changes_in_whole_steps(0) or bool(samples.beyond_rounding(0, 10).any())
+        return not samples.changes_in_whole_steps(0) or bool(samples.beyond_rounding(0, _FLOAT16_MANTISSA).any())
 
     def _shrinks(self, samples: Samples | None, wider: InputTrial, path: str) -> bool:
         after = Samples.of(wider.outcomes, path)
@@ -273,11 +299,11 @@ class _Rules:
         steps = np.diff(samples.values[:, samples.varies], axis=0)
         if (steps > 0).all():
             return True
-        if is_direct or samples.novelty < 1:
+        if is_direct or samples.share_of_new_values < 1:
             return False
         zero = self._trials.on(InputChange.ZERO, path)
         left = samples if zero is None else Samples.of(zero.outcomes, path)
-        if left is None or left.novelty < 1:
+        if left is None or left.share_of_new_values < 1:
             return False
         return not left.changes_in_whole_steps(0) if left.is_float else bool(left.spread.max() > 1 << 24)
 

@@ -13,8 +13,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from workbench.harness.patterns import GUARD_BYTES, ZERO, Pattern
+import numpy as np
 
+from workbench.core.versions import release
+from workbench.harness.patterns import GUARD_BYTES, ZERO, Pattern
+from workbench.targets.target import CannotRun
+
+_NUMPY_MAJOR = 2
 _SET_HANDLER, _GET_HANDLER = 304, 305  # places in NumPy's table of C functions, which is part of its ABI
 _CAPSULE_NAME = b"mem_handler"
 
@@ -33,6 +38,8 @@ class _Handler(ctypes.Structure):
 @contextmanager
 def filling(choose: Callable[[], tuple[Pattern, Pattern] | None]) -> Iterator[None]:
     """For each allocation of this thread, `choose` gives the pattern to fill it with, and one for a band after it."""
+    if release(np.__version__)[0] != _NUMPY_MAJOR:
+        raise CannotRun(f"The workbench knows the allocator of NumPy {_NUMPY_MAJOR}, and this is {np.__version__}.")
     set_handler, capsule, _ = _handler()
     _choosers.append(choose)
     previous = set_handler(capsule)

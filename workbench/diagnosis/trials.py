@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.core.leaf import Leaf
-from workbench.diagnosis.experiments.inputs import OtherInputs
+from workbench.diagnosis.other_inputs import OtherInputs
 from workbench.diagnosis.reasoning.samples import Samples
 from workbench.diagnosis.reasoning.variation import FloatInputs, InputChange, InputTrial
 from workbench.diagnosis.runner import ExperimentRunner
@@ -35,6 +35,9 @@ class LiveTrials:
         seconds, elsewhere = np.sum([(each.seconds, each.other_threads_seconds) for each in given], axis=0)
         has_threads = any(each.report(ThreadOrder).any for each in given) or elsewhere > seconds / 10
         self.is_concurrent = bool(runner.knowledge.observation.gpu or has_threads)
+        self.has_own_parallel_code = bool(
+            any(each.report(ThreadOrder).tasks for each in given) or runner.cold.reachable.has_raw_kernels
+        )
         self.has_one_schedule = len(variants) == 1
 
     @property
@@ -50,6 +53,8 @@ class LiveTrials:
         trial = self._made[change]
         if trial is None or all(path not in outcome.leaves for outcome in trial.outcomes):
             return None
+        if not trial.varies(path) and not Count.at(self._given, [path]).would_show_in(len(trial.outcomes)):
+            return None  # it may be steady by luck
         before, after = Samples.of(self._given, path), Samples.of(trial.outcomes, path)
         if before is not None and after is not None:
             is_spoilt = np.isnan(after.values).mean() > np.isnan(before.values).mean() + 0.25

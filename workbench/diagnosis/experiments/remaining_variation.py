@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.diagnosis.causes import Cause
-from workbench.diagnosis.evidence import Evidence
-from workbench.diagnosis.experiments.trials import LiveTrials
+from workbench.diagnosis.evidence import Evidence, OutOfTime, not_run
 from workbench.diagnosis.reasoning.variation import explain
 from workbench.diagnosis.runner import ExperimentRunner
+from workbench.diagnosis.trials import LiveTrials
 from workbench.harness.observation import Count
 from workbench.harness.outcome import varying_paths
 
@@ -27,6 +27,11 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
     paths = [path for path in varying_paths(outcomes) if path not in replayed]
     if paths:
         yield from explain(outcomes, paths, LiveTrials(runner, [held], outcomes))
+    elif is_open and not knowledge.observation.count.would_show_in(len(outcomes)) and len(outcomes) < wanted:
+        reason = (
+            f"{len(outcomes)} equal runs are too few to tell, since only {differing} of {runs:,} differed as written."
+        )
+        yield not_run(OutOfTime(reason))
     else:
         but = ", but for the state that cannot be put back" if replayed else ""
         conclusion = f"Nothing varies with seeds, memory, state, threads and streams held still{but}."
