@@ -6,7 +6,8 @@ import importlib
 import math
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 from workbench.diagnosis.budget import Budget
 from workbench.diagnosis.evidence import Knowledge, OutOfTime
 from workbench.diagnosis.runner import ExperimentRunner
-from workbench.frameworks import loaded_frameworks
+from workbench.frameworks import PACKAGES, loaded_frameworks
 from workbench.harness.harness import Harness
 from workbench.switch.context import deterministic, is_on
 from workbench.targets import Function, serialization
@@ -24,7 +25,8 @@ from workbench.targets.target import CannotRun
 from workbench.usercode import parents_names
 
 _LEAST_PATIENCE_SECONDS = 5.0
-_START_UP_SHARE = 0.75  # of the budget; importing PyTorch and its optimisers can take fifteen seconds
+_POLL_SECONDS = 0.2
+_START_UP_SHARE = 0.8  # of the budget; importing PyTorch and its optimisers can take fifteen seconds
 
 
 class ChildSpec(NamedTuple):
@@ -53,6 +55,7 @@ class Children(ExitStack):
         reachable = function.reachable()
         self.has_raw_kernels = reachable.has_raw_kernels
         self._frameworks = loaded_frameworks(reachable.modules)
+        self._packages = {name for name in PACKAGES if {*loaded_frameworks([name])} & {*self._frameworks}}
         self._libraries = [name for name in sorted(reachable.modules) if not function.user.owns_module(name)]
         self._file_names = {file: function.user.shown_path(file) for file in reachable.files}
         try:
@@ -88,6 +91,26 @@ class Children(ExitStack):
             child.send(ChildSetup(self.folder / "function", spec.as_imported, steps, _runner_in_a_child))
         return child
 
+    @contextmanager
+    def following_our_imports(self) -> Iterator[None]:
+        """A first call may import much: PyTorch's optimisers take longer to import than PyTorch does."""
+        done, known = threading.Event(), set(sys.modules)
+
+        def follow() -> None:
+            while not done.wait(_POLL_SECONDS):
+                names = sorted({".".join(name.split(".")[:2]) for name in list(sys.modules)} - known)
+                known.update(names)
+                for child in self._running.values() if (parts := self._of_our_frameworks(names)) else ():
+                    child.import_ahead(parts)
+
+        thread = threading.Thread(target=follow, name="workbench-imports", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
     def ready(self, spec: ChildSpec) -> ChildProcess:
         """Raises StillStarting where waiting any longer would leave no time for the other experiments."""
         child = self.get(spec)
@@ -115,8 +138,10 @@ class Children(ExitStack):
 
     def _imports(self) -> list[str]:
         """With the parts that a framework imports only when they are first used. The outermost import ends last."""
-        parts = (name for name in reversed(list(sys.modules)) if {*loaded_frameworks([name])} & {*self._frameworks})
-        return [*self._libraries, *parts]
+        return [*self._libraries, *self._of_our_frameworks(reversed(list(sys.modules)))]
+
+    def _of_our_frameworks(self, modules: Iterable[str]) -> list[str]:
+        return [name for name in modules if name.partition(".")[0] in self._packages]
 
     def _shared_settings(self) -> Iterator[Callable[[], object]]:
         yield partial(_name_files, self._file_names)

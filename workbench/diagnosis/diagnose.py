@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from workbench.core.errors import WorkbenchError, require_live_view, require_seconds
@@ -112,10 +112,12 @@ class _Diagnosing:
     def _run_as_written(self, children: Children) -> None:
         def after_run(seen: Observation) -> None:
             if seen.runs == 1:
+                first_call.close()
                 self._after_first_run(seen, children)
             self.budget.check(0.0 if seen.runs == 1 else seen.seconds)
 
-        with Harness.around(self.function) as harness:
+        with Harness.around(self.function) as harness, ExitStack() as first_call:
+            first_call.enter_context(children.following_our_imports())
             observe(harness, _PLAIN_RUNS, self.budget.seconds * _PLAIN_SHARE, after_run)
 
     def _after_first_run(self, seen: Observation, children: Children) -> None:
