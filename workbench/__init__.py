@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from workbench.core.devices import gpu_available
     from workbench.diagnosis import Diagnosis, diagnose
     from workbench.loading import load
-    from workbench.locating import Location, locate
+    from workbench.locating import Audit, Location, audit, locate
     from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
     from workbench.switch import DeterminismWarning, Switch, deterministic
     from workbench.targets import Command
@@ -32,7 +32,7 @@ _HOMES = {
         "comparing": ["compare"],
         "core.devices": ["gpu_available"],
         "diagnosis": ["Diagnosis", "diagnose"],
-        "locating": ["Location", "locate"],
+        "locating": ["Audit", "Location", "audit", "locate"],
         "targets": ["Command"],
         "loading": ["load"],
         "measure": ["Diff", "Study", "Sweep", "last_partial", "repeat", "sweep", "ulp_distance"],
@@ -45,6 +45,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Audit",
     "Command",
     "DeterminismWarning",
     "Diagnosis",
@@ -59,6 +60,7 @@ __all__ = [
     "WorkbenchError",
     "algorithms",
     "atlas",
+    "audit",
     "capture",
     "compare",
     "compare_traces",

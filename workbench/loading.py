@@ -17,6 +17,7 @@ _CLASSES = {
     "trace_comparison": "workbench.traces:TraceComparison",
     "atlas": "workbench.atlas:Atlas",
     "diagnosis": "workbench.diagnosis:Diagnosis",
+    "audit": "workbench.locating:Audit",
     "location": "workbench.locating:Location",
 }
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import re
 import sys
 import sysconfig
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -16,6 +18,7 @@ from workbench.frameworks import PACKAGES
 
 _PACKAGE = Path(__file__).parent
 _INSTALLED = {"site-packages", "dist-packages"}
+_GENERATED = re.compile(r"^<frozen|^<eval_with_key>|/torchinductor_|\.pyx$")
 _LIBRARIES = (*PACKAGES, "workbench")
 
 parents_names: dict[str, str] = {}
@@ -41,7 +44,7 @@ class UserCode:
         known = self._known.get(filename)
         if known is None:
             path = Path(filename)
-            is_library = filename.startswith("<frozen") or filename.endswith(".pyx") or _INSTALLED & {*path.parts}
+            is_library = _GENERATED.search(filename) or _INSTALLED & {*path.parts}
             known = self._known[filename] = any(map(path.is_relative_to, self._own)) or not (
                 is_library or any(map(path.is_relative_to, self._libraries))
             )
@@ -63,17 +66,20 @@ class UserCode:
 
     def calling_line(self) -> str | None:
         """The innermost line of the user's code that this thread is in, within the call under study."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame.f_globals.get("__name__") != "workbench.targets.function":
-            if self.owns_frame(frame):
-                return f"{self.shown_path(frame.f_code.co_filename)}:{frame.f_lineno}"
-            frame = frame.f_back
-        return None
+        frame = next(filter(self.owns_frame, frames_of_the_call(sys._getframe(1))), None)
+        return frame and f"{self.shown_path(frame.f_code.co_filename)}:{frame.f_lineno}"
 
     def frames_of(self, error: BaseException) -> traceback.StackSummary:
         """The user's part of an error's traceback."""
         frames = traceback.walk_tb(error.__traceback__)
         return traceback.StackSummary.extract(pair for pair in frames if self.owns_frame(pair[0]))
+
+
+def frames_of_the_call(frame: FrameType | None) -> Iterator[FrameType]:
+    """From this one outwards, as far as the call under study reaches."""
+    while frame is not None and frame.f_globals.get("__name__") != "workbench.targets.function":
+        yield frame
+        frame = frame.f_back
 
 
 def shown_path(filename: str) -> str:

@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
 def _execute(given: argparse.Namespace) -> Answer:
     try:
         if given.passed_on and not getattr(given, "passes_on", False):
-            raise WorkbenchError("Only `run` and `lab` take words after `--`. Write a file named -x as ./-x.")
+            raise WorkbenchError("This command takes no words after `--`. Write a file named -x as ./-x.")
         options.check_destinations(given)
         with _printing_to_stderr(), chdir(os.curdir):  # the user's code may move, but our files must not
             answer = given.command.execute(given)

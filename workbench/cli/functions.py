@@ -15,9 +15,28 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from workbench.cli import options
 from workbench.cli.options import by_name
 from workbench.core.errors import WorkbenchError, brief
-from workbench.targets import Function
+from workbench.targets import Command, Function
+
+
+def find_target(given: argparse.Namespace) -> dict[str, Any]:
+    """A verb's first three arguments."""
+    if bool(given.target) == bool(given.passed_on):
+        raise WorkbenchError("Give one target: FILE.py:FUNCTION, or -- COMMAND.")
+    if given.passed_on:
+        options.refuse(given, ("args", "set"), "a program")
+        return {"fn": find_command(given)}
+    options.refuse(given, options.FOR_PROGRAMS, "a function")
+    call = find_call(given)
+    return {"fn": call.fn, "args": call.args, "kwargs": call.kwargs}
+
+
+def find_command(given: argparse.Namespace) -> Command:
+    if given.dtype is not None:
+        options.refuse(given, ("ignore", "mask"), "raw values")
+    return Command(given.passed_on, **{name: getattr(given, name) for name in options.FOR_PROGRAMS})
 
 
 def find_call(given: argparse.Namespace) -> Function:

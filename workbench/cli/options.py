@@ -14,6 +14,8 @@ from workbench.core.errors import WorkbenchError
 if TYPE_CHECKING:
     from workbench.core.result import Result
 
+FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "mask", "timeout")
+
 _SUFFIXES = {"save": (".wb",), "html": (".html", ".htm")}
 
 
@@ -29,6 +31,37 @@ def add_function_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="a keyword or parameter"
     )
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for a program")
+    group.add_argument(
+        "--output", action="append", metavar="FILE", help="a file to compare, or - for what it prints (the default)"
+    )
+    reading = group.add_mutually_exclusive_group()
+    reading.add_argument("--dtype", help="the output is raw values of this type, such as float32")
+    reading.add_argument("--numbers", choices=("float32", "float64"), help="compare only the numbers in the text")
+    group.add_argument("--ignore", action="append", metavar="REGEX", help="leave out matching lines")
+    group.add_argument("--mask", action="append", metavar="REGEX", help="leave out only the match, within its line")
+    group.add_argument("--timeout", type=float, metavar="SECONDS", help="end a run that takes longer")
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    """For a command that takes a function or a program, and gives a result."""
+    parser.usage = f"{parser.prog} [options] (FILE.py:FUNCTION | -- COMMAND...)"
+    parser.set_defaults(passes_on=True)
+    parser.add_argument("target", nargs="?", help="FILE.py:FUNCTION or MODULE:FUNCTION")
+    add_function_options(parser)
+    add_destinations(parser)
+    add_program_options(parser)
+
+
+def add_budget(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help="start no run after this long")
+
+
+def budget_of(given: argparse.Namespace) -> dict[str, Any]:
+    return {} if given.budget is None else {"budget": given.budget}
 
 
 def destination(text: str) -> Path:

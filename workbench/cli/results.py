@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import textwrap
 from typing import Any
 
@@ -10,12 +9,14 @@ from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis
+from workbench.locating import Location
 from workbench.measure import Diff
 from workbench.views.page import Bullets, Page, StaticBlock, Table
 
 _JSON_ELEMENTS = 20
 _TEXT_ROWS = 12
 
+_PLACE = "file line function kernel operation module phase"
 # By kind of result, the attributes that go into JSON under their own names.
 _ATTRIBUTES = {
     "study": "title parameters runs distinct reproducible differing_runs excluded_rate digest max_ulp "
@@ -24,6 +25,8 @@ _ATTRIBUTES = {
     "diff": "labels equal differing max_ulp nan_mismatches notes",
     "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
     "diagnosis": "title verdict causes sensitivities evidence stopped notes",
+    "audit": "title verdict culprits output_varies runs inconclusive notes table",
+    "location": _PLACE + " title text variable iterations callers vanished notes",
     "atlas": "varying unfixed table stopped",
 }
 
@@ -39,8 +42,12 @@ def details(result: Any) -> dict[str, Any]:
     if isinstance(result, Diff):
         found["first_differences"] = result.elements(0, _JSON_ELEMENTS)
     if isinstance(result, Diagnosis):
-        found["findings"] = [dataclasses.asdict(finding) for finding in result.findings]
+        found["findings"] = [vars(finding) | {"where": _place(finding.where)} for finding in result.findings]
     return found
+
+
+def _place(where: Location | None) -> dict[str, Any] | None:
+    return None if where is None else {name: getattr(where, name) for name in _PLACE.split()}
 
 
 def card(page: Page) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -13,6 +14,12 @@ from typing import BinaryIO
 from workbench.core.errors import WorkbenchError, brief
 
 PathLike = str | os.PathLike[str]
+
+
+def cache_path(key: str, suffix: str) -> Path:
+    """Where to keep what is compiled from `key`."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return root / "determinism-workbench" / f"{hashlib.sha256(key.encode()).hexdigest()}{suffix}"
 
 
 def as_path(path: PathLike) -> Path:

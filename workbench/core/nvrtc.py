@@ -6,18 +6,15 @@ CuPy's own compiler appends `-ftz=true`, which flushes float32 subnormals, so we
 from __future__ import annotations
 
 import functools
-import hashlib
-import os
 import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
-from workbench.core.files import replacing
+from workbench.core.files import cache_path, replacing
 from workbench.core.versions import OLDEST_CUPY, release, why_unknown_cupy
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "-default-device")
@@ -52,7 +49,7 @@ def compile_cubin(file: str, arch: str, defines: Mapping[str, object], user_code
 
     headers = sources(file) | {"user_code.cuh": user_code}
     options = [f"-arch=sm_{arch}", *OPTIONS, *(f"-D{name}={value}" for name, value in defines.items())]
-    cached = _cache_path(repr((nvrtc.getVersion(), file, options, sorted(headers.items()))))
+    cached = cache_path(repr((nvrtc.getVersion(), file, options, sorted(headers.items()))), ".cubin")
     with suppress(OSError):
         return cached.read_bytes()
 
@@ -83,11 +80,6 @@ def _require_architecture(nvrtc: Any, arch: str) -> None:
             f"NVRTC {major}.{minor} cannot compile for this GPU, sm_{arch}. Install the CuPy of "
             + (f"an older CUDA, such as 'cupy-cuda{major - 1}x[ctk]'." if older else "a newer CUDA.")
         )
-
-
-def _cache_path(key: str) -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return root / "determinism-workbench" / f"{hashlib.sha256(key.encode()).hexdigest()}.cubin"
 
 
 def kernel(file: str, name: str, *, user_code: str = "", **defines: object) -> Any:

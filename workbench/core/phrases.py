@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('ch', 'ss')) else 's'}"
 
 
 def listed(items: Sequence[object], most: int = 5, joint: str = "and") -> str:

@@ -9,7 +9,8 @@ from workbench.diagnosis.evidence import OutOfTime
 
 
 class Budget:
-    def __init__(self, seconds: float, stop: threading.Event | None) -> None:
+    def __init__(self, seconds: float, stop: threading.Event | None, *, is_default: bool = False) -> None:
+        self._is_default = is_default
         self.seconds, self._stop, self._started = seconds, stop, monotonic()
 
     @property
@@ -23,6 +24,10 @@ class Budget:
     @property
     def is_stopped(self) -> bool:
         return self._stop is not None and self._stop.is_set()
+
+    def make_room_for(self, seconds: float) -> None:
+        """A budget that the user gave stays as it is."""
+        self.seconds = max(self.seconds, seconds) if self._is_default else self.seconds
 
     def time_at(self, share: float) -> float:
         """On the monotonic clock."""

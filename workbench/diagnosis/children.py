@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from workbench.diagnosis.budget import Budget
 from workbench.diagnosis.evidence import Knowledge, OutOfTime
 from workbench.diagnosis.runner import ExperimentRunner
-from workbench.frameworks import PACKAGES, loaded_frameworks
 from workbench.harness.harness import Harness
-from workbench.switch.context import deterministic, is_on
-from workbench.targets import Function, serialization
-from workbench.targets.child import ChildProcess, ChildSetup
+from workbench.harness.sending import SentFunction
+from workbench.injection.agent import Mode
+from workbench.injection.session import Injection
+from workbench.targets import Function
+from workbench.targets.child import ChildProcess
 from workbench.targets.target import CannotRun
-from workbench.usercode import parents_names
 
 _LEAST_PATIENCE_SECONDS = 5.0
 _POLL_SECONDS = 0.2
@@ -38,57 +34,39 @@ class ChildSpec(NamedTuple):
     first_step: Callable[[], object] | None = None
 
 
-class Children(ExitStack):
+MAIN_CHILD = ChildSpec()
+
+
+class Children(SentFunction):
     """Make it before the first call, since it saves the function as it is then."""
 
     def __init__(self, function: Function, knowledge: Knowledge, budget: Budget) -> None:
-        super().__init__()
+        super().__init__(function)
         self.knowledge, self._budget = knowledge, budget
         self.memo: dict[object, Any] = {}
         """What one experiment leaves for another."""
-        self.why_not: CannotRun | None = None
         self.waits_to_the_end = False
         """For children that are still starting, once nothing else is left to do."""
         self._start_up_deadline = budget.time_at(_START_UP_SHARE)
         self._running: dict[ChildSpec, ChildProcess] = {}
         self._set_up: set[ChildProcess] = set()
-        reachable = function.reachable()
-        self.has_raw_kernels = reachable.has_raw_kernels
-        self._frameworks = loaded_frameworks(reachable.modules)
-        self._packages = {name for name in PACKAGES if {*loaded_frameworks([name])} & {*self._frameworks}}
-        self._libraries = [name for name in sorted(reachable.modules) if not function.user.owns_module(name)]
-        self._file_names = {file: function.user.shown_path(file) for file in reachable.files}
-        try:
-            self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
-            serialization.dump(function, self.folder / "function")
-        except CannotRun as error:
-            self.why_not = error
-        except OSError as error:
-            self.why_not = CannotRun(f"No file can be written ({error.strerror}).")
+        self.injection = self.enter_context(Injection(with_kernels=self.may_use_gpu and not self.why_not))
+        """Lies paused in the main child, until a finding's kernel is wanted."""
 
-    def start(self, spec: ChildSpec) -> ChildProcess:
+    def begin(self, spec: ChildSpec) -> ChildProcess:
         """The child of this kind, which imports its libraries while the function makes its first call here."""
-        if spec in self._running:
-            return self._running[spec]
-        if self.why_not:
-            raise self.why_not
-        environment = {name: value for each in loaded_frameworks() for name, value in each.child_environment.items()}
-        environment["PYTHONHASHSEED"] = str(spec.hash_seed)
-        try:
-            child = self._running[spec] = ChildProcess(self.folder, spec.wrapper, environment, self._budget.check)
-        except OSError as error:
-            raise CannotRun(f"No child process could be started ({error.strerror}).") from error
-        self.callback(child.close)
-        child.import_ahead(self._imports())
-        return child
+        if spec not in self._running:
+            variables = self.injection.variables(Mode.PAUSED) if spec == MAIN_CHILD else {}
+            variables["PYTHONHASHSEED"] = str(spec.hash_seed)
+            self._running[spec] = self.start(variables, self._budget.check, spec.wrapper)
+        return self._running[spec]
 
     def get(self, spec: ChildSpec) -> ChildProcess:
         """After that first call: the same child, told to load the function. Its tasks get an ExperimentRunner."""
-        if (child := self.start(spec)) not in self._set_up:
+        if (child := self.begin(spec)) not in self._set_up:
             self._set_up.add(child)
-            child.import_ahead(self._imports())
-            steps = [*self._shared_settings(), *filter(None, [spec.first_step])]
-            child.send(ChildSetup(self.folder / "function", spec.as_imported, steps, _runner_in_a_child))
+            gpu = self.knowledge.observation.gpu
+            self.set_up(child, _runner_in_a_child, gpu=gpu, as_imported=spec.as_imported, first_step=spec.first_step)
         return child
 
     @contextmanager
@@ -100,7 +78,7 @@ class Children(ExitStack):
             while not done.wait(_POLL_SECONDS):
                 names = sorted({".".join(name.split(".")[:2]) for name in list(sys.modules)} - known)
                 known.update(names)
-                for child in self._running.values() if (parts := self._of_our_frameworks(names)) else ():
+                for child in self._running.values() if (parts := self.of_its_frameworks(names)) else ():
                     child.import_ahead(parts)
 
         thread = threading.Thread(target=follow, name="workbench-imports", daemon=True)
@@ -136,35 +114,8 @@ class Children(ExitStack):
         for spec in list(self._running):
             self.dismiss(spec)
 
-    def _imports(self) -> list[str]:
-        """With the parts that a framework imports only when they are first used. The outermost import ends last."""
-        return [*self._libraries, *self._of_our_frameworks(reversed(list(sys.modules)))]
-
-    def _of_our_frameworks(self, modules: Iterable[str]) -> list[str]:
-        return [name for name in modules if name.partition(".")[0] in self._packages]
-
-    def _shared_settings(self) -> Iterator[Callable[[], object]]:
-        yield partial(_name_files, self._file_names)
-        if self.knowledge.observation.gpu:
-            yield partial(_use_gpu, sys.modules["cupy"].cuda.runtime.getDevice(), is_on())
-        yield from (
-            partial(each.apply_settings, settings) for each in self._frameworks if (settings := each.settings())
-        )
-
 
 @contextmanager
 def _runner_in_a_child(function: Function, announce: Callable[[Any], None]) -> Iterator[ExperimentRunner]:
     with Harness.around(function, is_disposable=True) as harness:
         yield ExperimentRunner(harness, announce)
-
-
-def _name_files(names: dict[str, str]) -> None:
-    parents_names.update(names)
-
-
-def _use_gpu(number: int, is_switch_on: bool) -> None:
-    device = importlib.import_module("cupy").cuda.Device(number)
-    device.use()
-    device.synchronize()  # makes the context
-    if is_switch_on:
-        deterministic(unfixable="ignore").__enter__()  # for good

@@ -9,6 +9,7 @@ import polars as pl
 
 from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
+from workbench.locating.location import Location
 from workbench.measure import wording
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ class Finding:
     """The argument, variable, allocation, stream or output concerned."""
     explanation: str
     remedy: str
+    where: Location | None = field(default=None, compare=False)
+    """The line, operation and kernel, as far as they could be found."""
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from workbench.core.devices import context_is_alive
 from workbench.diagnosis.causes import Cause
-from workbench.harness.control import Control, Treatment
+from workbench.harness.control import Conditions, Control, Treatment
 from workbench.harness.observation import Count, Observation
+from workbench.locating.location import Location
 from workbench.targets.target import CannotRun
 
 if TYPE_CHECKING:
@@ -50,6 +52,10 @@ class Evidence:
     remedy: str | None = None
     """In place of the cause's usual one."""
     is_sensitivity: bool = False
+    variants: tuple[Conditions, ...] = ()
+    """Runs between which the cause shows, from which its place is found later."""
+    where: Location | None = None
+    """Its place, if the experiment knows it."""
     lacked_time: bool = False
     """Whether it was not run for a reason that a larger budget would remove."""
 
@@ -97,6 +103,7 @@ class Knowledge:
     isolation: Evidence | None = None
     """In which process the experiments are made, and why."""
     results: dict[Experiment, list[Evidence]] = field(default_factory=dict)
+    places: dict[Cause, Location] = field(default_factory=dict)
     fatal: set[Treatment] = field(default_factory=set)
     """What crashed or hung a child, and is not to be tried again."""
 
@@ -114,3 +121,23 @@ class Knowledge:
 
     def explained_by(self, *causes: Cause) -> set[str]:
         return {path for row in self.evidence if row.cause in causes for path in row.outputs}
+
+
+def gathered(rows: Iterator[Evidence], *, reraise: type[CannotRun] | tuple[()] = ()) -> list[Evidence]:
+    """What an experiment found before it had to end still counts."""
+    found = []
+    try:
+        for row in rows:
+            found.append(row)
+    except reraise:
+        raise
+    except OutOfTime as error:
+        error.found = found
+        raise
+    except CannotRun as error:
+        found.append(not_run(error))
+    except Exception as error:
+        if not context_is_alive():
+            raise
+        found.append(not_run(CannotRun.because_of(error)))
+    return found

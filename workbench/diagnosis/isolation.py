@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
-from workbench.core.devices import context_is_alive
+from workbench.core.errors import WorkbenchError
+from workbench.core.provenance import Provenance
 from workbench.diagnosis.budget import Budget
-from workbench.diagnosis.children import Children, ChildSpec
-from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfTime, ProcessExperiment, not_run
+from workbench.diagnosis.children import MAIN_CHILD, Children
+from workbench.diagnosis.evidence import (
+    Evidence,
+    Experiment,
+    Knowledge,
+    OutOfTime,
+    ProcessExperiment,
+    gathered,
+    not_run,
+)
+from workbench.diagnosis.places import find_places
 from workbench.diagnosis.runner import ExperimentRunner
 from workbench.harness.harness import Harness
 from workbench.harness.observation import Observation, observe
 from workbench.targets import Function
 from workbench.targets.child import ChildFailed, StillStarting
 from workbench.targets.target import CannotRun
-
-MAIN_CHILD = ChildSpec()
 
 _TITLE = "move to a child process"
 _TRIAL_RUNS = 12
@@ -71,10 +80,24 @@ class ProcessIsolation(ExitStack):
 
     def perform(self, experiment: Experiment, seconds: float) -> list[Evidence]:
         if isinstance(experiment, ProcessExperiment):
-            return _gathered(experiment.run(self._children))
+            return gathered(experiment.run(self._children))
         if self._local_runner is not None:
-            return _gathered(_perform(self._local_runner, experiment, self._knowledge, seconds, self._budget.left))
+            return gathered(_perform(self._local_runner, experiment, self._knowledge, seconds, self._budget.left))
         return self._perform_in_the_child(experiment, seconds)
+
+    def find_places(self, provenance: Provenance) -> None:
+        """A place is a courtesy, so no trouble in finding one is an error."""
+        if not self._knowledge.causes:
+            return
+        arguments = self._knowledge, self._budget.left, self._children.injection.folder, provenance
+        with suppress(CannotRun, WorkbenchError):
+            if self._local_runner is None:
+                (child := self._children.ready(MAIN_CHILD)).submit(find_places, *arguments)
+            found = (
+                find_places(self._local_runner, *arguments) if self._local_runner else self._children.results(child, 4)
+            )
+            for cause, where in found:
+                self._knowledge.places[cause] = where
 
     def _perform_in_the_child(self, experiment: Experiment, seconds: float) -> list[Evidence]:
         """After a crash or a hang, go on in a new child without the treatment that brought it about."""
@@ -85,7 +108,7 @@ class ProcessIsolation(ExitStack):
                 child = self._children.get(MAIN_CHILD)
                 child.wait_until_ready(math.inf)
                 child.submit(_perform, experiment, self._knowledge, seconds, self._budget.left)
-                return rows + _gathered(self._children.results(child), reraise=ChildFailed)
+                return rows + gathered(self._children.results(child), reraise=ChildFailed)
             except ChildFailed as failure:
                 self._children.dismiss(MAIN_CHILD)
                 self._failures += 1
@@ -111,24 +134,7 @@ def _perform(
     runner: ExperimentRunner, experiment: Experiment, knowledge: Knowledge, seconds: float, most_seconds: float
 ) -> Iterator[Evidence]:
     runner.begin(knowledge, seconds, most_seconds)
-    yield from experiment.run(runner)
-
-
-def _gathered(rows: Iterator[Evidence], *, reraise: type[CannotRun] | tuple[()] = ()) -> list[Evidence]:
-    """What an experiment found before it had to end still counts."""
-    found = []
-    try:
-        for row in rows:
-            found.append(row)
-    except reraise:
-        raise
-    except OutOfTime as error:
-        error.found = found
-        raise
-    except CannotRun as error:
-        found.append(not_run(error))
-    except Exception as error:
-        if not context_is_alive():
-            raise
-        found.append(not_run(CannotRun.because_of(error)))
-    return found
+    for row in experiment.run(runner):
+        if row.cause and row.variants:
+            runner.telling_runs.setdefault(row.cause, row.variants)
+        yield replace(row, variants=())  # they hold this process's arrays

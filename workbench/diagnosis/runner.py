@@ -12,6 +12,7 @@ from time import monotonic
 from typing import Any
 
 from workbench.core.phrases import listed
+from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, Knowledge, OutOfTime
 from workbench.diagnosis.reasoning.comparing import counts, separated
 from workbench.frameworks import loaded_frameworks
@@ -40,11 +41,13 @@ class Contrast:
     treated: list[Outcome]
     treatment: Conditions | None = None
     paths: tuple[str, ...] = ()
+    untreated: Conditions | None = None
 
     def evidence(self, conclusion: str, **details: Any) -> Evidence:
         if self.treatment is None and varying_paths(self.baseline):
             conclusion += " It varies without that too, which would hide a smaller change."
-        return Evidence(conclusion, *counts(self.baseline, self.treated), **details)
+        variants = (self.untreated, self.treatment) if self.untreated and self.treatment else ()
+        return Evidence(conclusion, *counts(self.baseline, self.treated), variants=variants, **details)
 
 
 class ExperimentRunner:
@@ -53,6 +56,7 @@ class ExperimentRunner:
     def __init__(self, harness: Harness, announce: Callable[[Treatment | None], None]) -> None:
         self.harness, self.function, self.cold = harness, harness.function, harness.cold
         self.knowledge = Knowledge()
+        self.telling_runs: dict[Cause, tuple[Conditions, ...]] = {}
         self._unusable: dict[type, str] = {}
         """The controls under which the function fails, with its error."""
         self._announce = announce
@@ -157,7 +161,7 @@ class ExperimentRunner:
                 if is_treated and treated[-1].digest == baseline[0].digest:
                     break
             if paths := separated(fresh, treated):
-                return Contrast(fresh, treated, treatment, tuple(paths))
+                return Contrast(fresh, treated, treatment, tuple(paths), untreated)
         return Contrast(baseline, tried)
 
     def blame(self, found: Contrast, suspects: dict[str, Conditions]) -> str:

@@ -21,6 +21,7 @@ _COMPILING = (cupy.ElementwiseKernel, cupy.ReductionKernel, cupy.ufunc)
 
 
 class CuPy(Framework):
+    has_gpu_support = True
     seeders = tuple((cupy.random, name) for name in ("seed", "default_rng", "RandomState"))
     stream_switches = tuple((cuda.Stream, name) for name in ("__enter__", "__exit__", "use"))
 

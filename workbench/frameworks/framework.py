@@ -170,6 +170,9 @@ class Framework:
     # The process
 
     child_environment: ClassVar[Mapping[str, str]] = {}
+    has_gpu_support: ClassVar[bool] = False
+    has_operation_replay: ClassVar[bool] = False
+    """Whether `injection` can watch its operations."""
 
     def running_profiler(self) -> str | None:
         """The name of its profiler, if that is using CUPTI now."""

@@ -14,6 +14,7 @@ from workbench.frameworks.framework import Framework, Parts
 
 
 class Jax(Framework):
+    has_gpu_support = True
     child_environment: ClassVar = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
     def is_array(self, value: Any) -> bool:

@@ -11,6 +11,8 @@ from workbench.frameworks.framework import Framework, Rebuilder
 
 
 class Numba(Framework):
+    has_gpu_support = True
+
     def view(self, array: Any) -> Array:
         return require_cupy("Reading a Numba device array", "Install it beside Numba.").asarray(array)
 

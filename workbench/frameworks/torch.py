@@ -35,6 +35,7 @@ _OUR_SEEDS = 1 << 32  # above those that people choose
 
 
 class PyTorch(Framework):
+    has_gpu_support = has_operation_replay = True
     seeders = ((torch, "manual_seed"),)
     unwritten_allocators = (
         (torch, "empty"),

@@ -28,6 +28,7 @@ class Phase(enum.IntEnum):
     THREADS = enum.auto()
     LIBRARIES = enum.auto()
     ALLOCATORS = enum.auto()
+    WATCHING = enum.auto()
 
 
 class Control(ABC, Generic[Report]):

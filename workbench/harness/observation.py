@@ -17,6 +17,7 @@ from workbench.harness.outcome import Outcome
 from workbench.targets.loop import run_loop
 
 DEFAULT_BUDGET = 25.0
+"""Seconds. A verb tells by its identity that the user gave none, since a program needs far more."""
 
 _LEAST_RUNS = 3
 _WORTH_MORE_TIME = range(16, 100)  # a function that is quick, on a machine that is busy

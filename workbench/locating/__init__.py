@@ -1,6 +1,8 @@
-"""Where do runs first differ? A tracer records each run as a sequence of steps, and one search compares them."""
+"""Where do runs first differ? `locate` follows the user's lines, and `audit` replays kernels and operations."""
 
+from workbench.locating.audit import audit
+from workbench.locating.audit_result import Audit
 from workbench.locating.locate import locate
 from workbench.locating.location import Location
 
-__all__ = ["Location", "locate"]
+__all__ = ["Audit", "Location", "audit", "locate"]

@@ -1,13 +1,15 @@
-"""Finds the line at which runs first differ."""
+"""Finds the line, operation and kernel at which runs first differ."""
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any, NamedTuple
 
-from workbench.core.errors import require_seconds
+from workbench.core.errors import WorkbenchError, require_seconds
 from workbench.core.privacy import scrub
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
@@ -22,12 +24,18 @@ from workbench.harness.harness import Harness, starting_from
 from workbench.harness.observation import DEFAULT_BUDGET, observe
 from workbench.harness.outcome import Outcome
 from workbench.harness.patterns import PATTERNS, ZERO
+from workbench.injection.agent import Mode
+from workbench.injection.session import Injection
+from workbench.locating.audit import Auditing
 from workbench.locating.lines import LineTracer
 from workbench.locating.location import Location
+from workbench.locating.places import at_divergence, can_replay, replay_here, with_culprit
+from workbench.locating.rows import tally
 from workbench.locating.search import Divergence, earliest_divergence
-from workbench.measure.diff import Diff
-from workbench.measure.tally import structure_change
-from workbench.targets import as_function, as_target
+from workbench.locating.subjects import FunctionSubject, ProgramSubject
+from workbench.targets import Command, Function, as_function, as_target
+from workbench.targets.child import IN_CHILD, StillStarting
+from workbench.targets.target import CannotRun
 from workbench.values.snapshot import everything
 
 _PLAIN_RUNS = 100
@@ -52,13 +60,16 @@ def locate(
 ) -> Location | None:
     """Find the first line of your own code at which a value differs between runs of `fn(*args, **kwargs)`.
 
-    It follows your helpers, in files and in notebook cells, and treats a call into a library as one step.
+    It follows your helpers, in files and in notebook cells, and treats a call into a library as one step. A kernel or
+    a PyTorch operation there that gives other bits from equal inputs is named too. For a `Command`, the place is that
+    of the first culprit that `audit` finds.
+
     Returns None if the result does not vary. The arguments, and all else that `fn` reaches, are left as they were.
 
     Parameters
     ----------
     budget
-        Seconds after which no further run is started.
+        Seconds after which no further run is started. A program has no limit, unless one is given.
     progress
         Show a progress bar once the work has taken a second.
 
@@ -70,13 +81,55 @@ def locate(
     >>> locate(jitter, (np.zeros(3),)).variable
     'noise'
     """
-    function, seconds = as_function(as_target(fn, args, kwargs), "locate"), require_seconds("budget", budget)
-    with (
-        Harness.around(function) as harness,
-        Progress(function.name, _VARIATIONS, enabled=progress, unit="step") as bar,
-    ):
-        found = _Search(harness, seconds).run(bar)
+    target, seconds = as_target(fn, args, kwargs), require_seconds("budget", budget)
+    end = monotonic() + seconds
+    with Progress(target.name, _VARIATIONS, enabled=progress, unit="step") as bar:
+        if isinstance(target, Command):
+            return _in_a_program(target, bar, math.inf if budget is DEFAULT_BUDGET else end)
+        with Harness.around(function := as_function(target, "locate")) as harness:
+            search = _Search(harness, seconds)
+            found = search.run(bar)
+        if found is not None and harness.gpu and search.varies_by_timing and IN_CHILD not in os.environ:
+            found = _with_its_kernel(found, search.by_line or found, function, end)
     return found and replace(found, notes=[*found.notes, *function.notes])
+
+
+def _in_a_program(command: Command, bar: Progress, end: float) -> Location | None:
+    with ProgramSubject(command) as subject:
+        work = Auditing(subject, bar, lambda: monotonic() < end)
+        work.run(_LEAST_TRIES)
+    audit, title = work.result(), command.name
+    if audit.output_varies is None and not work.found.culprits:
+        raise WorkbenchError(
+            f"{title} wrote nothing to compare. Name the file that it writes with --output or output=."
+        )
+    if audit.output_varies is False:
+        if audit.verdict == "inconclusive" and command.inconclusive:
+            raise WorkbenchError(
+                " ".join([f"It cannot be told whether {title} varies: {command.inconclusive}.", *audit.notes])
+            )
+        return None
+    nowhere = Location(provenance=audit.provenance, title=title)
+    return replace(with_culprit(nowhere, work.found.culprits, subject.user), notes=audit.notes)
+
+
+def _with_its_kernel(found: Location, by_line: Location, function: Function, end: float) -> Location:
+    """Kernels can be replayed only in a process that had the injected library from its start."""
+
+    def check() -> None:
+        if monotonic() > end:
+            raise StillStarting("The time budget was spent. Give a larger budget=.")
+
+    try:
+        with FunctionSubject(function, check) as subject:
+            if subject.injection.why_no_kernels:
+                raise CannotRun(subject.injection.why_no_kernels)
+            subject.as_written()  # what it compiles and tunes is no part of it
+            culprits = tally(subject.watched(Mode.REPLAY).logs, function.user).culprits
+    except (CannotRun, WorkbenchError) as error:
+        return replace(found, notes=[*found.notes, f"No kernel is named. {scrub(str(error))}"])
+    refined = with_culprit(by_line, culprits, function.user)
+    return found if refined is by_line else refined
 
 
 class _Search:
@@ -88,10 +141,24 @@ class _Search:
         self._latest = self._function.snapshot()
         self._provenance = Provenance.here(gpu=harness.gpu)
         self._varied_when_watched = False
+        self.by_line: Location | None = None
+        self.varies_by_timing = False
         runs, differing = self._observation.count
         self._chancy_runs = max(_LEAST_TRIES, 8 * runs // differing) if differing else _LEAST_TRIES
 
     def run(self, bar: Progress) -> Location | None:
+        harness, user = self._harness, self._function.user
+        self.by_line = found = self._search_lines(bar)
+        if found is None or not (harness.gpu or can_replay(harness.cold)) or not self._has_time():
+            return found
+        held = starting_from(harness.cold).plus(Fill(), Clock(), ThreadOrder(), Seed())
+        self.varies_by_timing = self._varies([held] * self._chancy_runs)
+        if not (self.varies_by_timing and can_replay(harness.cold) and self._has_time()):
+            return found
+        with Injection(with_kernels=False) as logs:
+            return with_culprit(found, replay_here(harness.run, held, logs.folder, user), user)
+
+    def _search_lines(self, bar: Progress) -> Location | None:
         varied, notes = self._observation.varies, []
         for variants, note in self._variations():
             if not self._has_time():
@@ -169,31 +236,9 @@ class _Search:
         return found
 
     def _location(self, found: Divergence, note: str) -> Location:
-        step, diff, notes = found.step, None, [note] if note else []
+        notes = [note] if note else []
         if not self._observation.varies:
             notes.append(f"As written, the result was the same in {self._observation.runs:,} runs.")
         if not self._varied_when_watched:
             notes.append("In the runs that were watched, this difference did not reach the result.")
-        if step.callee is not None:
-            notes.append(f"The value is an argument that this line computes for `{step.callee}`.")
-        if found.seen_at is not None:
-            notes.append(f"This line runs in another thread. The values are those after {found.seen_at.place}.")
-        if found.leaves is not None:
-            a, b = ([replace(leaf.on_host(), path="")] for leaf in found.leaves)
-            if change := structure_change(a, b):
-                notes.append(f"{change.replace('output', 'The value', 1)}.")
-            else:
-                diff = Diff.between(a, b, self._provenance, ("one run", "another"))
-        return Location(
-            provenance=self._provenance,
-            title=self._function.name,
-            file=step.place.file,
-            line=step.place.line,
-            function=step.place.function,
-            text=scrub(step.place.text),
-            variable=found.variable and scrub(found.variable),
-            iterations=list(step.place.iterations),
-            callers=list(step.place.callers),
-            diff=diff,
-            notes=notes,
-        )
+        return at_divergence(found, self._function.name, self._provenance, notes)

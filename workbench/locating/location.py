@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.result import Result
+from workbench.locating.signatures import short_name
 from workbench.measure.diff import Diff
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Location(Result):
-    """What `locate` returns for a function whose result varies."""
+    """What `locate` returns for a function or a program whose result varies."""
 
     kind: ClassVar[str] = "location"
 
@@ -37,6 +38,13 @@ class Location(Result):
     vanished: bool = False
     """Whether the result varies, but stops varying when it is watched."""
     notes: list[str] = field(default_factory=list)
+    kernel: str | None = None
+    operation: str | None = None
+    """PyTorch's, such as "aten.index_add_"."""
+    module: str | None = None
+    """The module's path within the model."""
+    phase: str | None = None
+    """"forward", "backward" or "optimizer". In a backward pass, the module and line are those of the forward call."""
 
     @property
     def iteration(self) -> int | None:
@@ -45,6 +53,10 @@ class Location(Result):
 
     @property
     def summary(self) -> str:
+        if self.operation or self.kernel:
+            return (
+                f"`{self.operation or short_name(self.kernel or '')}` gives other bits from equal inputs{self._place}."
+            )
         if self.vanished:
             return "The result varies, but the variation vanishes when it is watched, so no line can be named."
         if self.line is None:
@@ -54,6 +66,10 @@ class Location(Result):
             return f"The runs first take different branches at {place}."
         what = "The value returned" if self.variable.startswith("<") else f"`{self.variable}`"
         return f"{what} first differs at {place}."
+
+    @property
+    def _place(self) -> str:
+        return place_in_words(self.phase, f"`{self.module}`" if self.module else "", self.file, self.line)
 
     def plot_bits(self) -> Figure:
         """Flips per bit of the variable."""
@@ -67,3 +83,10 @@ class Location(Result):
         if self.diff is None:
             raise WorkbenchError("This location has no two values of one shape to draw. Read its .summary and .notes.")
         return self.diff
+
+
+def place_in_words(phase: str | None, modules: str, file: str | None, line: int | None) -> str:
+    """Such as ", in the backward pass of `up`, at train.py:12"."""
+    step = {"backward": "the backward pass", "optimizer": "the optimizer"}.get(phase or "")
+    within = " of ".join(filter(None, [step, modules]))
+    return f", in {within}" * bool(within) + f", at {file}:{line}" * bool(line)

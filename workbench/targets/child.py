@@ -17,6 +17,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
+from workbench.core.errors import WorkbenchError
 from workbench.core.processes import end_with_its_children
 from workbench.targets.target import CannotRun
 
@@ -24,6 +25,14 @@ IN_CHILD = "WORKBENCH_DIAGNOSIS_CHILD"
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from workbench.targets.child_main import serve; serve()"
 _POLL_SECONDS = 0.05
+
+
+def refuse_in_a_child(verb: str) -> None:
+    if IN_CHILD in os.environ:
+        raise WorkbenchError(
+            f"{verb} was called while a child process imported the function's module. "
+            'Put the call under `if __name__ == "__main__":`.'
+        )
 
 
 class Reply(enum.Enum):

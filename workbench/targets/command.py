@@ -107,7 +107,7 @@ class Command(Target):
         with tempfile.TemporaryDirectory() as folder:
             printed = Path(folder, "stdout")
             with printed.open("wb") as stdout:
-                env = os.environ | self._env
+                env = self._environment
                 wrote_to_stderr = run_program(self._words, stdout, files.values(), self._timeout, self._cwd, env)
             if STDOUT not in self._outputs and printed.stat().st_size:
                 self._reader.note_unread("stdout", "To compare it, add the output -.")
@@ -123,6 +123,28 @@ class Command(Target):
 
     def code(self, verb: str, **options: str) -> str:
         return f"wb.{verb}({', '.join([repr(self), *(f'{name}={text}' for name, text in options.items())])})"
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        return os.environ | self._env
+
+    @property
+    def _has_output(self) -> bool:
+        return self._reader.has_read_something
+
+    def _changed(
+        self,
+        variables: Mapping[str, str],
+        *,
+        wrapper: Sequence[str] = (),
+        cwd: Path | None = None,
+        timeout: float | None = None,
+    ) -> Command:
+        """The same program in other surroundings. It shares this one's reader."""
+        new = copy.copy(self)
+        new._words, new._env, new._cwd = [*wrapper, *self._words], {**self._env, **variables}, cwd or self._cwd
+        new._timeout = timeout or self._timeout
+        return new
 
     def _shell_code(self, *start: str) -> str:
         flags = [word for name, values in self._options().items() for value in values for word in (f"--{name}", value)]

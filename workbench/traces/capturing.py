@@ -1,21 +1,28 @@
-"""`capture`: the kernels that a function really launches."""
+"""`capture`: the kernels that a function or a program really launches."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from workbench.core.errors import require_integer
+from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.phrases import counted
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
 from workbench.frameworks import loaded_frameworks
+from workbench.injection.agent import Mode
+from workbench.injection.logs import errors_in, read_logs
+from workbench.injection.session import Injection
 from workbench.measure.partial import attach_partial
-from workbench.targets import as_function, as_target
+from workbench.targets import Command, Function, as_function, as_target
 from workbench.targets.loop import run_loop
+from workbench.targets.program import terminating_as_interrupt
 from workbench.traces import cupti, limits, tables
+from workbench.traces.names import without_folders
 from workbench.traces.trace import Trace
 
 
@@ -31,20 +38,15 @@ def capture(
 
     It records the name, grid, block, stream, start and end of every kernel in the process, whichever
     library or thread launched it. The first call counts like any other. Needs a GPU and `cupti-python`.
+    A `Command` needs no profiler, but what `audit` needs.
     """
     runs = require_integer("runs", runs, 1, limits.MAX_RUNS)
-    function = as_function(as_target(fn, args, kwargs), "capture")
+    target = as_target(fn, args, kwargs)
     traces: list[Trace] = []
-
-    def once(_: int) -> None:
-        output = function.fn(*function.args, **function.kwargs)
-        for framework in loaded_frameworks():
-            framework.wait(output)
-        traces.append(_trace(*recorder.take()))
-
+    recording = _of_program(target) if isinstance(target, Command) else _of_function(as_function(target, "capture"))
     try:
-        with cupti.recording() as recorder, Progress("capture", runs, enabled=progress) as bar:
-            run_loop(once, runs, progress=bar)
+        with recording as record, Progress("capture", runs, enabled=progress) as bar:
+            run_loop(lambda _: traces.append(record()), runs, progress=bar)
     except BaseException as error:
         if traces:
             attach_partial(error, traces)
@@ -52,12 +54,51 @@ def capture(
     return traces
 
 
-def _trace(records: pl.DataFrame, dropped: int) -> Trace:
+@contextmanager
+def _of_function(function: Function) -> Iterator[Callable[[], Trace]]:
+    def record() -> Trace:
+        output = function.fn(*function.args, **function.kwargs)
+        for framework in loaded_frameworks():
+            framework.wait(output)
+        return _trace(*recorder.take(), "The function launched no kernel in this process.")
+
+    with cupti.recording() as recorder:
+        yield record
+
+
+@contextmanager
+def _of_program(command: Command) -> Iterator[Callable[[], Trace]]:
+    def record() -> Trace:
+        injection.clear()
+        command._changed(injection.program_variables(Mode.ACTIVITY, command._environment))()
+        logs = [log for log in read_logs(injection.folder) if log.entries["started"]]
+        if errors := errors_in(logs):
+            raise WorkbenchError(f"The kernels of {command.name} cannot be captured: {errors[0]}.")
+        ran: list[Any] = [
+            entry | {"process": number} for number, log in enumerate(logs) for entry in log.entries["ran"]
+        ]
+        rows = [entry | {"name": without_folders(entry["name"])} for entry in ran if entry["end_ns"]]
+        records = pl.DataFrame(rows, tables.LAUNCHES).sort("start_ns", maintain_order=True)
+        dropped = len(ran) - len(rows) + sum(entry["count"] for log in logs for entry in log.entries["dropped"])
+        times = pl.col("start_ns", "end_ns") - pl.col("start_ns").min()
+        trace = _trace(records.with_columns(times), dropped, f"{command.name} launched no CUDA kernel.")
+        is_cut = not all(log.entries["ended"] for log in logs)
+        caveats = ["A process ended without its exit handlers, so its last launches may be missing."] * is_cut
+        provenance = command.provenance(trace.provenance)
+        return replace(trace, provenance=provenance, truncated=is_cut, caveats=trace.caveats + caveats)
+
+    with Injection() as injection, terminating_as_interrupt():
+        if injection.why_no_kernels:
+            raise WorkbenchError(injection.why_no_kernels)
+        yield record
+
+
+def _trace(records: pl.DataFrame, dropped: int, if_empty: str) -> Trace:
     caveats = []
     if dropped:
         caveats.append(f"CUPTI dropped {counted(dropped, 'record')}, so launches are missing.")
     elif records.is_empty():
-        caveats.append("The function launched no kernel in this process.")
+        caveats.append(if_empty)
     return Trace(
         provenance=Provenance.here(gpu=True),
         format="cupti",

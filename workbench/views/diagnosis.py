@@ -8,8 +8,11 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.diagnosis import Diagnosis
+from workbench.locating import Location
+from workbench.locating.signatures import short_name
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, draw
+from workbench.views.location import source_of
 from workbench.views.page import Bullets, Page, Plot, Section, StaticBlock, Table, Text, Tone
 
 _TONES: dict[str, Tone] = {"varies": "differs", "fragile": "caution", "reproducible": "same", "inconclusive": "neutral"}
@@ -100,11 +103,20 @@ def _findings(found: Diagnosis) -> list[StaticBlock]:
     for finding in found.findings:
         blocks += [
             Text(f"`{finding.cause}`, in {finding.subject}"),
-            Bullets([finding.explanation, f"Remedy: {finding.remedy}"]),
+            Bullets([finding.explanation, *_where(finding.where), f"Remedy: {finding.remedy}"]),
         ]
+        if finding.where and finding.where.text:
+            blocks.append(source_of(finding.where))
     if found.sensitivities:
         blocks += [Text("No fault, but worth knowing:"), Bullets(found.sensitivities)]
     return blocks
+
+
+def _where(where: Location | None) -> list[str]:
+    if where is None:
+        return []
+    kernel = f" Its kernel is `{short_name(where.kernel)}`." if where.operation and where.kernel else ""
+    return [f"Where: {where.summary}{kernel}"]
 
 
 def _skipped(found: Diagnosis) -> list[StaticBlock]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from workbench.locating import Location
+from workbench.locating.signatures import short_name
 from workbench.measure import Diff
 from workbench.views.diff import side_by_side
 from workbench.views.page import Code, Page, Plot, Section, StaticBlock, Table, Text
@@ -17,13 +18,14 @@ _REPORT_ELEMENTS = 30
 
 def page(where: Location) -> Page:
     facts = {"function": where.function or ""}
+    facts["kernel"] = short_name(where.kernel or "") if where.operation else ""
     if len(where.iterations) > 1:
         facts["iterations, outermost first"] = ", ".join(map(str, where.iterations))
     facts["called from"] = " → ".join(where.callers)
     return Page(
         title=f"First divergence in {where.title}",
         verdict=where.summary,
-        tone="caution" if where.line is None else "differs",
+        tone="differs" if where.line or where.kernel or where.operation else "caution",
         provenance=where.provenance,
         facts={label: value for label, value in facts.items() if value},
         notes=where.notes,
@@ -32,10 +34,15 @@ def page(where: Location) -> Page:
     )
 
 
+def source_of(where: Location) -> Code:
+    return Code(
+        "\n".join(f"{number:>4}  {line}" for number, line in enumerate(where.text.split("\n"), where.line or 0))
+    )
+
+
 def _highlights(where: Location) -> Iterator[StaticBlock]:
     if where.line is not None and where.text:
-        lines = enumerate(where.text.split("\n"), where.line)
-        yield Code("\n".join(f"{number:>4}  {line}" for number, line in lines))
+        yield source_of(where)
     if where.diff is not None and not where.diff.equal:
         yield Text(where.diff.summary)
         yield _elements(where, where.diff, _CARD_ELEMENTS)
@@ -48,5 +55,5 @@ def _sections(where: Location) -> Iterator[Section]:
 
 
 def _elements(where: Location, diff: Diff, count: int) -> Table:
-    named = pl.lit(where.variable or "") + pl.col("element").str.strip_prefix("output")
+    named = pl.lit(where.variable or "value") + pl.col("element").str.strip_prefix("output")
     return side_by_side(diff, diff.elements(0, count).with_columns(element=named))

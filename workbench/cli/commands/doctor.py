@@ -105,11 +105,21 @@ def _extras() -> Iterator[Check]:
         from workbench.diagnosis.experiments.sanitizer import find_program
 
         yield _package("cupti-python", "capture", _install(f"cupti{_cuda()}"))
+        yield _injected_library()
         there = find_program() is not None
         remedy = "" if there else "put the CUDA toolkit's bin folder on PATH"
         yield Check("compute-sanitizer", "ok" if there else "absent", "for finding races in diagnose", remedy)
     yield _package("distributed", "a Dask cluster as executor=", _install("dask"))
     yield _package("pytest", "the test plugin", "pip install pytest")
+
+
+def _injected_library() -> Check:
+    from workbench.injection.session import Injection
+
+    with Injection() as injection:
+        if injection.why_no_kernels:
+            return Check("audit", "absent", "for naming kernels", injection.why_no_kernels.partition("\n")[0])
+    return Check("audit", "ok", "the library that watches kernels is built")
 
 
 def _package(name: str, purpose: str, remedy: str) -> Check:

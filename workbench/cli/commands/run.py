@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from workbench.measure import Study, Sweep
 
 _PROGRAM_RUNS = 20
-_FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "mask", "timeout")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,16 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), help="where an algorithm runs (default: auto)")
     options.add_destinations(parser)
 
-    group = parser.add_argument_group("for a program")
-    group.add_argument(
-        "--output", action="append", metavar="FILE", help="a file to compare, or - for what it prints (the default)"
-    )
-    reading = group.add_mutually_exclusive_group()
-    reading.add_argument("--dtype", help="the output is raw values of this type, such as float32")
-    reading.add_argument("--numbers", choices=("float32", "float64"), help="compare only the numbers in the text")
-    group.add_argument("--ignore", action="append", metavar="REGEX", help="leave out matching lines")
-    group.add_argument("--mask", action="append", metavar="REGEX", help="leave out only the match, within its line")
-    group.add_argument("--timeout", type=float, metavar="SECONDS", help="end a run that takes longer")
+    options.add_program_options(parser)
 
 
 def execute(given: argparse.Namespace) -> Answer:
@@ -84,7 +74,7 @@ def _how_often(given: argparse.Namespace) -> dict[str, Any]:
 def _algorithm(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | Sweep:
     from workbench import algorithms
 
-    options.refuse(given, (*_FOR_PROGRAMS, "args", "restore"), "an algorithm of the catalogue")
+    options.refuse(given, (*options.FOR_PROGRAMS, "args", "restore"), "an algorithm of the catalogue")
     if given.target not in algorithms.names():
         raise WorkbenchError(
             f"The catalogue has no {given.target}. Choose one of {', '.join(algorithms.names())}; "
@@ -101,7 +91,7 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
     from workbench.cli.functions import find_call
     from workbench.measure import repeat, sweep
 
-    options.refuse(given, (*_FOR_PROGRAMS, "device"), "a function")
+    options.refuse(given, (*options.FOR_PROGRAMS, "device"), "a function")
     call = find_call(given)
     keywords: dict[str, Any] = how_often | {"kwargs": call.kwargs, "restore": given.restore}
     if given.over:
@@ -110,14 +100,12 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
 
 
 def _program(given: argparse.Namespace, how_often: dict[str, Any]) -> Study:
+    from workbench.cli.functions import find_command
     from workbench.measure.loop import Plan, measure
     from workbench.measure.repeat import job_for
-    from workbench.targets import Command
 
     options.refuse(given, ("args", "set", "over", "restore", "device"), "a program")
-    if given.dtype is not None:
-        options.refuse(given, ("ignore", "mask"), "raw values")
-    command = Command(given.passed_on, **{name: getattr(given, name) for name in _FOR_PROGRAMS})
+    command = find_command(given)
     plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
     code = command._shell_code("run", "--runs", str(plan.runs))
     return measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)

@@ -16,6 +16,7 @@ from workbench.diagnosis.experiments import (
     processes,
     remaining_variation,
     sanitizer,
+    shared_memory,
     streams,
     threads,
 )
@@ -24,6 +25,7 @@ EXPERIMENTS = (
     Experiment("hold the clock", clock.run, 0.5),
     Experiment("guard bands", guards.run, crash_means=Cause.OUT_OF_BOUNDS),
     Experiment("fill fresh allocations", fills.run, crash_means=Cause.UNINITIALIZED_MEMORY),
+    Experiment("fill shared memory", shared_memory.run, 0.5),
     Experiment("pin the generators", generators.run),
     Experiment("restore the arguments", leftover_state.arguments),
     Experiment("restore other state", leftover_state.hidden_state),

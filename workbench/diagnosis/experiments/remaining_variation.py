@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, OutOfTime, not_run
@@ -13,6 +14,7 @@ from workbench.harness.observation import Count
 from workbench.harness.outcome import varying_paths
 
 _RUNS = 100
+_TRACED_RUNS = 4
 _MOST_RUNS = 2000
 _ENOUGH_DIFFERING = 24
 
@@ -26,7 +28,10 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
     replayed = knowledge.explained_by(Cause.HIDDEN_STATE)
     paths = [path for path in varying_paths(outcomes) if path not in replayed]
     if paths:
-        yield from explain(outcomes, paths, LiveTrials(runner, [held], outcomes))
+        variants = (held,) * min(max(_TRACED_RUNS * len(outcomes) // Count.of(outcomes).differing, _TRACED_RUNS), 40)
+        yield from (
+            replace(row, variants=variants) for row in explain(outcomes, paths, LiveTrials(runner, [held], outcomes))
+        )
     elif is_open and not knowledge.observation.count.would_show_in(len(outcomes)) and len(outcomes) < wanted:
         reason = (
             f"{len(outcomes)} equal runs are too few to tell, since only {differing} of {runs:,} differed as written."

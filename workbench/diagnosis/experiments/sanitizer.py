@@ -20,7 +20,7 @@ from workbench.harness.control import Conditions
 from workbench.targets.child import ChildFailed
 from workbench.targets.target import CannotRun
 
-_TOOLS = {
+TOOLS = {
     "racecheck": (
         Cause.RACE,
         "Threads of a block use shared memory with no barrier between them",
@@ -39,14 +39,16 @@ _COMPLAINT = re.compile(
     r"^=+ (?!\s|\w+ SUMMARY|warn)((?:invalid|.*\b(?:error|fatal|not supported)\b).*)", re.MULTILINE | re.IGNORECASE
 )
 # Library kernels are full of synchronisation that the tool cannot follow, and are not the user's to fix.
-_LIBRARY_KERNEL = re.compile(r"cupy_|cub::|thrust::|\bat::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_")
+_LIBRARY_KERNEL = re.compile(
+    r"cupy_|cub::|thrust::|\bat::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_|^triton_|_fusion(_\d+)?$"
+)
 _SLOWDOWN = 2
 _SUMMARY_SECONDS = 10  # the tool writes its summary once the child has ended
 
 
 def start(children: Children) -> None:
     if not (_reason_to_skip(children) or children.why_not) and find_program():
-        for tool in _TOOLS:
+        for tool in TOOLS:
             children.get(_under(tool, children.folder)).submit(once)
 
 
@@ -54,14 +56,12 @@ def run(children: Children) -> Iterator[Evidence]:
     if reason := _reason_to_skip(children):
         yield not_needed(reason)
         return
-    if find_program() is None:
-        raise CannotRun("compute-sanitizer is not installed. It comes with the CUDA toolkit.")
     if children.why_not:
         raise children.why_not
-    for tool in _TOOLS:
+    for tool in TOOLS:
         with suppress(ChildFailed):  # told below, with the tool's report
             children.ready(_under(tool, children.folder))
-    for tool in _TOOLS:
+    for tool in TOOLS:
         child, trouble = children.get(spec := _under(tool, children.folder)), None
         try:
             list(children.results(child, _SLOWDOWN))
@@ -75,7 +75,7 @@ def run(children: Children) -> Iterator[Evidence]:
 
 def judge(tool: str, report: str, trouble: CannotRun | None = None) -> Evidence:
     """A report is clean only if it has a summary, and every error that this counts was read."""
-    (cause, finding, fault), title = _TOOLS[tool], f"compute-sanitizer {tool}"
+    (cause, finding, fault), title = TOOLS[tool], f"compute-sanitizer {tool}"
     if kernels := listed([f"`{name}`" for name in faulty_kernels(report)]):
         return Evidence(f"{finding}, in {kernels}.", cause=cause, subject=f"the kernel {kernels}", title=title)
     if trouble or "not supported" in report:
@@ -99,10 +99,19 @@ def judge(tool: str, report: str, trouble: CannotRun | None = None) -> Evidence:
     return Evidence(f"One call showed no {fault}.", title=title)
 
 
+def command(tool: str, log: Path) -> list[str]:
+    if (program := find_program()) is None:
+        raise CannotRun("compute-sanitizer is not installed. It comes with the CUDA toolkit.")
+    options = ["--tool", tool, "--log-file", str(log), "--show-backtrace", "no"]
+    return [program, *options, *(["--report-api-errors", "no", "--padding", "4096"] if tool == "memcheck" else [])]
+
+
+def is_library_kernel(name: str) -> bool:
+    return bool(_LIBRARY_KERNEL.search(name))
+
+
 def _under(tool: str, folder: Path) -> ChildSpec:
-    options = ["--tool", tool, "--log-file", str(folder / tool), "--show-backtrace", "no"]
-    options += ["--report-api-errors", "no", "--padding", "4096"] if tool == "memcheck" else []
-    return ChildSpec(wrapper=(str(find_program()), *options), first_step=_turn_off_the_pool)
+    return ChildSpec(wrapper=tuple(command(tool, folder / tool)), first_step=_turn_off_the_pool)
 
 
 def _turn_off_the_pool() -> None:
@@ -118,7 +127,7 @@ def once(runner: ExperimentRunner) -> Iterator[None]:
 
 
 def faulty_kernels(report: str) -> list[str]:
-    return list(dict.fromkeys(_short(name) for name in _kernels(report) if not _LIBRARY_KERNEL.search(name)))
+    return list(dict.fromkeys(_short(name) for name in _kernels(report) if not is_library_kernel(name)))
 
 
 def _kernels(report: str) -> list[str]:

@@ -76,7 +76,7 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
             conclusion = "The output is steady if the caller waits for its threads, and changes if it runs ahead."
             remedy = "Join every thread, or take every future's `result()`, before reading what it writes."
             row = replace(row, cause=Cause.MISSING_SYNC, conclusion=conclusion, remedy=remedy)
-        yield row
+        yield replace(row, variants=tuple(telling))
 
 
 def _shared_generators(runner: ExperimentRunner, paths: list[str]) -> Generator[Evidence, None, list[str]]:

@@ -60,7 +60,9 @@ def conclude(
     is_complete = all(_is_done(each, knowledge.results.get(each)) for each in planned if each.is_essential)
     if ending in (Ending.FINISHED, Ending.OUT_OF_TIME) and seen.varies and not knowledge.causes:
         rows.append(_unexplained(seen, is_complete))
-    findings = [_finding(cause, found) for cause in Cause if (found := [row for row in rows if row.cause == cause])]
+    findings = [
+        _finding(cause, found, knowledge) for cause in Cause if (found := [row for row in rows if row.cause == cause])
+    ]
     return {
         "verdict": _verdict(seen, bool(findings), is_complete),
         "stopped": stopped,
@@ -106,13 +108,14 @@ def _verdict(seen: Observation, has_causes: bool, is_complete: bool) -> Verdict:
     return "reproducible" if is_complete else "inconclusive"
 
 
-def _finding(cause: Cause, rows: list[Evidence]) -> Finding:
+def _finding(cause: Cause, rows: list[Evidence], knowledge: Knowledge) -> Finding:
     of_outputs = [row for row in rows if row.subject == output_names(row.outputs)]
     subjects = [row.subject for row in rows if row not in of_outputs]
     subjects.append(output_names(dict.fromkeys(path for row in of_outputs for path in row.outputs)))
     subject = "; ".join(filter(None, dict.fromkeys(subjects)))
     explanation = " ".join([ADVICE[cause].meaning, *dict.fromkeys(row.conclusion for row in rows)])
-    return Finding(cause.value, scrub(subject), scrub(explanation), rows[0].remedy or ADVICE[cause].remedy)
+    where = next((row.where for row in rows if row.where), knowledge.places.get(cause))
+    return Finding(cause.value, scrub(subject), scrub(explanation), rows[0].remedy or ADVICE[cause].remedy, where)
 
 
 def _row(row: Evidence) -> tuple[Any, ...]:

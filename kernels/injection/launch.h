@@ -1,0 +1,129 @@
+// One launch, whichever call of the driver makes it.
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <optional>
+#include <thread>
+
+#include "support.h"
+
+struct Launch {
+  std::string symbol;
+  CUcontext context;
+  CUstream stream;
+  CUfunction handle = nullptr;  // null for a graph; it may be a CUkernel
+  std::vector<u64> grid, block;
+  unsigned dynamic_shared_bytes = 0;
+  void **parameters = nullptr, **extra = nullptr;
+  std::function<CUresult()> again;
+  u64 number = 0;
+
+  // The runtime passes a CUkernel, whose module is loaded only now.
+  CUfunction function() {
+    CUmodule module;
+    if (function_) return function_;
+    if (!DRIVER(cuFuncGetModule)(&module, handle)) return function_ = handle;
+    auto get_function = DRIVER(cuKernelGetFunction);
+    std::thread([&] {  // CUPTI need not report a load that is made within its own callback
+      is_our_call = true;
+      DRIVER(cuCtxSetCurrent)(context);
+      get_function(&function_, (CUkernel)handle);
+    })
+        .join();
+    if (!function_) throw Skip("its module could not be found");
+    return function_;
+  }
+
+  // The bytes of each.
+  std::vector<std::string> arguments() {
+    const char* packed = nullptr;
+    for (void** option = extra; option && *option != CU_LAUNCH_PARAM_END; option += 2) {
+      if (*option == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = (const char*)option[1];
+    }
+    std::vector<std::string> found;
+    size_t offset, size;
+    while (handle && (packed || parameters) && !DRIVER(cuFuncGetParamInfo)(function(), found.size(), &offset, &size)) {
+      found.emplace_back(packed ? packed + offset : (const char*)parameters[found.size()], size);
+    }
+    return found;
+  }
+
+  CUfunction function_ = nullptr;
+};
+
+inline u64 word_at(const std::string& bytes, size_t offset) {
+  u64 word = 0;
+  memcpy(&word, bytes.data() + offset, std::min<size_t>(8, bytes.size() - offset));
+  return word;
+}
+
+inline bool points_into(const std::vector<std::string>& arguments, u64 address, u64 bytes) {
+  for (const std::string& argument : arguments) {
+    for (size_t at = 0; at + 8 <= argument.size(); at += 8) {
+      if (word_at(argument, at) - address < bytes) return true;
+    }
+  }
+  return false;
+}
+
+// A call whose name ends in _ptsz takes the null stream to mean this thread's own.
+inline CUstream stream_meant(CUstream stream, const CUpti_CallbackData& call) {
+  return !stream && strstr(call.functionName, "_ptsz") ? CU_STREAM_PER_THREAD : stream;
+}
+
+inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  auto described = [&](const auto& shape, CUfunction handle, void** parameters, void** extra) {
+    return Launch{call.symbolName ? call.symbolName : "",
+                  call.context,
+                  stream_meant(shape.hStream, call),
+                  handle,
+                  {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
+                  {shape.blockDimX, shape.blockDimY, shape.blockDimZ},
+                  shape.sharedMemBytes,
+                  parameters,
+                  extra};
+  };
+  switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz: {
+      auto p = *(const cuLaunchKernel_params*)call.functionParams;
+      Launch launch = described(p, p.f, p.kernelParams, p.extra);
+      launch.again = [p, stream = launch.stream] {
+        return DRIVER(cuLaunchKernel)(p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ,
+                                      p.sharedMemBytes, stream, p.kernelParams, p.extra);
+      };
+      return launch;
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: {
+      auto p = *(const cuLaunchCooperativeKernel_params*)call.functionParams;
+      Launch launch = described(p, p.f, p.kernelParams, nullptr);
+      launch.again = [p, stream = launch.stream] {
+        return DRIVER(cuLaunchCooperativeKernel)(p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY,
+                                                 p.blockDimZ, p.sharedMemBytes, stream, p.kernelParams);
+      };
+      return launch;
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz: {
+      auto p = *(const cuLaunchKernelEx_params*)call.functionParams;
+      if (!p.config) return {};
+      CUlaunchConfig config = *p.config;
+      Launch launch = described(config, p.f, p.kernelParams, p.extra);
+      config.hStream = launch.stream;
+      launch.again = [p, config] { return DRIVER(cuLaunchKernelEx)(&config, p.f, p.kernelParams, p.extra); };
+      return launch;
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz:
+      return Launch{"CUDA graph", call.context,
+                    stream_meant(((const cuGraphLaunch_params*)call.functionParams)->hStream, call)};
+  }
+  return {};
+}
+
+inline bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return DRIVER(cuStreamIsCapturing)(stream, &status) || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}

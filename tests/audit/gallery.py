@@ -1,0 +1,72 @@
+"""Programs with known culprits, for scoring `audit`. The culprits are model-labelled.
+
+Those marked late were written after `audit` was finished, and are scored apart.
+"""
+
+import functools
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import workbench as wb
+from workbench.core.files import cache_path
+
+FOLDER = Path(__file__).with_name("programs")
+
+
+class Known(NamedTuple):
+    words: str
+    """The file, and its arguments."""
+    culprits: tuple = ()
+    """A regular expression for each, to be found in its operation or kernel."""
+    needs: str = "nvcc"
+    is_late: bool = False
+
+    @property
+    def can_run(self):
+        return bool(shutil.which("nvcc") if self.needs == "nvcc" else importlib.util.find_spec(self.needs))
+
+    def faults_of(self, audit):
+        """What is wrong with this audit of it."""
+        names = [f"{row['operation']} {row['kernel']}" for row in audit.culprits.iter_rows(named=True)]
+        found = [f"missed {each}" for each in self.culprits if not any(re.search(each, name) for name in names)]
+        found += [f"false alarm {name}" for name in names if not any(re.search(each, name) for each in self.culprits)]
+        return found + [audit.summary] * (audit.verdict != ("varies" if self.culprits else "reproducible"))
+
+
+PROGRAMS = [
+    Known("solver.cu", ("add_energy",)),
+    Known("every_memory.cu"),
+    Known("waiting.cu"),
+    Known("faults.cu shared", ("masked_sum",)),
+    Known("faults.cu graph", ("CUDA graph",)),
+    Known("transformer.py", ("attention_backward",), "torch"),
+    Known("compiled.py", ("triton_.*embedding_dense_backward",), "torch"),
+    Known("linear_algebra.py", (), "torch"),
+    Known("cupy_scan.py", ("DeviceScanKernel",), "cupy"),
+    Known("jax_segments.py", ("scatter",), "jax"),
+    Known("numba_histogram.py", ("weigh",), "numba"),
+]
+
+
+def command(words, **options):
+    file, *arguments = words.split()
+    start = [sys.executable, FOLDER / file] if file.endswith(".py") else [built(file)]
+    return wb.Command([*start, *arguments], **options)
+
+
+@functools.cache
+def built(file):
+    program = cache_path((FOLDER / file).read_text() + (FOLDER / "common.cuh").read_text(), "") / Path(file).stem
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        scratch = program.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
+        subprocess.run(["nvcc", "-std=c++17", "-O2", "-arch=native", FOLDER / file, "-o", scratch], check=True)
+        scratch.replace(program)
+    return program

@@ -1,0 +1,28 @@
+"""List the kernels and PyTorch operations that give other bits from equal inputs.
+
+examples:
+  workbench audit -- ./solver --steps 100
+  workbench audit --ignore '^elapsed' --html audit.html -- python train.py
+  workbench audit model.py:step --args make_batch
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from workbench.cli import options, terminal
+from workbench.cli.answer import Answer, ExitCode
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_target(parser)
+    parser.add_argument("--runs", type=int, default=5, metavar="N", help="the most runs as written (default: 5)")
+
+
+def execute(given: argparse.Namespace) -> Answer:
+    from workbench.cli.functions import find_target
+    from workbench.cli.results import answer_for
+    from workbench.locating import audit
+
+    found = audit(**find_target(given), runs=given.runs, progress=terminal.is_watched())
+    return answer_for(found, ExitCode.of(differs=found.verdict == "varies", decided=found.verdict == "reproducible"))

@@ -1,0 +1,76 @@
+"""The course of a function's diagnosis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from workbench.core.progress import Progress
+from workbench.core.provenance import Provenance
+from workbench.diagnosis.children import MAIN_CHILD, Children
+from workbench.diagnosis.evidence import Evidence, Experiment, ProcessExperiment
+from workbench.diagnosis.experiments import EXPERIMENTS
+from workbench.diagnosis.experiments.processes import FRESH_CHILDREN
+from workbench.diagnosis.isolation import ProcessIsolation
+from workbench.diagnosis.procedure import Procedure
+from workbench.harness.harness import Harness
+from workbench.harness.observation import Observation, observe
+from workbench.targets import Function
+from workbench.targets.target import CannotRun
+
+_PLAIN_RUNS = 1000
+_PLAIN_SHARE = 0.1
+
+
+class FunctionProcedure(Procedure):
+    target: Function
+    experiments = EXPERIMENTS
+
+    def run(self, bar: Progress) -> None:
+        with Children(self.target, self.knowledge, self.budget) as children:
+            with suppress(CannotRun):  # each experiment reports this in its turn
+                for spec in (MAIN_CHILD, *FRESH_CHILDREN):
+                    children.begin(spec)
+            self._run_as_written(children)
+            self.show_progress(bar)
+            with ProcessIsolation(self.target, children, self.budget) as self._isolation:
+                self._isolation.choose_process()
+                self.perform_pending(bar)
+                if self._isolation.missed_the_variation and self.budget.left > self.budget.seconds / 4:
+                    self._isolation.use_this_process("The variation did not show in a child process.")
+                    self._redo(lambda experiment, _: not isinstance(experiment, ProcessExperiment))
+                self._isolation.find_places(self.provenance)
+                children.waits_to_the_end = True
+                self._redo(_had_to_wait)
+
+    def perform(self, experiment: Experiment, seconds: float) -> list[Evidence]:
+        return self._isolation.perform(experiment, seconds)
+
+    def _run_as_written(self, children: Children) -> None:
+        def after_run(seen: Observation) -> None:
+            if seen.runs == 1:
+                first_call.close()
+                self._after_first_run(seen, children)
+            self.budget.check(0.0 if seen.runs == 1 else seen.seconds)
+
+        with Harness.around(self.target) as harness, ExitStack() as first_call:
+            first_call.enter_context(children.following_our_imports())
+            observe(harness, _PLAIN_RUNS, self.budget.seconds * _PLAIN_SHARE, after_run)
+
+    def _after_first_run(self, seen: Observation, children: Children) -> None:
+        """Now we know whether the children need a GPU, and they can load the function."""
+        self.knowledge.observation, self.provenance = seen, Provenance.here(gpu=seen.gpu)
+        with suppress(CannotRun):
+            children.get(MAIN_CHILD)
+            for experiment in EXPERIMENTS:
+                if isinstance(experiment, ProcessExperiment):
+                    experiment.start(children)
+
+    def _redo(self, is_chosen: Callable[[Experiment, list[Evidence]], bool]) -> None:
+        results = self.knowledge.results.items()
+        self.knowledge.results = {each: rows for each, rows in results if not is_chosen(each, rows)}
+        self.perform_pending(None)
+
+
+def _had_to_wait(experiment: Experiment, rows: list[Evidence]) -> bool:
+    return isinstance(experiment, ProcessExperiment) and any(row.lacked_time for row in rows)

@@ -1,0 +1,52 @@
+"""The course of a program's diagnosis."""
+
+from __future__ import annotations
+
+import statistics
+
+from workbench.core.progress import Progress
+from workbench.diagnosis.evidence import Evidence, Experiment, gathered
+from workbench.diagnosis.procedure import Procedure
+from workbench.diagnosis.programs.experiments import EXPERIMENTS
+from workbench.diagnosis.programs.runner import ProgramRunner, outcome_of
+from workbench.targets import Command
+from workbench.targets.loop import run_loop
+
+_LEAST_RUNS, _MOST_RUNS, _PLAINLY_VARYING = 4, 100, 8
+_PLAIN_SHARE = 0.15
+_RUNS_OF_THE_DEFAULT_BUDGET = 80
+
+
+class ProgramProcedure(Procedure):
+    target: Command
+    experiments = EXPERIMENTS
+
+    def run(self, bar: Progress) -> None:
+        self.provenance = self.target.provenance(self.provenance)
+        with ProgramRunner(self.target, self.knowledge, self.budget) as self._runner:
+            with self.target.repeated():
+                self._run_as_written()
+            self._runner.changed_files = self._runner.folder.changed_files()
+            self.show_progress(bar)
+            self.perform_pending(bar)
+
+    def perform(self, experiment: Experiment, seconds: float) -> list[Evidence]:
+        self._runner.share_seconds = min(seconds, 3 * experiment.weight)
+        return gathered(experiment.run(self._runner))
+
+    def _run_as_written(self) -> None:
+        seen, times = self.knowledge.observation, []
+
+        def once(_: int) -> None:
+            self.budget.check(seen.seconds)
+            outcome = outcome_of(self.target)
+            times.append(outcome.seconds)
+            seen.digests.append(outcome.digest)
+            seen.first_seconds, seen.seconds = times[0], statistics.median_low(times)
+            self.budget.make_room_for(_RUNS_OF_THE_DEFAULT_BUDGET * times[0])
+
+        def is_enough() -> bool:
+            is_late = sum(times) > min(self.budget.seconds * _PLAIN_SHARE, 5)
+            return seen.count.differing >= _PLAINLY_VARYING or (seen.runs >= _LEAST_RUNS and is_late)
+
+        run_loop(once, _MOST_RUNS, is_enough)

@@ -1,0 +1,164 @@
+"""Runs a program under controls for the experiments, within a time budget."""
+
+from __future__ import annotations
+
+import functools
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+
+from workbench.core.errors import WorkbenchError
+from workbench.diagnosis.budget import Budget
+from workbench.diagnosis.evidence import Knowledge
+from workbench.diagnosis.reasoning.comparing import standing_out
+from workbench.diagnosis.runner import Contrast
+from workbench.harness import outside
+from workbench.harness.control import Conditions
+from workbench.harness.outcome import Outcome
+from workbench.harness.outside import FolderCopy, OutsideControl
+from workbench.injection.agent import Mode
+from workbench.injection.logs import ProcessLog, errors_in, read_logs
+from workbench.locating.rows import Tallied, tally
+from workbench.locating.subjects import ProgramSubject
+from workbench.targets import Command
+from workbench.targets.target import CannotRun
+
+Changes = Mapping[OutsideControl, str | None]
+"""The controls that get another value than their held one, or with None are let go."""
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_CONVINCING = 4  # odd runs, against none in more baseline runs than that
+_MOST_PAIRS = 16
+
+
+class ProgramRunner(ExitStack):
+    def __init__(self, command: Command, knowledge: Knowledge, budget: Budget) -> None:
+        super().__init__()
+        self.command, self.knowledge, self.budget = command, knowledge, budget
+        self.subject = self.enter_context(ProgramSubject(command))
+        self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
+        self.folder = FolderCopy(command._cwd or Path(), self.scratch)
+        self.changed_files: list[str] = []
+        self.unusable: dict[OutsideControl, str] = {}
+        """The controls under which the program fails, with its error."""
+        self.share_seconds = 0.0
+
+    def affordable(self, least: int, most: int) -> int:
+        return min(max(int(self.share_seconds / max(self.knowledge.observation.seconds, 1e-3)), least), most)
+
+    def run(self, changes: Changes) -> Outcome:
+        """A failure is an outcome like any other."""
+        self.budget.check(self.knowledge.observation.seconds)
+        self.subject.injection.clear()
+        command = self.under(changes)
+        variables = self.subject.injection.program_variables(Mode.PAUSED, command._environment)
+        try:
+            return outcome_of(command._changed(variables))
+        except WorkbenchError as error:
+            return Outcome.of_error(error)
+
+    def under(self, changes: Changes) -> Command:
+        values = {control: None if control in self.unusable else control.held for control in self.controls} | dict(
+            changes
+        )
+        variables = {name: text for control, value in values.items() for name, text in control.variables(value).items()}
+        if values.get(outside.FRESH_FOLDER):
+            self.folder.refresh()
+        is_copy = outside.FRESH_FOLDER in values and outside.FRESH_FOLDER not in self.unusable
+        timeout = 30 + 20 * self.knowledge.observation.first_seconds
+        return self.command._changed(variables, cwd=self.folder.copy if is_copy else None, timeout=timeout)
+
+    @functools.cached_property
+    def controls(self) -> list[OutsideControl]:
+        chosen = [outside.SEED, outside.ONE_THREAD, outside.HOST_FILL]
+        chosen += [outside.SERIAL_LAUNCHES, outside.DEVICE_FILL, outside.SHARED_FILL]
+        chosen += [outside.HASH_SEED] * (self.command._environment.get("PYTHONHASHSEED", "random") == "random")
+        return chosen + [outside.FRESH_FOLDER] * bool(self.changed_files and self.knowledge.observation.varies)
+
+    @functools.cached_property
+    def baseline(self) -> list[Outcome]:
+        """Runs with everything held still."""
+        if (first := self.run({})).error:
+            self._find_unusable_controls()
+            if (first := self.run({})).error:
+                raise CannotRun(f"The program fails with everything held still: {first.error}")
+        self.logs = read_logs(self.subject.injection.folder)
+        runs, differing = self.knowledge.observation.count
+        wanted = max(6, 4 * runs // differing) if differing else 6
+        return [first, *(self.run({}) for _ in range(self.affordable(2, min(wanted, 40))))]
+
+    @property
+    def is_python(self) -> bool:
+        return any(log.entries["python"] for log in self._baseline_logs)
+
+    def require_gpu_controls(self) -> bool:
+        """Whether the program uses CUDA, as far as this machine has it."""
+        if errors := errors_in(self._baseline_logs):
+            raise CannotRun(f"The program cannot be watched: {errors[0]}.")
+        if self.subject.injection.why_no_kernels and self.subject.injection.has_driver:
+            raise CannotRun(self.subject.injection.why_no_kernels)
+        return any(log.entries["started"] for log in self._baseline_logs)
+
+    def needs(self, control: OutsideControl) -> None:
+        if self.baseline and control in self.unusable:
+            raise CannotRun(f"The program fails under this control: {self.unusable[control]}")
+
+    def contrast(self, control: OutsideControl, values: Sequence[str | None]) -> tuple[Contrast, str | None]:
+        """Try each value once. One that stands out must do so again and again, between baseline runs that never do."""
+        self.needs(control)
+        baseline, treated = list(self.baseline), []
+        for value in values:
+            treated.append(self.run({control: value}))
+            if not (paths := standing_out(self.baseline, treated[-1])):
+                continue
+            hits = 1
+            for _ in range(self.affordable(_CONVINCING + 1, _MOST_PAIRS)):
+                baseline.append(self.run({}))
+                if standing_out(self.baseline, baseline[-1]):
+                    self.baseline = baseline  # it varies more than was known
+                    return Contrast(baseline, treated), None
+                treated.append(self.run({control: value}))
+                if (hits := hits + bool(standing_out(self.baseline, treated[-1]))) == _CONVINCING:
+                    return Contrast(baseline, treated, Conditions(), tuple(paths)), value
+            raise CannotRun(
+                f"{hits} of {len(treated)} runs stood out, which is too few to tell. Give a larger `budget=`."
+            )
+        return Contrast(baseline, treated), None
+
+    @functools.cached_property
+    def replayed(self) -> Tallied:
+        self.budget.check(self.knowledge.observation.seconds)
+        self.subject.command = self.under({outside.SHARED_FILL: None, outside.SERIAL_LAUNCHES: None})
+        try:
+            return tally(self.subject.watched(Mode.REPLAY).logs, self.subject.user)
+        except WorkbenchError as error:
+            raise CannotRun(str(error)) from error
+
+    @property
+    def _baseline_logs(self) -> list[ProcessLog]:
+        return self.logs if self.baseline else []
+
+    def _find_unusable_controls(self) -> None:
+        found = {}
+        for control in self.controls:
+            self.unusable = {other: "" for other in self.controls if other != control}
+            if error := self.run({}).error:
+                found[control] = error
+        self.unusable = found
+
+
+def outcome_of(command: Command) -> Outcome:
+    """Beside any text stand the numbers in it, by which a small change is told from a large one."""
+    started = monotonic()
+    outcome = Outcome.of(command())
+    text = "\n".join(leaf.text for leaf in outcome.leaves.values() if leaf.text)
+    if numbers := _NUMBER.findall(text):
+        more = Outcome.of({"its numbers": np.array(numbers, np.float64)})
+        outcome = Outcome(outcome.leaves | more.leaves, outcome.digests | more.digests)
+    outcome.seconds = monotonic() - started
+    return outcome

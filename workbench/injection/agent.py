@@ -1,0 +1,132 @@
+"""The part that runs inside a Python program. It imports only the standard library, so that it disturbs no order.
+
+The library and the agent read their settings from variables whose names start with `PREFIX`:
+
+    FOLDER        where to log, and where the library's kernels are
+    MODE          a `Mode`
+    CUPTI         the path of CUPTI's library
+    FILL          a 32-bit word to fill fresh device memory with
+    SHARED_FILL   a word to fill shared memory with before each launch
+    SEED          a seed for Python's, NumPy's and PyTorch's generators, and for the system's entropy
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import enum
+import faulthandler
+import functools
+import importlib.util
+import json
+import os
+import random
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+PREFIX = "WORKBENCH_INJECTION_"
+LIBRARY = "CUDA_INJECTION64_PATH"
+
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+
+
+class Mode(enum.StrEnum):
+    PAUSED = enum.auto()
+    """Only follow allocations, and fill them if asked."""
+    REPLAY = enum.auto()
+    DIGESTS = enum.auto()
+    ACTIVITY = enum.auto()
+
+
+class Agent:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        is_injected = os.environ.get(f"{PREFIX}FOLDER") == str(folder) and f"{PREFIX}CUPTI" in os.environ
+        self._library = _attached(os.environ[LIBRARY], folder) if is_injected else None
+
+    def log(self, kind: str, **fields: Any) -> None:
+        with open(self.folder / f"{os.getpid()}.operations", "a", encoding="utf-8") as file:
+            file.write(json.dumps({"kind": kind, **fields}) + "\n")
+
+    def set_operation(self, number: int = 0, site: int = 0, *, is_a_replay: bool = False) -> None:
+        """Tell the library what this thread's next launches belong to."""
+        if self._library is not None:
+            self._library.workbench_set_operation(ctypes.c_uint64(number), ctypes.c_uint64(site), is_a_replay)
+
+    @contextmanager
+    def watching(self, mode: Mode, user: Any = None, *, operations: bool) -> Iterator[None]:
+        with ExitStack() as stack:
+            if operations:
+                from workbench.injection.torch import OperationWatcher
+
+                stack.enter_context(OperationWatcher(self, user, replays=mode is Mode.REPLAY))
+            if self._library is not None:
+                self._library.workbench_set_mode(mode.encode())
+                stack.callback(self._library.workbench_set_mode, Mode.PAUSED.encode())
+            yield
+
+
+def start_in_a_script() -> None:
+    """From `sitecustomize`. PyTorch is watched from the moment that the script has imported it."""
+    agent, mode = Agent(Path(os.environ[f"{PREFIX}FOLDER"])), Mode(os.environ[f"{PREFIX}MODE"])
+    agent.log("python")
+    if seed := os.environ.get(f"{PREFIX}SEED"):
+        _seed(int(seed))
+
+    def on_torch(torch: Any) -> None:
+        if seed:
+            torch.manual_seed(int(seed))
+        if mode is Mode.PAUSED:
+            return
+        try:
+            from workbench.injection.torch import OperationWatcher
+
+            watcher = OperationWatcher(agent, None, replays=mode is Mode.REPLAY).__enter__()
+            atexit.register(watcher.stop)
+        except Exception as error:
+            agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
+
+    sys.meta_path.insert(0, _AfterImport("torch", on_torch))
+
+
+@functools.cache
+def _attached(path: str, folder: Path) -> ctypes.CDLL:
+    """The library asks for a thread's stack by a signal, since waiting for the GIL in a launch could deadlock."""
+    library, stacks = ctypes.CDLL(path), os.open(folder / f"{os.getpid()}.stacks", _APPEND)
+    faulthandler.register(number := signal.SIGRTMIN + 11, stacks, all_threads=False)
+    library.workbench_set_stack_signal(number, stacks)
+    return library
+
+
+def _seed(seed: int) -> None:
+    """NumPy draws its seeds from the `random` module's name for the system's entropy."""
+    random.seed(seed)
+    vars(os)["urandom"] = vars(random)["_urandom"] = random.Random(seed).randbytes
+
+
+class _AfterImport:
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        self._name, self._action, self._is_finding = name, action, False
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
+        if name != self._name or self._is_finding:
+            return None
+        self._is_finding = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_finding = False
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                self._action(module)
+
+            spec.loader.exec_module = execute_and_act
+        return spec

@@ -1,0 +1,97 @@
+"""Builds the injected library with this machine's compiler, once."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.core import devices
+from workbench.core.bundled import bundled
+from workbench.core.errors import WorkbenchError
+from workbench.core.files import cache_path
+from workbench.core.privacy import scrub
+
+_OPTIONS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
+_OLDEST_DRIVER = (12, 4)  # the first to tell a kernel's parameters
+_NEWEST_CUDA = 13
+
+
+class Toolkit(NamedTuple):
+    include_folders: list[Path]
+    cupti: Path
+
+
+def require_driver() -> None:
+    if (reason := devices.why_no_gpu()) is not None:
+        raise WorkbenchError(f"Kernels cannot be watched, since {reason}.")
+    if (devices.driver_version() or (0, 0)) < _OLDEST_DRIVER or sys.platform != "linux":
+        raise WorkbenchError("Kernels can be watched only on Linux, with a driver for CUDA 12.4 or later.")
+
+
+def find_toolkit() -> Toolkit:
+    """NVIDIA's wheels, or else an installed toolkit. CUPTI must be no newer than the driver."""
+    newest = min((devices.driver_version() or (_NEWEST_CUDA, 0))[0], _NEWEST_CUDA)
+    for version in range(newest, 11, -1):
+        for runtime, cupti in _homes():
+            libraries = [
+                path for folder in ("lib", "lib64") if (path := cupti / folder / f"libcupti.so.{version}").exists()
+            ]
+            if libraries and (cupti / "include/cupti.h").exists() and (runtime / "include/cuda.h").exists():
+                return Toolkit([runtime / "include", cupti / "include"], libraries[0])
+    raise WorkbenchError(
+        "Kernels cannot be watched without CUPTI and CUDA's headers. "
+        f"Install them with: pip install 'determinism-workbench[audit{newest}]'"
+    )
+
+
+def find_compiler() -> list[str]:
+    choices = [shlex.split(os.environ["CXX"])] if os.environ.get("CXX") else [["c++"], ["g++"], ["clang++"]]
+    for words in choices:
+        if shutil.which(words[0]):
+            return words
+    raise WorkbenchError("Kernels cannot be watched without a C++ compiler. Install g++, or name a compiler in CXX.")
+
+
+def build_library(toolkit: Toolkit) -> Path:
+    folder = bundled("kernels") / "injection"
+    texts = [path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*")) if path.is_file()]
+    library = cache_path(repr((texts, _OPTIONS, toolkit, toolkit.cupti.stat().st_size, os.uname().machine)), ".so")
+    if library.exists():
+        return library
+    includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
+    command = [*find_compiler(), *includes, str(folder / "injection.cpp"), *_OPTIONS]
+    try:
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+            built = subprocess.run([*command, "-o", f"{scratch}/library"], capture_output=True, check=False)
+            if built.returncode:
+                said = scrub(built.stderr.decode(errors="replace")[:2000])
+                raise WorkbenchError(f"The library that watches kernels does not build. It needs C++17.\n{said}")
+            Path(scratch, "library").replace(library)
+    except OSError as error:
+        raise WorkbenchError(
+            f"The library that watches kernels cannot be built ({error.strerror}). "
+            "Set XDG_CACHE_HOME to a writable folder."
+        ) from error
+    return library
+
+
+@functools.cache
+def _homes() -> list[tuple[Path, Path]]:
+    """The folders of the runtime and of CUPTI, for each way of installing them."""
+
+    def candidates() -> Iterator[tuple[Path, Path]]:
+        for wheels in (Path(entry, "nvidia").absolute() for entry in sys.path):
+            yield from [(wheels / "cu13", wheels / "cu13"), (wheels / "cuda_runtime", wheels / "cuda_cupti")]
+        for home in map(Path, filter(None, [os.environ.get("CUDA_HOME"), sys.prefix, "/usr/local/cuda"])):
+            yield from [(home, home), (home, home / "extras/CUPTI")]
+
+    return list(candidates())

@@ -1,0 +1,188 @@
+"""Logs each of PyTorch's operations with its place, and replays a sample of them on copies of their inputs."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections import Counter
+from typing import Any
+
+import torch
+import torch._dynamo  # the first operation under a mode would import it, perhaps from within an import
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from workbench.frameworks import global_sources
+from workbench.injection.agent import Agent
+from workbench.injection.torch_places import OperationPlace, Places
+from workbench.usercode import UserCode
+
+_RUNS = 4
+_MOST_SAMPLED_BYTES = 4 << 20
+_ALIGNMENT = 256
+_WITH_SIDE_EFFECTS = ("c10d", "_c10d_functional", "c10d_functional", "_dtensor", "symm_mem", "profiler", "streams")
+_NOT_COMPUTING = ("empty", "resize", "assert", "_print", "record_stream", "pin_memory", "_local_scalar_dense")
+_WITH_SCRATCH_OUTPUTS = ("batch_norm", "rnn", "_forward")
+
+
+class OperationWatcher(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or `torch.compile` would run its functions eagerly, with other kernels."""
+        return True
+
+    def __init__(self, agent: Agent, user: UserCode | None, *, replays: bool) -> None:
+        super().__init__()
+        self._agent, self._replays, self._places = agent, replays, Places(user or UserCode())
+        self._process: int | None = os.getpid()
+        self._lock, self._numbers = threading.Lock(), itertools.count(1)
+        self._sites: dict[Any, int] = {}
+        self._kernel_sites: dict[Any, int] = {}
+        self._calls: Counter[int] = Counter()
+        self._varying: set[int] = set()
+
+    def stop(self) -> None:
+        self._process = None
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._process != os.getpid() or not isinstance(operation, torch._ops.OpOverload):  # as in a data loader
+            return operation(*args, **kwargs)
+        place = self._places.here()
+        if _only_rearranges(operation):
+            return operation(*args, **kwargs)
+        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
+        number, site = next(self._numbers), self._site(operation, place, shapes)
+        is_due = self._replays and self._calls[site].bit_count() == 1 and site not in self._varying
+        found = self._check(number, operation, args, kwargs, tensors) if is_due else {}
+        if found.get("distinct", 1) > 1:
+            self._varying.add(site)
+            found["lines"] = self._places.lines_under_way()
+        self._agent.log("call", number=number, site=site, **found)
+        # Replaying a kernel costs far more, so the layers of a model share its sample, unless one of them varies.
+        shared = site if site in self._varying else (operation, place._replace(module=None), shapes)
+        self._agent.set_operation(number, self._kernel_sites.setdefault(shared, number))
+        try:
+            return operation(*args, **kwargs)
+        finally:
+            self._agent.set_operation()
+
+    def _site(self, operation: Any, place: OperationPlace, shapes: Any) -> int:
+        with self._lock:
+            if (key := (operation, place, shapes)) not in self._sites:
+                self._sites[key] = len(self._sites)
+                self._agent.log("site", operation=str(operation.overloadpacket), **place._asdict())
+            self._calls[self._sites[key]] += 1
+            return self._sites[key]
+
+    def _check(self, number: int, operation: Any, args: Any, kwargs: Any, tensors: list[Any]) -> dict[str, Any]:
+        if reason := _why_not_replayed(operation, tensors):
+            return {"reason": reason}
+        self._agent.set_operation(is_a_replay=True)
+        try:
+            results = _distinct_results(operation, args, kwargs)
+            sample = self._write_sample(number, *results[:2]) if len(results) > 1 else {}
+        except Exception as error:  # the program's own call follows, and raises whatever it should
+            is_full = isinstance(error, torch.cuda.OutOfMemoryError)
+            return {"reason": "there is too little room for a copy" if is_full else "it cannot be run on copies"}
+        finally:
+            self._agent.set_operation()
+        return {"runs": _RUNS, "distinct": len(results), **sample}
+
+    def _write_sample(self, number: int, one: list[Any], other: list[Any]) -> dict[str, Any]:
+        """Two versions of the first output that varies; of a large one, a stretch from its first difference on."""
+        for a, b in zip(one, other, strict=False):
+            if (a.dtype, a.shape) == (b.dtype, b.shape) and (differs := _bytes_of(a) != _bytes_of(b)).any():
+                start = int(differs.view(torch.uint8).argmax()) // 16 * 16 if len(differs) > _MOST_SAMPLED_BYTES else 0
+                both = torch.cat([_bytes_of(each)[start : start + _MOST_SAMPLED_BYTES] for each in (a, b)])
+                both.cpu().numpy().tofile(self._agent.folder / f"{os.getpid()}.{number}.outputs")
+                return {"dtype": str(a.dtype).removeprefix("torch.")}
+        return {}
+
+
+def _only_rearranges(operation: Any) -> bool:
+    is_bookkeeping = operation.namespace == "aten" and any(word in operation.name() for word in _NOT_COMPUTING)
+    return bool(is_bookkeeping or operation.is_view or torch.Tag.inplace_view in operation.tags) or (
+        operation.namespace in ("profiler", "prim")
+    )
+
+
+def _why_not_replayed(operation: Any, tensors: list[Any]) -> str | None:
+    if operation.namespace in _WITH_SIDE_EFFECTS or not (operation._schema.returns or operation._schema.is_mutable):
+        return "it has effects beyond its outputs"
+    if not all(map(_is_plain, tensors)):
+        return "it is given a tensor that is not plain and dense"
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        return "a graph was being captured"
+    return None
+
+
+def _is_plain(tensor: Any) -> bool:
+    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized or tensor.is_meta)
+    return is_dense and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+
+
+def _distinct_results(operation: Any, args: Any, kwargs: Any) -> list[list[Any]]:
+    """Every input is copied, since some operations write to one without saying so, as batch norm does."""
+    generators = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Generator)]
+    resets = [(each.set_state, each.get_state()) for each in generators]
+    if operation.namespace != "aten" or torch.Tag.nondeterministic_seeded in operation.tags:
+        resets += [(source.load, source.save()) for source in global_sources().values()]
+    results: list[list[Any]] = []
+    for _ in range(_RUNS):
+        copied_args, copied_kwargs = tree_map_only(torch.Tensor, _copy, (args, kwargs))
+        try:
+            returned = operation(*copied_args, **copied_kwargs)
+        finally:
+            for load, state in resets:
+                load(state)
+        given = (
+            dict(zip((each.name for each in operation._schema.arguments), copied_args, strict=False)) | copied_kwargs
+        )
+        written = [
+            given.get(each.name) for each in operation._schema.arguments if each.alias_info and each.alias_info.is_write
+        ]
+        outputs = [
+            _dense(each) for each in tree_leaves((_meaningful(operation, returned), written)) if each is not None
+        ]
+        if not any(_are_equal(outputs, earlier) for earlier in results):
+            results.append(outputs)
+    return results
+
+
+def _meaningful(operation: Any, returned: Any) -> Any:
+    """Some operations also return a workspace for their backward pass, of which they write only a part."""
+    name = operation.name()
+    has_scratch = name.startswith("aten::_") or any(word in name for word in _WITH_SCRATCH_OUTPUTS)
+    is_forward = operation.namespace == "aten" and "backward" not in name
+    return returned[0] if isinstance(returned, tuple) and has_scratch and is_forward else returned
+
+
+def _copy(tensor: Any) -> Any:
+    """With the same strides and alignment, by which kernels are chosen."""
+    if not tensor.numel() or tensor.is_conj() or tensor.is_neg():
+        return tensor.clone()
+    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    lead = min(tensor.data_ptr() % _ALIGNMENT // tensor.element_size(), tensor.storage_offset())
+    memory = tensor.detach().as_strided((lead + span,), (1,), tensor.storage_offset() - lead).clone()
+    return memory.as_strided(tensor.shape, tensor.stride(), lead)
+
+
+def _dense(output: Any) -> Any:
+    if not isinstance(output, torch.Tensor):
+        return torch.tensor(output, dtype=torch.float64 if isinstance(output, float) else None)
+    return output if output.layout == torch.strided else output._values()
+
+
+def _bytes_of(tensor: Any) -> Any:
+    flat = tensor.resolve_conj().resolve_neg().contiguous()
+    return flat.as_strided((flat.numel(),), (1,)).view(torch.uint8)
+
+
+def _are_equal(one: list[Any], other: list[Any]) -> bool:
+    pairs = zip(one, other, strict=False)
+    return len(one) == len(other) and all(a.shape == b.shape and _bytes_of(a).equal(_bytes_of(b)) for a, b in pairs)
