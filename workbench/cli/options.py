@@ -99,7 +99,7 @@ def refuse(given: argparse.Namespace, names: Iterable[str], subject: str) -> Non
     """An option that would do nothing is a mistake."""
     for name in names:
         if getattr(given, name) not in (None, []) and getattr(given, name) is not False:
-            raise WorkbenchError(f"--{name} does not apply to {subject}. Leave it out.")
+            raise WorkbenchError(f"--{name.replace('_', '-')} does not apply to {subject}. Leave it out.")
 
 
 def by_name(option: str, settings: Iterable[tuple[str, Any]]) -> dict[str, Any]:

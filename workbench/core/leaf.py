@@ -89,7 +89,7 @@ class Leaf:
 
 def not_compared(leaves: Iterable[Leaf]) -> str:
     """The sentence that must follow a verdict on these leaves, with a space before it; empty if there is none."""
-    names = [f"output{leaf.path} ({leaf.text})" for leaf in leaves if leaf.is_placeholder]
+    names = list(dict.fromkeys(f"output{leaf.path} ({leaf.text})" for leaf in leaves if leaf.is_placeholder))
     return f" Not compared: {listed(names)}." if names else ""
 
 

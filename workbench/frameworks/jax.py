@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -44,6 +45,10 @@ class Jax(Framework):
             return [("", concrete)]
         is_key = self.is_array(value) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         return [("", jax.random.key_data(value))] if is_key else None
+
+    def is_code(self, value: Any) -> bool:
+        """Such as a jitted function. A `Partial` holds arguments, and a user's subclass may hold anything."""
+        return callable(value) and type(value).__module__.startswith("jax") and not isinstance(value, partial)
 
     def wait(self, output: Any) -> None:
         jax.block_until_ready(output)

@@ -24,6 +24,7 @@ class Pandas(Framework):
         if not isinstance(value, pd.Series | pd.DataFrame):
             return None
         labels: Parts = [(".index", value.index), *([(".attrs", value.attrs)] if value.attrs else [])]
+        labels += [(f".{name}", getattr(value, name, None)) for name in value._metadata if name != "_name"]
         if isinstance(value, pd.Series):
             return [("", _column(value)), (".name", repr(value.name)), (".dtype", str(value.dtype)), *labels]
         columns = [
@@ -35,7 +36,7 @@ class Pandas(Framework):
     def held_by(self, value: Any) -> Parts:
         """Another frame, or an array of the user's, may share this memory."""
         blocks = getattr(vars(value).get("_mgr"), "blocks", ()) if isinstance(value, pd.Series | pd.DataFrame) else ()
-        return [("", block.values) for block in blocks if isinstance(block.values, np.ndarray)]
+        return [("", block.values) for block in blocks]
 
     def state_of(self, value: Any) -> OpaqueState | None:
         return pickled_state(value) if isinstance(value, pd.Series | pd.DataFrame) else None
@@ -44,7 +45,10 @@ class Pandas(Framework):
 def _column(column: Any) -> Any:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return {"codes": pd.Categorical(column).codes, "categories": _column(dtype.categories)}
+        codes = pd.Categorical(column).codes
+        return {"codes": codes, "categories": _column(dtype.categories), "ordered": dtype.ordered}
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return {"utc": np.asarray(column.to_numpy(dtype.base)), "dtype": str(dtype)}
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return np.asarray(column)
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):

@@ -15,6 +15,7 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.pacing import Pacer
+from workbench.core.leaf import not_compared
 from workbench.core.phrases import counted
 from workbench.core.privacy import plain
 from workbench.core.progress import Progress
@@ -98,7 +99,8 @@ class Sweep(Result):
             sentence = f"Depends on the setting: {self._first_results:,} results from {settings}; each: {each}"
         if self.stopped:
             sentence += f"; {self.stopped} in setting {len(self.studies):,} of {len(self.settings):,}"
-        return sentence + "."
+        leaves = (leaf for study in self.studies for leaf in study.kept.get(0, ()))
+        return f"{sentence}.{not_compared(leaves)}"
 
     def plot(self) -> Figure:
         """Distinct results, spread and time at each setting."""

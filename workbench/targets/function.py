@@ -17,8 +17,9 @@ from workbench.values.nested import arrays_in
 from workbench.values.outputs import LateOutput
 from workbench.values.protection import Protection
 from workbench.values.reachable import ReachableState
+from workbench.values.returns import returns_none
 from workbench.values.snapshot import Snapshot
-from workbench.values.writes import Writes, never_returns_a_value
+from workbench.values.writes import Writes
 
 Restoring = bool | Literal["all"]
 
@@ -66,7 +67,7 @@ class Function(Target):
         if self._is_first_call:
             self._is_first_call = False
             # Copying the state is too dear to do for every function, just in case it returns None.
-            if self._protection is not None or never_returns_a_value(self.fn):
+            if self._protection is not None or returns_none(self.fn, self.args):
                 self.writes.watch(self.reachable(), self._array_arguments)
         return self
 

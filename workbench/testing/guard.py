@@ -62,7 +62,7 @@ def assert_deterministic(
     if (fault := verdict.fault(study, tolerance)) is not None:
         lines = verdict.evidence(study) | ({} if place is False else {"report": _write_report(study, place)})
         raise AssertionError(verdict.message(f"{study.title} {fault}", lines))
-    running.record(". ".join(filter(None, [verdict.passed(study, tolerance), " ".join(study.notes)])))
+    running.record(verdict.passed(study, tolerance))
     return study
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.leaf import not_compared
 from workbench.measure import Diff, Study, wording, workers
 from workbench.measure.statistics import LeafStatistics
 
@@ -31,13 +32,16 @@ def fault(study: Study, max_ulp: int | None) -> str | None:
 
 
 def passed(study: Study, max_ulp: int | None) -> str:
-    if study.reproducible:
-        return f"{wording.identical_in(study.runs)}, {study.provenance.describe()}"
-    rate = wording.percent(wording.excluded_rate(study.runs))
-    return (
-        f"varies, by {study.max_ulp:,} ULP in {study.runs:,} runs (for runs more than {max_ulp:,} ULP from the first, "
-        f"a rate above {rate} is excluded at {wording.CONFIDENCE:.0%}), {study.provenance.describe()}"
-    )
+    """The finding, and whatever it leaves out."""
+    finding = wording.identical_in(study.runs)
+    if not study.reproducible:
+        rate = wording.percent(wording.excluded_rate(study.runs))
+        finding = (
+            f"varies, by {study.max_ulp:,} ULP in {study.runs:,} runs (for runs more than {max_ulp:,} ULP from the "
+            f"first, a rate above {rate} is excluded at {wording.CONFIDENCE:.0%})"
+        )
+    caveats = " ".join([not_compared(study.kept.get(0, ())), *study.notes]).strip()
+    return ". ".join(filter(None, [f"{finding}, {study.provenance.describe()}", caveats]))
 
 
 def evidence(study: Study) -> dict[str, str]:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import enum
+import functools
 import inspect
 import sys
+from collections import UserDict, UserList
 from collections.abc import Collection, Mapping
 from types import CodeType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from workbench.frameworks import PACKAGES, framework_of, is_array
+from workbench.frameworks import PACKAGES, framework_of
 from workbench.frameworks.framework import Parts
+from workbench.usercode import UserCode
 from workbench.values.iterators import Rewindable, is_plain_iterator
 from workbench.values.nested import children
 
@@ -21,6 +24,11 @@ _SERVICES = {
     *("IPython", "_pytest", "anywidget", "ipykernel", "ipywidgets", "tqdm", "traitlets", "triton"),
 }
 _STANDARD_DATA = {"argparse", "collections", "configparser", "dataclasses", "types"}
+_TAKE_ATTRIBUTES = (dict, list, tuple, UserDict, UserList)
+_ABOUT_CODE = {
+    *("__annotations__", "__dict__", "__doc__", "__module__", "__orig_class__", "__signature__", "__weakref__"),
+    "__type_params__",
+}
 _POINTER_BYTES = object.__basicsize__ // 2
 _picklable: dict[type, bool] = {}
 
@@ -44,12 +52,14 @@ def kind_of(value: Any) -> ObjectKind:
     if package in _SERVICES or framework.is_handle(value):
         return ObjectKind.SERVICE
     is_wrapper = callable(value) and not fields_of(value).keys().isdisjoint({"__wrapped__", "__name__"})
+    is_wrapper = is_wrapper and not UserCode().owns_module(cls.__module__)  # the user's may keep state
     is_code = inspect.isroutine(value) or isinstance(value, type | ModuleType | CodeType | property)
     if is_wrapper or is_code or framework.is_code(value):
         return ObjectKind.CODE
     if is_plain_iterator(value) or isinstance(value, Rewindable) or hasattr(cls, "__dask_graph__"):  # still to compute
         return ObjectKind.EXTERNAL
-    if not is_compiled(cls) and (package not in sys.stdlib_module_names or package in _STANDARD_DATA):
+    has_memory = is_compiled(cls) or hasattr(cls, "__array_interface__")  # such as an image
+    if not has_memory and (package not in sys.stdlib_module_names or package in _STANDARD_DATA):
         return ObjectKind.PLAIN
     if cls not in _picklable:
         _picklable[cls] = _recipe(value) is not None
@@ -69,22 +79,26 @@ def fields_of(value: Any) -> dict[str, Any]:
 def attributes_of(value: Any) -> Parts:
     """Those in its `__dict__` and its slots, by name."""
     slots = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
-    return [(name, item) for name, item in (fields_of(value) | slots).items() if not str(name).startswith("__")]
+    return [(name, item) for name, item in (fields_of(value) | slots).items() if name not in _ABOUT_CODE]
 
 
 def extra_attributes(value: Any, items: Parts) -> Parts:
     """What an array, a container or a dataclass carries beside its `items`."""
     cls = type(value)
-    if not (cls.__dictoffset__ or slots_of(cls)) or (is_array(value) and package_of(cls) in PACKAGES):
+    if not (cls.__dictoffset__ or slots_of(cls)):
         return []
+    package = package_of(cls)
+    is_known = package in sys.stdlib_module_names or package in PACKAGES
+    if is_known and not (isinstance(value, _TAKE_ATTRIBUTES) or dataclasses.is_dataclass(value) or package == "torch"):
+        return []  # they are how the library keeps its items
     if isinstance(value, Mapping):  # such as the outputs of transformers, whose fields are their items or None
         found = ((name, item) for name, item in attributes_of(value) if item is not None)
         attributes = [(name, item) for name, item in found if not (name in value and value[name] is item)]
     else:
         attributes = attributes_of(value)
     steps = {step for step, _ in items}
-    # A standard container's private attributes are other libraries' bookkeeping, as on PyTorch's state dicts.
-    is_standard = package_of(cls) in sys.stdlib_module_names and not dataclasses.is_dataclass(value)
+    # Private attributes on another's class are libraries' bookkeeping, as on PyTorch's state dicts.
+    is_standard = is_known and not dataclasses.is_dataclass(value)
     return [
         (f".{name}", item)
         for name, item in attributes
@@ -100,13 +114,15 @@ def _is_store(attribute: Any, owner: Any, items: Parts) -> bool:
     return all(step == other and item is same for (step, item), (other, same) in zip(inner, items, strict=True))
 
 
-def state_as_parts(value: Any, kind: ObjectKind) -> Parts:
-    """Of an object that is plain or opaque."""
+def state_as_parts(value: Any, kind: ObjectKind) -> Parts | None:
+    """None if it cannot be read."""
     if kind is ObjectKind.PLAIN:
         return [(f".{name}", item) for name, item in attributes_of(value)]
-    recipe = _recipe(value)
+    if type(value) is object:
+        return []
+    recipe = _recipe(value) if kind is ObjectKind.OPAQUE else None
     parts = [*recipe[1:3], *(list(rest or ()) for rest in recipe[3:5])] if isinstance(recipe, tuple) else recipe
-    return [] if parts is None else [(".__reduce__()", parts)]
+    return None if parts is None else [(".__reduce__()", parts)]
 
 
 def _recipe(value: Any) -> Any:
@@ -118,6 +134,7 @@ def _recipe(value: Any) -> Any:
         return None
 
 
+@functools.lru_cache(maxsize=1024)
 def slots_of(cls: type) -> list[str]:
     members = (pair for base in cls.__mro__ if "__slots__" in vars(base) for pair in vars(base).items())
     return [name for name, item in members if isinstance(item, MemberDescriptorType)]

@@ -8,7 +8,9 @@ import enum
 import functools
 import numbers
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from contextlib import suppress
 from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -21,10 +23,10 @@ from workbench.core.bits import Format, format_of, has_format
 from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
-from workbench.frameworks import framework_of, view_of
+from workbench.frameworks import framework_of, is_array, view_of
 from workbench.frameworks.framework import Parts
 from workbench.values.nested import children, identity, walk
-from workbench.values.objects import ObjectKind, extra_attributes, kind_of, state_as_parts
+from workbench.values.objects import ObjectKind, extra_attributes, fields_of, kind_of, state_as_parts
 
 MAX_DEPTH = 64
 
@@ -60,7 +62,7 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
 def flatten_state(variables: Iterable[tuple[str, Any]], without: Iterable[Any]) -> list[Leaf]:
     """The leaves of what variables hold, but for the arrays in `without`.
 
-    Nothing is refused. An array counts once, with its gradient; a random generator does not count.
+    Nothing is refused. An array counts once, with its gradient; random generators, locks and the like do not count.
     """
     found = _Flattening(wait_for_gpu(), met=set(map(identity, without)))
     for name, value in variables:
@@ -88,9 +90,14 @@ class _Flattening:
         self.leaves: list[Leaf] = []
         self.class_names = 0
         self._settled, self._met = settled, met
-        self._seen: dict[int, tuple[str, Any]] = {}
+        self._seen: MutableMapping[int, tuple[str, Any]] = {}
+        self._is_sort_key = False
 
     def visit(self, at: _Position, value: Any) -> list[tuple[_Position, Any]]:
+        if type(value) is np.ndarray and self._met is None and value.dtype.kind in "biufc":  # quicker, and no other
+            with suppress(WorkbenchError):
+                self._add_array(at.path, value)
+                return []
         try:
             items, attributes = self._take_apart(at, value)
         except WorkbenchError:
@@ -129,7 +136,9 @@ class _Flattening:
         elif (text := _as_text(value)) is not None:
             self.leaves.append(Leaf.of_text(path, text, is_string=isinstance(value, str)))
         elif isinstance(value, set | frozenset):
-            return [("", _in_order(value))], []
+            return [("", self._in_order(at, value))], extra_attributes(value, [])
+        elif at.is_attribute and isinstance(value, dict) and any(map(_has_no_name, value)):
+            return self._once(path, value, [(".keys()", list(value)), (".values()", list(value.values()))])
         elif (items := children(value)) is None:
             return self._object(at, value)
         elif not (at.is_attribute and self._is_repeated(path, value)):
@@ -140,23 +149,39 @@ class _Flattening:
         return [], []
 
     def _object(self, at: _Position, value: Any) -> tuple[Parts, Parts]:
-        if self._met is not None and isinstance(value, functools.partial):
+        kind, is_state = kind_of(value), self._met is not None
+        if is_state and (kind is ObjectKind.SERVICE or getattr(framework_of(value).state_of(value), "seed", None)):
+            return [], []
+        if is_state and isinstance(value, functools.partial):
             return [("", value.func), (".args", value.args), (".keywords", value.keywords)], []
-        if self._met is not None and isinstance(value, MethodType | BuiltinMethodType):
-            return [("", value.__self__)], []
-        kind = kind_of(value)
-        has_closure = isinstance(value, FunctionType) and value.__closure__
-        if kind is ObjectKind.CODE and at.is_attribute and not has_closure:
-            name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__qualname__", "")
-            return [("", name or type(value).__name__)], []
-        is_generator = self._met is not None and getattr(framework_of(value).state_of(value), "seed", None)
-        if kind not in (ObjectKind.PLAIN, ObjectKind.OPAQUE) or is_generator:
-            raise _refusal(at.path, value)
+        if at.is_attribute and isinstance(value, MethodType | BuiltinMethodType):
+            owner = value.__self__
+            if not isinstance(owner, ModuleType | None):
+                return [("", owner), *([] if is_state else [(".__name__", _name(value))])], []
+        # A function's own variables are among those of the state, but no part of an output.
+        if kind is ObjectKind.CODE and at.is_attribute and (is_state or not _holds_data(value)):
+            return [("", _name(value))], []
         parts = state_as_parts(value, kind)
-        if not (parts or at.is_attribute):
+        if parts is None or not (parts or at.is_attribute):
             raise _refusal(at.path, value)
         self.class_names += id(value) not in self._seen
         return self._once(at.path, value, [*parts, (".__class__", type(value).__qualname__)])
+
+    def _in_order(self, at: _Position, items: Any) -> Any:
+        """A set's own order follows hashes and addresses, so its items are sorted by their leaves."""
+        if set(map(type, items)) in ({int}, {str}):
+            return sorted(items)
+        if self._is_sort_key and at.is_attribute:  # objects may hold each other in sets
+            return len(items)
+
+        def key(item: Any) -> list[Any]:
+            found = _Flattening(self._settled)
+            found._seen, found._is_sort_key = ChainMap({}, self._seen), True
+            with suppress(WorkbenchError):  # raised again where its path is known
+                walk(_Position("", at.depth + 1), item, found.visit)
+            return [(leaf.layout, leaf.on_host().bits.tobytes()) for leaf in found.leaves]
+
+        return sorted(items, key=key)
 
     def _once(self, path: str, value: Any, attributes: Parts) -> tuple[Parts, Parts]:
         return [], [] if self._is_repeated(path, value) else attributes
@@ -186,11 +211,22 @@ def _refusal(path: str, value: Any) -> WorkbenchError:
     )
 
 
-def _in_order(items: Iterable[Any]) -> list[Any]:
-    """A set's own order follows hashes and addresses."""
-    if set(map(type, items)) in ({int}, {str}):
-        return sorted(items)
-    return sorted(items, key=lambda item: [(leaf.layout, leaf.on_host().bits.tobytes()) for leaf in flatten(item)])
+def _has_no_name(key: Any) -> bool:
+    """Whether a key prints as an address or as values that change, like the parameters in an optimizer's state."""
+    return is_array(key) or type(key).__repr__ is object.__repr__ or framework_of(key).parts(key) is not None
+
+
+def _name(code: Any) -> str:
+    return str(getattr(code, "__qualname__", None) or getattr(code, "__name__", None) or type(code).__name__)
+
+
+def _holds_data(code: Any) -> bool:
+    """In its closure or its defaults, or in those of the function that it wraps."""
+    function = fields_of(code).get("__wrapped__", code) if not isinstance(code, FunctionType) else code
+    if not isinstance(function, FunctionType):
+        return False
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    return bool(function.__closure__) or any(not isinstance(item, str | int | None) for item in defaults)
 
 
 def _numbers_as_array(value: Any) -> np.ndarray | None:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import dis
-import functools
-import inspect
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +38,9 @@ class Writes:
         except MemoryError:
             self._has_room = False
         self._arrays = {origin.path: array for origin, array in reachable.arrays}
-        self._external = [f"`{origin.path}`" for origin, _ in reachable.external]
+        unreadable = [path for path, leaf in (self._before or {}).items() if leaf.is_placeholder]
+        paths = dict.fromkeys([*(origin.path for origin, _ in reachable.external), *unreadable])
+        self._external = [f"`{path}`" for path in paths]
 
     def stop_watching(self) -> None:
         self._before = self._arrays = None
@@ -82,22 +80,6 @@ class Writes:
         self._arrays = None
         kept = {path: leaf for path, leaf in now.items() if path in changed or f"[{path!r}]" in self.known}
         return kept | dict.fromkeys(sorted(path for path in changed - now.keys() if not _has_items(path, now)))
-
-
-def never_returns_a_value(fn: Any) -> bool:
-    """Whether its code shows that, before it is called."""
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    fn = inspect.unwrap(fn if inspect.isroutine(fn) else type(fn).__call__)
-    if (code := getattr(fn, "__code__", None)) is None:
-        return False
-    for before, step in itertools.pairwise(dis.get_instructions(code)):
-        is_of_none = before.opname == "LOAD_CONST" and before.argval is None and not step.is_jump_target
-        if (step.opname == "RETURN_VALUE" and not is_of_none) or (
-            step.opname == "RETURN_CONST" and step.argval is not None
-        ):
-            return False
-    return True
 
 
 def _state(reachable: ReachableState, arguments: Mapping[str, Any]) -> dict[str, Leaf]:

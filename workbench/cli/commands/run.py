@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--over", type=options.swept_setting, action="append", default=[], metavar="NAME=A,B", help="sweep these values"
     )
-    parser.add_argument("--restore", action="store_true", help="give each run of a function fresh arguments")
+    restoring = parser.add_mutually_exclusive_group()
+    restoring.add_argument("--restore", action="store_true", help="give each run of a function fresh arguments")
+    restoring.add_argument("--restore-all", action="store_true", help="put back all that it can reach, before each run")
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), help="where an algorithm runs (default: auto)")
     options.add_destinations(parser)
 
@@ -74,7 +76,7 @@ def _how_often(given: argparse.Namespace) -> dict[str, Any]:
 def _algorithm(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | Sweep:
     from workbench import algorithms
 
-    options.refuse(given, (*options.FOR_PROGRAMS, "args", "restore"), "an algorithm of the catalogue")
+    options.refuse(given, (*options.FOR_PROGRAMS, "args", "restore", "restore_all"), "an algorithm of the catalogue")
     if given.target not in algorithms.names():
         raise WorkbenchError(
             f"The catalogue has no {given.target}. Choose one of {', '.join(algorithms.names())}; "
@@ -93,7 +95,7 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
 
     options.refuse(given, (*options.FOR_PROGRAMS, "device"), "a function")
     call = find_call(given)
-    keywords: dict[str, Any] = how_often | {"kwargs": call.kwargs, "restore": given.restore}
+    keywords: dict[str, Any] = how_often | {"kwargs": call.kwargs, "restore": "all" if given.restore_all else given.restore}
     if given.over:
         return sweep(call.fn, call.args, over=options.by_name("over", given.over), **keywords)
     return repeat(call.fn, call.args, **keywords)
@@ -104,7 +106,7 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any]) -> Study:
     from workbench.measure.loop import Plan, measure
     from workbench.measure.repeat import job_for
 
-    options.refuse(given, ("args", "set", "over", "restore", "device"), "a program")
+    options.refuse(given, ("args", "set", "over", "restore", "restore_all", "device"), "a program")
     command = find_command(given)
     plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
     code = command._shell_code("run", "--runs", str(plan.runs))
