@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from abc import ABC, abstractmethod
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -136,6 +137,24 @@ class Entries(References):
 
     def _step(self, key: Any) -> str:
         return f"[{key!r:.40}]" if type(key) in SCALARS else "[…]"
+
+
+class StoredEntries(Entries):
+    """What a dict stores, past the methods of a subclass, which may load or compute its items."""
+
+    def read(self) -> Contents:
+        return [*self._base.keys(self.owner), *self._base.values(self.owner)]
+
+    def write(self, contents: Contents) -> None:
+        half = len(contents) // 2
+        if list(map(id, contents[:half])) != list(map(id, self._base.keys(self.owner))):
+            self._base.clear(self.owner)
+        for key, value in zip(contents[:half], contents[half:], strict=True):
+            self._base.__setitem__(self.owner, key, value)
+
+    @property
+    def _base(self) -> Any:
+        return OrderedDict if isinstance(self.owner, OrderedDict) else dict
 
 
 class Fields(Entries):

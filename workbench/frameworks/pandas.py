@@ -17,8 +17,10 @@ class Pandas(Framework):
         if isinstance(value, _SCALARS):
             return [("", repr(value))]
         if isinstance(value, pd.Index):
-            levels = [_column(value.get_level_values(level)) for level in range(value.nlevels)]
-            return [("", levels if len(levels) > 1 else levels[0]), (".names", as_lines(value.names))]
+            levels = [value.get_level_values(level) for level in range(value.nlevels)]
+            items = list(map(_column, levels)) if len(levels) > 1 else _column(levels[0])
+            dtypes = as_lines(str(level.dtype) for level in levels)
+            return [("", items), (".names", as_lines(value.names)), (".dtypes", dtypes)]
         if isinstance(value, pd.api.extensions.ExtensionArray):
             return [("", _column(value))]
         if not isinstance(value, pd.Series | pd.DataFrame):

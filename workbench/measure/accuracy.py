@@ -12,6 +12,7 @@ from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import Leaf
 from workbench.values.outputs import flatten
 
+_ARGUMENTS = ("['args[", '["args[', '["kwargs[')
 _CHUNK_ELEMENTS = 1 << 18
 
 
@@ -36,8 +37,10 @@ def match_reference(output: list[Leaf], reference: list[Leaf]) -> dict[str, np.n
     """The flat reference values of each numeric leaf. They may have a wider dtype than the output."""
     by_path = {leaf.path: leaf for leaf in reference}
     matched = {}
+    # For a function that returns None, a reference need not cover what else it changes.
+    prefixes = _ARGUMENTS if all(path.startswith(_ARGUMENTS) for path in by_path) else ""
     for leaf in output:
-        if leaf.text is not None:
+        if leaf.text is not None or (output[0].path.startswith(_ARGUMENTS) and not leaf.path.startswith(prefixes)):
             continue
         right = by_path.get(leaf.path) or _gathered(leaf.path, by_path)
         if right is None or (right.shape != leaf.shape and not right.size == leaf.size == 1):

@@ -114,7 +114,9 @@ def _reference_leaves(reference: Any, target: Target) -> list[Leaf]:
         return _on_host(function())
     function = function.on_copies()
     with function.restored_afterwards(shared_with=target):  # objects, which are not copied
-        return _on_host(function())
+        leaves = _on_host(function())
+    target.reference_notes = function.unprotected
+    return leaves
 
 
 def _on_host(output: Any) -> list[Leaf]:

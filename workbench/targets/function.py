@@ -32,6 +32,8 @@ class Function(Target):
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.fn, self.args, self.kwargs = fn, list(args), dict(kwargs)
         self.writes = Writes(self.name)
+        self.reference_notes: list[str] = []
+        """What computing the reference may have changed for good."""
         self._protection: Protection | None = None
         self._is_first_call = True
 
@@ -73,7 +75,12 @@ class Function(Target):
 
     @property
     def notes(self) -> list[str]:
-        return self.writes.notes + ([] if self._protection is None else self._protection.notes)
+        return self.writes.notes + self.reference_notes + self.unprotected
+
+    @property
+    def unprotected(self) -> list[str]:
+        """The notes on what `restored_afterwards` could not put back."""
+        return [] if self._protection is None else self._protection.notes
 
     def code(self, verb: str, **options: str) -> str:
         words = [self.name, *["args"] * bool(self.args), *["kwargs=kwargs"] * bool(self.kwargs)]
@@ -81,7 +88,7 @@ class Function(Target):
 
     def with_keywords(self, keywords: Mapping[str, Any]) -> Function:
         other = Function(self.fn, self.args, {**self.kwargs, **keywords})
-        other.writes.known = self.writes.known
+        other.writes.known, other.reference_notes = self.writes.known, self.reference_notes
         return other
 
     def on_copies(self) -> Function:
@@ -154,7 +161,7 @@ def with_restoring(target: Target, restore: Restoring) -> tuple[Target, Callable
     if restore != "all":
         return function, function.on_copies
     restoring = _Restored(function.fn, function.args, function.kwargs)
-    restoring.writes = function.writes
+    restoring.writes, restoring.reference_notes = function.writes, function.reference_notes
     return restoring, restoring.restored
 
 

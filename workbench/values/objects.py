@@ -77,9 +77,9 @@ def fields_of(value: Any) -> dict[str, Any]:
 
 
 def attributes_of(value: Any) -> Parts:
-    """Those in its `__dict__` and its slots, by name."""
+    """Those in its `__dict__` and its slots."""
     slots = {name: getattr(value, name) for name in slots_of(type(value)) if hasattr(value, name)}
-    return [(name, item) for name, item in (fields_of(value) | slots).items() if name not in _ABOUT_CODE]
+    return [(f".{name}", item) for name, item in (fields_of(value) | slots).items() if name not in _ABOUT_CODE]
 
 
 def extra_attributes(value: Any, items: Parts) -> Parts:
@@ -91,24 +91,23 @@ def extra_attributes(value: Any, items: Parts) -> Parts:
     is_known = package in sys.stdlib_module_names or package in PACKAGES
     if is_known and not (isinstance(value, _TAKE_ATTRIBUTES) or dataclasses.is_dataclass(value) or package == "torch"):
         return []  # they are how the library keeps its items
+    attributes = attributes_of(value)
     if isinstance(value, Mapping):  # such as the outputs of transformers, whose fields are their items or None
-        found = ((name, item) for name, item in attributes_of(value) if item is not None)
-        attributes = [(name, item) for name, item in found if not (name in value and value[name] is item)]
-    else:
-        attributes = attributes_of(value)
+        held = {step: id(item) for step, item in items}
+        attributes = [(s, item) for s, item in attributes if item is not None and held.get(f"[{s[1:]!r}]") != id(item)]
     steps = {step for step, _ in items}
     # Private attributes on another's class are libraries' bookkeeping, as on PyTorch's state dicts.
     is_standard = is_known and not dataclasses.is_dataclass(value)
     return [
-        (f".{name}", item)
-        for name, item in attributes
-        if f".{name}" not in steps and not (is_standard and name.startswith("_")) and not _is_store(item, value, items)
+        (step, item)
+        for step, item in attributes
+        if step not in steps and not (is_standard and step.startswith("._")) and not _is_store(item, value, items)
     ]
 
 
 def _is_store(attribute: Any, owner: Any, items: Parts) -> bool:
     """Whether it is where a container such as a UserDict keeps its items."""
-    inner = children(attribute) if isinstance(owner, Collection) and items else None
+    inner = children(attribute) if isinstance(owner, Collection) else None
     if inner is None or len(inner) != len(items):
         return False
     return all(step == other and item is same for (step, item), (other, same) in zip(inner, items, strict=True))
@@ -117,7 +116,7 @@ def _is_store(attribute: Any, owner: Any, items: Parts) -> bool:
 def state_as_parts(value: Any, kind: ObjectKind) -> Parts | None:
     """None if it cannot be read."""
     if kind is ObjectKind.PLAIN:
-        return [(f".{name}", item) for name, item in attributes_of(value)]
+        return attributes_of(value)
     if type(value) is object:
         return []
     recipe = _recipe(value) if kind is ObjectKind.OPAQUE else None

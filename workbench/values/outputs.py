@@ -8,11 +8,11 @@ import enum
 import functools
 import numbers
 import sys
-from collections import ChainMap
+from collections import ChainMap, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from pathlib import PurePath
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -23,15 +23,17 @@ from workbench.core.bits import Format, format_of, has_format
 from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
+from workbench.core.references import Origin
 from workbench.frameworks import framework_of, is_array, view_of
 from workbench.frameworks.framework import Parts
 from workbench.values.nested import children, identity, walk
-from workbench.values.objects import ObjectKind, extra_attributes, fields_of, kind_of, state_as_parts
+from workbench.values.objects import ObjectKind, attributes_of, extra_attributes, fields_of, kind_of, state_as_parts
 
 MAX_DEPTH = 64
 
 _FEW_SCALARS = 16
 _PYTHON_NUMBERS = (float, int, bool, complex)
+_PLAIN_MAPPINGS = (dict, OrderedDict, defaultdict, MappingProxyType)
 _WHOLE_AS_TEXT = (str, enum.Enum, numbers.Number, datetime.date, datetime.time, datetime.timedelta, PurePath, UUID)
 _SUPPORTED = "Give arrays, frames, scalars or strings, or containers and objects that hold them"
 
@@ -59,14 +61,17 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
     return leaves
 
 
-def flatten_state(variables: Iterable[tuple[str, Any]], without: Iterable[Any]) -> list[Leaf]:
-    """The leaves of what variables hold, but for the arrays in `without`.
+def flatten_state(variables: Parts, elsewhere: Parts, without: Iterable[Any]) -> list[Leaf]:
+    """The leaves of what variables hold, and of the values `elsewhere` that they do not, but for the arrays `without`.
 
     Nothing is refused. An array counts once, with its gradient; random generators, locks and the like do not count.
     """
     found = _Flattening(wait_for_gpu(), met=set(map(identity, without)))
     for name, value in variables:
         walk(_Position(name, is_attribute=True), value, found.visit)
+    for name, value in elsewhere:
+        if id(value) not in found.seen:
+            walk(_Position(name, is_attribute=True), value, found.visit)
     return found.leaves
 
 
@@ -90,7 +95,7 @@ class _Flattening:
         self.leaves: list[Leaf] = []
         self.class_names = 0
         self._settled, self._met = settled, met
-        self._seen: MutableMapping[int, tuple[str, Any]] = {}
+        self.seen: MutableMapping[int, tuple[str, Any]] = {}
         self._is_sort_key = False
 
     def visit(self, at: _Position, value: Any) -> list[tuple[_Position, Any]]:
@@ -100,8 +105,8 @@ class _Flattening:
                 return []
         try:
             items, attributes = self._take_apart(at, value)
-        except WorkbenchError:
-            if not at.is_attribute:
+        except Exception as error:  # an object's own methods may raise anything
+            if not at.is_attribute or isinstance(error, MemoryError):
                 raise
             text = Leaf.of_text(at.path, type(value).__name__, is_string=False)
             self.leaves.append(dataclasses.replace(text, is_placeholder=True))
@@ -122,13 +127,7 @@ class _Flattening:
         if (parts := framework.parts(value)) is not None:
             return (parts, []) if framework.is_array(value) else self._once(path, value, parts)
         if framework.is_array(value):
-            if self._met is None or identity(value) not in self._met:
-                self._add_array(path, view_of(value))
-            if self._met is None:
-                return [], extra_attributes(value, [])
-            self._met.add(identity(value))
-            self._seen[id(value)] = path, value  # kept, so that no other array gets its identity
-            return [], extra_attributes(value, []) + framework.attached_arrays(value)
+            return [], self._array(path, value)
         if isinstance(value, Leaf):
             self.leaves.append(dataclasses.replace(value, path=path))
         elif (array := _numbers_as_array(value)) is not None:
@@ -137,8 +136,14 @@ class _Flattening:
             self.leaves.append(Leaf.of_text(path, text, is_string=isinstance(value, str)))
         elif isinstance(value, set | frozenset):
             return [("", self._in_order(at, value))], extra_attributes(value, [])
+        elif self._met is not None and isinstance(value, Mapping) and type(value) not in _PLAIN_MAPPINGS:
+            # Its methods may load or compute the items, so it is read as it is stored.
+            if not isinstance(value, dict):
+                return self._object(at, value)
+            return self._once(path, value, [("", dict(dict.items(value))), *attributes_of(value)])
         elif at.is_attribute and isinstance(value, dict) and any(map(_has_no_name, value)):
-            return self._once(path, value, [(".keys()", list(value)), (".values()", list(value.values()))])
+            keys = [key for key in value if self._met is None or not is_array(key)]  # state has better names for those
+            return self._once(path, value, [(".keys()", keys), (".values()", list(value.values()))])
         elif (items := children(value)) is None:
             return self._object(at, value)
         elif not (at.is_attribute and self._is_repeated(path, value)):
@@ -147,6 +152,18 @@ class _Flattening:
                 self.leaves.append(Leaf.of_text(path, "{}" if isinstance(value, Mapping) else "[]", is_string=False))
             return items, attributes
         return [], []
+
+    def _array(self, path: str, array: Any) -> Parts:
+        """Adds its leaf, and returns its attributes."""
+        if self._met is None or identity(array) not in self._met:
+            self._add_array(path, view_of(array))
+        if self._met is None:
+            return extra_attributes(array, [])
+        framework = framework_of(array)
+        place = framework.references(array, Origin())
+        self._met |= {identity(array), identity(place.read()[0] if place and place.holds_the_array else array)}
+        self.seen[id(array)] = path, array  # kept, so that no other array gets its identity
+        return extra_attributes(array, []) + framework.attached_arrays(array)
 
     def _object(self, at: _Position, value: Any) -> tuple[Parts, Parts]:
         kind, is_state = kind_of(value), self._met is not None
@@ -164,7 +181,7 @@ class _Flattening:
         parts = state_as_parts(value, kind)
         if parts is None or not (parts or at.is_attribute):
             raise _refusal(at.path, value)
-        self.class_names += id(value) not in self._seen
+        self.class_names += id(value) not in self.seen
         return self._once(at.path, value, [*parts, (".__class__", type(value).__qualname__)])
 
     def _in_order(self, at: _Position, items: Any) -> Any:
@@ -176,7 +193,7 @@ class _Flattening:
 
         def key(item: Any) -> list[Any]:
             found = _Flattening(self._settled)
-            found._seen, found._is_sort_key = ChainMap({}, self._seen), True
+            found.seen, found._is_sort_key = ChainMap({}, self.seen), True
             with suppress(WorkbenchError):  # raised again where its path is known
                 walk(_Position("", at.depth + 1), item, found.visit)
             return [(leaf.layout, leaf.on_host().bits.tobytes()) for leaf in found.leaves]
@@ -190,11 +207,11 @@ class _Flattening:
         """Objects may refer to each other in circles. A second meeting gives a leaf that says where the first was."""
         if isinstance(value, tuple):  # whether equal tuples are one object is up to Python
             return False
-        if id(value) not in self._seen:
-            self._seen[id(value)] = path, value
+        if id(value) not in self.seen:
+            self.seen[id(value)] = path, value
             return False
         self.leaves.append(
-            Leaf.of_text(path, f"the same object as at {self._seen[id(value)][0] or 'the top'}", is_string=False)
+            Leaf.of_text(path, f"the same object as at {self.seen[id(value)][0] or 'the top'}", is_string=False)
         )
         return True
 

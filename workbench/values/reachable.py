@@ -46,6 +46,8 @@ class ReachableState:
         self.array_references: list[References] = []
         self.arrays: list[tuple[Origin, Any]] = []
         self.states: list[tuple[Origin, OpaqueState]] = []
+        self.objects: list[tuple[Origin, Any]] = []
+        """The instances of the user's own classes."""
         self.iterators: list[tuple[Origin, Any]] = []
         self.external: list[tuple[Origin, Any]] = []
         """What can be neither saved nor checked."""
@@ -78,7 +80,8 @@ class ReachableState:
         arrays = {identity(array) for _, array in other.arrays}
         part.arrays = [pair for pair in self.arrays if identity(pair[1]) in arrays]
         part.states = [pair for pair in self.states if id(pair[1].owner) in other._seen]
-        part.iterators = []
+        part.external = [pair for pair in self.external + self.iterators if id(pair[1]) in other._seen]
+        part.iterators = []  # the other would not get the stand-ins
         return part
 
     def _hold_variable(self, place: References) -> Found:
@@ -128,7 +131,7 @@ class ReachableState:
             with suppress(ValueError, BufferError):  # released, or not contiguous
                 self.arrays.append((origin, np.frombuffer(memoryview(value), np.uint8)))
         elif isinstance(value, dict):
-            yield from self._hold(refs.Entries(value, origin))
+            yield from self._hold(refs.StoredEntries(value, origin))
         elif isinstance(value, Rewindable):
             self.states.append((origin, value.as_state()))
         elif is_plain_iterator(value):
@@ -200,7 +203,9 @@ class ReachableState:
             yield from self._arrays_of(origin, value)
             return
         kind = kind_of(value)
-        is_followed = self._user.owns_module(cls.__module__) or package_of(cls) in _ALWAYS_FOLLOWED
+        if is_the_users := self._user.owns_module(cls.__module__):
+            self.objects.append((origin, value))
+        is_followed = is_the_users or package_of(cls) in _ALWAYS_FOLLOWED
         if kind is ObjectKind.PLAIN and not is_followed and any(map(_is_outside_python, fields_of(value).values())):
             kind = ObjectKind.EXTERNAL  # putting back half of its state could break it
         if kind is ObjectKind.EXTERNAL and not framework.held_by(value):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -84,16 +85,19 @@ class Writes:
 
 def _state(reachable: ReachableState, arguments: Mapping[str, Any]) -> dict[str, Leaf]:
     """All but the array arguments, which are compared whether they change or not."""
-    variables: dict[str, Any] = {}
+    variables = []
     for place in reachable.variables:
         contents = place.read()
-        for step, value in zip(place.steps(contents), contents, strict=True):
-            name = place.origin.path + step
-            while name in variables:  # two scopes may use one name
-                name += "'"
-            variables[name] = None if value is ABSENT else value
-    elsewhere = [(origin.path, array) for origin, array in reachable.arrays]  # as within a library's wrapper
-    return {leaf.path: leaf for leaf in flatten_state([*variables.items(), *elsewhere], arguments.values())}
+        held = zip(place.steps(contents), contents, strict=True)
+        variables += [
+            (place.origin.path + step, item) for step, item in held if item is not ABSENT and item is not None
+        ]
+    wrapped = [(origin.path, value) for origin, value in reachable.objects + reachable.arrays]  # as by a decorator
+    leaves, uses = {}, Counter[str]()
+    for leaf in flatten_state(variables, wrapped, arguments.values()):
+        leaves[leaf.path + "'" * uses[leaf.path]] = leaf  # two scopes may use one name
+        uses[leaf.path] += 1
+    return leaves
 
 
 def _differ(now: Leaf | None, before: Leaf | None) -> bool:

@@ -95,7 +95,10 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
 
     options.refuse(given, (*options.FOR_PROGRAMS, "device"), "a function")
     call = find_call(given)
-    keywords: dict[str, Any] = how_often | {"kwargs": call.kwargs, "restore": "all" if given.restore_all else given.restore}
+    keywords: dict[str, Any] = how_often | {
+        "kwargs": call.kwargs,
+        "restore": "all" if given.restore_all else given.restore,
+    }
     if given.over:
         return sweep(call.fn, call.args, over=options.by_name("over", given.over), **keywords)
     return repeat(call.fn, call.args, **keywords)
