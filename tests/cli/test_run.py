@@ -79,6 +79,8 @@ def test_a_varying_function_with_its_files(workbench):
     [
         ("run model.py:bump --args inputs", 1),
         ("run model.py:bump --args inputs --restore", 0),
+        ("run model.py:drifting --restore", 1),
+        ("run model.py:drifting --restore-all", 0),
         ("run model.py:steady --over scale=1,1.0", 0),
         ("run model.py:steady --over scale=1,2", 1),
         ("run model.py:steady --runs 1", 3),
@@ -127,6 +129,8 @@ def test_escape_sequences_do_not_reach_the_terminal(workbench):
         ("run atomic_sun", "Choose one of atomic_sum"),
         ("run atomic_sum --set runs=3", "no parameter 'runs'"),
         ("run atomic_sum --output x", "--output does not apply"),
+        ("run atomic_sum --restore-all", "--restore-all does not apply"),
+        ("run model.py:steady --restore --restore-all", "not allowed with"),
         ("run model.py", "Write FILE.py:FUNCTION"),
         ("run absent.py:f", "no Python file absent.py"),
         ("run absent:f", "no module absent"),

@@ -61,16 +61,17 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
     return leaves
 
 
-def flatten_state(variables: Parts, elsewhere: Parts, without: Iterable[Any]) -> list[Leaf]:
+def flatten_state(variables: Parts, elsewhere: Parts, without: Mapping[str, Any]) -> list[Leaf]:
     """The leaves of what variables hold, and of the values `elsewhere` that they do not, but for the arrays `without`.
 
     Nothing is refused. An array counts once, with its gradient; random generators, locks and the like do not count.
     """
-    found = _Flattening(wait_for_gpu(), met=set(map(identity, without)))
+    met = {identity(array): name for name, array in without.items()}
+    found = _Flattening(wait_for_gpu(), met)
     for name, value in variables:
         walk(_Position(name, is_attribute=True), value, found.visit)
     for name, value in elsewhere:
-        if id(value) not in found.seen:
+        if id(value) not in found.seen and identity(value) not in met:
             walk(_Position(name, is_attribute=True), value, found.visit)
     return found.leaves
 
@@ -89,9 +90,9 @@ class _Position(NamedTuple):
 
 
 class _Flattening:
-    """`met` is given for variables, and not for an output. It holds the identities of arrays to pass over."""
+    """`met` is given for variables, and not for an output. By identity, it holds the path of each array met."""
 
-    def __init__(self, settled: bool, met: set[Any] | None = None) -> None:
+    def __init__(self, settled: bool, met: dict[Any, str] | None = None) -> None:
         self.leaves: list[Leaf] = []
         self.class_names = 0
         self._settled, self._met = settled, met
@@ -124,10 +125,10 @@ class _Flattening:
             raise WorkbenchError(
                 f"The output is nested more than {MAX_DEPTH} levels deep, or contains itself. Give a flatter one."
             )
-        if (parts := framework.parts(value)) is not None:
-            return (parts, []) if framework.is_array(value) else self._once(path, value, parts)
         if framework.is_array(value):
-            return [], self._array(path, value)
+            return self._array(path, value, framework.parts(value))
+        if (parts := framework.parts(value)) is not None:
+            return self._once(path, value, parts)
         if isinstance(value, Leaf):
             self.leaves.append(dataclasses.replace(value, path=path))
         elif (array := _numbers_as_array(value)) is not None:
@@ -153,17 +154,22 @@ class _Flattening:
             return items, attributes
         return [], []
 
-    def _array(self, path: str, array: Any) -> Parts:
-        """Adds its leaf, and returns its attributes."""
-        if self._met is None or identity(array) not in self._met:
+    def _array(self, path: str, array: Any, parts: Parts | None) -> tuple[Parts, Parts]:
+        attributes = extra_attributes(array, [])
+        if self._met is not None:
+            framework = framework_of(array)
+            place = framework.references(array, Origin())
+            first, is_new = self._met.get(identity(array), path), id(array) not in self.seen
+            is_met = identity(array) in self._met
+            for each in (array, place.read()[0] if place and place.holds_the_array else array):
+                self._met[identity(each)] = first
+            self.seen[id(array)] = first, array  # kept, so that no other array gets its identity
+            attributes = attributes + framework.attached_arrays(array) if is_new else []
+            if is_met:
+                return [("", f"the same array as at {first}")], attributes
+        if parts is None:
             self._add_array(path, view_of(array))
-        if self._met is None:
-            return extra_attributes(array, [])
-        framework = framework_of(array)
-        place = framework.references(array, Origin())
-        self._met |= {identity(array), identity(place.read()[0] if place and place.holds_the_array else array)}
-        self.seen[id(array)] = path, array  # kept, so that no other array gets its identity
-        return extra_attributes(array, []) + framework.attached_arrays(array)
+        return parts or [], attributes
 
     def _object(self, at: _Position, value: Any) -> tuple[Parts, Parts]:
         kind, is_state = kind_of(value), self._met is not None

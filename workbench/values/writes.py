@@ -94,7 +94,7 @@ def _state(reachable: ReachableState, arguments: Mapping[str, Any]) -> dict[str,
         ]
     wrapped = [(origin.path, value) for origin, value in reachable.objects + reachable.arrays]  # as by a decorator
     leaves, uses = {}, Counter[str]()
-    for leaf in flatten_state(variables, wrapped, arguments.values()):
+    for leaf in flatten_state(variables, wrapped, arguments):
         leaves[leaf.path + "'" * uses[leaf.path]] = leaf  # two scopes may use one name
         uses[leaf.path] += 1
     return leaves
