@@ -86,12 +86,12 @@ def test_a_mapping_that_loads_its_items_is_not_made_to():
 
         items = values
 
-    def change(table):
+    def change():
         table["a"] += 1
         return table["a"]
 
     table = Lazy(a=0)
-    assert wb.repeat(change, (table,), runs=2, restore="all").reproducible
+    assert wb.repeat(change, runs=2, restore="all").reproducible
     assert (table["a"], loaded) == (0, [])
 
 
@@ -150,7 +150,7 @@ def test_a_model_with_its_optimizer_and_schedule(device):
         return model.state_dict(), optimizer.state_dict(), schedule.state_dict(), gradients
 
     for _ in ("before the optimizer has state", "and after"):
-        assert_protected(lambda _: step() or model[0].weight.sum().item(), None, look)
+        assert_protected(lambda step: step() or model[0].weight.sum().item(), step, look)
     assert wb.repeat(step, runs=3, restore="all").reproducible
     assert wb.repeat(step, runs=3).distinct == 3
 
@@ -213,3 +213,17 @@ def test_a_tensor_subclass_with_attributes():
     boxes = torch.zeros(4).as_subclass(Boxes)
     boxes.canvas = 8
     assert_protected(change, boxes)
+
+
+def test_a_lazy_module_is_refused_before_it_is_changed():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.LazyLinear(2)
+    with pytest.raises(wb.WorkbenchError, match="Call the module once"):
+        wb.repeat(model, (torch.ones(3),), restore="all")
+    assert model.has_uninitialized_params()
+
+
+def test_a_tensor_that_wraps_another():
+    torch = pytest.importorskip("torch")
+    jagged = torch.nested.nested_tensor([torch.zeros(1), torch.zeros(2)], layout=torch.jagged)
+    assert_protected(lambda jagged: jagged.add_(1).values().sum().item(), jagged)

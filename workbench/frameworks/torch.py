@@ -14,7 +14,8 @@ from workbench.core.arrays import Array
 from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available, require_cupy
 from workbench.core.dlpack import cupy_from_dlpack
-from workbench.core.references import Contents, Origin, References
+from workbench.core.errors import WorkbenchError
+from workbench.core.references import Attributes, Contents, Origin, References
 from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 
 _SETTERS = {
@@ -107,6 +108,8 @@ class PyTorch(Framework):
         return [(f".{name}()", getattr(value.detach(), name)()) for name in methods] + [(".shape", tuple(value.shape))]
 
     def references(self, value: Any, origin: Origin) -> References | None:
+        if _is_wrapper(value):
+            return Attributes(value, ["grad"] * value.is_leaf, origin)
         return _DataAndGrad(value, origin) if _is_trainable(value) else None
 
     def is_handle(self, value: Any) -> bool:
@@ -123,7 +126,9 @@ class PyTorch(Framework):
     def state_of(self, value: Any) -> OpaqueState | None:
         if isinstance(value, torch.Generator):
             return _source(value, value.initial_seed() < _OUR_SEEDS)
-        if not isinstance(value, torch.Tensor) or value.is_nested or value.is_meta:
+        if isinstance(value, torch.nn.parameter.UninitializedTensorMixin):
+            return OpaqueState(value, _refuse_lazy, lambda _: None)
+        if not isinstance(value, torch.Tensor) or _is_wrapper(value) or value.is_nested or value.is_meta:
             return None
         if value.layout in _SPARSE_PARTS or value.is_quantized or value.is_conj() or value.is_neg():
             return OpaqueState(value, lambda: _Clone(value.detach().clone()), lambda saved: saved.write_to(value))
@@ -174,7 +179,8 @@ class _DataAndGrad(References):
     holds_the_array = True
 
     def read(self) -> Contents:
-        return [self.owner.data, self.owner.grad if self.owner.is_leaf else None]
+        with torch._C.DisableTorchFunctionSubclass():  # a subclass's `.data` would be of that class again, for ever
+            return [self.owner.data, self.owner.grad if self.owner.is_leaf else None]
 
     def write(self, contents: Contents) -> None:
         self.owner.grad = None
@@ -215,6 +221,15 @@ def _set_layout(tensor: Any, alias: Any, _: Any) -> None:
     if tensor.requires_grad:
         tensor.detach_().grad = None
     tensor.data = alias
+
+
+def _refuse_lazy() -> None:
+    raise WorkbenchError("The first call of a lazy PyTorch module cannot be undone. Call the module once beforehand.")
+
+
+def _is_wrapper(value: Any) -> bool:
+    """Whether it is a tensor, such as a DTensor, whose data is in the tensors among its attributes."""
+    return isinstance(value, torch.Tensor) and type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def _is_trainable(value: Any) -> bool:

@@ -79,7 +79,8 @@ class ReachableState:
         part.references = [pair for pair in self.references if _identity(pair[0]) in places]
         arrays = {identity(array) for _, array in other.arrays}
         part.arrays = [pair for pair in self.arrays if identity(pair[1]) in arrays]
-        part.states = [pair for pair in self.states if id(pair[1].owner) in other._seen]
+        owners = {id(state.owner) for _, state in other.states}
+        part.states = [pair for pair in self.states if id(pair[1].owner) in owners]
         part.external = [pair for pair in self.external + self.iterators if id(pair[1]) in other._seen]
         part.iterators = []  # the other would not get the stand-ins
         return part

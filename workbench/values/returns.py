@@ -13,7 +13,7 @@ from workbench.core.references import Cell, Origin
 from workbench.frameworks import framework_of
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_ATTR", "LOAD_METHOD")
-_MOST_CALLS_FOLLOWED = 4
+_MOST_CALLS_FOLLOWED = 6
 
 
 def returns_none(fn: Any, args: Sequence[Any], calls: int = 0) -> bool:
@@ -25,10 +25,12 @@ def returns_none(fn: Any, args: Sequence[Any], calls: int = 0) -> bool:
     if not callable(fn) or calls > _MOST_CALLS_FOLLOWED:
         return False
     if inspect.ismethod(fn):
-        fn, args = fn.__func__, [fn.__self__, *args]
-    elif not (inspect.isroutine(fn) or hasattr(fn, "__wrapped__")):
+        return returns_none(fn.__func__, [fn.__self__, *args], calls)
+    if hasattr(fn, "__wrapped__"):
+        return returns_none(fn.__wrapped__, args, calls + 1)
+    if not inspect.isroutine(fn):
         fn, args = type(fn).__call__, [fn, *args]
-    if not inspect.isfunction(fn := inspect.unwrap(fn)):
+    if not inspect.isfunction(fn):
         return False
     steps = list(dis.get_instructions(fn))
     for before, step in itertools.pairwise(steps):
