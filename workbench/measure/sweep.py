@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
-from workbench.core.pacing import Pacer
 from workbench.core.leaf import not_compared
+from workbench.core.pacing import Pacer
 from workbench.core.phrases import counted
 from workbench.core.privacy import plain
 from workbench.core.progress import Progress

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import enum
-import functools
 import inspect
 import sys
 from collections import UserDict, UserList
@@ -133,7 +132,6 @@ def _recipe(value: Any) -> Any:
         return None
 
 
-@functools.lru_cache(maxsize=1024)
 def slots_of(cls: type) -> list[str]:
     members = (pair for base in cls.__mro__ if "__slots__" in vars(base) for pair in vars(base).items())
     return [name for name, item in members if isinstance(item, MemberDescriptorType)]
