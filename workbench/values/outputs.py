@@ -52,6 +52,8 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
     if settled and is_cupy(output):  # the commonest case of all, once in every run
         return [_device_leaf(output, "", settled)]
     found = _Flattening(settled or wait_for_gpu())
+    if _is_plain_array(output):
+        return [_host_leaf(output, "")]
     walk(_Position(""), output.gather() if isinstance(output, LateOutput) else output, found.visit)
     leaves = found.leaves
     if len(leaves) == found.class_names + sum(leaf.is_placeholder for leaf in leaves):
@@ -100,10 +102,9 @@ class _Flattening:
         self._is_sort_key = False
 
     def visit(self, at: _Position, value: Any) -> list[tuple[_Position, Any]]:
-        if type(value) is np.ndarray and self._met is None and value.dtype.kind in "biufc":  # quicker, and no other
-            with suppress(WorkbenchError):
-                self._add_array(at.path, value)
-                return []
+        if self._met is None and _is_plain_array(value):  # only quicker
+            self.leaves.append(_host_leaf(value, at.path))
+            return []
         try:
             items, attributes = self._take_apart(at, value)
         except Exception as error:  # an object's own methods may raise anything
@@ -223,7 +224,7 @@ class _Flattening:
 
     def _add_array(self, path: str, array: Array) -> None:
         if isinstance(array, np.ndarray):
-            self.leaves.append(_leaf(np.asarray(array, array.dtype.newbyteorder("="), order="C"), path))
+            self.leaves.append(_host_leaf(array, path))
         else:
             self.leaves.append(_device_leaf(array, path, self._settled))
 
@@ -276,6 +277,14 @@ def _as_text(value: Any) -> str | None:
     if value is None or isinstance(value, _WHOLE_AS_TEXT):
         return str(value)
     return None
+
+
+def _is_plain_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.char in "?bBhHiIlLqQefdFD"
+
+
+def _host_leaf(array: np.ndarray, path: str) -> Leaf:
+    return _leaf(np.asarray(array, array.dtype.newbyteorder("="), order="C"), path)
 
 
 def _device_leaf(array: Array, path: str, settled: bool) -> Leaf:
