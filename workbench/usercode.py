@@ -45,9 +45,10 @@ class UserCode:
         if known is None:
             path = Path(filename)
             is_library = _GENERATED.search(filename) or _INSTALLED & {*path.parts}
-            known = self._known[filename] = any(map(path.is_relative_to, self._own)) or not (
-                is_library or any(map(path.is_relative_to, self._libraries))
-            )
+            libraries = list(filter(path.is_relative_to, self._libraries))
+            # The folder of the user's package may hold their virtual environment.
+            own = (folder for folder in self._own if not any(each.is_relative_to(folder) for each in libraries))
+            known = self._known[filename] = any(map(path.is_relative_to, own)) or not (is_library or libraries)
         return known
 
     def owns_frame(self, frame: FrameType) -> bool:
