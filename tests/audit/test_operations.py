@@ -1,4 +1,4 @@
-"""Replaying PyTorch's operations, on the CPU. The one that varies does so by a counter, and so on every call."""
+"""Replaying PyTorch's operations, on the CPU. Those that vary do so on every call."""
 
 import itertools
 import json
@@ -20,7 +20,8 @@ from torch import nn
 @torch.library.custom_op("example::jitter", mutates_args=())
 def jitter(x: torch.Tensor) -> torch.Tensor:
     """Moves each element by one step, or leaves it."""
-    moves = torch.tensor(list(os.urandom(x.numel()))).view(x.shape) % 2
+    with open("/dev/urandom", "rb") as chance:  # like timing, no seed holds it still
+        moves = torch.tensor(list(chance.read(x.numel()))).view(x.shape) % 2
     return (x.contiguous().view(torch.int32) + moves.int()).view(torch.float32)
 
 

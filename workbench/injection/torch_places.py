@@ -15,6 +15,7 @@ import torch
 from workbench.usercode import UserCode, frames_of_the_call
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
+_FUNCTION_APPLY = vars(torch.autograd.Function)["apply"].__func__.__code__
 _OPTIMIZERS = os.path.dirname(torch.optim.__file__)
 _MOST_NODES = 1 << 18
 
@@ -40,18 +41,24 @@ class Places:
     def here(self) -> OperationPlace:
         node, backward_pass = torch._C._current_autograd_node(), torch._C._current_graph_task_id()
         newest_node = torch.autograd._get_sequence_nr() - 1
+        frames = list(frames_of_the_call(sys._getframe(1)))
+        # A custom Function's node is made by its `apply`, and the operations inside make none.
+        applied = next((depth for depth, frame in enumerate(frames) if frame.f_code is _FUNCTION_APPLY), 0)
         if node is None:
             self._of_recomputed_node.clear()
-            place = self._from_the_stack()
-            self._of_node.setdefault(newest_node, place)
+            place = self._from_the_stack(frames)
+            if newest_node not in self._of_node:
+                is_its_own = not applied or torch.is_grad_enabled()
+                self._of_node[newest_node] = place if is_its_own else self._from_the_stack(frames[applied:])
             if len(self._of_node) > _MOST_NODES:
                 self._of_node.popitem(last=False)
             return place
         made_in, place = self._of_recomputed_node.get(node._sequence_nr(), (backward_pass, OperationPlace()))
         if made_in == backward_pass:
             place = self._of_node.get(node._sequence_nr(), OperationPlace())
-        if torch.is_grad_enabled():
-            self._of_recomputed_node.setdefault(newest_node, (backward_pass, self._from_the_stack()))
+        if torch.is_grad_enabled() or applied:
+            outside = frames if torch.is_grad_enabled() else frames[applied:]
+            self._of_recomputed_node.setdefault(newest_node, (backward_pass, self._from_the_stack(outside)))
         return place._replace(phase="backward")
 
     def lines_under_way(self) -> list[tuple[str, int]]:
@@ -59,10 +66,10 @@ class Places:
         frames = frames_of_the_call(sys._current_frames().get(self._caller))
         return [(each.f_code.co_filename, each.f_lineno) for each in frames if self._user.owns_frame(each)]
 
-    def _from_the_stack(self) -> OperationPlace:
+    def _from_the_stack(self, frames: list[FrameType]) -> OperationPlace:
         own: FrameType | None = None
         modules, is_in_optimizer = [], False
-        for frame in frames_of_the_call(sys._getframe(1)):
+        for frame in frames:
             if frame.f_code is _MODULE_CALL:
                 modules.append(frame.f_locals["self"])
             elif own is None and self._user.owns_frame(frame):

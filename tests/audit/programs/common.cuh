@@ -10,7 +10,7 @@
     exit(1);                                                           \
   }
 
-__device__ inline int index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline int thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
 __host__ __device__ inline unsigned scrambled(unsigned x) { return x *= 2654435761u, x ^= x >> 15, x * 2246822519u; }
 

@@ -5,19 +5,19 @@
 
 constexpr int N = 1 << 20;
 
-__global__ void scale(const float* x, float factor, float* y) { y[index()] = factor * x[index()]; }
-__global__ void atomic_sum(const float* x, float* bins) { atomicAdd(bins + index() % 8, x[index()]); }
-__global__ void plain_count(int* bins) { bins[scrambled(index()) % 8] += 1; }
-__global__ void accumulate(const float* x, float* y) { y[index()] += x[index()]; }
-__global__ void past_the_end(const float* x, float* y) { y[index()] = x[index()] + (x[index() + 1] > 1e30f); }
+__global__ void scale(const float* x, float factor, float* y) { y[thread_index()] = factor * x[thread_index()]; }
+__global__ void atomic_sum(const float* x, float* bins) { atomicAdd(bins + thread_index() % 8, x[thread_index()]); }
+__global__ void plain_count(int* bins) { bins[scrambled(thread_index()) % 8] += 1; }
+__global__ void accumulate(const float* x, float* y) { y[thread_index()] += x[thread_index()]; }
+__global__ void past_the_end(const float* x, float* y) { y[thread_index()] = x[thread_index()] + (x[thread_index() + 1] > 1e30f); }
 
 __global__ void compact(const float* x, int* count, int* kept) {
-  if (x[index()] > 1.2f) kept[atomicAdd(count, 1)] = index();
+  if (x[thread_index()] > 1.2f) kept[atomicAdd(count, 1)] = thread_index();
 }
 
 __global__ void slow_fill(const float* x, float* y) {
   for (long long start = clock64(); clock64() - start < 200000000;) {}
-  y[index()] = x[index()];
+  y[thread_index()] = x[thread_index()];
 }
 
 __global__ void masked_sum(const float* x, int n, float* y) {
@@ -26,7 +26,7 @@ __global__ void masked_sum(const float* x, int n, float* y) {
   __syncthreads();
   float sum = 0;
   for (int i = 0; i < 256; ++i) sum += tile[i] * (i < n);
-  y[index()] = sum;
+  y[thread_index()] = sum;
 }
 
 int main(int, char** arguments) {
