@@ -164,11 +164,6 @@ def test_an_audit_is_saved_and_shown(model, tmp_path):
     assert len(loaded.plot_launches().data[0].x) == 3
 
 
-def test_a_finding_carries_its_place():
-    def step(x):
-        doubled = x * 2
-        drift(doubled)
-        return doubled
-
-    (finding,) = wb.diagnose(step, (torch.full((8,), 33.3),), budget=300).findings
-    assert (finding.where.line, finding.where.text) == (step.__code__.co_firstlineno + 2, "drift(doubled)")
+def test_a_finding_carries_its_place(model):
+    (finding,) = wb.diagnose(model["train"], (True,), budget=300).findings
+    assert tuple(getattr(finding.where, name) for name in PLACE) == ("example.jitter", "1.0", "backward", NOISY_LINE)

@@ -43,6 +43,11 @@ class OutputReader:
     def has_read_something(self) -> bool:
         return self._has_read_bytes or any(text.has_read_something for text in self._texts.values())
 
+    @property
+    def latest_text(self) -> str:
+        """The last run's text that was compared as such, and of which the output holds only a hash."""
+        return "\n".join(text.latest for text in self._texts.values())
+
     def note_unread(self, label: str, remedy: str) -> None:
         self._notes[label] = f"The program also wrote to {label}, which is not compared. {remedy}"
 

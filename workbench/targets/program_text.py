@@ -39,6 +39,8 @@ class TextReader:
     """By topic, so that each is said once."""
     inconclusive: str | None = field(default=None, init=False)
     has_read_something: bool = field(default=False, init=False)
+    latest: str = field(default="", init=False)
+    """What was compared of the last run's text."""
     _first: tuple[Lines, Lines] | None = field(default=None, init=False)
     _first_digest: bytes = field(default=b"", init=False)
     _changed_in_match: set[int] = field(default_factory=set, init=False)
@@ -55,6 +57,7 @@ class TextReader:
         self.has_read_something |= bool(compared.replace(_MASKED, "").strip() if self.ignore or self.mask else compared)
         if "text" not in self.notes and (change := self._first_change(first_kept, kept, run)):
             self.notes["text"] = change
+        self.latest = compared
         digest = short_hash(compared.encode(errors="surrogateescape")).hex()
         return f"{counted(len(kept), 'line')} with the hash {digest}"
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import functools
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
 
-import numpy as np
-
 from workbench.core.errors import WorkbenchError
 from workbench.diagnosis.budget import Budget
 from workbench.diagnosis.evidence import Knowledge
+from workbench.diagnosis.reasoning.by_values import facets_of
 from workbench.diagnosis.reasoning.comparing import standing_out
 from workbench.diagnosis.runner import Contrast
 from workbench.harness import outside
@@ -31,7 +29,7 @@ from workbench.targets.target import CannotRun
 Changes = Mapping[OutsideControl, str | None]
 """The controls that get another value than their held one, or with None are let go."""
 
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_MOST_CHARACTERS = 4 << 20
 _CONVINCING = 4  # odd runs, against none in more baseline runs than that
 _MOST_PAIRS = 16
 
@@ -153,12 +151,11 @@ class ProgramRunner(ExitStack):
 
 
 def outcome_of(command: Command) -> Outcome:
-    """Beside any text stand the numbers in it, by which a small change is told from a large one."""
     started = monotonic()
     outcome = Outcome.of(command())
-    text = "\n".join(leaf.text for leaf in outcome.leaves.values() if leaf.text)
-    if numbers := _NUMBER.findall(text):
-        more = Outcome.of({"its numbers": np.array(numbers, np.float64)})
+    seconds, text = monotonic() - started, command._reader.latest_text
+    if 0 < len(text) <= _MOST_CHARACTERS:
+        more = Outcome.of(facets_of(text))
         outcome = Outcome(outcome.leaves | more.leaves, outcome.digests | more.digests)
-    outcome.seconds = monotonic() - started
+    outcome.seconds = seconds
     return outcome

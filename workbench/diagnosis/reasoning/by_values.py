@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from workbench.core.digest import short_hash
 from workbench.core.leaf import Leaf
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.reasoning.comparing import same_items
 from workbench.diagnosis.reasoning.samples import Samples
 from workbench.harness.outcome import Outcome, varying_paths
+from workbench.targets import printed_numbers
 
 _ROUNDING = Cause.ROUNDING_ORDER, "Only the last digits differ."
 _ORDER = Cause.OUTPUT_ORDER, "It holds the same items, in other places."
 _CANNOT_TELL = "The evidence cannot tell a race from rounding that later steps magnify."
+_WORDING, _WORDS = "its text around the numbers", "its words in any order"
 _FLOAT32_MANTISSA = 23
 _USUAL_FLOATS = (1e-30, 1e30)  # small integers and pointers, read as floats, lie outside
 
@@ -35,23 +40,30 @@ def cause_of_replay(values: tuple[Leaf, Leaf] | None, *, has_type: bool) -> tupl
     return Cause.UNKNOWN, "Its name does not tell the type of what it writes, so a race cannot be told from rounding."
 
 
+def facets_of(text: str) -> dict[str, Any]:
+    """To stand beside the hash of a program's text. By them a small change is told from a large one, or from order."""
+    numbers = printed_numbers.as_output(printed_numbers.NUMBER.findall(text), "float64")
+    facets = {_WORDING: printed_numbers.NUMBER.sub("0", text), _WORDS: " ".join(sorted(text.split()))}
+    return {"its numbers": numbers} | {
+        name: short_hash(each.encode(errors="surrogateescape")).hex() for name, each in facets.items()
+    }
+
+
 def cause_of_outputs(outcomes: list[Outcome]) -> tuple[Cause, str]:
     paths = varying_paths(outcomes)
-    versions = [
-        [each.leaves[path] for each in outcomes] for path in paths if all(path in each.leaves for each in outcomes)
-    ]
+    if not all(path in each.leaves for path in paths for each in outcomes):
+        return Cause.UNKNOWN, _CANNOT_TELL
+    versions = ([each.leaves[path] for each in outcomes] for path in paths)
     numeric = [leaves for leaves in versions if leaves[0].text is None]
-    if len(versions) == len(paths) and numeric and all(map(_is_rounding, numeric)):
+
+    def is_steady(facet: str) -> bool:
+        return len(numeric) == len(paths) or (facet in outcomes[0].leaves and facet not in paths)
+
+    if numeric and is_steady(f"[{_WORDING!r}]") and all(map(_is_rounding, numeric)):
         return _ROUNDING
-    if len(versions) == len(paths) and all(map(_is_reordered, versions)):
+    if is_steady(f"[{_WORDS!r}]") and all(same_items(leaves) is not None for leaves in numeric):
         return _ORDER
     return Cause.UNKNOWN, _CANNOT_TELL
-
-
-def _is_reordered(leaves: list[Leaf]) -> bool:
-    if leaves[0].text is None:
-        return same_items(leaves) is not None
-    return len({tuple(sorted((leaf.text or "").split())) for leaf in leaves}) == 1
 
 
 def _is_rounding(leaves: tuple[Leaf, Leaf] | list[Leaf]) -> bool:
