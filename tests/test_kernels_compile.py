@@ -3,7 +3,8 @@ import pytest
 from workbench.core.bundled import bundled
 from workbench.core.nvrtc import compile_cubin
 
-KERNELS = sorted(path.relative_to(bundled("kernels")).as_posix() for path in bundled("kernels").rglob("*.cu"))
+SOURCES = (path.relative_to(bundled("kernels")).as_posix() for path in bundled("kernels").rglob("*.cu"))
+KERNELS = sorted(name for name in SOURCES if not name.startswith("programs/"))  # those have host code
 
 
 def test_there_are_kernels():

@@ -196,8 +196,7 @@ class Replay : public Check {
     if (!bytes && !launch_.dynamic_shared_bytes) return false;
     std::set<Digests> after_zero, after_nan;
     auto after = [&](unsigned fill) {
-      gpu_.fill_shared(fill, nullptr);
-      CHECKED(cuCtxSynchronize);
+      gpu_.fill_shared(fill, launch_.stream);  // with no pause after it, in which another process could take its turn
       is_filling_ = true, run(), is_filling_ = false;
       return gpu_.restore(written_);
     };

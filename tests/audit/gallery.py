@@ -7,14 +7,13 @@ import functools
 import importlib.util
 import os
 import re
-import shutil
-import subprocess
 import sys
 import threading
 from pathlib import Path
 from typing import NamedTuple
 
 import workbench as wb
+from workbench.cases import native
 from workbench.core.files import cache_path
 
 FOLDER = Path(__file__).with_name("programs")
@@ -30,7 +29,7 @@ class Known(NamedTuple):
 
     @property
     def can_run(self):
-        return bool(shutil.which("nvcc") if self.needs == "nvcc" else importlib.util.find_spec(self.needs))
+        return bool(native.has_nvcc() if self.needs == "nvcc" else importlib.util.find_spec(self.needs))
 
     def faults_of(self, audit):
         """What is wrong with this audit of it."""
@@ -67,6 +66,6 @@ def built(file):
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
         scratch = program.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
-        subprocess.run(["nvcc", "-std=c++17", "-O2", "-arch=native", FOLDER / file, "-o", scratch], check=True)
+        native.build(FOLDER / file, scratch)
         scratch.replace(program)
     return program

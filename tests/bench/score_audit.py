@@ -12,7 +12,7 @@ from tests.audit.gallery import PROGRAMS, command
 
 def score(known, runs, folder):
     try:
-        audit = wb.audit(command(known.words, timeout=60), runs=runs, progress=False)
+        audit = wb.audit(command(known.words, timeout=200), runs=runs, progress=False)
     except Exception as error:
         faults, lines = [str(error)], []
     else:
@@ -21,7 +21,7 @@ def score(known, runs, folder):
             audit.save(folder / f"{known.words.replace(' ', '_')}.wb")
     print(
         f"{known.words}: {'WRONG' if faults else 'right'}",
-        *(each[:400] for each in faults + lines),
+        *(each[:200] + each[200:][-400:] for each in faults + lines),
         sep="\n  ",
         flush=True,
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from workbench.cases import native
 from workbench.cases.experiments import Experiments
 from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device
@@ -101,6 +102,8 @@ _EXPERIMENTS = Experiments(
         "diagnosis": lambda: diagnose(launch, arguments("gpu")),
         "fixed_launches": lambda: _launches(launch_from_the_challenge),
         "fixed_diagnosis": lambda: diagnose(launch_from_the_challenge, arguments("gpu")),
+        "native": lambda: native.audited("checksum"),
     },
+    can_run=lambda name: name != "native" or native.has_nvcc(),
 )
 result, record = _EXPERIMENTS.result, _EXPERIMENTS.record

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from workbench import algorithms, ops, random
+from workbench.cases import native
 from workbench.cases.experiments import Experiments
 from workbench.core import nvrtc
 from workbench.core.arrays import Array
@@ -116,6 +117,8 @@ _EXPERIMENTS = Experiments(
         "levels": _levels,
         "scan_times": _scan_times,
         "scan_calls": lambda: sweep(operator_calls, (permutations_on_gpu(),), over=_OPTIMIZE, runs=2, progress=False),
+        "native": lambda: native.audited("scan"),
     },
+    can_run=lambda name: name != "native" or native.has_nvcc(),
 )
 result, record = _EXPERIMENTS.result, _EXPERIMENTS.record

@@ -19,11 +19,14 @@ from workbench.measure.sweep import Sweep, for_recording
 class Experiments:
     case: str
     by_name: dict[str, Callable[[], Result]]
+    can_run: Callable[[str], bool] = lambda _: True
+    """Whether this machine has what the named experiment needs beside a GPU."""
 
     def result(self, name: str) -> Any:
         """One of the notebook's experiments: measured now on a GPU, and otherwise its recording."""
         experiment = self.by_name[require_choice("name", name, self.by_name)]
-        return experiment() if gpu_available() else load(bundled("data") / "cases" / self.case / f"{name}.wb")
+        is_live = gpu_available() and self.can_run(name)
+        return experiment() if is_live else load(bundled("data") / "cases" / self.case / f"{name}.wb")
 
     def record(self, folder: Path) -> None:
         """Measure every experiment, and save what `result` gives without a GPU."""

@@ -65,8 +65,9 @@ class Injection(ExitStack):
                 f"Kernels cannot be watched under another tool, which has set {LIBRARY}. Leave that tool."
             )
         library = build.build_library(toolkit := build.find_toolkit())
-        cuda = sys.modules["cupy"].cuda
-        for arch in {cuda.Device(number).compute_capability for number in range(cuda.runtime.getDeviceCount())}:
+        runtime = sys.modules["cupy"].cuda.runtime  # a `Device` would make a context, and take the program's memory
+        gpus = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+        for arch in {f"{gpu['major']}{gpu['minor']}" for gpu in gpus}:
             (self.folder / f"sm_{arch}").write_bytes(nvrtc.compile_cubin("injection/chunks.cu", arch, {}))
         return {LIBRARY: str(library), f"{PREFIX}CUPTI": str(toolkit.cupti)}
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#define CHECK(call)                                                    \
-  if (cudaError_t error = (call)) {                                    \
+#define CHECK(call)                                                      \
+  if (cudaError_t error = (call)) {                                      \
     fprintf(stderr, "line %d: %s\n", __LINE__, cudaGetErrorName(error)); \
-    exit(1);                                                           \
+    exit(1);                                                             \
   }
 
 __device__ inline int thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }

@@ -40,7 +40,8 @@ int main() {
   for (int step = 0; step < 5; ++step) {
     to_variables<<<1, 32, 0, stream>>>();
     int block = 28;  // a shape for each, so that each is sampled
-    for (int* array : {mapped, managed, pooled, pitched, registered.data()}) to_pointer<<<1, block++, 0, stream>>>(array);
+    for (int* array : {mapped, managed, pooled, pitched, registered.data()})
+      to_pointer<<<1, block++, 0, stream>>>(array);
     through_a_struct<<<1, 32, 0, stream>>>(indirect);
     to_a_static<<<1, 1, 0, stream>>>(out + 3);
     speak<<<1, 1, 0, stream>>>(step);

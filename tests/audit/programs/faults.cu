@@ -9,14 +9,17 @@ __global__ void scale(const float* x, float factor, float* y) { y[thread_index()
 __global__ void atomic_sum(const float* x, float* bins) { atomicAdd(bins + thread_index() % 8, x[thread_index()]); }
 __global__ void plain_count(int* bins) { bins[scrambled(thread_index()) % 8] += 1; }
 __global__ void accumulate(const float* x, float* y) { y[thread_index()] += x[thread_index()]; }
-__global__ void past_the_end(const float* x, float* y) { y[thread_index()] = x[thread_index()] + (x[thread_index() + 1] > 1e30f); }
+__global__ void past_the_end(const float* x, float* y) {
+  y[thread_index()] = x[thread_index()] + (x[thread_index() + 1] > 1e30f);
+}
 
 __global__ void compact(const float* x, int* count, int* kept) {
   if (x[thread_index()] > 1.2f) kept[atomicAdd(count, 1)] = thread_index();
 }
 
 __global__ void slow_fill(const float* x, float* y) {
-  for (long long start = clock64(); clock64() - start < 200000000;) {}
+  for (long long start = clock64(); clock64() - start < 200000000;) {
+  }
   y[thread_index()] = x[thread_index()];
 }
 

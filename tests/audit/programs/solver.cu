@@ -8,7 +8,9 @@ __global__ void diffuse(const float* u, const float* source, float strength, flo
   next[i] = 0.5f * u[i] + 0.25f * (u[(i + 1) % N] + u[(i + N - 1) % N]) + strength * source[i];
 }
 
-__global__ void add_energy(const float* u, float* bins) { atomicAdd(bins + thread_index() % 16, u[thread_index()] * u[thread_index()]); }
+__global__ void add_energy(const float* u, float* bins) {
+  atomicAdd(bins + thread_index() % 16, u[thread_index()] * u[thread_index()]);
+}
 
 int main() {
   float *u = zeros<float>(N), *next = zeros<float>(N), *source = inexact(N), *bins = zeros<float>(16);

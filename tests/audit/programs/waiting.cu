@@ -5,21 +5,24 @@
 #include "common.cuh"
 
 __global__ void wait_for_kernel(volatile int* flag, int* out) {
-  while (!*flag) {}
+  while (!*flag) {
+  }
   *out += 1;
 }
 
 __global__ void release(int* flag) { *flag = 1; }
 
 __global__ void wait_for_host(volatile int* flag, int* out) {
-  while (!*flag) {}
+  while (!*flag) {
+  }
   *out += 10;
 }
 
 __global__ void take_ticket(volatile int* tickets, int* out) {
   tickets[0] = 1;
   __threadfence_system();
-  while (!tickets[1]) {}
+  while (!tickets[1]) {
+  }
   tickets[1] = 0;
   *out += 100;
 }
@@ -46,7 +49,8 @@ int main() {
   CHECK(cudaDeviceSynchronize());
 
   std::thread once([&] {
-    while (!shared[0]) {}
+    while (!shared[0]) {
+    }
     shared[1] = 1;
   });
   take_ticket<<<1, 1, 0, first>>>(shared, out);

@@ -1,0 +1,47 @@
+"""A PyTorch training script whose runs disagree, for notebook 07."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from workbench.cases.experiments import Experiments
+from workbench.core.bundled import bundled
+from workbench.core.result import Result
+from workbench.locating import audit
+from workbench.measure import repeat
+from workbench.targets import Command
+
+CHANGES = {
+    'mode="bilinear"': 'mode="nearest"',
+    "blobs[:, 0].long())": 'blobs[:, 0].long(), reduction="none").mean()',
+}
+"""What to replace in the script, so that it does without its culprits."""
+
+
+def script(*, changed: bool = False) -> str:
+    text = (bundled("notebooks") / "programs" / "train.py").read_text(encoding="utf-8")
+    for old, new in CHANGES.items() if changed else ():
+        text = text.replace(old, new)
+    return text
+
+
+def _on_the_script(verb: Callable[..., Result], runs: int, *, changed: bool = False) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "train.py").write_text(script(changed=changed), encoding="utf-8")
+        return verb(Command([sys.executable, "train.py"], numbers="float32", cwd=folder), runs=runs)
+
+
+_EXPERIMENTS = Experiments(
+    "training",
+    {
+        "symptom": lambda: _on_the_script(repeat, 3),
+        "audit": lambda: _on_the_script(audit, 3),
+        "changed_audit": lambda: _on_the_script(audit, 3, changed=True),
+    },
+    can_run=lambda _: importlib.util.find_spec("torch") is not None,
+)
+result, record = _EXPERIMENTS.result, _EXPERIMENTS.record
