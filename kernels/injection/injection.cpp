@@ -48,7 +48,8 @@ bool on_entry(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   Watcher& watcher = the<Watcher>();
   if (std::optional<Launch> launch = launch_of(id, call)) {
     const std::string& value = the<Fills>().shared_memory;
-    if (!value.empty() && !watcher.captures)
+    // Asking loads the kernel. In a pause after the fill, another process could take its turn and overwrite it.
+    if (!value.empty() && !watcher.captures && (!launch->handle || launch->has_shared_memory()))
       the<Gpus>().of(call.context).fill_shared(std::stoul(value), launch->stream);
     return watcher.before(std::move(*launch));
   }

@@ -35,6 +35,12 @@ struct Launch {
     return function_;
   }
 
+  bool has_shared_memory() {
+    int bytes = 0;
+    CHECKED(cuFuncGetAttribute, &bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function());
+    return bytes || dynamic_shared_bytes;
+  }
+
   // The bytes of each.
   std::vector<std::string> arguments() {
     const char* packed = nullptr;

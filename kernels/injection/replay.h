@@ -191,9 +191,7 @@ class Replay : public Check {
   }
 
   bool reads_unwritten_shared_memory() {
-    int bytes = 0;
-    CHECKED(cuFuncGetAttribute, &bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, launch_.function());
-    if (!bytes && !launch_.dynamic_shared_bytes) return false;
+    if (!launch_.has_shared_memory()) return false;
     std::set<Digests> after_zero, after_nan;
     auto after = [&](unsigned fill) {
       gpu_.fill_shared(fill, launch_.stream);  // with no pause after it, in which another process could take its turn

@@ -45,6 +45,7 @@ def test_what_a_kernel_wrote(one, other, typed, untyped):
     ("name", "short"),
     [
         ("total", "total"),
+        ("__main__::weigh[abi:v2][abi:cw51](Array<int, 1>)", "__main__::weigh"),
         ("add(float const*, float*)", "add"),
         ("void at::(anonymous namespace)::run<4, f()::{lambda(int)#1}>(int, g<char>)", "at::run"),
     ],

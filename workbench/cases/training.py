@@ -32,7 +32,7 @@ def script(*, changed: bool = False) -> str:
 def _on_the_script(verb: Callable[..., Result], runs: int, *, changed: bool = False) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.py").write_text(script(changed=changed), encoding="utf-8")
-        return verb(Command([sys.executable, "train.py"], numbers="float32", cwd=folder), runs=runs)
+        return verb(Command([sys.executable, "train.py"], numbers="float32", cwd=folder), runs=runs, progress=False)
 
 
 _EXPERIMENTS = Experiments(

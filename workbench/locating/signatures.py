@@ -18,12 +18,12 @@ _DTYPES = {
     "int": "int32",
     "unsigned int": "uint32",
 }
-_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\{[^{}]*\}")
+_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\{[^{}]*\}|\[abi:[^\]]*\]")
 _QUALIFIERS = re.compile(r" ?\b(const|volatile|restrict)\b")
 
 
 def short_name(name: str) -> str:
-    """Without its return type, template arguments and parameters."""
+    """Without its return type, template arguments, ABI tags and parameters."""
     return _outline(name).partition("(")[0].removeprefix("void ").strip() or name
 
 

@@ -92,7 +92,10 @@ class Command(Target):
 
     @property
     def name(self) -> str:
-        return Path(self._words[0]).name
+        """Its program's, and for Python its script's too."""
+        program = Path(self._words[0]).name
+        scripts = [Path(word).name for word in self._words[1:] if program.startswith("python") and word.endswith(".py")]
+        return " ".join([program, *scripts[:1]])
 
     @property
     def notes(self) -> list[str]:

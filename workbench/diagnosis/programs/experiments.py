@@ -81,13 +81,16 @@ def shared_fill(runner: ProgramRunner) -> Iterator[Evidence]:
     if not runner.require_gpu_controls():
         yield not_needed(_NO_GPU)
         return
-    row = _filled(runner, outside.SHARED_FILL, _FILLS, "shared memory")
-    if row.cause is None:
+    reader = next((each for each in runner.replayed.culprits if each.symptom is Symptom.READS_SHARED), None)
+    # A fill is lost if another process takes its turn on the GPU just then.
+    row = _filled(runner, outside.SHARED_FILL, _FILLS, "shared memory", tries=3 if reader else 1)
+    if row.cause is not None:
+        yield replace(row, where=reader and _place(runner, reader), yields_to=Cause.RACE, remedy=shared_memory.REMEDY)
+    elif reader is not None:
+        name = short_name(reader.kernel or "")
+        yield replace(row, conclusion=f"`{name}` reads shared memory that nothing wrote. {row.conclusion}")
+    else:
         yield row
-        return
-    readers = (each for each in runner.replayed.culprits if each.symptom is Symptom.READS_SHARED)
-    where = next((_place(runner, each) for each in readers), None)
-    yield replace(row, where=where, yields_to=Cause.RACE, remedy=shared_memory.REMEDY)
 
 
 def files(runner: ProgramRunner) -> Iterator[Evidence]:
@@ -165,8 +168,8 @@ def sanitize(runner: ProgramRunner) -> Iterator[Evidence]:
         yield replace(sanitizer.judge(tool, report, trouble), where=next(places, None))
 
 
-def _filled(runner: ProgramRunner, control: OutsideControl, fills: dict[str, str], memory: str) -> Evidence:
-    found, value = runner.contrast(control, list(fills))
+def _filled(runner: ProgramRunner, control: OutsideControl, fills: dict[str, str], memory: str, tries: int = 1) -> Evidence:
+    found, value = runner.contrast(control, list(fills) * tries)
     if value is None:
         return found.evidence(f"The output is the same whatever {memory} holds at first.")
     conclusion = f"The output changes when {memory} starts as {fills[value]}, not as zero."
