@@ -51,6 +51,17 @@ PROGRAMS = [
     Known("cupy_scan.py", ("DeviceScanKernel",), "cupy"),
     Known("jax_segments.py", ("scatter",), "jax"),
     Known("numba_histogram.py", ("weigh",), "numba"),
+    Known("resnet.py", (), "torchvision", is_late=True),
+    Known("segmenter.py", ("upsample_bilinear2d_backward",), "torchvision", is_late=True),
+    Known("regions.py", ("roi_align_backward",), "torchvision", is_late=True),
+    Known("gpt2.py", (), "transformers", is_late=True),
+    Known("llama.py", ("attention_backward",), "transformers", is_late=True),
+    Known("graph_network.py", ("scatter_add", "index_add"), "torch_geometric", is_late=True),
+    Known("triton_columns.py atomics", ("add_rows",), "triton", is_late=True),
+    Known("triton_columns.py alone", (), "triton", is_late=True),
+    Known("thrust_scan.cu", ("DeviceScanKernel",), is_late=True),
+    Known("bodies.cu", is_late=True),
+    Known("particles.cu", ("deposit",), is_late=True),
 ]
 
 
