@@ -85,7 +85,8 @@ def shared_fill(runner: ProgramRunner) -> Iterator[Evidence]:
     # A fill is lost if another process takes its turn on the GPU just then.
     row = _filled(runner, outside.SHARED_FILL, _FILLS, "shared memory", tries=3 if reader else 1)
     if row.cause is not None:
-        yield replace(row, where=reader and _place(runner, reader), yields_to=Cause.RACE, remedy=shared_memory.REMEDY)
+        where = _place(runner, reader) if reader else None
+        yield replace(row, where=where, yields_to=Cause.RACE, remedy=shared_memory.REMEDY)
     elif reader is not None:
         name = short_name(reader.kernel or "")
         yield replace(row, conclusion=f"`{name}` reads shared memory that nothing wrote. {row.conclusion}")
@@ -168,7 +169,9 @@ def sanitize(runner: ProgramRunner) -> Iterator[Evidence]:
         yield replace(sanitizer.judge(tool, report, trouble), where=next(places, None))
 
 
-def _filled(runner: ProgramRunner, control: OutsideControl, fills: dict[str, str], memory: str, tries: int = 1) -> Evidence:
+def _filled(
+    runner: ProgramRunner, control: OutsideControl, fills: dict[str, str], memory: str, tries: int = 1
+) -> Evidence:
     found, value = runner.contrast(control, list(fills) * tries)
     if value is None:
         return found.evidence(f"The output is the same whatever {memory} holds at first.")
