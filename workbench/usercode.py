@@ -18,7 +18,7 @@ from workbench.frameworks import PACKAGES
 
 _PACKAGE = Path(__file__).parent
 _INSTALLED = {"site-packages", "dist-packages"}
-_GENERATED = re.compile(r"^<frozen|^<eval_with_key>|/torchinductor_|\.pyx$")
+_GENERATED = re.compile(r"^<frozen|^<eval_with_key>|/torchinductor_|/torch_geometric\.nn\.|\.pyx$")
 _LIBRARIES = (*PACKAGES, "workbench")
 
 parents_names: dict[str, str] = {}

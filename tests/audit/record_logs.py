@@ -14,7 +14,7 @@ if __name__ == "__main__":
     for fault in FAULTS:
         with ProgramSubject(command(f"faults.cu {fault}")) as subject:
             for run, mode in enumerate([Mode.REPLAY, Mode.DIGESTS, Mode.DIGESTS]):
-                (log,) = subject.watched(mode).logs
+                (log,) = (log for log in subject.watched(mode).logs if log.entries["launch"])
                 (LOGS / fault).mkdir(parents=True, exist_ok=True)
                 for path in log.folder.glob(f"{log.process}.*"):
                     shutil.copy(path, LOGS / fault / path.name.replace(str(log.process), str(run), 1))

@@ -81,17 +81,18 @@ def shared_fill(runner: ProgramRunner) -> Iterator[Evidence]:
     if not runner.require_gpu_controls():
         yield not_needed(_NO_GPU)
         return
-    reader = next((each for each in runner.replayed.culprits if each.symptom is Symptom.READS_SHARED), None)
-    # A fill is lost if another process takes its turn on the GPU just then.
-    row = _filled(runner, outside.SHARED_FILL, _FILLS, "shared memory", tries=3 if reader else 1)
+    row, culprits = _filled(runner, outside.SHARED_FILL, _FILLS, "shared memory"), runner.replayed.culprits
+    reader = next((each for each in culprits if each.symptom is Symptom.READS_SHARED and not each.stays_inside), None)
+    if row.cause is None and reader is not None:  # a fill is lost if another process takes its turn on the GPU then
+        conclusion = (
+            f"Replayed, `{short_name(reader.kernel or '')}` writes other bits when shared memory starts as NaN, not as "
+            "zero. That was not seen to reach the output."
+        )
+        row = Evidence(conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject="shared memory")
     if row.cause is not None:
         where = _place(runner, reader) if reader else None
-        yield replace(row, where=where, yields_to=Cause.RACE, remedy=shared_memory.REMEDY)
-    elif reader is not None:
-        name = short_name(reader.kernel or "")
-        yield replace(row, conclusion=f"`{name}` reads shared memory that nothing wrote. {row.conclusion}")
-    else:
-        yield row
+        row = replace(row, where=where, yields_to=Cause.RACE, remedy=shared_memory.REMEDY)
+    yield row
 
 
 def files(runner: ProgramRunner) -> Iterator[Evidence]:
@@ -169,10 +170,8 @@ def sanitize(runner: ProgramRunner) -> Iterator[Evidence]:
         yield replace(sanitizer.judge(tool, report, trouble), where=next(places, None))
 
 
-def _filled(
-    runner: ProgramRunner, control: OutsideControl, fills: dict[str, str], memory: str, tries: int = 1
-) -> Evidence:
-    found, value = runner.contrast(control, list(fills) * tries)
+def _filled(runner: ProgramRunner, control: OutsideControl, fills: dict[str, str], memory: str) -> Evidence:
+    found, value = runner.contrast(control, list(fills))
     if value is None:
         return found.evidence(f"The output is the same whatever {memory} holds at first.")
     conclusion = f"The output changes when {memory} starts as {fills[value]}, not as zero."
