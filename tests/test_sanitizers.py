@@ -86,6 +86,22 @@ def diagnosis(cupy):
     nvrtc.kernel("diagnosis/delay.cu", "delay")((1,), (1,), (np.uint64(1000),))
 
 
+def injection(cupy):
+    def launch(name, *arguments, shared=0):
+        nvrtc.kernel("injection/chunks.cu", name)((2, 16), (256,), arguments, shared)
+
+    memory, saved = cupy.ones(70_013, np.uint8), cupy.zeros(70_013, np.uint8)
+    stretches = [(0, 50_003), (50_008, 20_005)]  # one aligned, and one not
+    chunks = cupy.array([(memory.data.ptr + at, saved.data.ptr + at, size, at) for at, size in stretches], np.uint64)
+    ranges, found = cupy.array([[1, 1 << 60]], np.uint64), cupy.zeros(2, np.uint64)
+    launch("save", chunks, found, ranges, np.int32(1))
+    memory[[7, -1]] = 0
+    launch("compare", chunks, found, np.int32(1))
+    assert memory.all()
+    launch("digest", chunks, found)
+    launch("fill_shared", np.uint32(1), np.int32(1000), shared=4000)
+
+
 # Each launches every kernel of these files.
 WORKLOADS = {
     ops: ["ops/*.cu"],
@@ -95,6 +111,7 @@ WORKLOADS = {
     cases: ["cases/*.cu"],
     switch: ["switch/*.cu"],
     diagnosis: ["diagnosis/*.cu"],
+    injection: ["injection/*.cu"],
 }
 
 

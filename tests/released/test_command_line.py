@@ -40,6 +40,10 @@ run --runs 2 --ignore ^elapsed -- sh -c 'echo loss 1; echo elapsed $$'
 run --runs 2 -- false
 run --no-such-flag
 diagnose released_model.py:noisy --budget 120
+locate released_model.py:noisy
+locate -- echo same
+audit -- echo same
+audit -- sh -c 'echo $$'
 compare a.npy a.npy
 compare a.npy b.npy
 compare a.npy longer.npy
@@ -66,6 +70,7 @@ def flags():
             for flag in action.option_strings or ["positional"]:
                 name = module.__name__.rpartition(".")[2]
                 yield f"{name} {flag} takes {1 if action.nargs is None else action.nargs}"
+                yield from [f"{name} {flag} takes 1"] * (action.nargs == "?")
                 yield from (f"{name} {flag} {choice}" for choice in action.choices or ())
 
 

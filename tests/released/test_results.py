@@ -33,6 +33,7 @@ def results(folder):
     yield wb.compare(1.0, 2.0)
     yield wb.diagnose(noisy, args, budget=120, progress=False)
     yield wb.locate(noisy, args, progress=False)
+    yield wb.audit(noisy, args, progress=False)
     (log := folder / "run.log").write_text(writers.nvbit(writers.launches_for(writers.nvbit)), encoding="utf-8")
     yield wb.read_trace(log)
     yield wb.compare_traces([log, log])

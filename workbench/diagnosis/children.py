@@ -15,7 +15,6 @@ from workbench.diagnosis.runner import ExperimentRunner
 from workbench.harness.harness import Harness
 from workbench.harness.sending import SentFunction
 from workbench.injection.agent import Mode
-from workbench.injection.session import Injection
 from workbench.targets import Function
 from workbench.targets.child import ChildProcess
 from workbench.targets.target import CannotRun
@@ -50,7 +49,7 @@ class Children(SentFunction):
         self._start_up_deadline = budget.time_at(_START_UP_SHARE)
         self._running: dict[ChildSpec, ChildProcess] = {}
         self._set_up: set[ChildProcess] = set()
-        self.injection = self.enter_context(Injection(with_kernels=self.may_use_gpu and not self.why_not))
+        self.injection = self.enter_context(self.injection_for_children())
         """Lies paused in the main child, until a finding's kernel is wanted."""
 
     def begin(self, spec: ChildSpec) -> ChildProcess:

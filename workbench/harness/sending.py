@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.frameworks import PACKAGES, loaded_frameworks
+from workbench.injection.session import Injection
 from workbench.switch.context import deterministic, is_on
 from workbench.targets import Function, serialization
 from workbench.targets.child import ChildProcess, ChildSetup
@@ -39,6 +40,12 @@ class SentFunction(ExitStack):
             self.why_not = error
         except OSError as error:
             self.why_not = CannotRun(f"No file can be written ({error.strerror}).")
+
+    def injection_for_children(self) -> Injection:
+        """Its logs lie in the folder that a child removes if this process is killed."""
+        return Injection(
+            with_kernels=self.may_use_gpu and not self.why_not, within=None if self.why_not else self.folder
+        )
 
     def start(
         self, variables: Mapping[str, str], check: Callable[[], None], wrapper: Sequence[str] = ()

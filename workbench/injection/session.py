@@ -24,9 +24,9 @@ class Injection(ExitStack):
     Where kernels cannot be watched, `why_no_kernels` says so, and only the agent is loaded.
     """
 
-    def __init__(self, *, with_kernels: bool = True) -> None:
+    def __init__(self, *, with_kernels: bool = True, within: Path | None = None) -> None:
         super().__init__()
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-", dir=within)))
         self.why_no_kernels: str | None = None
         self.has_driver = devices.driver_version() is not None
         self._variables = {f"{PREFIX}FOLDER": str(self.folder)}

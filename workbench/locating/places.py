@@ -12,7 +12,7 @@ from workbench.frameworks import loaded_frameworks
 from workbench.harness.control import Conditions
 from workbench.harness.controls.fill import Fill
 from workbench.harness.controls.streams import StreamOrder
-from workbench.harness.controls.watch import Watch
+from workbench.harness.controls.watch import Watcher
 from workbench.harness.outcome import Outcome
 from workbench.injection.agent import Mode
 from workbench.injection.logs import read_logs
@@ -98,7 +98,7 @@ def can_replay(state: Snapshot) -> bool:
 
 def replay_here(run: Callable[[Conditions], Outcome], conditions: Conditions, logs: Path, user: UserCode) -> list[Row]:
     """The culprits of one call in this process. Controls that launch kernels of their own are left out."""
-    run(conditions.minus(Fill).minus(StreamOrder).plus(Watch(logs, Mode.REPLAY), treatment="replays of its kernels"))
+    run(conditions.minus(Fill).minus(StreamOrder).plus(Watcher(logs, Mode.REPLAY), treatment="replays of its kernels"))
     return tally(read_logs(logs), user).culprits
 
 

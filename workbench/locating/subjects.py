@@ -15,7 +15,7 @@ from workbench.core.devices import gpu_available
 from workbench.core.errors import WorkbenchError
 from workbench.core.privacy import described
 from workbench.core.provenance import Provenance
-from workbench.harness.controls.watch import Watch
+from workbench.harness.controls.watch import Watcher
 from workbench.harness.harness import Harness, starting_from
 from workbench.harness.outcome import Outcome
 from workbench.harness.sending import SentFunction
@@ -107,7 +107,7 @@ class FunctionSubject(Subject):
         self._child: ChildProcess | None = None
         self._harness: Harness | None = None
         wants_kernels = self._sent is None or self._sent.may_use_gpu
-        self.injection = self.enter_context(Injection(with_kernels=wants_kernels))
+        self.injection = self.enter_context(self._sent.injection_for_children() if self._sent else Injection())
         if self._sent and self._sent.why_not and wants_kernels:
             self.injection.why_no_kernels = f"Kernels are watched in a child process. {self._sent.why_not}"
         if self.injection.why_no_kernels or not wants_kernels:
@@ -161,7 +161,7 @@ def _harness_in_a_child(function: Function, _: Any) -> AbstractContextManager[Ha
 
 def _call(harness: Harness, folder: Path, mode: Mode | None) -> str:
     """Each call starts from the state before the first."""
-    outcome = harness.run(starting_from(harness.cold).plus(*([Watch(folder, mode)] if mode else [])))
+    outcome = harness.run(starting_from(harness.cold).plus(*([Watcher(folder, mode)] if mode else [])))
     if outcome.raised is not None:
         raise outcome.raised
     return outcome.digest

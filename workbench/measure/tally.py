@@ -53,7 +53,7 @@ def leaf_digest(leaf: Leaf) -> int:
     return start_fold(leaf).digest if on_device(leaf.bits) else array_digest(leaf.bits)
 
 
-class Row(NamedTuple):
+class RunRow(NamedTuple):
     """One run against the first."""
 
     digest: str
@@ -82,7 +82,7 @@ _SCHEMA: dict[str, Any] = {
 
 class Tally:
     def __init__(self, keep: int | None = None) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[RunRow] = []
         self.kept: dict[int, list[Leaf]] = {}
         self.folds: dict[Layout, Fold] = {}
         self.reshaped: set[Layout] = set()
@@ -91,7 +91,7 @@ class Tally:
         self._results: dict[frozenset[tuple[Layout, int]], tuple[str, int]] = {}
         self._table: pl.DataFrame | None = None
 
-    def add(self, leaves: list[Leaf], seconds: float = 0.0) -> Row:
+    def add(self, leaves: list[Leaf], seconds: float = 0.0) -> RunRow:
         if not self.rows:
             self.folds = {leaf.layout: start_fold(leaf) for leaf in leaves}
             self.kept[0] = [fold.first for fold in self.folds.values()]
@@ -124,7 +124,7 @@ class Tally:
         is_new = key not in self._results
         if is_new:
             self._results[key] = output_digest(parts), len(self._results)
-        row = Row(*self._results[key], differing, max_ulp, nan_mismatches, first_path, first_index, change, seconds)
+        row = RunRow(*self._results[key], differing, max_ulp, nan_mismatches, first_path, first_index, change, seconds)
         self.rows.append(row)
         if is_new:
             self._consider_keeping(leaves)

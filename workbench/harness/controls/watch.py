@@ -13,7 +13,7 @@ from workbench.injection.agent import Agent, Mode
 
 
 @dataclass(frozen=True)
-class Watch(Control[Any]):
+class Watcher(Control[Any]):
     """Kernels are seen only in a process that was started with the variables of this folder's `Injection`."""
 
     phase = Phase.WATCHING

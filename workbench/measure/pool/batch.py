@@ -18,7 +18,7 @@ from workbench.measure.loop import Job, Loop, Plan
 from workbench.measure.pool.identity import WorkerIdentity
 from workbench.measure.pool.serialized import Serialized
 from workbench.measure.statistics import FoldTotals
-from workbench.measure.tally import Row, Tally
+from workbench.measure.tally import RunRow, Tally
 from workbench.targets.function import Function, Restoring, with_restoring
 
 LEAST_RUNS = 2
@@ -30,7 +30,7 @@ class BatchReport:
     """What comes back from a batch. It holds no device memory."""
 
     identity: WorkerIdentity
-    rows: list[Row]
+    rows: list[RunRow]
     totals: dict[Layout, FoldTotals]
     """For the leaves that differed from run 0."""
     reshaped: set[Layout]
@@ -113,7 +113,7 @@ class _BatchTally(Tally):
         self.borrowed = int(first is not None)
         """How many of the rows are not this batch's."""
 
-    def add(self, leaves: list[Leaf], seconds: float = 0.0) -> Row:
+    def add(self, leaves: list[Leaf], seconds: float = 0.0) -> RunRow:
         if self._first is not None and not self.rows:
             places = {leaf.path: leaf.bits for leaf in leaves}
             super().add([_beside(leaf, places.get(leaf.path, leaf.bits)) for leaf in self._first])
