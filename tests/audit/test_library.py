@@ -40,7 +40,10 @@ def test_it_is_built_once_and_logs_why_it_cannot_start(toolkit, tmp_path, monkey
 
 @pytest.mark.gpu
 def test_another_subscriber_is_named(toolkit, tmp_path):
-    subscribe = "assert not ctypes.CDLL(sys.argv[2]).cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), None, None)"
+    subscribe = (
+        "handle, callback = ctypes.c_void_p(), ctypes.CDLL(None).getpid\n"
+        "assert not ctypes.CDLL(sys.argv[2]).cuptiSubscribe(ctypes.byref(handle), callback, None)"
+    )
     (error,) = errors_in(start(build.build_library(toolkit), toolkit.cupti, tmp_path, subscribe))
     assert "another tool in the program" in error
 
