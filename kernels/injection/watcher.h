@@ -18,6 +18,7 @@ struct Python {
 struct Operation {
   u64 number = 0, site = 0;  // from 1; a site is an operation at one line, on tensors of one shape
   bool is_a_replay = false;
+  bool is_steady = false;  // its own replays gave equal bits, so one replay of each of its kernels will do
 };
 
 inline thread_local Operation current_operation;
@@ -33,7 +34,7 @@ class Watcher {
   // The launches of one kernel with one grid and block, from one site.
   struct Group {
     u64 number, launches = 0, next_sample = 1;
-    bool varies = false;
+    bool has_been_replayed = false, varies = false;
   };
 
  public:
@@ -110,6 +111,7 @@ class Watcher {
     bool is_due = ++group.launches >= group.next_sample;
     if (is_due) group.next_sample = 2 * group.launches;
     is_due |= __builtin_popcountll(++kernel.launches) == 1;
+    is_due &= !(current_operation.is_steady && group.has_been_replayed);
     if (mode == Mode::replay && (!is_due || group.varies)) return nullptr;
     if (python.signal && stacks_++ < MOST_STACKS) {
       dprintf(python.stacks_file, "#%d %llu\n", getpid(), launch.number);
@@ -134,7 +136,7 @@ class Watcher {
     Gpu& gpu = the<Gpus>().of(launch_.context);
     if (!gpu.falls_idle_within(may_be_waiting_ ? 200ms : 20s))
       throw Skip("earlier work was still running, and may wait for it");
-    may_be_waiting_ = false, has_replayed = mode == Mode::replay;
+    may_be_waiting_ = false, has_replayed = group.has_been_replayed = mode == Mode::replay;
     if (mode == Mode::replay)
       check_ = std::make_unique<Replay>(launch_, gpu, group.varies);
     else

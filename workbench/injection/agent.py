@@ -50,13 +50,18 @@ class Agent:
         self._library = _attached(os.environ[LIBRARY], folder) if is_injected else None
 
     def log(self, kind: str, **fields: Any) -> None:
-        with open(self.folder / f"{os.getpid()}.operations", "a", encoding="utf-8") as file:
-            file.write(json.dumps({"kind": kind, **fields}) + "\n")
+        file = os.open(f"{self.folder}/{os.getpid()}.operations", _APPEND)
+        os.write(file, f"{json.dumps({'kind': kind, **fields})}\n".encode())
+        os.close(file)
 
-    def set_operation(self, number: int = 0, site: int = 0, *, is_a_replay: bool = False) -> None:
+    def set_operation(
+        self, number: int = 0, site: int = 0, *, is_a_replay: bool = False, is_steady: bool = False
+    ) -> None:
         """Tell the library what this thread's next launches belong to."""
         if self._library is not None:
-            self._library.workbench_set_operation(ctypes.c_uint64(number), ctypes.c_uint64(site), is_a_replay)
+            self._library.workbench_set_operation(
+                ctypes.c_uint64(number), ctypes.c_uint64(site), is_a_replay, is_steady
+            )
 
     @contextmanager
     def watching(self, mode: Mode, user: Any = None, *, operations: bool) -> Iterator[None]:

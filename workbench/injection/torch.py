@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import threading
@@ -40,9 +41,10 @@ class OperationWatcher(TorchDispatchMode):
         self._process: int | None = os.getpid()
         self._lock, self._numbers = threading.Lock(), itertools.count(1)
         self._sites: dict[Any, int] = {}
-        self._kernel_sites: dict[Any, int] = {}
         self._calls: Counter[int] = Counter()
         self._varying: set[int] = set()
+        self._steady: set[int] = set()
+        self._by_module: set[Any] = set()
 
     def stop(self) -> None:
         self._process = None
@@ -56,24 +58,28 @@ class OperationWatcher(TorchDispatchMode):
             return operation(*args, **kwargs)
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
-        number, site = next(self._numbers), self._site(operation, place, shapes)
+        # The layers of a model share one sample, until one of them varies.
+        number, alike = next(self._numbers), (operation, place._replace(module=None), shapes)
+        site = self._site((alike, place.module) if alike in self._by_module else alike, operation, place)
         is_due = self._replays and self._calls[site].bit_count() == 1 and site not in self._varying
         found = self._check(number, operation, args, kwargs, tensors) if is_due else {}
         if found.get("distinct", 1) > 1:
-            self._varying.add(site)
+            self._by_module.add(alike)
+            self._varying.add(site := self._site((alike, place.module), operation, place))
             found["lines"] = self._places.lines_under_way()
+        if is_due:
+            (self._steady.add if found.get("distinct") == 1 else self._steady.discard)(site)
         self._agent.log("call", number=number, site=site, **found)
-        # Replaying a kernel costs far more, so the layers of a model share its sample, unless one of them varies.
-        shared = site if site in self._varying else (operation, place._replace(module=None), shapes)
-        self._agent.set_operation(number, self._kernel_sites.setdefault(shared, number))
+        kernels_site = 2 * site + 1 + (site in self._varying)  # their sample starts again once it varies
+        self._agent.set_operation(number, kernels_site, is_steady=site in self._steady)
         try:
             return operation(*args, **kwargs)
         finally:
             self._agent.set_operation()
 
-    def _site(self, operation: Any, place: OperationPlace, shapes: Any) -> int:
+    def _site(self, key: Any, operation: Any, place: OperationPlace) -> int:
         with self._lock:
-            if (key := (operation, place, shapes)) not in self._sites:
+            if key not in self._sites:
                 self._sites[key] = len(self._sites)
                 self._agent.log("site", operation=str(operation.overloadpacket), **place._asdict())
             self._calls[self._sites[key]] += 1
@@ -104,6 +110,7 @@ class OperationWatcher(TorchDispatchMode):
         return {}
 
 
+@functools.cache
 def _only_rearranges(operation: Any) -> bool:
     is_bookkeeping = operation.namespace == "aten" and any(word in operation.name() for word in _NOT_COMPUTING)
     return bool(is_bookkeeping or operation.is_view or torch.Tag.inplace_view in operation.tags) or (
@@ -166,6 +173,8 @@ def _copy(tensor: Any) -> Any:
     """With the same strides and alignment, by which kernels are chosen."""
     if not tensor.numel() or tensor.is_conj() or tensor.is_neg():
         return tensor.clone()
+    if tensor.is_contiguous() and not tensor.data_ptr() % _ALIGNMENT:
+        return tensor.detach().clone()
     span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
     lead = min(tensor.data_ptr() % _ALIGNMENT // tensor.element_size(), tensor.storage_offset())
     memory = tensor.detach().as_strided((lead + span,), (1,), tensor.storage_offset() - lead).clone()

@@ -102,8 +102,8 @@ class _Flattening:
         self._is_sort_key = False
 
     def visit(self, at: _Position, value: Any) -> list[tuple[_Position, Any]]:
-        if self._met is None and _is_plain_array(value):  # only quicker
-            self.leaves.append(_host_leaf(value, at.path))
+        if self._met is None and (_is_plain_array(value) or _is_plain_cupy_array(value)):  # only quicker
+            self._add_array(at.path, value)
             return []
         try:
             items, attributes = self._take_apart(at, value)
@@ -281,6 +281,10 @@ def _as_text(value: Any) -> str | None:
 
 def _is_plain_array(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.char in "?bBhHiIlLqQefdFD"
+
+
+def _is_plain_cupy_array(value: Any) -> bool:
+    return type(value).__module__ == "cupy" and is_cupy(value) and not getattr(value, "__dict__", None)
 
 
 def _host_leaf(array: np.ndarray, path: str) -> Leaf:
