@@ -44,6 +44,7 @@ class OperationWatcher(TorchDispatchMode):
         self._calls: Counter[int] = Counter()
         self._varying: set[int] = set()
         self._steady: set[int] = set()
+        self._first_module: dict[Any, str | None] = {}
         self._by_module: set[Any] = set()
 
     def stop(self) -> None:
@@ -60,7 +61,8 @@ class OperationWatcher(TorchDispatchMode):
         shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
         # The layers of a model share one sample, until one of them varies.
         number, alike = next(self._numbers), (operation, place._replace(module=None), shapes)
-        site = self._site((alike, place.module) if alike in self._by_module else alike, operation, place)
+        module = place.module if alike in self._by_module else self._first_module.setdefault(alike, place.module)
+        site = self._site((alike, module), operation, place)
         is_due = self._replays and self._calls[site].bit_count() == 1 and site not in self._varying
         found = self._check(number, operation, args, kwargs, tensors) if is_due else {}
         if found.get("distinct", 1) > 1:
