@@ -16,6 +16,8 @@ from workbench.usercode import UserCode
 
 
 class Recorded(Subject):
+    injection = None
+
     def __init__(self, fault, outputs, change):
         super().__init__()
         self.target, self.user = wb.Command(["true"]), UserCode()

@@ -1,13 +1,16 @@
 """Scores `audit` on the programs in tests/audit/, several at a time."""
 
 import argparse
+import subprocess
+import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import workbench as wb
-from tests.audit.gallery import PROGRAMS, command
+from tests.audit.gallery import FOLDER, PROGRAMS, command
 
 
 def score(known, runs, folder):
@@ -28,15 +31,17 @@ def score(known, runs, folder):
     return not faults
 
 
-def time_the_transformer():
-    """Beside the script as written, with nothing else on the GPU."""
-    program = command("transformer.py")
+def time_the_transformer(saved):
+    """The whole command, beside the script as written, with nothing else on the GPU."""
+    program = wb.Command(words := [sys.executable, FOLDER / "transformer.py"])
     program()  # fills the caches
-    started = time.monotonic()
-    program()
-    written, audit = time.monotonic() - started, wb.audit(program, progress=False)
-    whole = time.monotonic() - started - written
-    print(f"as written {written:.1f} s; audit {whole:.1f} s, {whole / written:.2f} times that. {audit.summary}")
+    for _ in range(3):
+        started = time.monotonic()
+        program()
+        written = time.monotonic() - started
+        subprocess.run([sys.executable, "-m", "workbench", "audit", "--save", saved, "--", *words], capture_output=True)
+        whole, audit = time.monotonic() - started - written, wb.load(saved)
+        print(f"as written {written:.1f} s; audit {whole:.1f} s, {whole / written:.2f} times that. {audit.summary}")
     print(f"{audit.launches.height:,} launches, {audit.launches['checked'].sum():,} replayed")
 
 
@@ -49,7 +54,8 @@ if __name__ == "__main__":
     parser.add_argument("--time", action="store_true", help="only time the transformer")
     given = parser.parse_args()
     if given.time:
-        time_the_transformer()
+        with tempfile.TemporaryDirectory() as folder:
+            time_the_transformer(Path(folder, "audit.wb"))
         raise SystemExit
     chosen = [
         each for each in PROGRAMS if any(name in each.words + " late" * each.is_late for name in given.names or [""])

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import torch._dynamo  # the first operation under a mode would import it, perhaps from within an import
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from workbench.frameworks import global_sources
 from workbench.injection.agent import Agent
@@ -57,7 +57,7 @@ class OperationWatcher(TorchDispatchMode):
         place = self._places.here()
         if _only_rearranges(operation):
             return operation(*args, **kwargs)
-        tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        tensors = _arguments_of(torch.Tensor, args, kwargs)
         shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
         # The layers of a model share one sample, until one of them varies.
         number, alike = next(self._numbers), (operation, place._replace(module=None), shapes)
@@ -112,6 +112,12 @@ class OperationWatcher(TorchDispatchMode):
         return {}
 
 
+def _arguments_of(kind: Any, args: Any, kwargs: Any) -> list[Any]:
+    """A schema nests arguments only in lists. PyTorch's pytree would take ten times as long."""
+    lists = (each if isinstance(each, list | tuple) else (each,) for each in (*args, *kwargs.values()))
+    return [each for items in lists for each in items if isinstance(each, kind)]
+
+
 @functools.cache
 def _only_rearranges(operation: Any) -> bool:
     is_bookkeeping = operation.namespace == "aten" and any(word in operation.name() for word in _NOT_COMPUTING)
@@ -137,13 +143,13 @@ def _is_plain(tensor: Any) -> bool:
 
 def _distinct_results(operation: Any, args: Any, kwargs: Any) -> list[list[Any]]:
     """Every input is copied, since some operations write to one without saying so, as batch norm does."""
-    generators = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Generator)]
+    generators = _arguments_of(torch.Generator, args, kwargs)
     resets = [(each.set_state, each.get_state()) for each in generators]
     if operation.namespace != "aten" or torch.Tag.nondeterministic_seeded in operation.tags:
         resets += [(source.load, source.save()) for source in global_sources().values()]
     results: list[list[Any]] = []
     for _ in range(_RUNS):
-        copied_args, copied_kwargs = tree_map_only(torch.Tensor, _copy, (args, kwargs))
+        copied_args, copied_kwargs = _copied(args), {name: _copied(each) for name, each in kwargs.items()}
         try:
             returned = operation(*copied_args, **copied_kwargs)
         finally:
@@ -169,6 +175,12 @@ def _meaningful(operation: Any, returned: Any) -> Any:
     has_scratch = name.startswith("aten::_") or any(word in name for word in _WITH_SCRATCH_OUTPUTS)
     is_forward = operation.namespace == "aten" and "backward" not in name
     return returned[0] if isinstance(returned, tuple) and has_scratch and is_forward else returned
+
+
+def _copied(argument: Any) -> Any:
+    if isinstance(argument, list | tuple):
+        return list(map(_copied, argument))
+    return _copy(argument) if isinstance(argument, torch.Tensor) else argument
 
 
 def _copy(tensor: Any) -> Any:

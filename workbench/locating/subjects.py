@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,7 +46,10 @@ class Subject(ExitStack, ABC):
 
     target: Target
     user: UserCode
-    injection: Injection
+
+    @property
+    @abstractmethod
+    def injection(self) -> Injection: ...
 
     @abstractmethod
     def as_written(self) -> str | None: ...
@@ -81,20 +86,26 @@ class ProgramSubject(Subject):
     def __init__(self, command: Command) -> None:
         super().__init__()
         self.target, self.user, self.command = command, UserCode(), command
-        self.injection = self.enter_context(Injection())
         self.enter_context(terminating_as_interrupt())
 
+    @functools.cached_property
+    def injection(self) -> Injection:
+        return self.enter_context(Injection())
+
     def as_written(self) -> str | None:
-        return self._digest(self.command)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: self.injection)  # meanwhile, since importing CuPy and building take seconds
+            output = self.command()
+        return self._digest(output)
 
     def _run_watched(self, mode: Mode) -> str | None:
         variables = self.injection.program_variables(mode, self.command._environment)
         timeout = self.command._timeout and _SLOWDOWN * self.command._timeout
-        return self._digest(self.command._changed(variables, timeout=timeout))
+        return self._digest(self.command._changed(variables, timeout=timeout)())
 
-    def _digest(self, command: Command) -> str | None:
-        digest = Outcome.of(command()).digest
-        return digest if command._has_output else None
+    def _digest(self, output: Any) -> str | None:
+        digest = Outcome.of(output).digest
+        return digest if self.command._has_output else None
 
 
 class FunctionSubject(Subject):
@@ -107,11 +118,15 @@ class FunctionSubject(Subject):
         self._child: ChildProcess | None = None
         self._harness: Harness | None = None
         wants_kernels = self._sent is None or self._sent.may_use_gpu
-        self.injection = self.enter_context(self._sent.injection_for_children() if self._sent else Injection())
+        self._injection = self.enter_context(self._sent.injection_for_children() if self._sent else Injection())
         if self._sent and self._sent.why_not and wants_kernels:
             self.injection.why_no_kernels = f"Kernels are watched in a child process. {self._sent.why_not}"
         if self.injection.why_no_kernels or not wants_kernels:
             self._harness = self.enter_context(Harness.around(function))
+
+    @property
+    def injection(self) -> Injection:
+        return self._injection
 
     def as_written(self) -> str | None:
         return self._run(None)

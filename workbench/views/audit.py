@@ -117,7 +117,7 @@ def _skipped(audit: Audit) -> Iterator[str]:
 
 def _sections(audit: Audit) -> Iterator[Section]:
     caption = (
-        "A culprit's lane marks each time that it ran. Of the others, the 1st, 2nd, 4th, 8th and so on are replayed."
+        "A culprit's lane marks each time that it ran. Of each kernel, a sample of early and late launches is replayed."
     )
     yield Section("The run", [Plot(audit.plot_launches, caption)])
     if audit.table.is_empty():
