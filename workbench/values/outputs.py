@@ -53,7 +53,8 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
         return [_device_leaf(output, "", settled)]
     found = _Flattening(settled or wait_for_gpu())
     if _is_plain_array(output):
-        return [_host_leaf(output, "")]
+        found.add_array("", output)
+        return found.leaves
     walk(_Position(""), output.gather() if isinstance(output, LateOutput) else output, found.visit)
     leaves = found.leaves
     if len(leaves) == found.class_names + sum(leaf.is_placeholder for leaf in leaves):
@@ -102,9 +103,6 @@ class _Flattening:
         self._is_sort_key = False
 
     def visit(self, at: _Position, value: Any) -> list[tuple[_Position, Any]]:
-        if self._met is None and (_is_plain_array(value) or _is_plain_cupy_array(value)):  # only quicker
-            self._add_array(at.path, value)
-            return []
         try:
             items, attributes = self._take_apart(at, value)
         except Exception as error:  # an object's own methods may raise anything
@@ -113,6 +111,10 @@ class _Flattening:
             text = Leaf.of_text(at.path, type(value).__name__, is_string=False)
             self.leaves.append(dataclasses.replace(text, is_placeholder=True))
             return []
+        if self._met is None and all(_is_plain_array(item) for _, item in items):  # only quicker
+            for step, item in items:
+                self.add_array(at.path + step, item)
+            items = []
         return [
             (_Position(at.path + step, at.depth + 1, is_attribute), item)
             for parts, is_attribute in ((items, at.is_attribute), (attributes, True))
@@ -169,7 +171,7 @@ class _Flattening:
             if is_met:
                 return [("", f"the same array as at {first}")], attributes
         if parts is None:
-            self._add_array(path, view_of(array))
+            self.add_array(path, view_of(array))
         return parts or [], attributes
 
     def _object(self, at: _Position, value: Any) -> tuple[Parts, Parts]:
@@ -222,7 +224,7 @@ class _Flattening:
         )
         return True
 
-    def _add_array(self, path: str, array: Array) -> None:
+    def add_array(self, path: str, array: Array) -> None:
         if isinstance(array, np.ndarray):
             self.leaves.append(_host_leaf(array, path))
         else:
@@ -280,11 +282,10 @@ def _as_text(value: Any) -> str | None:
 
 
 def _is_plain_array(value: Any) -> bool:
-    return type(value) is np.ndarray and value.dtype.char in "?bBhHiIlLqQefdFD"
-
-
-def _is_plain_cupy_array(value: Any) -> bool:
-    return type(value).__module__ == "cupy" and is_cupy(value) and not getattr(value, "__dict__", None)
+    """Of NumPy or CuPy, with a common dtype and no attributes of its own."""
+    cls = type(value)
+    is_bare = cls is np.ndarray or (cls.__module__ == "cupy" and is_cupy(value) and not getattr(value, "__dict__", 0))
+    return is_bare and value.dtype.char in "?bBhHiIlLqQefdFD"
 
 
 def _host_leaf(array: np.ndarray, path: str) -> Leaf:
