@@ -115,6 +115,11 @@ def _skipped(audit: Audit) -> Iterator[str]:
         yield f"Not checked, since {group['reason'][0]}: {names}."
 
 
+def _cut(names: pl.Expr) -> pl.Expr:
+    """Some libraries' names would push the other columns out of sight."""
+    return names.str.replace(r"^(.{31}).{2,}$", "${1}…")
+
+
 def _sections(audit: Audit) -> Iterator[Section]:
     caption = (
         "A culprit's lane marks each time that it ran. Of each kernel, a sample of early and late launches is replayed."
@@ -122,11 +127,11 @@ def _sections(audit: Audit) -> Iterator[Section]:
     yield Section("The run", [Plot(audit.plot_launches, caption)])
     if audit.table.is_empty():
         return
-    shown = audit.table.sort(pl.col("status") != "varies", maintain_order=True).select(
+    shown = audit.table.sort(pl.col("status") != "varies", pl.col("kernel").is_null(), maintain_order=True).select(
         "status",
         "launch",
-        kernel=pl.col("kernel").map_elements(short_name, pl.String).str.replace(r"^(\w+::)+", ""),
-        operation=pl.col("operation").str.strip_prefix("aten."),
+        kernel=_cut(pl.col("kernel").map_elements(short_name, pl.String).str.replace(r"^(\w+::)+", "")),
+        operation=_cut(pl.col("operation").str.strip_prefix("aten.")),
         module="module",
         line=pl.format("{}:{}", "file", "line"),
         checked=pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", "checked", "launches"),
