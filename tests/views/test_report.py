@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import plotly.graph_objects as go
 import polars as pl
 import pytest
 from bs4 import BeautifulSoup
@@ -69,6 +70,17 @@ def test_missing_folder_is_a_workbench_error(tmp_path):
 
 def test_figures_name_their_source():
     assert bars().layout.title.subtitle.text == "recorded on NVIDIA H100"
+
+
+@pytest.mark.browser
+def test_no_toolbar_offers_to_upload_the_data(tmp_path):
+    bars().write_html(tmp_path / "ours.html")
+    write_report(page_of(Plot(lambda: go.Figure(go.Bar(y=[1])))), tmp_path / "foreign.html")
+    with chromium() as page:
+        for name in ("ours.html", "foreign.html"):
+            page.goto((tmp_path / name).as_uri())
+            page.wait_for_selector(".modebar-btn[data-title^=Download]", state="attached")
+            assert page.locator(".modebar-btn[data-title^=Share]").count() == 0
 
 
 def test_long_labels_lose_their_middle():

@@ -11,7 +11,8 @@ from workbench.core.privacy import scrub
 from workbench.core.provenance import Provenance
 from workbench.views import palette
 
-CONFIG = {"responsive": True, "displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
+_UNWANTED_BUTTONS = ["sendChartToCloud", "select2d", "lasso2d"]  # the first uploads the figure's data
+CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": _UNWANTED_BUTTONS, "responsive": True}
 
 _AXIS = {
     "automargin": True,
@@ -51,7 +52,8 @@ def stamp(fig: go.Figure, title: str, provenance: Provenance) -> go.Figure:
         "font": {"size": 11, "color": palette.SOURCES[provenance.source]},
     }
     fig.layout.template = _TEMPLATE
-    return fig.update_layout(title={"text": escape(title), "subtitle": source})
+    # In the layout, since JupyterLab and `write_html` draw a figure without our CONFIG.
+    return fig.update_layout(title={"text": escape(title), "subtitle": source}, modebar_remove=_UNWANTED_BUTTONS)
 
 
 def escape(text: object, limit: int | None = None) -> str:
