@@ -62,3 +62,11 @@ def test_finished_settings_are_kept(fail_at, runs, error):
 def test_bad_grids_are_refused(over):
     with pytest.raises(wb.WorkbenchError, match="over"):
         wb.sweep(blocked_sum, over=over)
+
+
+@pytest.mark.parametrize(("good_calls", "words"), [(4, "at the start of setting 3"), (5, "in setting 3")])
+def test_the_setting_that_raised_is_the_one_named(good_calls, words):
+    left = [1.0] * good_calls
+    with pytest.raises(IndexError) as raised:
+        wb.sweep(lambda block: left.pop(), over={"block": [1, 2, 7]}, runs=2)
+    assert f"ended by IndexError {words} of 3 (block=7)." in raised.value.partial_result.summary

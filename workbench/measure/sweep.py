@@ -98,13 +98,21 @@ class Sweep(Result):
         else:
             sentence = f"Depends on the setting: {self._first_results:,} results from {settings}; each: {each}"
         if self.stopped:
-            sentence += f"; {self.stopped} in setting {len(self.studies):,} of {len(self.settings):,}"
+            sentence += f"; {self.stopped} {self._where_it_ended}"
         leaves = (leaf for study in self.studies for leaf in study.kept.get(0, ()))
         return f"{sentence}.{not_compared(leaves)}"
 
     def plot(self) -> Figure:
         """Distinct results, spread and time at each setting."""
         return self._view("plot")
+
+    @property
+    def _where_it_ended(self) -> str:
+        """A setting that ends before its first run does leaves no study."""
+        has_study = bool(self.studies[-1].stopped) or len(self.studies) == len(self.settings)
+        number = len(self.studies) + (not has_study)
+        values = ", ".join(f"{name}={value}" for name, value in self.settings[number - 1].items())
+        return f"{'in' if has_study else 'at the start of'} setting {number:,} of {len(self.settings):,} ({values})"
 
     @property
     def _first_results(self) -> int:
