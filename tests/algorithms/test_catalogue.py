@@ -87,6 +87,21 @@ def test_the_shown_code_repeats_the_study():
     assert eval(study.code, {"wb": wb}).table["digest"].equals(study.table["digest"])
 
 
+@pytest.mark.parametrize("name", wb.algorithms.names())
+def test_the_shown_code_gives_a_recording_again(name):
+    study = wb.algorithms.get(name).recordings().studies[-1]
+    again = eval(study.code, {"wb": wb})
+    assert (again.source, again.parameters, again.digest) == ("recorded", study.parameters, study.digest)
+
+
+def test_a_sweep_measures_the_error_of_each_setting():
+    grid = wb.algorithms.get("tree_sum").sweep({"size": [10, 5000]}, 2, "cpu", reference=True)
+    alone = wb.algorithms.get("tree_sum").run(2, "cpu", size=5000, reference=True)
+    for each in (grid, eval(grid.code, {"wb": wb})):
+        assert each.studies[1].accuracy[0].max_absolute == alone.accuracy[0].max_absolute > 0
+    assert "error, ULP" in grid._repr_html_()
+
+
 @pytest.mark.no_gpu
 def test_without_a_gpu_the_source_is_never_measured():
     algorithm = wb.algorithms.get("atomic_sum")

@@ -90,14 +90,12 @@ class Algorithm:
         """
         plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
         values, place = self.checked(**params), resolve_device(device)
-        if reference and self.right_answer is None:
-            raise WorkbenchError(f"{self.name} has no more precise answer. Leave out reference=True.")
+        self._check_reference(reference)
         if device == "auto" and place == "cpu" and keep is None:
             recording = self._find_recording(values)
             if recording is not None and recording.runs == plan.runs:
                 return dataclasses.replace(
                     recording,
-                    code=self._run_code(values, "gpu", plan, reference),
                     accuracy=recording.accuracy if reference else [],
                     notes=[_EXCERPTS] * any(leaf.is_excerpt for leaf in recording.kept[0]),
                 )
@@ -109,6 +107,7 @@ class Algorithm:
         runs: int = 20,
         device: Device = "auto",
         *,
+        reference: bool = False,
         progress: bool = True,
         stop: threading.Event | None = None,
         on_update: Callable[[Sweep], None] | None = None,
@@ -119,15 +118,21 @@ class Algorithm:
         place, values = resolve_device(device), swept_values(over, params)
         values = {name: [self.checked(**{name: value})[name] for value in row] for name, row in values.items()}
         fixed = self.checked(**params)
-        code = self._code("sweep", fixed, over=values, runs=plan.runs, device=place)
-        return measure_settings(
-            self.title, code, combinations(values), lambda setting: self._job(fixed | setting, place, plan), plan
-        )
+        self._check_reference(reference)
+
+        def job_at(setting: dict[str, Any]) -> Job:
+            return self._job(fixed | setting, place, plan, reference)
+
+        code = self._code("sweep", fixed, over=values, **_shown_options(place, plan, reference))
+        return measure_settings(self.title, code, combinations(values), job_at, plan)
 
     def recordings(self) -> Sweep:
         """Every recorded setting, with its study. Kept outputs are excerpts."""
         _, tree = storage.read(self._recording_path)
-        return records.restore(tree, Sweep, self._recording_path)
+        grid = records.restore(tree, Sweep, self._recording_path)
+        # The line that made a recording needs a GPU, and would give another result.
+        studies = [dataclasses.replace(each, code=self._code("recorded", each.parameters)) for each in grid.studies]
+        return dataclasses.replace(grid, studies=studies)
 
     def recorded(self, **params: Any) -> Study:
         """The recording of these parameters."""
@@ -135,6 +140,10 @@ class Algorithm:
             settings = "; ".join(str(setting or "the defaults") for setting in self.recorded_settings)
             raise WorkbenchError(f"{self.name} has no recording of {params}. Choose one of: {settings}.")
         return study
+
+    def _check_reference(self, reference: bool) -> None:
+        if reference and self.right_answer is None:
+            raise WorkbenchError(f"{self.name} has no more precise answer. Leave out reference=True.")
 
     def _record(self) -> Sweep:
         """Measure what `recordings` returns."""
@@ -167,7 +176,7 @@ class Algorithm:
         trial = self.on_gpu(p, *inputs) if place == "gpu" else self.twin(p, np.random.default_rng(p.seed), *inputs)
         return Job(
             title=self.title,
-            code=self._run_code(values, place, plan, reference),
+            code=self._code("run", values, **_shown_options(place, plan, reference)),
             prepare=lambda: trial.call,
             parameters=values,
             source="measured" if place == "gpu" else "simulated",
@@ -176,11 +185,12 @@ class Algorithm:
             read_order=trial.read_order,
         )
 
-    def _run_code(self, values: dict[str, Any], place: Device, plan: Plan, reference: bool) -> str:
-        return self._code("run", values, runs=plan.runs, device=place, **({"reference": True} if reference else {}))
-
     def _code(self, method: str, values: dict[str, Any], **options: Any) -> str:
         defaults = self.checked()
         changed = {name: value for name, value in values.items() if value != defaults[name]}
         arguments = ", ".join(f"{name}={value!r}" for name, value in (options | changed).items())
         return f"wb.algorithms.get({self.name!r}).{method}({arguments})"
+
+
+def _shown_options(place: Device, plan: Plan, reference: bool) -> dict[str, Any]:
+    return {"runs": plan.runs, "device": place} | ({"reference": True} if reference else {})

@@ -64,6 +64,7 @@ def describe(setting: Mapping[str, Any]) -> str:
 def settings_table(sweep: Sweep, max_rows: int) -> Table:
     studies = sweep.studies
     time = "time of the model" if sweep.source == "simulated" else "median time"
+    errors = [max((leaf.max_ulp for leaf in study.accuracy), default=None) for study in studies]
     frame = pl.DataFrame(
         [
             pl.Series("setting", setting_labels(sweep)),
@@ -71,6 +72,7 @@ def settings_table(sweep: Sweep, max_rows: int) -> Table:
             pl.Series("distinct", [study.distinct for study in studies]),
             pl.Series("spread, ULP", [study.max_ulp for study in studies], pl.UInt64),
             pl.Series("from the first, ULP", sweep.ulp_from_first, pl.UInt64),
+            *[pl.Series("error, ULP", errors, pl.UInt64)] * any(study.accuracy for study in studies),
             pl.Series("digest of run 0", [study.digest for study in studies]),
             pl.Series(time, [duration(_median_seconds(study)) for study in studies]),
         ]
