@@ -95,7 +95,7 @@ def _differs_where_written(zeroed: Leaf, filled: Leaf, fill: Pattern) -> bool:
     if zeroed.layout != filled.layout:
         return True
     a, b = to_host(zeroed.bits), to_host(filled.bits)
-    unwritten = (a == 0) & np.isin(b, fill.bytes(8).view(b.dtype))
+    unwritten = (a == 0) & np.isin(b, fill.bytes(8).view(b.dtype), kind="sort")  # NumPy 2.0's table overflows
     return bool(((a != b) & ~unwritten).any())
 
 
