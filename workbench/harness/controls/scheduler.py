@@ -35,7 +35,7 @@ class Scheduler:
         self._live = [self.caller]
         self._changed = threading.Condition()
         self._running: ScheduledTask | None = self.caller
-        self._since = monotonic()
+        self._since = self._last_look = monotonic()
         self._released = False
 
     @property
@@ -98,6 +98,9 @@ class Scheduler:
 
     def _dispatch(self) -> None:
         now = monotonic()
+        if now - self._last_look > 0.75 * self._patience:  # the whole process stood still, as for a garbage collection
+            self._since = now
+        self._last_look = now
         if self._released or (self._running is not None and now - self._since < self._patience):
             return
         busy: dict[int, int] = {}
