@@ -50,9 +50,8 @@ class Agent:
         self._library = _attached(os.environ[LIBRARY], folder) if is_injected else None
 
     def log(self, kind: str, **fields: Any) -> None:
-        file = os.open(f"{self.folder}/{os.getpid()}.operations", _APPEND)
-        os.write(file, f"{json.dumps({'kind': kind, **fields})}\n".encode())
-        os.close(file)
+        with open(self.folder / f"{os.getpid()}.operations", "a", encoding="utf-8") as file:
+            file.write(json.dumps({"kind": kind, **fields}) + "\n")
 
     def set_operation(
         self, number: int = 0, site: int = 0, *, is_a_replay: bool = False, is_steady: bool = False

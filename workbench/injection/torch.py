@@ -113,7 +113,7 @@ class OperationWatcher(TorchDispatchMode):
 
 
 def _arguments_of(kind: Any, args: Any, kwargs: Any) -> list[Any]:
-    """A schema nests arguments only in lists. PyTorch's pytree would take ten times as long."""
+    """A schema nests arguments only in lists. PyTorch's pytree is too slow for every call."""
     lists = (each if isinstance(each, list | tuple) else (each,) for each in (*args, *kwargs.values()))
     return [each for items in lists for each in items if isinstance(each, kind)]
 

@@ -111,7 +111,7 @@ class Sweep(Result):
         """A setting that ends before its first run does leaves no study."""
         has_study = bool(self.studies[-1].stopped) or len(self.studies) == len(self.settings)
         number = len(self.studies) + (not has_study)
-        values = ", ".join(f"{name}={value}" for name, value in self.settings[number - 1].items())
+        values = describe(self.settings[number - 1])
         return f"{'in' if has_study else 'at the start of'} setting {number:,} of {len(self.settings):,} ({values})"
 
     @property
@@ -178,6 +178,10 @@ def swept_values(over: Any, fixed: Collection[str] = ()) -> dict[str, list[Any]]
     if math.prod(map(len, lists.values())) > MAX_SETTINGS:
         raise WorkbenchError(f"over has more than {MAX_SETTINGS:,} combinations, the limit. Sweep fewer values.")
     return lists
+
+
+def describe(setting: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in setting.items())
 
 
 def combinations(values: dict[str, list[Any]]) -> list[dict[str, Any]]:

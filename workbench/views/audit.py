@@ -14,7 +14,7 @@ from workbench.locating import Audit
 from workbench.locating.audit_result import name_of
 from workbench.locating.location import place_in_words
 from workbench.locating.signatures import short_name
-from workbench.views import palette, theme
+from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw, whole_axis
 from workbench.views.page import Bullets, Code, Page, Plot, Section, StaticBlock, Table, Text, Tone
 
@@ -115,23 +115,22 @@ def _skipped(audit: Audit) -> Iterator[str]:
         yield f"Not checked, since {group['reason'][0]}: {names}."
 
 
-def _cut(names: pl.Expr) -> pl.Expr:
+def _cut(names: pl.Series) -> pl.Series:
     """Some libraries' names would push the other columns out of sight."""
-    return names.str.replace(r"^(.{31}).{2,}$", "${1}…")
+    return names.replace(trace_names.labels(names.drop_nulls().unique(), 32))
 
 
 def _sections(audit: Audit) -> Iterator[Section]:
-    caption = (
-        "A culprit's lane marks each time that it ran. Of each kernel, a sample of early and late launches is replayed."
-    )
+    caption = "A culprit's lane marks each time that it ran. A sample of early and late launches is replayed."
     yield Section("The run", [Plot(audit.plot_launches, caption)])
     if audit.table.is_empty():
         return
-    shown = audit.table.sort(pl.col("status") != "varies", pl.col("kernel").is_null(), maintain_order=True).select(
+    table = audit.table.sort(pl.col("status") != "varies", pl.col("kernel").is_null(), maintain_order=True)
+    shown = table.select(
         "status",
         "launch",
-        kernel=_cut(pl.col("kernel").map_elements(short_name, pl.String).str.replace(r"^(\w+::)+", "")),
-        operation=_cut(pl.col("operation").str.strip_prefix("aten.")),
+        kernel=_cut(table["kernel"].map_elements(short_name, pl.String)),
+        operation=_cut(table["operation"].str.strip_prefix("aten.")),
         module="module",
         line=pl.format("{}:{}", "file", "line"),
         checked=pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", "checked", "launches"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.measure import Study, Sweep
+from workbench.measure.sweep import describe
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, draw
 from workbench.views.page import Code, Page, Plot, Section, Table, Tone
@@ -55,10 +56,6 @@ def setting_labels(sweep: Sweep) -> list[str]:
     first = sweep.settings[0]
     names = [name for name in first if any(row[name] != first[name] for row in sweep.settings)] or list(first)
     return [describe({name: row[name] for name in names}) for row in sweep.settings[: len(sweep.studies)]]
-
-
-def describe(setting: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in setting.items())
 
 
 def settings_table(sweep: Sweep, max_rows: int) -> Table:

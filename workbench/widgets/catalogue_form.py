@@ -13,8 +13,7 @@ from workbench.algorithms import Algorithm, Parameter
 from workbench.core.devices import gpu_available, resolve_device
 from workbench.core.errors import WorkbenchError
 from workbench.measure import Study
-from workbench.measure.sweep import swept_values
-from workbench.views.sweep import describe
+from workbench.measure.sweep import describe, swept_values
 from workbench.widgets.base import close_tree, row, set_visible
 from workbench.widgets.form import Action, Form, Task
 
