@@ -18,8 +18,9 @@ from polars.testing import assert_frame_equal
 
 import workbench as wb
 from tests.traces import writers
+from workbench.core import text_file
 from workbench.traces import limits
-from workbench.traces.readers import delimited, kineto, nvbit, reader, source
+from workbench.traces.readers import delimited, kineto, nvbit, reader
 
 every_format = pytest.mark.parametrize("writer", writers.TEXT_FORMATS, ids=lambda writer: writer.__name__)
 every_table = pytest.mark.parametrize("writer", writers.TABLES, ids=lambda writer: writer.__name__)
@@ -96,12 +97,12 @@ def test_a_name_keeps_its_letters_wherever_the_first_block_ends(read, encoding, 
     content = writers.nvbit([("größe_µ", 1, 100)] * 40).encode(encoding)
     inside_a_letter = content.index("ß".encode(encoding)[-2:], 1000) + 1
     for end in range(inside_a_letter - 2, inside_a_letter + 2):
-        monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", end)
+        monkeypatch.setattr(text_file, "FIRST_BLOCK_BYTES", end)
         assert read(content).launches["name"].to_list() == ["größe_µ"] * 40
 
 
 def test_names_that_cannot_be_decoded_stay_apart(read, monkeypatch):
-    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 101)
+    monkeypatch.setattr(text_file, "FIRST_BLOCK_BYTES", 101)
     content = CHATTER.encode() * 9 + writers.nvbit([("é", 1, 100), ("è", 1, 100)]).encode("cp1252")
     assert read(content).launches["name"].n_unique() == 2
 
@@ -109,8 +110,8 @@ def test_names_that_cannot_be_decoded_stay_apart(read, monkeypatch):
 @every_format
 def test_reads_the_same_wherever_the_blocks_end(read, writer, monkeypatch):
     clean = read(text := clean_text(writer))
-    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 101)
-    monkeypatch.setattr(source, "BLOCK_BYTES", 233)
+    monkeypatch.setattr(text_file, "FIRST_BLOCK_BYTES", 101)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 233)
     assert_same(read(text.replace("\n", "\r\n").encode("utf-16")), clean)
 
 
@@ -237,8 +238,8 @@ def test_refuses_more_launches_than_the_limit(read, writer, monkeypatch):
 def test_too_many_launches_are_refused_long_before_they_are_read(read, writer, pack, monkeypatch):
     launches = [(f"k{number * 2654435761 % 2**32:x}", 2, 640) for number in range(20_000)]
     content, stored, share = pack(writer(launches).encode()), [], reader.shared_names
-    monkeypatch.setattr(source, "FIRST_BLOCK_BYTES", 1 << 15)
-    monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr(text_file, "FIRST_BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 1 << 15)
     monkeypatch.setattr(kineto, "_BATCH", 500)
     for module in (nvbit, delimited, kineto):
         monkeypatch.setattr(module, "shared_names", lambda names: stored.append(len(names)) or share(names))

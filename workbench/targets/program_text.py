@@ -11,10 +11,10 @@ from typing import Any
 
 from rapidfuzz.distance import Prefix
 
+from workbench.core import printed_numbers
 from workbench.core.digest import short_hash
 from workbench.core.phrases import counted
 from workbench.core.privacy import anonymous
-from workbench.targets import printed_numbers
 
 Lines = dict[int, str]
 """By line number."""

@@ -31,7 +31,7 @@ _EXACT_DIGITS = 7  # float32 holds every integer of this many digits
 def as_output(numbers: list[str], dtype: str) -> Any:
     """An array; with the long integers beside it if it rounds one, as no digit of a count or a checksum is noise."""
     with np.errstate(over="ignore"):
-        values = np.array([_value(number) for number in numbers]).astype(dtype)
+        values = np.array([value_of(number) for number in numbers]).astype(dtype)
     long = {
         index: int(Decimal(number.replace("−", "-")))  # `int` alone refuses thousands of digits
         for index, number in enumerate(numbers)
@@ -53,7 +53,7 @@ def decimal_comma(text: str) -> str | None:
     return found[0] if found else None
 
 
-def _value(number: str) -> float:
+def value_of(number: str) -> float:
     try:
         return float(number)
     except ValueError:
