@@ -47,6 +47,33 @@ def test_short_names_stay_distinct_and_are_the_same_everywhere():
     assert labels == trace_names.labels(reversed(names))
 
 
+@pytest.mark.parametrize(
+    ("names", "shorts"),
+    [
+        (["void fill<4, Op<float>>(float*)", "void fill<4, Op<double>>(double*)"], ["fill<float>", "fill<double>"]),
+        (["gemm<32, 64>()", "gemm<64, 32>()"], ["gemm<32, 64>", "gemm<64, 32>"]),
+        (["f<int>()", "f<unsigned int>()"], ["f<…>", "f<unsigned>"]),
+        (["_ZN2at4fillIfEEvi", "_ZN2at4fillIdEEvi"], ["fill<f>", "fill<d>"]),
+    ],
+)
+def test_names_that_would_be_alike_show_where_they_differ(names, shorts):
+    assert list(trace_names.labels(names).values()) == shorts
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ({"grid_x": [8], "grid_y": [1], "grid_z": [1]}, {"grid_x": [4], "grid_y": [2]}, "grid 8×1×1 → 4×2×1"),
+        ({"threads": [64]}, {"threads": [128]}, "threads 64 → 128"),
+        ({"instructions": [900]}, {"instructions": [3000]}, "instructions 900 → 3,000"),
+    ],
+)
+def test_a_changed_launch_says_what_changed(before, after, words, tmp_path):
+    order = wb.compare_traces([trace_of("k", **before), trace_of("k", **before | after)])
+    assert words in list(order.plot_alignment().select_traces({"mode": "text"}))[1].text[0]
+    assert f">{words}</td>" in order.to_html(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_the_histogram_counts_the_orders():
     figure = wb.compare_traces(map(timed, ["ab", "ba", "ba", "ba"])).plot_orders()
     assert [list(bars.y) for bars in figure.data] == [[3, 1], [3, 1]]

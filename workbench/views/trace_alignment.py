@@ -13,6 +13,7 @@ from workbench.core.phrases import counted
 from workbench.traces import TraceComparison
 from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw
+from workbench.views.trace_changes import described
 from workbench.views.trace_charts import nothing
 
 ROWS = 16
@@ -42,7 +43,8 @@ def plot(order: TraceComparison, run: int | None = None, start: int | None = Non
     shift = (before["position"] - before["reference_position"]).sum()
     tops = {"reference_": start, "": start + int(shift)}
     columns = {
-        side: table.filter(pl.col(f"{side}position").is_between(top, top + ROWS - 1)) for side, top in tops.items()
+        side: described(order, run, table.filter(pl.col(f"{side}position").is_between(top, top + ROWS - 1)))
+        for side, top in tops.items()
     }
     short = trace_names.labels(pl.concat(columns.values())["name"], 38)
     traces = [
@@ -67,7 +69,8 @@ def plot(order: TraceComparison, run: int | None = None, start: int | None = Non
     y = {"range": [height - 0.5, -0.5], "visible": False, "fixedrange": True}
     figure = draw(order.provenance, Chart(title, traces, x, y), height=136 + 40 * height)
     legend = {"y": 0, "yanchor": "top", "x": 0.5, "xanchor": "center", "traceorder": "normal"}
-    return figure.update_layout(barmode="overlay", legend=legend, margin={"l": 10, "r": 10, "t": 96, "b": 40})
+    margin = {"l": 10, "r": 10, "t": 96, "b": 40}
+    return figure.update_layout(barmode="overlay", legend=legend, margin=margin, meta={"text_width": _COLUMN_WIDTH})
 
 
 def _heading(order: TraceComparison, run: int) -> str:
@@ -89,7 +92,10 @@ def _boxes(rows: pl.DataFrame, side: str, top: int, status: str) -> dict[str, An
         "base": 0 if side else 1 - _COLUMN_WIDTH,
         "width": 0.88,
         "marker": {"color": f"rgba({tint}, 0.14)", "line": {"color": colour, "width": 1}},
-        "hovertext": [f"{trace_names.hover(name)}<br><b>{status}</b>" for name in rows["name"]],
+        "hovertext": [
+            f"{trace_names.hover(name)}<br><b>{status}</b> {theme.escape(change or '')}"
+            for name, change in rows.select("name", "change").rows()
+        ],
         "hoverinfo": "text",
         "hoverlabel": {"bgcolor": "white", "font": {"color": palette.INK}},
     }
@@ -113,6 +119,8 @@ def _captions(rows: pl.DataFrame, side: str, top: int, short: Mapping[str | None
 
 
 def _details(launch: Mapping[str, Any], side: str) -> str:
+    if launch["change"] and not side:
+        return f'<span style="color:{palette.ORANGE}"><b>{theme.escape(launch["change"], 64)}</b></span>'
     parts = [
         counted(launch[f"{side}{noun}s"], noun)
         for noun in ("block", "thread", "instruction", "cycle")

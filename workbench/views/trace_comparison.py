@@ -14,12 +14,15 @@ from workbench.traces.streams import ASPECTS
 from workbench.views import palette, trace_alignment, trace_charts, trace_counts, trace_names
 from workbench.views.chart import Chart, bars, count_axis, draw
 from workbench.views.page import Block, Page, Plot, Section, Table, Tone
+from workbench.views.trace_changes import described
 
 plot_alignment = trace_alignment.plot
 plot_opcodes = trace_counts.plot_opcodes
 plot_counters = trace_counts.plot_counters
 
 _MOST_ORDERS = 40
+_TABLE_ROWS = 20
+_COLUMNS_OF_BOTH = ("status", "name", "change", "opcode", "counter", "difference")
 _TONES: dict[str, Tone] = {"identical": "same", "reordered": "differs", "different-work": "differs"}
 _ANSWERS = {True: "changed", False: "unchanged", None: "not in the traces"}
 
@@ -95,10 +98,9 @@ def _sections(order: TraceComparison) -> Iterator[Section]:
 
     aligned: list[Block] = [Plot(order.plot_alignment, "Hover for a kernel's whole name.")]
     if (differing := order.align(run).filter(pl.col("status") != "same")).height:
-        figures = ("blocks", "threads", "instructions", "cycles")
-        telling = [name for name in figures if differing[name].ne_missing(differing[f"reference_{name}"]).any()]
-        columns = ["status", "name", *(side + name for name in ("position", *telling) for side in ("reference_", ""))]
-        aligned.append(_table(differing.select(columns), run, "The launches that differ."))
+        shown = pl.concat([described(order, run, differing[:_TABLE_ROWS]), differing[_TABLE_ROWS:]], how="diagonal")
+        columns = ["status", "name", "reference_position", "position", "change"]
+        aligned.append(_table(shown.select(columns), run, "The launches that differ."))
     yield Section("The runs side by side", aligned)
 
     plots = [Plot(order.plot_orders)] if order.runs > 2 else []
@@ -127,6 +129,6 @@ def _table(rows: pl.DataFrame, run: int, caption: str) -> Table:
     def heading(column: str) -> str:
         if column.startswith("reference_"):
             return f"{column.removeprefix('reference_')}, run\xa00"
-        return column if column in ("status", "name", "opcode", "counter", "difference") else f"{column}, run\xa0{run}"
+        return column if column in _COLUMNS_OF_BOTH else f"{column}, run\xa0{run}"
 
-    return Table(rows.rename(heading), caption, max_rows=20, monospace=["name", "opcode", "counter"])
+    return Table(rows.rename(heading), caption, max_rows=_TABLE_ROWS, monospace=["name", "opcode", "counter"])

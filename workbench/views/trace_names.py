@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import polars as pl
@@ -17,6 +17,7 @@ UNNAMED = "(unnamed)"
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
 _MANGLED = re.compile(r"_Z(N?)[KL]?(?=[1-9])")
 _LONGEST_HOVER = 3000
+_LONGEST_PART = 24
 
 
 def short(name: str | None) -> str:
@@ -40,11 +41,35 @@ def _unmangled(rest: str, *, nested: bool) -> str:
 
 
 def labels(names: Iterable[str | None], limit: int = 34) -> dict[str | None, str]:
-    """A short name for each of `names`, tagged where two would be alike."""
+    """A short name for each of `names`. Two that would be alike show where they differ, or else get a tag."""
     shorts = {name: short(name) for name in names}
     shorts = {name: text if len(text) <= limit else f"{text[: limit - 1]}…" for name, text in shorts.items()}
+    groups = defaultdict(list)
+    for name, text in shorts.items():
+        groups[text].append(name)
+    for text, group in groups.items():
+        if len(group) > 1:
+            parts = _differing_parts([name or "" for name in group])
+            shorts |= {name: _with_part(text, part) for name, part in zip(group, parts, strict=True)}
     alike = Counter(shorts.values())
     return {name: f"{text} #{_tag(name)}" if alike[text] > 1 else text for name, text in shorts.items()}
+
+
+def _differing_parts(names: list[str]) -> list[str]:
+    """Of each name, the words that not all have at that place, such as a template's argument."""
+    words = [re.findall(r"." if _MANGLED.match(name) else r"\w+", name) for name in names]
+    if len({len(each) for each in words}) == 1:
+        places = [at for at, column in enumerate(zip(*words, strict=True)) if len(set(column)) > 1]
+        return [", ".join(dict.fromkeys(each[at] for at in places)) for each in words]
+    shared = set.intersection(*map(set, words))
+    return [", ".join(dict.fromkeys(word for word in each if word not in shared)) for each in words]
+
+
+def _with_part(text: str, part: str) -> str:
+    part = part if len(part) <= _LONGEST_PART else f"{part[: _LONGEST_PART - 1]}…"
+    if not part:
+        return text
+    return f"{text.removesuffix('<…>')}<{part}>" if text.endswith("<…>") else f"{text} ({part})"
 
 
 def _tag(name: str | None) -> str:
