@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import polars as pl
-from plotly.graph_objects import Figure
 
 from workbench.diagnosis import Diagnosis
 from workbench.locating import Location
 from workbench.locating.signatures import short_name
-from workbench.views import palette, theme
-from workbench.views.chart import Chart, bars, draw
+from workbench.views import evidence_chart
 from workbench.views.location import source_of
 from workbench.views.page import Bullets, Page, Plot, Section, StaticBlock, Table, Text, Tone
 
+plot_evidence = evidence_chart.plot
+
 _TONES: dict[str, Tone] = {"varies": "differs", "fragile": "caution", "reproducible": "same", "inconclusive": "neutral"}
+_BARS = (
+    "Each experiment has its control above its treatment; red marks those that exposed a cause. "
+    "On other inputs, the size of the differences can tell more than their number."
+)
 _COUNTS = (
     "Counts are the runs that differed, out of those made. Where a control is noisy itself, only runs far beyond "
     "that noise count. Runs on other inputs are compared with one another, bit by bit. The control of "
@@ -32,15 +34,17 @@ def page(found: Diagnosis) -> Page:
         "not run": str(int((status == "not run").sum())),
         "time": f"{found.seconds:.1f} s",
     }
+    figure = Plot(found.plot_evidence, _BARS)
     return Page(
         title=f"Diagnosis of {found.title}",
         verdict=found.summary,
         tone=_TONES[found.verdict],
         provenance=found.provenance,
+        explains=bool(found.findings),
         facts=facts,
         notes=found.notes,
         highlights=_findings(found),
-        sections=lambda: [Section("Evidence", [Plot(found.plot_evidence), evidence_table(found), *_skipped(found)])],
+        sections=lambda: [Section("Evidence", [figure, evidence_table(found), *_skipped(found)])],
     )
 
 
@@ -56,42 +60,6 @@ def evidence_table(found: Diagnosis) -> Table:
         .str.replace_all("`", ""),
     )
     return Table(frame, _COUNTS, max_rows=frame.height)
-
-
-def plot_evidence(found: Diagnosis) -> Figure:
-    rows = found.evidence.drop_nulls(["control_runs", "treatment_runs"]).to_dicts()
-    title = "Runs that differed, by experiment"
-    if not rows:
-        return draw(found.provenance, Chart(title, remark="No experiment with a control has been made."))
-    places = list(range(len(rows)))
-    labels = [
-        theme.escape(row["experiment"]) + (f"<br><b>{theme.escape(row['cause'])}</b>" if row["cause"] else "")
-        for row in rows
-    ]
-    traces = [_side(rows, places, "control", palette.GREY), _side(rows, places, "treatment", palette.ORANGE)]
-    x = {
-        "title": "share of runs",
-        "range": [0, 1.2],
-        "tickformat": ".0%",
-        "tickvals": [0, 0.25, 0.5, 0.75, 1],
-        "showgrid": True,
-    }
-    y = {"tickvals": places, "ticktext": labels, "autorange": "reversed", "ticklabelstandoff": 8, "showgrid": False}
-    return draw(found.provenance, Chart(title, traces, x, y), height=130 + 36 * len(rows))
-
-
-def _side(rows: list[dict[str, Any]], places: list[int], side: str, colour: str) -> dict[str, Any]:
-    counts = [(row[f"{side}_differing"], row[f"{side}_runs"]) for row in rows]
-    texts = [f"{differing:,} of {runs:,}" for differing, runs in counts]
-    shares = [differing / max(runs, 1) for differing, runs in counts]
-    labels = {
-        "text": texts,
-        "textposition": "outside",
-        "textfont": {"size": 10},
-        "constraintext": "none",
-        "cliponaxis": False,
-    }
-    return bars(shares, places, [f"{side}: {text}" for text in texts], colour, name=side, orientation="h", **labels)
 
 
 def _out_of(side: str) -> pl.Expr:

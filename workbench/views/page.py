@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 import polars as pl
 
 from workbench.core.provenance import Provenance
+from workbench.core.result import Result
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -78,6 +79,8 @@ class Page:
     verdict: str
     tone: Tone
     provenance: Provenance
+    explains: bool = False
+    """Whether it names a cause or a place. In a report of several results, such pages come first."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """A few key figures, by label."""
     notes: Sequence[str] = ()
@@ -89,3 +92,8 @@ class Page:
 
     def all_sections(self) -> list[Section]:
         return list(self.sections() if callable(self.sections) else self.sections)
+
+
+def page_of(result: Result) -> Page:
+    page: Page = result._view("page")
+    return page
