@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from workbench.switch import DeterminismWarning, Switch, deterministic
     from workbench.targets import Command
     from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
+    from workbench.views.investigation import report
     from workbench.views.notebook import export_notebook
     from workbench.widgets import Workbench
 
@@ -38,6 +39,7 @@ _HOMES = {
         "measure": ["Diff", "Study", "Sweep", "last_partial", "repeat", "sweep", "ulp_distance"],
         "switch": ["DeterminismWarning", "Switch", "deterministic"],
         "traces": ["Trace", "TraceComparison", "capture", "compare_traces", "read_trace"],
+        "views.investigation": ["report"],
         "views.notebook": ["export_notebook"],
         "widgets": ["Workbench"],
     }.items()
@@ -75,6 +77,7 @@ __all__ = [
     "random",
     "read_trace",
     "repeat",
+    "report",
     "sweep",
     "testing",
     "ulp_distance",

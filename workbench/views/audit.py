@@ -37,6 +37,7 @@ def page(audit: Audit) -> Page:
         verdict=audit.summary,
         tone="caution" if audit.culprits.height and audit.output_varies is False else _TONES[audit.verdict],
         provenance=audit.provenance,
+        explains=bool(audit.culprits.height),
         facts=facts,
         notes=[*audit.notes, *_skipped(audit)],
         highlights=list(_highlights(audit)),

@@ -43,7 +43,7 @@ def draw(
     provenance: Provenance, *charts: Chart, title: str | None = None, height: int = 320, gap: float = 0.13
 ) -> go.Figure:
     """The charts side by side, `gap` of the width apart, under one `title` or each under its own."""
-    layout: dict[str, Any] = {"height": height, "shapes": [], "annotations": []}
+    layout: dict[str, Any] = {"height": height, "shapes": [], "annotations": [], "meta": {"charts": len(charts)}}
     traces: list[dict[str, Any]] = []
     width = (1 - gap * (len(charts) - 1)) / len(charts)
     for place, chart in enumerate(charts):
@@ -98,7 +98,8 @@ def _caption(band: Band, x: str) -> dict[str, Any]:
 def _heading(text: str, x: float) -> dict[str, Any]:
     """Level with the figure's title, which stands for the first chart."""
     place = {"xref": "paper", "x": x, "xanchor": "left", "xshift": -44, "yref": "paper", "y": 1, "yanchor": "bottom"}
-    return {"text": theme.escape(text), "font": {"size": 14}, "yshift": 26, "showarrow": False, **place}
+    look = {"font": {"size": 14}, "yshift": 26, "showarrow": False}
+    return {"name": "heading", "text": theme.escape(text), **look, **place}
 
 
 def _remark(text: str, x: float) -> dict[str, Any]:

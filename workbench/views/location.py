@@ -22,11 +22,13 @@ def page(where: Location) -> Page:
     if len(where.iterations) > 1:
         facts["iterations, outermost first"] = ", ".join(map(str, where.iterations))
     facts["called from"] = " → ".join(where.callers)
+    is_found = bool(where.line or where.kernel or where.operation)
     return Page(
         title=f"First divergence in {where.title}",
         verdict=where.summary,
-        tone="differs" if where.line or where.kernel or where.operation else "caution",
+        tone="differs" if is_found else "caution",
         provenance=where.provenance,
+        explains=is_found,
         facts={label: value for label, value in facts.items() if value},
         notes=where.notes,
         highlights=list(_highlights(where)),

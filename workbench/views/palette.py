@@ -11,6 +11,11 @@ AMBER = "#b58100"
 RED = "#c2382e"
 GREY = "#6b7480"
 
+PAPER = "rgb(255, 255, 254)"
+"""All but white, so that a style sheet can tell our figures from the user's."""
+DARKEN = "invert(0.933) hue-rotate(180deg)"
+"""A CSS filter that keeps each hue, and turns the paper into the background of JupyterLab's dark theme."""
+
 INK = "#1f2933"
 GRID = "#e6e9ed"
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"

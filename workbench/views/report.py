@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,16 @@ def fragment(*blocks: StaticBlock) -> str:
 
 
 def write_report(page: Page, path: Path) -> Path:
-    """Write the whole page to one file that needs no network and names no folder."""
-    page, sections = _without_folders(page), _without_folders(page.all_sections())
-    has_plots = any(isinstance(block, Plot) for section in sections for block in section.blocks)
+    return write_pages([page], path, page.title)
+
+
+def write_pages(pages: Sequence[Page], path: Path, title: str) -> Path:
+    """Write every card, and then every page's evidence, to one file that needs no network and names no folder."""
+    pages = [_without_folders(dataclasses.replace(page, sections=page.all_sections())) for page in pages]
+    blocks = (block for page in pages for section in page.all_sections() for block in section.blocks)
+    scripts = figure_scripts() if any(isinstance(block, Plot) for block in blocks) else ""
     template = _environment().get_template("report.html.j2")
-    text = template.render(page=page, sections=sections, figure_scripts=figure_scripts() if has_plots else "")
+    text = template.render(title=scrub(title), pages=pages, figure_scripts=scripts)
     with replacing(path) as file:
         file.write(text.encode("utf-8", errors="backslashreplace"))
     return path

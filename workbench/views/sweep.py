@@ -120,7 +120,8 @@ def _column(axis: str, labels: list[str], values: Sequence[float | None], colour
 
 def _sections(sweep: Sweep) -> Iterator[Section]:
     caption = (
-        "On the left, red varies from run to run, amber is stable but unlike the first setting, and green matches it."
+        "In the first chart, red varies from run to run, amber is stable but unlike the first setting, "
+        "and green matches it."
     )
     whole_table = [settings_table(sweep, 500)] if len(sweep.studies) > _CARD_ROWS else []
     yield Section("Settings", [Plot(partial(plot, sweep), caption), *whole_table])

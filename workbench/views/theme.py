@@ -12,7 +12,11 @@ from workbench.core.provenance import Provenance
 from workbench.views import palette
 
 _UNWANTED_BUTTONS = ["sendChartToCloud", "select2d", "lasso2d"]  # the first uploads the figure's data
-CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": _UNWANTED_BUTTONS, "responsive": True}
+CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": _UNWANTED_BUTTONS}
+
+_OUR_FIGURES = f'.js-plotly-plot:has(.main-svg[style*="{palette.PAPER}"])'
+DARK_THEME_CSS = f'@media screen {{ [data-jp-theme-light="false"] {_OUR_FIGURES} {{ filter: {palette.DARKEN}; }} }}'
+"""Only the browser knows JupyterLab's theme, and it may change after a figure is drawn."""
 
 _AXIS = {
     "automargin": True,
@@ -26,8 +30,8 @@ _TEMPLATE = go.layout.Template(
     layout={
         "font": {"family": palette.FONT, "size": 12, "color": palette.INK},
         "title": {"x": 0, "xref": "container", "pad": {"l": 10}, "font": {"size": 14}},
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": palette.PAPER,
+        "plot_bgcolor": palette.PAPER,
         "colorway": palette.SERIES,
         "colorscale": {"sequential": palette.HEAT},
         "margin": {"l": 56, "r": 20, "t": 66, "b": 48},

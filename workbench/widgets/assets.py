@@ -12,17 +12,18 @@ from plotly.offline import get_plotlyjs
 from workbench.views import theme
 
 _STATIC = Path(__file__).parent / "static"
+_SCRIPTS = (Path(theme.__file__).parent / "templates" / "figure.js", _STATIC / "plot.js")
 
 
 class Assets(AnyWidget):
     """Never displayed: the browser loads a widget's script and style as soon as the widget exists."""
 
-    _esm = (_STATIC / "plot.js").read_text(encoding="utf-8")
-    _css = (_STATIC / "widgets.css").read_text(encoding="utf-8")
+    _esm = "\n".join(path.read_text(encoding="utf-8") for path in _SCRIPTS)
+    _css = (_STATIC / "widgets.css").read_text(encoding="utf-8") + theme.DARK_THEME_CSS
     _shared: ClassVar[Assets | None] = None
 
     plotly_js = traitlets.Unicode().tag(sync=True)
-    plotly_config = traitlets.Dict(theme.CONFIG | {"responsive": False}).tag(sync=True)
+    plotly_config = traitlets.Dict(theme.CONFIG).tag(sync=True)
 
     @classmethod
     def ensure_sent(cls) -> None:

@@ -18,5 +18,5 @@ class LivePlot(w.HTML):
         self.add_class("wb-plot")
 
     def draw(self, figure: Figure) -> None:
-        self.layout.height = f"{figure.layout.height or 400}px"
+        self.layout.min_height = f"{figure.layout.height or 400}px"
         self.value = Markup('<wb-figure data-figure="{}"></wb-figure>').format(figure.to_json())

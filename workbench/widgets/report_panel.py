@@ -9,15 +9,10 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 
 from workbench.core.result import Result
-from workbench.views.page import Page, Plot, Text
+from workbench.views.page import Plot, Text, page_of
 from workbench.views.report import fragment
 from workbench.widgets.panel import Panel
 from workbench.widgets.plot import LivePlot
-
-
-def page_of(result: Result) -> Page:
-    page: Page = result._view("page")
-    return page
 
 
 class ReportPanel(Panel):

@@ -14,14 +14,14 @@ from plotly.graph_objects import Figure
 from workbench.core.result import Result
 from workbench.measure import Study, Sweep
 from workbench.views import report
-from workbench.views.page import Code
+from workbench.views.page import Code, page_of
 from workbench.views.sweep import setting_labels
 from workbench.widgets.base import Composite, set_visible
 from workbench.widgets.elements import ElementsPanel
 from workbench.widgets.panel import Panel
 from workbench.widgets.panels import BitsPanel, OrderPanel, OverviewPanel, RunsPanel, UlpPanel
 from workbench.widgets.plot import LivePlot
-from workbench.widgets.report_panel import ReportPanel, page_of
+from workbench.widgets.report_panel import ReportPanel
 
 _EMPTY = '<p class="wb-empty">No result yet. Press Run.</p>'
 _LARGE_OUTPUT = 1 << 22

@@ -1,4 +1,4 @@
-// Defines <wb-figure data-figure="…">, which draws a plotly figure.
+// Defines <wb-figure data-figure="…">, which draws a plotly figure with `drawFigure` of figure.js.
 //
 // An HTML widget replaces the element on each update, so the drawing lives one level up, in the widget's
 // own node. States that arrive faster than they can be drawn are dropped, and the page stays free for Stop.
@@ -32,7 +32,7 @@ class Painter {
     clearTimeout(this.#timer);
     this.#sizes.disconnect();
     this.#canvas.remove();
-    (await this.#library).plotly.purge(this.#canvas);
+    eraseFigure((await this.#library).plotly, this.#canvas);
   }
 
   #schedule() {
@@ -45,8 +45,7 @@ class Painter {
     const [json, width, started] = [this.#json, this.#host.clientWidth, performance.now()];
     if (!width || (json === this.#drawn.json && width === this.#drawn.width)) return;
     this.#drawn = { json, width };
-    const { data, layout } = JSON.parse(json);
-    await plotly.react(this.#canvas, data, { ...layout, width }, config);
+    await drawFigure(plotly, this.#canvas, JSON.parse(json), config);
     const now = performance.now();
     this.#restUntil = now + Math.min(REST_PER_WORK * (now - started), LONGEST_REST_MS);
   }

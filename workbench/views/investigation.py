@@ -1,0 +1,48 @@
+"""Several results in one report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, ValuesView
+from pathlib import Path
+
+from workbench.core.errors import WorkbenchError, brief
+from workbench.core.files import PathLike, as_path
+from workbench.core.result import Result
+from workbench.views.page import Page, page_of
+from workbench.views.report import write_pages
+
+
+def report(results: Iterable[Result], path: PathLike, *, title: str | None = None) -> Path:
+    """Write several results as one HTML file that needs no network: every verdict first, then the evidence.
+
+    Results that name a cause or a place lead, and the others follow in the order given.
+
+    Examples
+    --------
+    >>> report([study, found], "investigation.html", title="Why the loss drifts")  # doctest: +SKIP
+    """
+    if title is not None and not isinstance(title, str):
+        raise WorkbenchError(f"title={brief(title)} is not allowed: give a str.")
+    return write_investigation([page_of(result) for result in dict.fromkeys(_checked(results))], path, title)
+
+
+def write_investigation(pages: Iterable[Page], path: PathLike, title: str | None = None) -> Path:
+    target = as_path(path)
+    if target.suffix.lower() in (".wb", ".ipynb", ".py"):
+        raise WorkbenchError(f"A report is HTML, and must not take the place of {target}: name an .html file.")
+    ordered = sorted(pages, key=lambda page: not page.explains)
+    return write_pages(ordered, target, title or ordered[0].title)
+
+
+def _checked(results: object) -> list[Result]:
+    # Not any iterable: a str or an array would be taken apart, and the error would name a piece of it.
+    given = list(results) if isinstance(results, list | tuple | set | Iterator | ValuesView) else [results]
+    if not given:
+        raise WorkbenchError("There is no result to report. Give at least one, as in report([study], path).")
+    for result in given:
+        if not isinstance(result, Result):
+            raise WorkbenchError(
+                f"{brief(result)} is not a result. Give a list of what repeat, diagnose and the other functions "
+                "return; open a saved one with load."
+            )
+    return given
