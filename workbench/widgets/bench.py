@@ -118,7 +118,7 @@ class Workbench(Composite):
             if self.running:  # the second half of a double click
                 return
             try:
-                task = chosen.prepare(require_integer("runs", self._bar.runs.value, 1, MAX_RUNS))
+                task = chosen.prepare(self._bar.runs.checked())
                 self._worker.reserve(alone=chosen.alone)
             except WorkbenchError as error:
                 self.error = error

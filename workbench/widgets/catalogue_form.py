@@ -16,6 +16,7 @@ from workbench.measure import Study
 from workbench.measure.sweep import describe, swept_values
 from workbench.widgets.base import close_tree, row, set_visible
 from workbench.widgets.form import Action, Form, Task
+from workbench.widgets.number_field import NumberField
 
 _NO_RECORDING = ""  # a dropdown shows no label for None
 _GUARANTEES = {
@@ -135,9 +136,7 @@ def _catalogue() -> list[tuple[str, str]]:
 
 
 def _control(parameter: Parameter, value: Any) -> w.ValueWidget:
+    if not parameter.choices:
+        return NumberField(parameter.name, value, parameter.low, parameter.high, parameter.description)
     label = parameter.name.replace("_", " ")
-    if parameter.choices:
-        return w.Dropdown(description=label, tooltip=parameter.description, options=parameter.choices, value=value)
-    # Not a bounded field, which would silently run another value than the one typed.
-    limits = f"{parameter.description} ({parameter.low:,} to {parameter.high:,})"
-    return w.IntText(value, description=label, tooltip=limits)
+    return w.Dropdown(description=label, tooltip=parameter.description, options=parameter.choices, value=value)

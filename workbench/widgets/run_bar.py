@@ -8,16 +8,18 @@ from collections.abc import Callable, Mapping
 
 import ipywidgets as w
 
+from workbench.measure.loop import MAX_RUNS
 from workbench.views.run_charts import duration
 from workbench.widgets.base import Composite, button, row
 from workbench.widgets.form import Action
+from workbench.widgets.number_field import NumberField
 
 
 class RunBar(Composite):
     def __init__(
         self, runs: int, actions: Mapping[str, Action], start: Callable[[str], None], stop: Callable[[], None]
     ) -> None:
-        self.runs = w.IntText(runs, description="runs", tooltip="How often to repeat it")
+        self.runs = NumberField("runs", runs, 1, MAX_RUNS, "How often to repeat it")
         self._starters = [
             button(action.label, action.tooltip, functools.partial(start, name)) for name, action in actions.items()
         ]
