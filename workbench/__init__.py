@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from workbench.locating import Audit, Location, audit, locate
     from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
     from workbench.switch import DeterminismWarning, Switch, deterministic
-    from workbench.targets import Command
+    from workbench.targets import Command, Kernel
     from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
     from workbench.views.investigation import report
     from workbench.views.notebook import export_notebook
@@ -34,7 +34,7 @@ _HOMES = {
         "core.devices": ["gpu_available"],
         "diagnosis": ["Diagnosis", "diagnose"],
         "locating": ["Audit", "Location", "audit", "locate"],
-        "targets": ["Command"],
+        "targets": ["Command", "Kernel"],
         "loading": ["load"],
         "measure": ["Diff", "Study", "Sweep", "last_partial", "repeat", "sweep", "ulp_distance"],
         "switch": ["DeterminismWarning", "Switch", "deterministic"],
@@ -52,6 +52,7 @@ __all__ = [
     "DeterminismWarning",
     "Diagnosis",
     "Diff",
+    "Kernel",
     "Location",
     "Study",
     "Sweep",

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -53,17 +53,8 @@ def compile_cubin(file: str, arch: str, defines: Mapping[str, object], user_code
     with suppress(OSError):
         return cached.read_bytes()
 
-    _require_architecture(nvrtc, arch)
-    text = headers.pop(file)
-    names, texts = [name.encode() for name in headers], [header.encode() for header in headers.values()]
-    program = nvrtc.createProgram(text, file, texts, names)
-    try:
-        nvrtc.compileProgram(program, options)
-        cubin: bytes = nvrtc.getCUBIN(program)
-    except nvrtc.NVRTCError as error:
-        raise WorkbenchError(f"{file} does not compile:\n{nvrtc.getProgramLog(program)}") from error
-    finally:
-        nvrtc.destroyProgram(program)
+    require_architecture(arch)
+    cubin = _compiled(file, headers, options, nvrtc.getCUBIN)
     with suppress(OSError, WorkbenchError):  # a read-only home only costs compile time
         cached.parent.mkdir(parents=True, exist_ok=True)
         with replacing(cached) as output:
@@ -71,7 +62,29 @@ def compile_cubin(file: str, arch: str, defines: Mapping[str, object], user_code
     return cubin
 
 
-def _require_architecture(nvrtc: Any, arch: str) -> None:
+def compile_ptx(file: str, arch: str, *options: str) -> str:
+    from cupy.cuda import nvrtc
+
+    return _compiled(file, sources(file), [f"-arch=compute_{arch}", *OPTIONS, *options], nvrtc.getPTX).decode()
+
+
+def _compiled(file: str, texts: dict[str, str], options: list[str], read: Callable[[int], bytes]) -> bytes:
+    from cupy.cuda import nvrtc
+
+    headers = {name.encode(): text.encode() for name, text in texts.items() if name != file}
+    program = nvrtc.createProgram(texts[file], file, list(headers.values()), list(headers))
+    try:
+        nvrtc.compileProgram(program, options)
+        return read(program)
+    except nvrtc.NVRTCError as error:
+        raise WorkbenchError(f"{file} does not compile:\n{nvrtc.getProgramLog(program)}") from error
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def require_architecture(arch: str) -> None:
+    from cupy.cuda import nvrtc
+
     supported = nvrtc.getSupportedArchs()
     if arch.isdigit() and int(arch) not in supported:
         major, minor = nvrtc.getVersion()
@@ -102,6 +115,17 @@ def resident_blocks(function: Any, block: int, shared_bytes: int = 0) -> int:
         driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
     per_multiprocessor = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, block, shared_bytes)
     return int(max(per_multiprocessor, 1) * cupy.cuda.Device().attributes["MultiProcessorCount"])
+
+
+def allow_all_shared_memory(function: Any) -> int:
+    """Returns the most dynamic shared memory that a launch may then ask for."""
+    import cupy
+
+    driver = cupy.cuda.driver
+    static = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function.ptr)
+    most = int(cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"] - static)
+    driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED_BYTES, most)
+    return most
 
 
 @functools.cache

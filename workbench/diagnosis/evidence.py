@@ -82,15 +82,15 @@ class Experiment:
     """Whether a function that was not put through all of it may not be called reproducible."""
     crash_means: Cause | None = None
     """The cause, should a treatment twice crash or hang a child that survived the control."""
+    may_be_impossible: bool = False
+    """Whether "reproducible" is only qualified, and not withheld, where no budget would let it be made."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessExperiment(Experiment):
-    """One that needs processes of its own. Its `run` takes the Children.
+    """One that needs processes of its own. Its `run` takes the Children."""
 
-    Where those cannot be had at all, "reproducible" is qualified, and not withheld.
-    """
-
+    may_be_impossible: bool = True
     start: Callable[[Children], None]
     """Starts them, so that they come up meanwhile."""
 

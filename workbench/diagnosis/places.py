@@ -11,6 +11,7 @@ from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Knowledge
 from workbench.diagnosis.reasoning.by_values import cause_of_replay
 from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.controls.delays import Delays
 from workbench.harness.controls.shared_fill import SharedFill
 from workbench.locating.lines import LineTracer
 from workbench.locating.location import Location
@@ -34,7 +35,7 @@ def find_places(
             is_large = found.leaves is not None and found.leaves[0].nbytes > _MOST_KEPT_BYTES
             where = at_divergence(replace(found, leaves=None) if is_large else found, function.name, provenance, [])
             yield cause, where
-        if cause in _OF_KERNELS or variants[0].get(SharedFill):
+        if cause in _OF_KERNELS or variants[0].get(SharedFill) or variants[0].get(Delays):
             wanting_kernels[cause] = where
     if wanting_kernels and (knowledge.observation.gpu or can_replay(runner.cold)):
         culprits = replay_here(runner.run, runner.held, logs, function.user)

@@ -6,20 +6,10 @@ import re
 
 import numpy as np
 
+from workbench.core.cxx_names import dtype_of
 from workbench.injection.logs import Entry
 
-_DTYPES = {
-    **dict.fromkeys(("float", "float2", "float3", "float4"), "float32"),
-    **dict.fromkeys(("double", "double2", "double4"), "float64"),
-    **dict.fromkeys(("__half", "__half2", "c10::Half"), "float16"),
-    **dict.fromkeys(("__nv_bfloat16", "__nv_bfloat162", "c10::BFloat16"), "bfloat16"),
-    **dict.fromkeys(("long", "long long"), "int64"),
-    **dict.fromkeys(("unsigned long", "unsigned long long"), "uint64"),
-    "int": "int32",
-    "unsigned int": "uint32",
-}
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\{[^{}]*\}|\[abi:[^\]]*\]")
-_QUALIFIERS = re.compile(r" ?\b(const|volatile|restrict)\b")
 
 
 def short_name(name: str) -> str:
@@ -40,8 +30,10 @@ def varying_argument(name: str, replay: Entry, versions: tuple[bytes, bytes]) ->
     types = _outline(name).partition("(")[2].removesuffix(")").split(", ")
     if not below or len(types) != len(pointers):
         return None, slice(None)
-    pointees = (_QUALIFIERS.sub("", each) for each, pointer in zip(types, pointers, strict=True) if pointer == below)
-    dtypes = {_DTYPES.get(each.removesuffix("*")) for each in pointees if each.endswith("*")}
+    pointees = (
+        each.removesuffix(" restrict") for each, pointer in zip(types, pointers, strict=True) if pointer == below
+    )
+    dtypes = {dtype_of(each.removesuffix("*")) for each in pointees if each.endswith("*")}
     return dtypes.pop() if len(dtypes) == 1 else None, slice(max(below - start, 0), end - start)
 
 

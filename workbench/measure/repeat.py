@@ -10,9 +10,11 @@ from typing import Any
 from workbench.core.leaf import Leaf
 from workbench.core.privacy import plain
 from workbench.measure.loop import Job, Measurer, Plan, measure
+from workbench.measure.orders import OrderTally
 from workbench.measure.study import Study
 from workbench.targets import Function, Target, as_target
 from workbench.targets.function import Restoring, with_restoring
+from workbench.targets.kernel_call import KernelCall
 from workbench.values.outputs import flatten
 
 
@@ -37,7 +39,7 @@ def repeat(
     fn
         Returns arrays of NumPy, CuPy, PyTorch or JAX, frames, sparse matrices, scalars or strings, or containers and
         objects that hold them. If it returns None, its array arguments and whatever else it changes are compared.
-        Or a `Command`.
+        Or a `Kernel` or a `Command`.
     restore
         True gives each run fresh copies of the arrays and containers in the arguments; objects are shared.
         "all" puts back everything that the function can reach, such as a model's weights, before each run and
@@ -79,12 +81,15 @@ def measurer(executor: Executor | None, restore: Restoring) -> Measurer:
 def job_for(target: Target, plan: Plan, restore: Restoring, reference: Any, executor: Executor | None = None) -> Job:
     right = None if reference is None else _reference_leaves(reference, target)
     target, prepare = with_restoring(target, restore)
+    blocks = target.block_order() if executor is None else None
     return Job(
+        orders=blocks and OrderTally("block", range(blocks[0])),
+        read_order=blocks and blocks[1],
         title=target.name,
         code=target.code("repeat", **shown_options(plan, restore, reference, executor)),
         prepare=prepare,
         target=target,
-        parameters={name: plain(value) for name, value in _arguments(target)[1].items()},
+        parameters={name: plain(value) for name, value in target.parameters.items()},
         reference=right,
     )
 
@@ -109,7 +114,8 @@ def _reference_leaves(reference: Any, target: Target) -> list[Leaf]:
     """Computed before the runs and on copies, so that neither side sees the other's writes."""
     if not callable(reference):
         return _on_host(reference)
-    function = as_target(reference, *_arguments(target))
+    args, kwargs = _arguments(target)
+    function = as_target(reference, args, {} if isinstance(target, KernelCall) else kwargs)
     if not (isinstance(target, Function) and isinstance(function, Function)):
         return _on_host(function())
     function = function.on_copies()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal
 
 from workbench.core.errors import WorkbenchError, brief, require_choice
 from workbench.core.references import Origin, References, Variable
@@ -28,6 +28,8 @@ class Function(Target):
     """`args` and `kwargs` are its own containers, in which an argument can be exchanged for a copy."""
 
     noun = "a function"
+    restores_arguments: ClassVar[bool] = False
+    """Whether it does so even without `restore=`."""
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.fn, self.args, self.kwargs = fn, list(args), dict(kwargs)
@@ -46,6 +48,10 @@ class Function(Target):
         fn = self.fn.func if isinstance(self.fn, functools.partial) else self.fn
         name = getattr(fn, "__name__", None)
         return name if isinstance(name, str) and name.isidentifier() else "fn"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.kwargs
 
     @functools.cached_property
     def user(self) -> UserCode:
@@ -69,7 +75,7 @@ class Function(Target):
         if self._is_first_call:
             self._is_first_call = False
             # Copying the state is too dear to do for every function, just in case it returns None.
-            if self._protection is not None or returns_none(self.fn, self.args):
+            if self._protection is not None or self._returns_none:
                 self.writes.watch(self.reachable(), self._array_arguments)
         return self
 
@@ -87,12 +93,12 @@ class Function(Target):
         return f"wb.{verb}({', '.join([*words, *(f'{name}={text}' for name, text in options.items())])})"
 
     def with_keywords(self, keywords: Mapping[str, Any]) -> Function:
-        other = Function(self.fn, self.args, {**self.kwargs, **keywords})
+        other = self._like(self.args, {**self.kwargs, **keywords})
         other.writes.known, other.reference_notes = self.writes.known, self.reference_notes
         return other
 
     def on_copies(self) -> Function:
-        other = Function(self.fn, *copy_arguments((self.args, self.kwargs)))
+        other = self._like(*copy_arguments((self.args, self.kwargs)))
         other.writes, other._is_first_call, self._is_first_call = self.writes, self._is_first_call, False
         return other.prepare()
 
@@ -120,16 +126,28 @@ class Function(Target):
                 ) from error
             yield start
 
+    def _like(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Function:
+        return Function(self.fn, args, kwargs)
+
+    @property
+    def _returns_none(self) -> bool:
+        return returns_none(self.fn, self.args)
+
+    @property
+    def _parameter_names(self) -> list[str]:
+        try:
+            parameters = inspect.signature(self.fn).parameters.values()
+        except (TypeError, ValueError):  # a compiled function may not tell
+            return []
+        return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
     @property
     def _array_arguments(self) -> dict[str, Any]:
         return arrays_in(self.args, "args") | arrays_in(self.kwargs, "kwargs")
 
     @functools.cached_property
     def _roots(self) -> list[References]:
-        names = []
-        with suppress(TypeError, ValueError):  # a compiled function may not tell
-            parameters = inspect.signature(self.fn).parameters.values()
-            names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        names = self._parameter_names
         names += [f"args[{index}]" for index in range(len(names), len(self.args))]
         return [
             *(Variable(self.args, index, Origin(names[index], True)) for index in range(len(self.args))),
@@ -155,6 +173,8 @@ def with_restoring(target: Target, restore: Restoring) -> tuple[Target, Callable
     """The target whose `repeated` to enter, and what then gives the call for each run."""
     if isinstance(restore, str):
         require_choice("restore", restore, (False, True, "all"))
+    if isinstance(target, Function) and target.restores_arguments:
+        return target, target.on_copies
     if not restore:
         return target, target.prepare if isinstance(target, Function) else lambda: target
     function = as_function(target, "restore=")

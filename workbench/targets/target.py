@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
@@ -52,6 +53,15 @@ class Target(ABC):
 
     def provenance(self, of_this_process: Provenance) -> Provenance:
         return of_this_process
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The settings that a study records."""
+        return {}
+
+    def block_order(self) -> tuple[int, Callable[[], Any]] | None:
+        """For a kernel, the number of its blocks, and what gives the order in which they end in one more run."""
+        return None
 
     @property
     def notes(self) -> list[str]:

@@ -57,7 +57,11 @@ def capture(
 @contextmanager
 def _of_function(function: Function) -> Iterator[Callable[[], Trace]]:
     def record() -> Trace:
-        output = function.fn(*function.args, **function.kwargs)
+        call = function
+        if function.restores_arguments:
+            call = function.on_copies()
+            recorder.take()  # the copying
+        output = call.fn(*call.args, **call.kwargs)
         for framework in loaded_frameworks():
             framework.wait(output)
         return _trace(*recorder.take(), "The function launched no kernel in this process.")

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from workbench.core import devices
+from workbench.core.cxx_names import demangled
 from workbench.core.errors import WorkbenchError
 from workbench.frameworks import loaded_frameworks
 from workbench.traces import tables
@@ -166,19 +167,6 @@ def _primary_context(device: int) -> Iterator[None]:
         driver.cuDevicePrimaryCtxRelease(device)
 
 
-@functools.cache
-def _cxx_runtime() -> ctypes.CDLL:
-    library = ctypes.CDLL("libstdc++.so.6")  # cupti-python links to it
-    library.__cxa_demangle.restype = ctypes.c_void_p
-    return library
-
-
 @functools.lru_cache(maxsize=1 << 16)
 def _readable(name: str) -> str:
-    """The C++ name behind a mangled one."""
-    library = _cxx_runtime()
-    text = library.__cxa_demangle(name.encode(), None, None, None) if name.startswith("_Z") else None
-    if text is not None:
-        name = ctypes.string_at(text).decode()
-        library.free(ctypes.c_void_p(text))
-    return without_folders(name)
+    return without_folders(demangled(name))

@@ -20,6 +20,7 @@ import numpy as np
 
 from workbench.core import nvrtc
 from workbench.core import references as refs
+from workbench.core.cuda_source import CudaSource
 from workbench.core.references import ABSENT, SCALARS, Contents, Origin, References
 from workbench.frameworks import PACKAGES, framework_of, global_sources, is_array
 from workbench.frameworks.framework import OpaqueState, pickled_state
@@ -34,7 +35,7 @@ _ALWAYS_FOLLOWED = PACKAGES.keys() - {"cupy", "jax", "jaxlib", "numba", "numba_c
 """Their objects keep nothing outside Python that would fall out of step if their attributes were put back."""
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Thread)
 _CONTAINERS = (tuple, list, dict, set, deque)
-_KERNEL_MAKERS = {"RawKernel", "RawModule"}
+_KERNEL_MAKERS = {"RawKernel", "RawModule", "Kernel"}
 _GLOBAL_OPERATIONS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
@@ -197,7 +198,7 @@ class ReachableState:
     def _visit_object(self, origin: Origin, value: Any) -> Found:
         cls, framework = type(value), framework_of(value)
         yield origin, cls
-        self.has_raw_kernels |= framework.is_kernel(value)
+        self.has_raw_kernels |= framework.is_kernel(value) or cls is CudaSource
         yield from ((origin.step(step), item) for step, item in framework.held_by(value))
         if state := framework.state_of(value):
             self.states.append((origin, state))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from workbench.cases.gpgpusim.gpu import Kernel
+from workbench.cases.gpgpusim.gpu import SimulatedKernel
 from workbench.cases.gpgpusim.model import VERSIONS as VERSIONS
 from workbench.cases.gpgpusim.model import Call, Simulation, by_seeded_schedule, on_real_threads
 from workbench.core.provenance import Provenance
@@ -17,16 +17,22 @@ from workbench.traces import Trace, TraceComparison, compare_traces, read_trace
 
 # The host needs about as long for each launch as the simulator does for the kernel before it.
 ONE_STREAM = (
-    Call(0, [Kernel("_Z6expandPi", blocks=4, loads=16)]),
-    Call(40, [Kernel("_Z5relaxPi", blocks=8, loads=19)]),
-    Call(46, [Kernel("_Z7compactPi", blocks=2, loads=13)]),
-    Call(32, [Kernel("_Z6reducePi", blocks=1, loads=10)]),
+    Call(0, [SimulatedKernel("_Z6expandPi", blocks=4, loads=16)]),
+    Call(40, [SimulatedKernel("_Z5relaxPi", blocks=8, loads=19)]),
+    Call(46, [SimulatedKernel("_Z7compactPi", blocks=2, loads=13)]),
+    Call(32, [SimulatedKernel("_Z6reducePi", blocks=1, loads=10)]),
 )
 EARLY_HOST = tuple(call._replace(host_steps=0) for call in ONE_STREAM)
 LATE_HOST = tuple(call._replace(host_steps=1000) for call in ONE_STREAM)
 TWO_STREAMS = (
-    Call(0, [Kernel("_Z5briefPi", blocks=2, loads=7, stream=1), Kernel("_Z7lengthyPi", blocks=8, loads=22, stream=2)]),
-    Call(54, [Kernel("_Z6reducePi", blocks=1, loads=10)]),
+    Call(
+        0,
+        [
+            SimulatedKernel("_Z5briefPi", blocks=2, loads=7, stream=1),
+            SimulatedKernel("_Z7lengthyPi", blocks=8, loads=22, stream=2),
+        ],
+    ),
+    Call(54, [SimulatedKernel("_Z6reducePi", blocks=1, loads=10)]),
 )
 
 Program = Sequence[Call]

@@ -12,7 +12,7 @@ _MEMORY_EDGES, _CORE_CYCLES = 3, 7
 
 
 @dataclass(frozen=True)
-class Kernel:
+class SimulatedKernel:
     """Each thread makes `loads` loads, and each load waits for an edge of the memory clock."""
 
     name: str
@@ -27,7 +27,7 @@ class Kernel:
 
 @dataclass
 class _Running:
-    kernel: Kernel
+    kernel: SimulatedKernel
     loads_done: int = 0
 
 
@@ -38,7 +38,7 @@ class Gpu:
         self.resets = 0
         self._cycles = self._instructions = self._phase = 0
         self._earlier_cycles = self._earlier_instructions = 0
-        self._launched: list[Kernel] = []
+        self._launched: list[SimulatedKernel] = []
         self._printed = 0
         self._began = time.perf_counter()
 
@@ -51,12 +51,12 @@ class Gpu:
             running.loads_done = 0
         self.resets += 1
 
-    def can_start(self, kernel: Kernel) -> bool:
+    def can_start(self, kernel: SimulatedKernel) -> bool:
         """A stream runs one kernel at a time, and stream 0 runs beside no other."""
         streams = {running.kernel.stream for running in self.running}
         return not streams or (kernel.stream != 0 and not streams & {0, kernel.stream})
 
-    def start(self, kernel: Kernel) -> None:
+    def start(self, kernel: SimulatedKernel) -> None:
         self.running.append(_Running(kernel))
         self._launched.append(kernel)
 

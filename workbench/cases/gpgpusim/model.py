@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from workbench.cases.gpgpusim.gpu import THREADS_PER_BLOCK, Gpu, Kernel
+from workbench.cases.gpgpusim.gpu import THREADS_PER_BLOCK, Gpu, SimulatedKernel
 from workbench.core.errors import require_choice
 
 Thread = Iterator[None]
@@ -23,7 +23,7 @@ class Call(NamedTuple):
     """The host works for some steps, and then queues kernels in one go."""
 
     host_steps: int
-    kernels: Sequence[Kernel]
+    kernels: Sequence[SimulatedKernel]
 
 
 VERSIONS: dict[str, Callable[[Gpu], bool]] = {
@@ -40,7 +40,7 @@ class Simulation:
         self.leaves_loop = VERSIONS[require_choice("version", version, VERSIONS)]
         self.log = ["*** GPGPU-Sim Simulator Version 0  [build: the determinism workbench's model] ***"]
         self.gpu = Gpu(self.log)
-        self.queue: deque[Kernel] = deque()
+        self.queue: deque[SimulatedKernel] = deque()
         self.host_is_done = False
 
     def host(self) -> Thread:
@@ -73,7 +73,7 @@ class Simulation:
         return bool(self.gpu.running or self.queue)
 
 
-def _announcement(kernel: Kernel) -> str:
+def _announcement(kernel: SimulatedKernel) -> str:
     shape = f"gridDim= ({kernel.blocks},1,1) blockDim = ({THREADS_PER_BLOCK},1,1) "
     return f"GPGPU-Sim PTX: pushing kernel '{kernel.name}' to stream {kernel.stream}, {shape}"
 

@@ -8,6 +8,7 @@ from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Experiment, ProcessExperiment
 from workbench.diagnosis.experiments import (
     clock,
+    delays,
     fills,
     generators,
     guards,
@@ -26,6 +27,7 @@ EXPERIMENTS = (
     Experiment("guard bands", guards.run, crash_means=Cause.OUT_OF_BOUNDS),
     Experiment("fill fresh allocations", fills.run, crash_means=Cause.UNINITIALIZED_MEMORY),
     Experiment("fill shared memory", shared_memory.run, 0.5),
+    Experiment("fill shared memory within kernels", shared_memory.within_kernels, 0.5, may_be_impossible=True),
     Experiment("pin the generators", generators.run),
     Experiment("restore the arguments", leftover_state.arguments),
     Experiment("restore other state", leftover_state.hidden_state),
@@ -33,6 +35,7 @@ EXPERIMENTS = (
     Experiment("hold everything still", remaining_variation.run, 4),
     Experiment("schedule the threads", threads.run, 2),
     Experiment("serialise and delay streams", streams.run, 2),
+    Experiment("delay warps", delays.run, 3, crash_means=Cause.RACE, may_be_impossible=True),
     ProcessExperiment("fresh processes with other hash seeds", processes.hash_seeds, 0.5, start=processes.start),
     ProcessExperiment("compute-sanitizer", sanitizer.run, 0.5, start=sanitizer.start),
     Experiment("move the arguments", layout.alignment, 0.25, is_essential=False),

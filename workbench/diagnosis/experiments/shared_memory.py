@@ -2,31 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, not_needed
+from workbench.diagnosis.experiments.delays import NO_RAW_KERNEL, has_raw_kernels, instrumented
 from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.control import Conditions, Control
+from workbench.harness.controls.delays import Delays
 from workbench.harness.controls.shared_fill import SharedFill
-from workbench.harness.patterns import PATTERNS
+from workbench.harness.patterns import PATTERNS, Pattern
 
 REMEDY = "Write each element of a `__shared__` array before any thread reads it. Multiplying by zero is no mask."
+_SUBJECT = "shared memory"
 
 
 def run(runner: ExperimentRunner) -> Iterator[Evidence]:
-    if not (runner.knowledge.observation.gpu and runner.cold.reachable.has_raw_kernels):
-        yield not_needed("The function reaches no raw kernel.")
+    if not has_raw_kernels(runner):
+        yield not_needed(NO_RAW_KERNEL)
         return
-    held = runner.held.plus(SharedFill())
-    found = runner.contrast(
-        (held.plus(SharedFill(each), treatment=f"shared memory filled with {each.name}") for each in PATTERNS), held
-    )
+    yield _contrast(runner, runner.held.plus(SharedFill()), SharedFill)
+
+
+def within_kernels(runner: ExperimentRunner) -> Iterator[Evidence]:
+    """A fill between launches is lost if another kernel or process runs after it."""
+    if not has_raw_kernels(runner):
+        yield not_needed(NO_RAW_KERNEL)
+    elif any(row.subject == _SUBJECT for row in runner.knowledge.evidence):
+        yield not_needed("The fill between launches has shown it.")
+    else:
+        yield _contrast(runner, instrumented(runner), Delays)
+
+
+def _contrast(runner: ExperimentRunner, zeroed: Conditions, control: Callable[[Pattern], Control[Any]]) -> Evidence:
+    fills = {zeroed.plus(control(each), treatment=f"shared memory filled with {each.name}"): each for each in PATTERNS}
+    found = runner.contrast(fills, zeroed)
     if found.treatment is None:
-        yield found.evidence("The output is the same whatever shared memory holds beforehand.")
-        return
-    conclusion = (
-        f"The output changes when shared memory starts as {found.treatment[SharedFill].pattern.name}, not as zero."
-    )
+        return found.evidence("The output is the same whatever shared memory holds beforehand.")
+    conclusion = f"The output changes when shared memory starts as {fills[found.treatment].name}, not as zero."
     # Without a barrier, a thread reads shared memory before another has written it.
     cause = Cause.UNINITIALIZED_MEMORY
-    yield found.evidence(conclusion, cause=cause, subject="shared memory", yields_to=Cause.RACE, remedy=REMEDY)
+    return found.evidence(conclusion, cause=cause, subject=_SUBJECT, yields_to=Cause.RACE, remedy=REMEDY)

@@ -7,12 +7,10 @@ from dataclasses import replace
 
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, not_needed
-from workbench.diagnosis.other_inputs import OtherInputs
-from workbench.diagnosis.reasoning.comparing import (
-    standing_out,
-)
-from workbench.diagnosis.reasoning.variation import InputChange, explain
+from workbench.diagnosis.reasoning.comparing import standing_out
+from workbench.diagnosis.reasoning.variation import explain
 from workbench.diagnosis.runner import Contrast, ExperimentRunner
+from workbench.diagnosis.timing import unsettles, with_other_inputs
 from workbench.diagnosis.trials import LiveTrials
 from workbench.harness.control import Conditions
 from workbench.harness.controls.fill import Fill
@@ -22,8 +20,6 @@ from workbench.harness.outcome import Outcome
 _MOST_STREAMS = 8
 _DELAYED_TRIES = 3  # a delay can miss, as when two streams share a hardware queue
 _FREE_TRIES = 40
-_MOST_PAIRS = 60
-_CONVINCING = 7  # odd runs, against none in as many serial ones: chance gives that less than once in a hundred
 
 
 def run(runner: ExperimentRunner) -> Iterator[Evidence]:
@@ -34,7 +30,7 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
     streams = min(len(runner.baseline()[0].report(StreamOrder)), _MOST_STREAMS)
     tried: list[Outcome] = []
     for serial, treatment, tries in _treatments(runner, streams):
-        found = _unsettles(runner, serial, treatment, tries)
+        found = unsettles(runner, serial, treatment, tries)
         if found.treatment is not None:
             yield from _explained(runner, serial, found, streams)
             return
@@ -52,16 +48,11 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
 
 def _reads_the_last_calls_copy(runner: ExperimentRunner) -> Contrast:
     """Pinned host memory is reused, so it holds the right answer already unless the last call had other inputs."""
-    serial, other = runner.held, _with_other_inputs(runner)
+    serial, other = runner.held, with_other_inputs(runner)
     if other is None:
         return Contrast([], [])
     delayed = serial.plus(StreamOrder(0), treatment="a delayed stream")
-    return _unsettles(runner, serial, delayed, _DELAYED_TRIES, before_each=other)
-
-
-def _with_other_inputs(runner: ExperimentRunner) -> Conditions | None:
-    other = OtherInputs(runner).changed(InputChange.PERTURBED)
-    return None if other is None or runner.is_fatal(other) or runner.run(other).error else other
+    return unsettles(runner, serial, delayed, _DELAYED_TRIES, before_each=other)
 
 
 def _treatments(runner: ExperimentRunner, streams: int) -> Iterator[tuple[Conditions, Conditions, int]]:
@@ -77,43 +68,7 @@ def _baselines(runner: ExperimentRunner, streams: int) -> Iterator[Conditions]:
     yield runner.held
     if streams > 1:
         yield runner.held.minus(Fill)  # the usual allocator, which hands a freed block to the next taker
-        yield from filter(None, [_with_other_inputs(runner)])
-
-
-def _unsettles(
-    runner: ExperimentRunner,
-    serial: Conditions,
-    treatment: Conditions,
-    tries: int,
-    before_each: Conditions | None = None,
-) -> Contrast:
-    """Unlike a fill or a seed, timing need not work every time. It must work often, and serial runs never."""
-
-    def run(conditions: Conditions) -> Outcome:
-        if before_each is not None:
-            runner.run(before_each)
-        return runner.run(conditions)
-
-    baseline = runner.baseline(serial)
-    if runner.is_fatal(treatment):
-        return Contrast(baseline, [])
-    tries = runner.affordable(tries)
-    treated = [run(treatment) for _ in range(tries)] if before_each else runner.series([treatment], tries)
-    paths = [found for outcome in treated if (found := standing_out(baseline, outcome))]
-    if not paths:
-        return Contrast(baseline, treated)
-    untreated = list(baseline)
-    for _ in range(runner.affordable(2 * _MOST_PAIRS, 8) // 2):
-        untreated.append(run(serial))
-        if standing_out(baseline, untreated[-1]):
-            return Contrast(untreated, treated)
-        treated.append(run(treatment))
-        paths += filter(None, [standing_out(baseline, treated[-1])])
-        if len(paths) >= _CONVINCING and len(untreated) >= len(treated):
-            break
-    if len(paths) < min(_CONVINCING, len(treated)):
-        return Contrast(untreated, treated)
-    return Contrast(untreated, treated, treatment, tuple(dict.fromkeys(path for each in paths for path in each)))
+        yield from filter(None, [with_other_inputs(runner)])
 
 
 def _explained(runner: ExperimentRunner, serial: Conditions, found: Contrast, streams: int) -> Iterator[Evidence]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from workbench.core import printed_numbers
 from workbench.core.digest import short_hash
 from workbench.core.leaf import Leaf
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.reasoning.comparing import same_items
 from workbench.diagnosis.reasoning.samples import Samples
 from workbench.harness.outcome import Outcome, varying_paths
-from workbench.targets import printed_numbers
 
 _ROUNDING = Cause.ROUNDING_ORDER, "Only the last digits differ."
 _ORDER = Cause.OUTPUT_ORDER, "It holds the same items, in other places."

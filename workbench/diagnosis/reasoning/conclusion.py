@@ -14,7 +14,7 @@ from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes import ADVICE, Cause
 from workbench.diagnosis.diagnosis import Finding, Verdict
-from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfTime, ProcessExperiment, Status, not_run
+from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfTime, Status, not_run
 from workbench.harness.observation import Observation
 from workbench.harness.outcome import output_names
 from workbench.measure import wording
@@ -77,7 +77,7 @@ def conclude(
 
 def _is_done(experiment: Experiment, rows: list[Evidence] | None) -> bool:
     missing = [row for row in rows or () if row.status is Status.NOT_RUN]
-    if isinstance(experiment, ProcessExperiment):
+    if experiment.may_be_impossible:
         missing = [row for row in missing if row.lacked_time]
     return bool(rows) and not missing
 

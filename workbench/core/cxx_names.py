@@ -1,0 +1,54 @@
+"""Reads C++ names and types, as the compiler mangles and prints them."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+
+_DTYPES = {
+    **dict.fromkeys(("float", "float2", "float3", "float4"), "float32"),
+    **dict.fromkeys(("double", "double2", "double4"), "float64"),
+    **dict.fromkeys(("__half", "__half2", "c10::Half"), "float16"),
+    **dict.fromkeys(("__nv_bfloat16", "__nv_bfloat162", "c10::BFloat16"), "bfloat16"),
+    **dict.fromkeys(("long", "long long"), "int64"),
+    **dict.fromkeys(("unsigned long", "unsigned long long"), "uint64"),
+    "int": "int32",
+    "unsigned int": "uint32",
+    "short": "int16",
+    "unsigned short": "uint16",
+}
+_QUALIFIERS = re.compile(r" ?\b(const|volatile|restrict)\b")
+
+
+def dtype_of(cxx_type: str) -> str | None:
+    """Of a number, or of the lanes of a vector type."""
+    return _DTYPES.get(_QUALIFIERS.sub("", cxx_type))
+
+
+def split_list(text: str) -> list[str]:
+    """At the commas that lie outside all brackets."""
+    items, depth, start = [], 0, 0
+    for at, letter in enumerate(text):
+        depth += (letter in "<([{") - (letter in ">)]}")
+        if letter == "," and not depth:
+            items.append(text[start:at])
+            start = at + 1
+    return [item.strip() for item in [*items, text[start:]] if item.strip()]
+
+
+def demangled(name: str) -> str:
+    if not name.startswith("_Z"):
+        return name
+    library = _runtime()
+    if (text := library.__cxa_demangle(name.encode(), None, None, None)) is not None:
+        name = ctypes.string_at(text).decode()
+        library.free(ctypes.c_void_p(text))
+    return name
+
+
+@functools.cache
+def _runtime() -> ctypes.CDLL:
+    library = ctypes.CDLL("libstdc++.so.6")  # CuPy and cupti-python link to it
+    library.__cxa_demangle.restype = ctypes.c_void_p
+    return library
