@@ -153,8 +153,8 @@ void workbench_set_mode(const char* name) {
 
 void workbench_set_stack_signal(int signal, int file) { the<Watcher>().python = {signal, file}; }
 
-void workbench_set_operation(u64 number, u64 site, int is_a_replay, int is_steady) {
-  current_operation = {number, site, !!is_a_replay, !!is_steady};
+void workbench_set_operation(u64 number, u64 site, int is_a_replay, int checked) {
+  current_operation = {number, site, !!is_a_replay, Checked(checked)};
 }
 
 int InitializeInjection() {

@@ -15,10 +15,13 @@ struct Python {
   int signal = 0, stacks_file = -1;  // on this signal, it writes the calling thread's stack to that file
 };
 
+// What the replays of an operation leave to those of its kernels. This mirrors `Checked` in agent.py.
+enum class Checked { no, earlier, now, now_and_elementwise };
+
 struct Operation {
   u64 number = 0, site = 0;  // from 1; a site is an operation at one line, on tensors of one shape
   bool is_a_replay = false;
-  bool is_steady = false;  // its own replays gave equal bits, so one replay of each of its kernels will do
+  Checked checked = Checked::no;
 };
 
 inline thread_local Operation current_operation;
@@ -26,15 +29,17 @@ inline thread_local Operation current_operation;
 class Watcher {
   static constexpr u64 MOST_SHAPES = 32, MOST_STACKS = 20000;
 
-  struct Kernel {
-    u64 shapes = 0, launches = 0;
-    std::string why_skipped;
-  };
-
   // The launches of one kernel with one grid and block, from one site.
   struct Group {
     u64 number, launches = 0, next_sample = 1;
-    bool has_been_replayed = false, varies = false;
+    bool is_covered = false;  // by a replay of one of them, or of their operation
+    bool varies = false;
+  };
+
+  struct Kernel {
+    u64 shapes = 0, launches = 0;
+    std::string why_skipped;
+    const Group* last_replayed = nullptr;
   };
 
  public:
@@ -111,7 +116,10 @@ class Watcher {
     bool is_due = ++group.launches >= group.next_sample;
     if (is_due) group.next_sample = 2 * group.launches;
     is_due |= __builtin_popcountll(++kernel.launches) == 1;
-    is_due &= !(current_operation.is_steady && group.has_been_replayed);
+    Checked checked = current_operation.checked;
+    group.is_covered |= checked == Checked::now_and_elementwise ||
+                        (checked == Checked::now && kernel.last_replayed && !kernel.last_replayed->varies);
+    is_due &= checked == Checked::no || !group.is_covered;
     if (mode == Mode::replay && (!is_due || group.varies)) return nullptr;
     if (python.signal && stacks_++ < MOST_STACKS) {
       dprintf(python.stacks_file, "#%d %llu\n", getpid(), launch.number);
@@ -136,11 +144,13 @@ class Watcher {
     Gpu& gpu = the<Gpus>().of(launch_.context);
     if (!gpu.falls_idle_within(may_be_waiting_ ? 200ms : 20s))
       throw Skip("earlier work was still running, and may wait for it");
-    may_be_waiting_ = false, has_replayed = group.has_been_replayed = mode == Mode::replay;
+    may_be_waiting_ = false, has_replayed = mode == Mode::replay;
     if (mode == Mode::replay)
       check_ = std::make_unique<Replay>(launch_, gpu, group.varies);
     else
       check_ = std::make_unique<Digests>(launch_, gpu);
+    std::lock_guard guard(lock_);
+    if (mode == Mode::replay) group.is_covered = true, kernels_[launch_.symbol].last_replayed = &group;
     started_ = Clock::now();
   }
 

@@ -217,7 +217,7 @@ class TestOnTheGpu:
     def test_capture_shows_only_its_launch(self, args):
         pytest.importorskip("cupti")
         traces = wb.capture(total(), args, runs=2)
-        assert [name[:6] for name in traces[0].table["name"]] == ["total("]
+        assert [name[:6] for name in traces[0].launches["name"]] == ["total("]
         assert args[1][0] == 0
 
     def test_a_launch_that_this_kernel_or_gpu_cannot_take_names_the_limit(self, cupy):

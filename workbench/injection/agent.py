@@ -27,7 +27,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
 PREFIX = "WORKBENCH_INJECTION_"
 LIBRARY = "CUDA_INJECTION64_PATH"
@@ -43,6 +43,18 @@ class Mode(enum.StrEnum):
     ACTIVITY = enum.auto()
 
 
+class Checked(enum.IntEnum):
+    """Whether an operation's own replays gave equal bits, which spares its kernels most of theirs."""
+
+    NO = 0
+    EARLIER = 1
+    """Each of its kernels is then replayed once at this site."""
+    NOW = 2
+    """Once at any site."""
+    NOW_AND_ELEMENTWISE = 3
+    """Never: their threads share nothing."""
+
+
 class Agent:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -50,21 +62,19 @@ class Agent:
         self._library = _attached(os.environ[LIBRARY], folder) if is_injected else None
 
     def log(self, kind: str, **fields: Any) -> None:
-        with open(self.folder / f"{os.getpid()}.operations", "a", encoding="utf-8") as file:
-            file.write(json.dumps({"kind": kind, **fields}) + "\n")
+        _log_file(self.folder, os.getpid()).write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
 
     def set_operation(
-        self, number: int = 0, site: int = 0, *, is_a_replay: bool = False, is_steady: bool = False
+        self, number: int = 0, site: int = 0, *, is_a_replay: bool = False, checked: Checked = Checked.NO
     ) -> None:
         """Tell the library what this thread's next launches belong to."""
         if self._library is not None:
-            self._library.workbench_set_operation(
-                ctypes.c_uint64(number), ctypes.c_uint64(site), is_a_replay, is_steady
-            )
+            self._library.workbench_set_operation(ctypes.c_uint64(number), ctypes.c_uint64(site), is_a_replay, checked)
 
     @contextmanager
     def watching(self, mode: Mode, user: Any = None, *, operations: bool) -> Iterator[None]:
         with ExitStack() as stack:
+            stack.callback(self._close_log)
             if operations:
                 from workbench.injection.torch import OperationWatcher
 
@@ -73,6 +83,10 @@ class Agent:
                 self._library.workbench_set_mode(mode.encode())
                 stack.callback(self._library.workbench_set_mode, Mode.PAUSED.encode())
             yield
+
+    def _close_log(self) -> None:
+        _log_file(self.folder, os.getpid()).close()
+        _log_file.cache_clear()
 
 
 def start_in_a_script() -> None:
@@ -96,6 +110,12 @@ def start_in_a_script() -> None:
             agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
 
     sys.meta_path.insert(0, _AfterImport("torch", on_torch))
+
+
+@functools.lru_cache(maxsize=1)
+def _log_file(folder: Path, process: int) -> BinaryIO:
+    """Unbuffered, as the program may end without warning."""
+    return open(folder / f"{process}.operations", "ab", buffering=0)
 
 
 @functools.cache

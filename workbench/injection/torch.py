@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import re
 import threading
 from collections import Counter
 from typing import Any
@@ -15,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from workbench.frameworks import global_sources
-from workbench.injection.agent import Agent
+from workbench.injection.agent import Agent, Checked
 from workbench.injection.torch_places import OperationPlace, Places
 from workbench.usercode import UserCode
 
@@ -24,6 +25,8 @@ _MOST_SAMPLED_BYTES = 4 << 20
 _ALIGNMENT = 256
 _WITH_SIDE_EFFECTS = ("c10d", "_c10d_functional", "c10d_functional", "_dtensor", "symm_mem", "profiler", "streams")
 _NOT_COMPUTING = ("empty", "resize", "assert", "_print", "record_stream", "pin_memory", "_local_scalar_dense")
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_FILLING = {"copy_", "clone", "_to_copy", "fill_", "zero_", "uniform_", "normal_"}
 _WITH_SCRATCH_OUTPUTS = ("batch_norm", "rnn", "_forward")
 
 
@@ -58,6 +61,8 @@ class OperationWatcher(TorchDispatchMode):
         if _only_rearranges(operation):
             return operation(*args, **kwargs)
         tensors = _arguments_of(torch.Tensor, args, kwargs)
+        if _only_fills_host_memory(operation, tensors):
+            return operation(*args, **kwargs)
         shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
         # The layers of a model share one sample, until one of them varies.
         number, alike = next(self._numbers), (operation, place._replace(module=None), shapes)
@@ -69,11 +74,13 @@ class OperationWatcher(TorchDispatchMode):
             self._by_module.add(alike)
             self._varying.add(site := self._site((alike, place.module), operation, place))
             found["lines"] = self._places.lines_under_way()
+        checked = Checked.EARLIER if site in self._steady else Checked.NO
         if is_due:
-            (self._steady.add if found.get("distinct") == 1 else self._steady.discard)(site)
+            checked = _checked(operation, tensors) if found.get("distinct") == 1 else Checked.NO
+            (self._steady.add if checked else self._steady.discard)(site)
         self._agent.log("call", number=number, site=site, **found)
         kernels_site = 2 * site + 1 + (site in self._varying)  # their sample starts again once it varies
-        self._agent.set_operation(number, kernels_site, is_steady=site in self._steady)
+        self._agent.set_operation(number, kernels_site, checked=checked)
         try:
             return operation(*args, **kwargs)
         finally:
@@ -126,6 +133,26 @@ def _only_rearranges(operation: Any) -> bool:
     )
 
 
+def _only_fills_host_memory(operation: Any, tensors: list[Any]) -> bool:
+    """As in setting up a model, where replays would take longer than all of its steps."""
+    return operation.namespace == "aten" and operation._opname in _FILLING and all(each.is_cpu for each in tensors)
+
+
+def _checked(operation: Any, tensors: list[Any]) -> Checked:
+    """Copies share no memory, so they would hide a race between an operation's input and its output."""
+    memories = {each.untyped_storage().data_ptr() for each in tensors}
+    if operation._schema.is_mutable and len(memories) < len({id(each) for each in tensors}):
+        return Checked.NO
+    is_elementwise = torch.Tag.pointwise in operation.tags or _is_foreach(operation)
+    return Checked.NOW_AND_ELEMENTWISE if operation.namespace == "aten" and is_elementwise else Checked.NOW
+
+
+def _is_foreach(operation: Any) -> bool:
+    """Those that reduce each tensor are left out."""
+    name = operation.name()
+    return bool(name.startswith("aten::_foreach_") and not re.search(r"norm|sum|_max\b", name))
+
+
 def _why_not_replayed(operation: Any, tensors: list[Any]) -> str | None:
     if operation.namespace in _WITH_SIDE_EFFECTS or not (operation._schema.returns or operation._schema.is_mutable):
         return "it has effects beyond its outputs"
@@ -147,9 +174,11 @@ def _distinct_results(operation: Any, args: Any, kwargs: Any) -> list[list[Any]]
     resets = [(each.set_state, each.get_state()) for each in generators]
     if operation.namespace != "aten" or torch.Tag.nondeterministic_seeded in operation.tags:
         resets += [(source.load, source.save()) for source in global_sources().values()]
+    may_be_written = int(operation._schema.is_mutable) if _is_foreach(operation) else len(args)
     results: list[list[Any]] = []
     for _ in range(_RUNS):
-        copied_args, copied_kwargs = _copied(args), {name: _copied(each) for name, each in kwargs.items()}
+        copied_args = [*_copied(args[:may_be_written]), *args[may_be_written:]]
+        copied_kwargs = {name: _copied(each) for name, each in kwargs.items()}
         try:
             returned = operation(*copied_args, **copied_kwargs)
         finally:
@@ -207,5 +236,15 @@ def _bytes_of(tensor: Any) -> Any:
 
 
 def _are_equal(one: list[Any], other: list[Any]) -> bool:
-    pairs = zip(one, other, strict=False)
-    return len(one) == len(other) and all(a.shape == b.shape and _bytes_of(a).equal(_bytes_of(b)) for a, b in pairs)
+    if [(each.shape, each.dtype, each.device) for each in one] != [
+        (each.shape, each.dtype, each.device) for each in other
+    ]:
+        return False
+    return all(_words_of(a).equal(_words_of(b)) for a, b in zip(one, other, strict=True))
+
+
+def _words_of(tensor: Any) -> Any:
+    """Wider integers compare faster."""
+    if tensor.is_complex() or tensor.is_neg():
+        return _bytes_of(tensor)
+    return tensor.view(_INTEGERS[tensor.element_size()])

@@ -133,7 +133,9 @@ class ProcessTally:
                 row.why_skipped = skipped[number]["reason"]
             if number in replayed:
                 self._add_replay(row, replayed[number], call, last_call)
-            sequence.append((row, number in replayed))
+            elif is_covered := call.get("distinct") == 1 and not row.symptom:  # by the replays of its operation
+                row.checked, row.runs, row.distinct = row.checked + 1, max(call["runs"], row.runs or 0), 1
+            sequence.append((row, number in replayed or is_covered))
         return sequence
 
     def operations(self) -> list[tuple[Row, bool]]:
