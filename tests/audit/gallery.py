@@ -26,6 +26,8 @@ class Known(NamedTuple):
     """A regular expression for each, to be found in its operation or kernel."""
     needs: str = "nvcc"
     is_late: bool = False
+    text: str = ""
+    """A part of the first culprit's line."""
 
     @property
     def can_run(self):
@@ -36,6 +38,8 @@ class Known(NamedTuple):
         names = [f"{row['operation']} {row['kernel']}" for row in audit.culprits.iter_rows(named=True)]
         found = [f"missed {each}" for each in self.culprits if not any(re.search(each, name) for name in names)]
         found += [f"false alarm {name}" for name in names if not any(re.search(each, name) for each in self.culprits)]
+        if self.text and names and self.text not in (audit.culprits["text"][0] or ""):
+            found.append(f"the line is {audit.culprits['text'][0]!r}")
         return found + [audit.summary] * (audit.verdict != ("varies" if self.culprits else "reproducible"))
 
 
@@ -46,7 +50,7 @@ PROGRAMS = [
     Known("faults.cu shared", ("masked_sum",)),
     Known("faults.cu graph", ("CUDA graph",)),
     Known("transformer.py", ("attention_backward",), "torch"),
-    Known("compiled.py", ("triton_.*embedding_dense_backward",), "torch"),
+    Known("compiled.py", ("triton_.*embedding_dense_backward",), "torch", text="torch.compile("),
     Known("linear_algebra.py", (), "torch"),
     Known("cupy_scan.py", ("DeviceScanKernel",), "cupy"),
     Known("jax_segments.py", ("scatter",), "jax"),

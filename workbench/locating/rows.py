@@ -11,6 +11,7 @@ import numpy as np
 from workbench.core.bits import FORMATS, NAN_DISTANCE
 from workbench.core.leaf import Leaf
 from workbench.injection.logs import Entry, ProcessLog
+from workbench.locating.compiled_graphs import CompiledGraphs
 from workbench.locating.signatures import varying_argument
 from workbench.usercode import UserCode
 
@@ -107,6 +108,7 @@ class ProcessTally:
         self._log, self._process, self._user = log, process, user
         self._calls = {call["number"]: call for call in log.entries["call"]}
         self._of_site: dict[int, Row] = defaultdict(Row)
+        self._compiled = CompiledGraphs(log.stacks.values(), user)
         self._launching: set[int] = set()
         self._explained: set[int] = set()
         """The sites at which a kernel varied."""
@@ -166,7 +168,7 @@ class ProcessTally:
         if call := self._calls.get(self._log.entries["launch"][launch]["operation"]):
             self._place_at_site(row, call)
             return row
-        row.file, row.line, row.function = own[0] if own else (None, None, None)
+        row.file, row.line, row.function = self._compiled.forward_call(stack) or (own[0] if own else (None, None, None))
         if self._calls and any(frame.function in _BACKWARD_FUNCTIONS for frame in stack):  # as in compiled code
             row.phase = "backward"
         return row
