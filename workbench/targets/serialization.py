@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import io
+import linecache
 import marshal
 import pickle
 import sys
@@ -64,7 +65,7 @@ class Pickler(cloudpickle.Pickler):
     def _for_this_machine(self, value: Any) -> Any:
         cls = type(value)
         if cls is CodeType:  # cloudpickle would drop the file's name, which tells the user's code from a library's
-            return marshal.loads, (marshal.dumps(value),)
+            return _code, (marshal.dumps(value), _source_without_a_file(value))
         if cls is Region:
             return _bytes, (space_of(value.raw), address(value.raw), to_host(value.raw) if self._with_bytes else None)
         if home := self._homes.get(identity(value)):
@@ -147,6 +148,19 @@ def _bytes(space: MemorySpace, aligned_as: int, content: np.ndarray) -> Array:
     with on_device_of(raw):
         raw.set(content) if on_device(raw) else np.copyto(raw, content)
     return raw
+
+
+def _source_without_a_file(code: CodeType) -> Any:
+    """A notebook's cell is only in `linecache`, where its entry has no time of modification."""
+    entry: Any = linecache.cache.get(code.co_filename, ())
+    return entry if len(entry) == 4 and entry[1] is None else None
+
+
+def _code(marshalled: bytes, source: Any) -> CodeType:
+    code: CodeType = marshal.loads(marshalled)
+    if source is not None:
+        linecache.cache[code.co_filename] = source
+    return code
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
