@@ -1,12 +1,23 @@
 import numpy as np
 
 import workbench as wb
+from workbench.core.bundled import bundled
+from workbench.views import palette
+
+
+def red_bars(figure):
+    bars = (bar for side in figure.data for bar in zip(side.y, side.text, side.x, side.marker.color, strict=True))
+    return [(text.partition(":")[0], share) for _, text, share, colour in sorted(bars) if colour == palette.RED]
 
 
 def test_the_cause_comes_first_and_each_bar_names_its_condition():
     figure = wb.diagnose(lambda x: np.add(x, 1, out=x), (np.zeros(3),)).plot_evidence()
-    control, treatment = figure.data
+    control = figure.data[0]
     assert figure.layout.yaxis.ticktext[0] == "the arguments<br><b>input-mutation</b>"
     assert (control.text[0].partition(":")[0], control.x[0]) == ("restored", 0)
-    assert (treatment.text[0].partition(":")[0], treatment.x[0]) == ("not restored", 1)
-    assert treatment.marker.color[0] not in treatment.marker.color[1:]
+    assert red_bars(figure) == [("not restored", 1)]
+
+
+def test_a_treatment_that_ends_the_variation_is_not_the_red_one():
+    figure = wb.load(bundled("data") / "cases" / "pipeline" / "diagnosis.wb").plot_evidence()
+    assert [condition for condition, _ in red_bars(figure)] == ["other fills", "as given"]

@@ -15,7 +15,7 @@ plot_evidence = evidence_chart.plot
 
 _TONES: dict[str, Tone] = {"varies": "differs", "fragile": "caution", "reproducible": "same", "inconclusive": "neutral"}
 _BARS = (
-    "Each experiment has its control above its treatment; red marks those that exposed a cause. "
+    "Each experiment has its control above its treatment. Red marks the runs in which a cause was at work. "
     "On other inputs, the size of the differences can tell more than their number."
 )
 _COUNTS = (
