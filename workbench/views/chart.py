@@ -60,7 +60,7 @@ def draw(
             layout["annotations"].append(_heading(chart.title, left))
         if chart.remark:
             layout["annotations"].append(_remark(chart.remark, left + width / 2))
-    return theme.stamp(go.Figure(traces, layout), title or charts[0].title, provenance)
+    return theme.stamp(theme.ThemedFigure(traces, layout), title or charts[0].title, provenance)
 
 
 def bars(x: Any, y: Any, hover: Sequence[str], colour: Any = palette.BLUE, **more: Any) -> dict[str, Any]:

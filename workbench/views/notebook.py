@@ -14,7 +14,7 @@ from nbformat import NotebookNode
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import PathLike, as_path, replacing
-from workbench.views import report
+from workbench.views import report, theme
 
 PLOTLY = "application/vnd.plotly.v1+json"
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -110,6 +110,8 @@ def figure_outputs(document: NotebookNode) -> list[Any]:
 
 def _stills(output: NotebookNode) -> Iterator[NotebookNode]:
     data = output.get("data", {})
+    if data == theme.DARK_THEME_OUTPUT:
+        return
     was_widget = data.pop(WIDGET, None) is not None
     figures = data.pop(WIDGET_FIGURES, [])
     if not (was_widget and set(data) <= {"text/plain"}):  # all that is left of a progress bar is its repr

@@ -17,6 +17,7 @@ CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": _UNWANTED_BUTTONS}
 _OUR_FIGURES = f'.js-plotly-plot:has(.main-svg[style*="{palette.PAPER}"])'
 DARK_THEME_CSS = f'@media screen {{ [data-jp-theme-light="false"] {_OUR_FIGURES} {{ filter: {palette.DARKEN}; }} }}'
 """Only the browser knows JupyterLab's theme, and it may change after a figure is drawn."""
+DARK_THEME_OUTPUT = {"text/html": f"<style>{DARK_THEME_CSS}</style>"}
 
 _AXIS = {
     "automargin": True,
@@ -44,9 +45,19 @@ _TEMPLATE = go.layout.Template(
 )
 
 
+class ThemedFigure(go.Figure):
+    """Brings to a notebook the style that darkens it with JupyterLab's theme."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display(DARK_THEME_OUTPUT, raw=True)
+        super()._ipython_display_()
+
+
 def figure(title: str, provenance: Provenance, *, height: int = 340, **layout: Any) -> go.Figure:
     """An empty figure in our look. `title` is plain text; `layout` goes to plotly."""
-    return stamp(go.Figure(), title, provenance).update_layout(height=height, **layout)
+    return stamp(ThemedFigure(), title, provenance).update_layout(height=height, **layout)
 
 
 def stamp(fig: go.Figure, title: str, provenance: Provenance) -> go.Figure:
