@@ -1,5 +1,8 @@
+import nbformat
 import pytest
+from bs4 import BeautifulSoup
 
+import workbench as wb
 from workbench.core.bundled import bundled
 from workbench.views import notebook
 
@@ -9,10 +12,12 @@ every_notebook = pytest.mark.parametrize(
 
 
 @every_notebook
-def test_runs_to_its_end(path, tmp_path):
+def test_runs_to_its_end_and_shows_no_raw_frame(path, tmp_path):
     document = notebook.read(path)
     notebook.run(document, tmp_path)
     assert all(cell.execution_count for cell in document.cells if cell.cell_type == "code")
+    outputs = (output for cell in document.cells for output in cell.get("outputs", []))
+    assert not any('class="dataframe"' in output.get("data", {}).get("text/html", "") for output in outputs)
 
 
 @every_notebook
@@ -24,3 +29,48 @@ def test_is_committed_small_with_figures_that_github_shows(path):
     assert not formats & {notebook.PLOTLY, notebook.WIDGET}, "run `make notebooks`"
     assert "widgets" not in document.metadata
     assert path.stat().st_size < 400_000
+
+
+def template_with(folder, source):
+    """Runs the template with `source` as its first cell, and gives what each code cell shows."""
+    document = notebook.read(bundled("notebooks") / "template.ipynb")
+    cells = [cell for cell in document.cells if cell.cell_type == "code"]
+    cells[0].source = f"import numpy as np\nimport workbench as wb\n{source}"
+    cells.append(nbformat.v4.new_code_cell("print(args[0].tolist())"))
+    document.cells = cells
+    notebook.run(document, folder)
+    return [" ".join(map(text_of, cell.outputs)) for cell in cells]
+
+
+def text_of(output):
+    return output.get("text") or BeautifulSoup(output.data.get("text/html", ""), "html.parser").text
+
+
+def test_the_template_finds_a_changed_argument_and_its_line_and_keeps_each_report(tmp_path):
+    source = """
+def fn(x):
+    peak = np.abs(x).max()
+    x /= peak
+    return peak
+
+args, over, reference = (np.arange(3.0),), {}, None"""
+    older = tmp_path / "investigation-1" / "report.html"
+    older.parent.mkdir()
+    older.write_text("the last one")
+    _, diagnosis, location, study, *_, data = template_with(tmp_path, source)
+    assert "the cause is input-mutation" in diagnosis
+    assert "peak = np.abs(x).max()" in diagnosis
+    assert "peak = np.abs(x).max()" in location
+    assert "began from the same state" in study
+    assert data.strip() == "[0.0, 1.0, 2.0]"
+    assert older.read_text() == "the last one"
+    report = BeautifulSoup((tmp_path / "investigation-2" / "report.html").read_text(encoding="utf-8"), "html.parser")
+    assert "input-mutation" in report.select_one("[data-test=verdict]").text
+    assert wb.load(tmp_path / "investigation-2" / "diagnosis.wb").causes == ["input-mutation"]
+
+
+def test_the_template_takes_a_function_without_a_fault(tmp_path):
+    shown = template_with(tmp_path, "fn, args, over, reference = np.sum, (np.ones(3),), {'axis': [0, None]}, 3.0")
+    assert "Reproducible" in shown[1]
+    assert "no line to show" in shown[2]
+    assert {path.stem for path in (tmp_path / "investigation-1").iterdir()} == {"diagnosis", "study", "sweep", "report"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,10 @@ from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.core.provenance import Provenance
 from workbench.diagnosis import diagnose
 from workbench.measure import Study, repeat
+from workbench.views import palette, theme
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 LOGGED = (
     *(0x8442A62D, 0x8387062D, 0x0203062D, 0x26AB062D, 0xF224462D, 0x6A21462D),
@@ -88,6 +92,23 @@ def against_the_host(study: Study) -> pl.DataFrame:
     rows = [(run, int(study.output(run)), iterated[1], iterated[run + 1]) for run in range(study.runs)]
     frame = [(run, *(f"{value:08x}" for value in values)) for run, *values in rows]
     return pl.DataFrame(frame, ["launch", "device", "host_once", "host_iterated"], orient="row")
+
+
+def plot_against_the_host(study: Study, launches: int = 12) -> Figure:
+    """The first launches' checksums, over the host's two predictions."""
+    table, title = against_the_host(study).head(launches), "The device's checksum, and the host's"
+    figure = theme.figure(title, study.provenance, height=300, xaxis_title="launch")
+    looks = {
+        "host_once": {"name": "host", "mode": "lines", "line": {"color": palette.GREY, "dash": "dot"}},
+        "host_iterated": {"name": "host, fed its own answer", "marker": {"symbol": "circle-open", "size": 14}},
+        "device": {"name": "device", "marker": {"size": 7, "color": palette.ORANGE}},
+    }
+    for column, look in looks.items():
+        values = table[column].str.to_integer(base=16)
+        figure.add_scatter(y=values, hovertext=table[column], hoverinfo="text+name", **{"mode": "markers"} | look)
+    quarters = [0, 1 << 30, 2 << 30, 3 << 30, _WORD_MASK]
+    ticks = {"tickvals": quarters, "ticktext": [f"{value:08x} " for value in quarters]}
+    return figure.update_yaxes(range=[-(1 << 28), 17 << 28], **ticks).update_layout(colorway=[palette.BLUE])
 
 
 def _launches(fn: Callable[[Array, Array], Array]) -> Study:

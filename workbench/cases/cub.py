@@ -66,6 +66,16 @@ def trade(times: Sweep, calls: Sweep) -> pl.DataFrame:
     )
 
 
+def plot_costs(levels: Sweep) -> Figure:
+    """The experiment "levels": a group of bars for each op."""
+    table, title = costs(levels), "The time of each op at each level"
+    figure = theme.figure(title, levels.provenance, height=300, yaxis_title="ms (median)")
+    for level, colour in zip(LEVELS, (palette.GREY, palette.HEAT[1], palette.BLUE), strict=True):
+        labels = {"texttemplate": "%{y:.2f}", "textposition": "outside", "cliponaxis": False}
+        figure.add_bar(x=table["op"], y=table[level], name=level, marker_color=colour, **labels)
+    return figure
+
+
 def plot_onset(sizes: Sweep) -> Figure:
     """Distinct results against size, in the experiment "sizes"."""
     table = sizes.table

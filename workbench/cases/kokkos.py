@@ -16,7 +16,8 @@ from workbench.core.arrays import Array, to_host
 from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.measure import Study, Sweep, repeat, sweep
 from workbench.ops.operands import Determinism
-from workbench.views import palette, theme
+from workbench.views import bar_table, palette, theme
+from workbench.views.bar_table import BarColumn
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -71,6 +72,12 @@ def costs(timed: Sweep, pool_size: int) -> pl.DataFrame:
         milliseconds=(1e3 * pl.col("median_seconds")).round(3),
         state_MiB=(pl.Series(state_bytes) / 2**20).round(1),
     )
+
+
+def plot_costs(timed: Sweep, pool_size: int) -> Figure:
+    generators, milliseconds, state = (column.to_list() for column in costs(timed, pool_size))
+    columns = BarColumn("ms a walk (median)", milliseconds, palette.GREY), BarColumn("MiB of state", state)
+    return bar_table.plot(timed.provenance, "The cost of each generator", generators, *columns)
 
 
 def plot_locks(held: Study) -> Figure:

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,11 @@ from workbench.core.bundled import bundled
 from workbench.core.devices import gpu_available, require_cupy, wait_for_gpu
 from workbench.loading import load
 from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
+from workbench.views import bar_table, palette
+from workbench.views.bar_table import BarColumn
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 REPORTED_INSTRUCTIONS = ((5364219, 5359877, 21086275, 21082484), (5357397, 5356351, 21070770, 5358753))
 _REPORTED_BLOCKS = 102
@@ -78,6 +84,18 @@ class StreamExperiment:
                 "µs a run": round(self.microseconds[name]),
             }
             for name in setups or self.orders
+        )
+
+    def plot(self, *setups: str) -> Figure:
+        """The orders and the time of each of `setups`, or of all."""
+        table, first = self.table(*setups), next(iter(self.orders.values()))
+        return bar_table.plot(
+            first.provenance,
+            f"Distinct orders in {first.runs} runs of each setup",
+            table["setup"].to_list(),
+            BarColumn("start orders", table["start orders"].to_list(), palette.ORANGE),
+            BarColumn("finishing orders", table["finishing orders"].to_list(), palette.PURPLE),
+            BarColumn("µs a run (median)", table["µs a run"].to_list(), palette.GREY),
         )
 
 

@@ -7,13 +7,18 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench.cases.experiments import Experiments
 from workbench.core.bundled import bundled
 from workbench.core.result import Result
 from workbench.locating import audit
-from workbench.measure import repeat
+from workbench.measure import Study, repeat, ulp_distance
 from workbench.targets import Command
+from workbench.views import theme
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 CHANGES = {
     'mode="bilinear"': 'mode="nearest"',
@@ -27,6 +32,17 @@ def script(*, changed: bool = False) -> str:
     for old, new in CHANGES.items() if changed else ():
         text = text.replace(old, new)
     return text
+
+
+def plot_losses(symptom: Study) -> Figure:
+    """The experiment "symptom", step by step. The script prints each step's number and then its loss."""
+    title = "How far each step's loss lies from that of run 0"
+    figure = theme.figure(title, symptom.provenance, height=300, xaxis_title="step", yaxis_title="ULPs")
+    steps, losses = symptom.output(0).reshape(-1, 2).T
+    for run in symptom.kept_runs[1:]:
+        distances = ulp_distance(losses, symptom.output(run)[1::2])
+        figure.add_scatter(x=steps, y=distances, mode="lines", name=f"run {run}", showlegend=True)
+    return figure
 
 
 def _on_the_script(verb: Callable[..., Result], runs: int, *, changed: bool = False) -> Result:

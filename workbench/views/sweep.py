@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,14 +11,13 @@ from plotly.graph_objects import Figure
 
 from workbench.measure import Study, Sweep
 from workbench.measure.sweep import describe
-from workbench.views import palette, theme
-from workbench.views.chart import Chart, bars, draw
+from workbench.views import bar_table, palette
+from workbench.views.bar_table import BarColumn
 from workbench.views.page import Code, Page, Plot, Section, Table, Tone
 from workbench.views.run_charts import duration
 from workbench.views.study import plot_bits, plot_ulp
 
 _CARD_ROWS = 12
-_LABELLED_ROWS = 32
 
 
 def page(sweep: Sweep) -> Page:
@@ -41,14 +38,15 @@ def plot(sweep: Sweep) -> Figure:
     seconds = [_median_seconds(study) for study in studies]
     time = "ms a run<br>of the model" if sweep.source == "simulated" else "ms a run<br>(median)"
     distinct, spread = [study.distinct for study in studies], [study.max_ulp for study in studies]
-    charts = [
-        _column("distinct<br>results", labels, distinct, colours, labelled=True),
-        _column("ULP spread<br>between runs", labels, spread, palette.BLUE),
-        _column("ULP from the<br>first setting", labels, sweep.ulp_from_first, palette.PURPLE),
-        _column(time, labels, [1e3 * each for each in seconds], palette.GREY),
-    ]
-    height = 160 + 24 * min(len(studies), _LABELLED_ROWS)
-    return draw(sweep.provenance, *charts, title=f"{sweep.title} at each setting", height=height, gap=0.03)
+    return bar_table.plot(
+        sweep.provenance,
+        f"{sweep.title} at each setting",
+        labels,
+        BarColumn("distinct<br>results", distinct, colours),
+        BarColumn("ULP spread<br>between runs", spread),
+        BarColumn("ULP from the<br>first setting", sweep.ulp_from_first, palette.PURPLE),
+        BarColumn(time, [1e3 * each for each in seconds], palette.GREY),
+    )
 
 
 def setting_labels(sweep: Sweep) -> list[str]:
@@ -91,31 +89,6 @@ def _setting_tone(study: Study, first: Study) -> Tone:
 
 def _median_seconds(study: Study) -> float:
     return float(np.median(study.table["seconds"].to_numpy()))
-
-
-def _column(axis: str, labels: list[str], values: Sequence[float | None], colour: Any, labelled: bool = False) -> Chart:
-    texts = ["–" if v is None else f"{v:,}" if isinstance(v, int) and v < 1e5 else f"{v:.3g}" for v in values]
-    lengths = [float(value or 0) for value in values]
-    hover = [f"{theme.escape(label, 80)}<br>{axis}: {text}" for label, text in zip(labels, texts, strict=True)]
-    trace = bars(lengths, np.arange(len(labels)), hover, colour, orientation="h")
-    step = math.ceil(len(labels) / _LABELLED_ROWS)
-    if step == 1:
-        trace |= {"text": texts, "textposition": "outside", "cliponaxis": False}
-    ticks = {
-        "tickvals": list(range(0, len(labels), step)),
-        "ticktext": [f"{theme.escape(label, 48)} " for label in labels[::step]],
-    }
-    return Chart(
-        axis,
-        [trace],
-        x={
-            "title": axis,
-            "range": [0, (1.15 + 0.13 * max(map(len, texts))) * max(lengths) or 1],
-            "showticklabels": step > 1,
-            "ticks": "",
-        },
-        y={"range": [len(labels) - 0.5, -0.5], "showticklabels": labelled, "showgrid": False, **ticks},
-    )
 
 
 def _sections(sweep: Sweep) -> Iterator[Section]:

@@ -6,6 +6,7 @@ import dataclasses
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -14,6 +15,11 @@ from workbench.cases.gpgpusim.model import VERSIONS as VERSIONS
 from workbench.cases.gpgpusim.model import Call, Simulation, by_seeded_schedule, on_real_threads
 from workbench.core.provenance import Provenance
 from workbench.traces import Trace, TraceComparison, compare_traces, read_trace
+from workbench.views import bar_table, palette
+from workbench.views.bar_table import BarColumn
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 # The host needs about as long for each launch as the simulator does for the kernel before it.
 ONE_STREAM = (
@@ -91,3 +97,20 @@ def scorecard(comparisons: Mapping[str, TraceComparison]) -> pl.DataFrame:
             row[title] = " to ".join(dict.fromkeys([totals[0], totals[-1]]))
         rows.append(row)
     return pl.DataFrame(rows)
+
+
+def plot_versions(comparisons: Mapping[str, TraceComparison]) -> Figure:
+    """For each version: how many logs it gave, how many runs missed a reset, and how much work it simulated."""
+    table, first = scorecard(comparisons), next(iter(comparisons.values()))
+    most = [
+        int(order.counters.filter(counter="gpu_tot_sim_insn")["value"].to_numpy().max())
+        for order in comparisons.values()
+    ]
+    return bar_table.plot(
+        first.provenance,
+        f"Each version in {first.runs} runs",
+        list(comparisons),
+        BarColumn("distinct logs", table["distinct logs"].to_list(), palette.ORANGE),
+        BarColumn("runs whose<br>counters accumulate", table["runs that accumulate"].to_list(), palette.PURPLE),
+        BarColumn("instructions simulated", most),
+    )
