@@ -10,7 +10,7 @@ CUT_OR_OVERLAPPING = """() => [...document.querySelectorAll('.js-plotly-plot')].
     const texts = [...plot.querySelectorAll('text')].map((text) => [text.textContent, text.getBoundingClientRect()]);
     const shown = texts.filter(([text]) => text.trim());
     const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
-    const overlap = (a, b) => a !== b && shared(a, b, 'left', 'right') > 4 && shared(a, b, 'top', 'bottom') > 6;
+    const overlap = (a, b) => a !== b && shared(a, b, 'left', 'right') > 2 && shared(a, b, 'top', 'bottom') > 4;
     const right = Math.min(frame.right, document.body.getBoundingClientRect().right) + 2;
     return shown
         .filter(([, box]) => box.left < frame.left - 2 || box.right > right || shown.some(([, b]) => overlap(box, b)))

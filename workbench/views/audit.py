@@ -130,7 +130,7 @@ def _sections(audit: Audit) -> Iterator[Section]:
     shown = table.select(
         "status",
         "launch",
-        kernel=_cut(table["kernel"].map_elements(short_name, pl.String)),
+        kernel=_cut(table["kernel"]),
         operation=_cut(table["operation"].str.strip_prefix("aten.")),
         module="module",
         line=pl.format("{}:{}", "file", "line"),

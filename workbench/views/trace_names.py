@@ -6,7 +6,7 @@ import re
 import textwrap
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
@@ -15,9 +15,11 @@ from workbench.views import theme
 UNNAMED = "(unnamed)"
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
+_NAMESPACE = re.compile(r"\b[a-z]\w*::")
 _MANGLED = re.compile(r"_Z(N?)[KL]?(?=[1-9])")
 _LONGEST_HOVER = 3000
-_LONGEST_PART = 24
+_LONGEST_PART = 28
+_LONGEST_WORD = 40
 
 
 def short(name: str | None) -> str:
@@ -56,13 +58,33 @@ def labels(names: Iterable[str | None], limit: int = 34) -> dict[str | None, str
 
 
 def _differing_parts(names: list[str]) -> list[str]:
-    """Of each name, the words that not all have at that place, such as a template's argument."""
-    words = [re.findall(r"." if _MANGLED.match(name) else r"\w+", name) for name in names]
+    """Of each name, the words that tell it from the others, such as a template's argument."""
+    words = [_words(name) for name in names]
     if len({len(each) for each in words}) == 1:
         places = [at for at, column in enumerate(zip(*words, strict=True)) if len(set(column)) > 1]
-        return [", ".join(dict.fromkeys(each[at] for at in places)) for each in words]
-    shared = set.intersection(*map(set, words))
-    return [", ".join(dict.fromkeys(word for word in each if word not in shared)) for each in words]
+        parts = [", ".join(dict.fromkeys(each[at] for at in places)) for each in words]
+        if max(map(len, parts)) <= _LONGEST_PART:
+            return parts
+    holders: dict[str, int] = defaultdict(int)
+    for number, each in enumerate(words):
+        for word in set(each):
+            holders[word] |= 1 << number
+    return [", ".join(_rarest(list(dict.fromkeys(each)), holders, (1 << len(names)) - 1)) for each in words]
+
+
+def _words(name: str) -> list[str]:
+    if _MANGLED.match(name):
+        return list(name)
+    words = re.findall(r"\w+", _NAMESPACE.sub("", _ANONYMOUS.sub("", name)))
+    return [piece for word in words for piece in (word.split("_") if len(word) > _LONGEST_WORD else [word])]
+
+
+def _rarest(words: list[str], holders: Mapping[str, int], alike: int) -> list[str]:
+    """Few of `words` that hardly another name has together. Sets of names are bit masks, for speed."""
+    word = min(words, key=lambda word: ((holders[word] & alike).bit_count(), not word[:1].isalpha()), default=None)
+    if word is None or alike & holders[word] == alike:
+        return []
+    return [word, *_rarest(words, holders, alike & holders[word])]
 
 
 def _with_part(text: str, part: str) -> str:

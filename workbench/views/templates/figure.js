@@ -64,7 +64,11 @@ function fitted(figure, width) {
       trace.text = trace.text.map((text) => wrapped(text, (meta.text_width * (width - 20) - 12) / 6.3));
       rows.push(trace.text);
     }
-    xaxis.ticktext = xaxis.ticktext.map((text) => wrapped(text, (meta.text_width * width) / 7));
+    xaxis.ticktext = xaxis.ticktext.map((text) => wrapped(text, (meta.text_width * width) / 7).split("<br>")[0]);
+  } else if (xaxis?.ticktext && xaxis.tickangle === 0) {
+    const room = (width - 80) * (xaxis.domain?.[1] ?? 1);
+    const step = Math.ceil(xaxis.ticktext.length * Math.max(...xaxis.ticktext.map(({ length }) => 7 * length + 6)) / room);
+    for (const key of ["tickvals", "ticktext"]) xaxis[key] = xaxis[key].filter((_, at) => at % step === 0);
   }
   if (width < NARROW) {
     if (yaxis?.ticktext) rows.push((yaxis.ticktext = yaxis.ticktext.map((text) => wrapped(text, width / 16))));
@@ -82,18 +86,23 @@ function lines(text) {
   return text.split("<br>").length;
 }
 
-// Breaks plotly's markup at spaces where it can, and never within a tag or an entity.
+// Breaks plotly's markup between phrases or else words where it can, and never within a tag or an entity.
 function wrapped(text, columns) {
-  const parts = String(text).trimEnd().match(/<[^>]*>|&#?\w+;|./gsu) ?? [];
-  const shown = (from, to) => parts.slice(from, to).filter((part) => !part.startsWith("<")).length;
+  const parts = String(text).trimEnd().match(/<[^>]*>|&#?\w+;| · |; |./gsu) ?? [];
+  const shown = (from, to) => parts.slice(from, to).reduce((sum, part) => sum + widthOf(part), 0);
   for (let start = 0, at = 0; at < parts.length; at++) {
     if (parts[at] === "<br>") start = at + 1;
     else if (shown(start, at + 1) > Math.max(columns, 8)) {
-      const space = parts.lastIndexOf(" ", at);
-      const isAtSpace = space > start && shown(start, space) > columns / 3;
-      parts.splice((at = isAtSpace ? space : at), Number(isAtSpace), "<br>");
+      const gaps = [" · ", "; ", " ", "_"].map((gap) => parts.lastIndexOf(gap, at));
+      const gap = gaps.find((gap) => gap > start && shown(start, gap) > columns / 5);
+      at = gap ?? at;
+      parts.splice(at, Number(parts[at].includes(" ") && widthOf(parts[at]) > 0), "<br>");
       start = at + 1;
     }
   }
   return parts.join("") + (/ $/.test(text) ? " " : "");
+}
+
+function widthOf(part) {
+  return part.startsWith("<") ? 0 : part.startsWith("&") ? 1 : part.length;
 }
