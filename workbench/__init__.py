@@ -11,6 +11,7 @@ from workbench.core.version import VERSION
 
 if TYPE_CHECKING:
     from workbench import algorithms, atlas, ops, random, testing, widgets
+    from workbench.batching import Invariance, invariance
     from workbench.comparing import compare
     from workbench.core.devices import gpu_available
     from workbench.diagnosis import Diagnosis, diagnose
@@ -30,6 +31,7 @@ _SUBMODULES = ("algorithms", "atlas", "ops", "random", "testing", "widgets")
 _HOMES = {
     name: home
     for home, names in {
+        "batching": ["Invariance", "invariance"],
         "comparing": ["compare"],
         "core.devices": ["gpu_available"],
         "diagnosis": ["Diagnosis", "diagnose"],
@@ -52,6 +54,7 @@ __all__ = [
     "DeterminismWarning",
     "Diagnosis",
     "Diff",
+    "Invariance",
     "Kernel",
     "Location",
     "Study",
@@ -71,6 +74,7 @@ __all__ = [
     "diagnose",
     "export_notebook",
     "gpu_available",
+    "invariance",
     "last_partial",
     "load",
     "locate",

@@ -18,6 +18,7 @@ _CLASSES = {
     "atlas": "workbench.atlas:Atlas",
     "diagnosis": "workbench.diagnosis:Diagnosis",
     "audit": "workbench.locating:Audit",
+    "invariance": "workbench.batching:Invariance",
     "location": "workbench.locating:Location",
 }
 

@@ -26,6 +26,7 @@ _ATTRIBUTES = {
     "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
     "diagnosis": "title verdict causes sensitivities evidence stopped notes",
     "audit": "title verdict culprits output_varies runs inconclusive notes table",
+    "invariance": "title invariant depends_on varies inconclusive notes table",
     "location": _PLACE + " title text variable iterations callers vanished notes",
     "atlas": "varying unfixed table stopped",
 }

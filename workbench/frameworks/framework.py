@@ -83,6 +83,17 @@ class Framework:
         """None if the array cannot be moved. It must be picklable."""
         return None
 
+    chooses_layout: ClassVar[bool] = False
+    """Whether the library alone decides the address and the strides of an array."""
+
+    def array_like(self, array: Any, view: Array, raw: Array) -> Any:
+        """One that can stand in for `array`, with the shape and values of `view`; None if there can be none.
+
+        `raw` is the bytes from the view's start.
+        """
+        rebuild = self.rebuilder(array)
+        return rebuild(view, raw) if rebuild else None
+
     def copy(self, array: Any, memo: dict[int, Any]) -> Any:
         """None where copying its memory and rebuilding it is enough."""
         return None

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from workbench.core.arrays import Array
+from workbench.core.arrays import Array, on_device
 from workbench.core.devices import gpu_available
 from workbench.core.errors import WorkbenchError
 from workbench.frameworks.framework import Framework, Parts
 
 
 class Jax(Framework):
-    has_gpu_support = True
+    has_gpu_support = chooses_layout = True
     child_environment: ClassVar = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
     def is_array(self, value: Any) -> bool:
@@ -31,6 +31,11 @@ class Jax(Framework):
 
     def is_writable_memory(self, array: Any) -> bool:
         return False
+
+    def array_like(self, array: Any, view: Array, raw: Array) -> Any:
+        if on_device(view):  # as bytes, since DLPack lacks some of the dtypes
+            view = jax.numpy.from_dlpack(raw[: view.nbytes]).view(array.dtype).reshape(view.shape)
+        return jax.device_put(view, array.sharding, may_alias=False).block_until_ready()
 
     def can_be_donated(self, array: Any) -> bool:
         return not isinstance(array, jax.core.Tracer) and not array.is_deleted()

@@ -72,6 +72,9 @@ class PyTorch(Framework):
     def rebuilder(self, array: Any) -> Rebuilder | None:
         return None if array.requires_grad else partial(_rebuilt, array.dtype)
 
+    def array_like(self, array: Any, view: Array, raw: Array) -> Any:
+        return _rebuilt(array.dtype, view, raw).requires_grad_(array.requires_grad)
+
     def copy(self, array: Any, memo: dict[int, Any]) -> Any:
         """PyTorch's own deep copy keeps strides and shared storage, but refuses a tensor inside a graph."""
         new = copy.deepcopy(array if array.is_leaf else array.detach().requires_grad_(), memo)

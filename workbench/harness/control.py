@@ -102,6 +102,8 @@ class Run:
     task_contexts: list[Callable[..., AbstractContextManager[Any]]] = field(default_factory=list)
     """Entered around each of the call's threads and pool tasks, with its number, function, args and kwargs."""
     threads_at_work: Callable[[], int] = int
+    merges_leaves: bool = True
+    """Whether an output of many arrays may be read as a few flat ones, which is quicker."""
     trace: Callable[[list[LineHook]], AbstractContextManager[Any]] | None = None
     """Set by a tracer that follows the lines itself, and then calls the hooks too."""
 

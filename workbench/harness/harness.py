@@ -59,7 +59,7 @@ class Harness:
                     seconds = time.perf_counter() - started
                     elsewhere = time.process_time() - time.thread_time() - elsewhere
                 wait_for_gpu()
-                outcome = Outcome.of(output) if error is None else Outcome.of_error(error)
+                outcome = Outcome.of(output, run.merges_leaves) if error is None else Outcome.of_error(error)
             for step in run.afterwards:
                 step()
         finally:

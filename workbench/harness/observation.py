@@ -94,7 +94,7 @@ def observe(
         if not run:
             if outcome.raised is not None:
                 raise outcome.raised
-            seen.gpu, seen.first_seconds = _uses_gpu(harness, outcome), outcome.seconds
+            seen.gpu, seen.first_seconds = uses_gpu(harness, outcome), outcome.seconds
             seen.not_compared = outcome.not_compared
             started = monotonic()  # the first call may have compiled
         times.append(outcome.seconds)
@@ -113,6 +113,6 @@ def observe(
     return seen
 
 
-def _uses_gpu(harness: Harness, first: Outcome) -> bool:
+def uses_gpu(harness: Harness, first: Outcome) -> bool:
     has_a_library = any(framework.uses_gpu() for framework in loaded_frameworks(harness.cold.reachable.modules))
     return (first.on_gpu or harness.cold.on_gpu or has_a_library) and wait_for_gpu() and gpu_available()

@@ -40,11 +40,11 @@ class Outcome:
     not_compared: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, output: Any) -> Outcome:
+    def of(cls, output: Any, may_merge: bool = True) -> Outcome:
         leaves = flatten(output)
         outcome = cls({}, {}, any(on_device(leaf.bits) for leaf in leaves))
         outcome.not_compared = [f"`output{leaf.path}`" for leaf in leaves if leaf.is_placeholder]
-        for leaf in leaves if len(leaves) <= _MOST_LEAVES else merged(leaves):
+        for leaf in merged(leaves) if may_merge and len(leaves) > _MOST_LEAVES else leaves:
             fold = start_fold(leaf.on_host() if leaf.nbytes <= _SMALL_BYTES else leaf)
             outcome.leaves[leaf.path], outcome.digests[leaf.path] = fold.first, (leaf.layout, fold.digest)
         return outcome

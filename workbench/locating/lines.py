@@ -18,13 +18,12 @@ from workbench.harness.control import LineHook, Run, each_line, tracing
 from workbench.harness.controls.threads import ThreadOrder
 from workbench.harness.patches import unpatched
 from workbench.locating.statements import Statement, statement_at
-from workbench.locating.tracer import RETURNED, Place, Recording, Step, Tracer, Value
+from workbench.locating.tracer import MOST_KEPT_BYTES, RETURNED, Place, Recording, Step, Tracer, Value
 from workbench.locating.variables import data_in, look_at
 from workbench.values.reachable import names_in
 
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}
 _FULL_LOOKS = 8  # after these, a statement is checked only for what it names or has been seen to change
-_MOST_KEPT_BYTES = 512 << 20
 _MOST_STEPS = 500_000
 
 
@@ -55,7 +54,7 @@ class _LineRecorder:
     def __init__(self, limits: Tracer, run: Run, recording: Recording) -> None:
         self._limits, self._run, self._recording = limits, run, recording
         self._user, self._end = run.function.user, monotonic() + limits.seconds
-        self._room = _MOST_KEPT_BYTES
+        self._room = MOST_KEPT_BYTES
         self._frames = itertools.count()
         self._looks: Counter[tuple[CodeType, int]] = Counter()
         self._also_changes: dict[Statement, set[str]] = defaultdict(set)

@@ -45,6 +45,8 @@ class Location(Result):
     """The module's path within the model."""
     phase: str | None = None
     """"forward", "backward" or "optimizer". In a backward pass, the module and line are those of the forward call."""
+    trial: str | None = None
+    """From `invariance`: the trial in which one row was followed through two batches."""
 
     @property
     def iteration(self) -> int | None:
@@ -53,6 +55,8 @@ class Location(Result):
 
     @property
     def summary(self) -> str:
+        if self.trial and self.operation:
+            return f"The row first differs after `{self.operation}`{self._place}."
         if self.operation or self.kernel:
             return (
                 f"`{self.operation or short_name(self.kernel or '')}` gives other bits from equal inputs{self._place}."

@@ -29,7 +29,9 @@ from workbench.values.snapshot import Snapshot
 _LABELS = ("one run", "another")
 
 
-def at_divergence(found: Divergence, title: str, provenance: Provenance, notes: list[str]) -> Location:
+def at_divergence(
+    found: Divergence, title: str, provenance: Provenance, notes: list[str], labels: tuple[str, str] = _LABELS
+) -> Location:
     step, diff, notes = found.step, None, list(notes)
     if step.callee is not None:
         notes.append(f"The value is an argument that this line computes for `{step.callee}`.")
@@ -40,19 +42,22 @@ def at_divergence(found: Divergence, title: str, provenance: Provenance, notes: 
         if change := structure_change(a, b):
             notes.append(f"{change.replace('output', 'The value', 1)}.")
         else:
-            diff = Diff.between(a, b, provenance, _LABELS)
+            diff = Diff.between(a, b, provenance, labels)
     return Location(
         provenance=provenance,
         title=title,
-        file=step.place.file,
-        line=step.place.line,
-        function=step.place.function,
+        file=step.place.file or None,
+        line=step.place.line or None,
+        function=step.place.function or None,
         text=scrub(step.place.text),
         variable=found.variable and scrub(found.variable),
         iterations=list(step.place.iterations),
         callers=list(step.place.callers),
         diff=diff,
         notes=notes,
+        operation=step.place.operation,
+        module=step.place.module,
+        phase=step.place.phase,
     )
 
 

@@ -11,6 +11,7 @@ from workbench.harness.control import Control
 from workbench.values.outputs import flatten
 
 RETURNED = "<return>"
+MOST_KEPT_BYTES = 512 << 20
 
 
 class Place(NamedTuple):
@@ -20,6 +21,9 @@ class Place(NamedTuple):
     text: str
     callers: tuple[str, ...] = ()
     iterations: tuple[int, ...] = ()
+    operation: str | None = None
+    module: str | None = None
+    phase: str | None = None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -32,6 +36,8 @@ class Value:
     """The id of what was looked at, if it can be written in place."""
     kept: Any = None
     """A scalar itself, or a copy of anything else as one Leaf; None if there was no room."""
+    shape: tuple[int, ...] | None = None
+    """That of an array; None for anything else."""
 
     @property
     def leaf(self) -> Leaf:

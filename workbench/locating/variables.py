@@ -79,4 +79,5 @@ def look_at(data: Any, before: Value | None, keep: bool) -> Value | None:
     if before and before.digest == digest:
         return None
     whole = leaves if len(leaves) == 1 else merged(leaves)
-    return Value(digest, id(data), whole[0].copy() if keep and len(whole) == 1 else None)
+    shape = leaves[0].shape if len(leaves) == 1 and leaves[0].shape else None
+    return Value(digest, id(data), whole[0].copy() if keep and len(whole) == 1 else None, shape)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workbench.testing.golden import assert_golden
-    from workbench.testing.guard import assert_deterministic
+    from workbench.testing.guard import assert_deterministic, assert_invariant
 
-__all__ = ["assert_deterministic", "assert_golden"]
+__all__ = ["assert_deterministic", "assert_golden", "assert_invariant"]
 
-_HOMES = {"assert_deterministic": "guard", "assert_golden": "golden"}
+_HOMES = {"assert_deterministic": "guard", "assert_golden": "golden", "assert_invariant": "guard"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The assertion that a function gives the same result every time."""
+"""The assertions that a function gives the same result every time, and a row the same in every batch."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Literal
 
+from workbench.batching import BatchAxis, Invariance, invariance
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.files import PathLike, as_path
 from workbench.measure import Study, repeat
@@ -66,6 +67,40 @@ def assert_deterministic(
     return study
 
 
+def assert_invariant(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    batch_axis: BatchAxis = 0,
+    report: PathLike | Literal[False] | None = None,
+) -> Invariance:
+    """Raise an AssertionError unless `invariance` finds each row's result the same in every batch. Returns its result.
+
+    A function that varies from run to run fails, and so does one on which too few trials can be made.
+
+    Parameters
+    ----------
+    batch_axis
+        As for `invariance`.
+    report
+        Where a failure writes its HTML report: by default a new temporary file; False for nowhere.
+
+    Examples
+    --------
+    >>> assert_invariant(np.negative, (np.arange(12.0).reshape(4, 3),)).depends_on
+    []
+    """
+    __tracebackhide__ = True
+    place = report if report is None or report is False else as_path(report)
+    found = invariance(fn, args, kwargs=kwargs, batch_axis=batch_axis, progress=False)
+    if not found.invariant:
+        lines = verdict.trials(found) | ({} if place is False else {"report": _write_report(found, place)})
+        raise AssertionError(verdict.message(f"{found.title}: {found.summary}", lines))
+    running.record(" ".join([found.summary, *found.notes, f"[{found.provenance.describe()}]"]))
+    return found
+
+
 def _planned_runs(runs: int | None, rate: float | None) -> int:
     if rate is None:
         return require_integer("runs", DEFAULT_RUNS if runs is None else runs, 2, MAX_RUNS)
@@ -74,10 +109,10 @@ def _planned_runs(runs: int | None, rate: float | None) -> int:
     return runs_to_exclude(rate, MAX_RUNS)
 
 
-def _write_report(study: Study, path: Path | None) -> str:
+def _write_report(result: Study | Invariance, path: Path | None) -> str:
     """Trouble with the report must not hide the failure that it is about."""
     try:
-        return str(study.to_html(path or _new_report_path(study.title)).absolute())
+        return str(result.to_html(path or _new_report_path(result.title)).absolute())
     except (OSError, WorkbenchError) as error:
         return f"not written ({error})"
 

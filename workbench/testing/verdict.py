@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from workbench.batching import Invariance
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import not_compared
 from workbench.measure import Diff, Study, wording, workers
@@ -65,6 +66,14 @@ def evidence(study: Study) -> dict[str, str]:
     if study.workers:
         lines["workers"] = workers.finding(study.table)
     return lines | context
+
+
+def trials(found: Invariance) -> dict[str, str]:
+    """By label, what a failure of `assert_invariant` shows."""
+    lines = {name: found.finding(name) for name in found.depends_on}
+    if found.where is not None and found.where.diff is not None:
+        lines["first difference"] = _side_by_side(found.where.diff)
+    return lines | ({"notes": "\n".join(found.notes)} if found.notes else {}) | {"where": found.provenance.describe()}
 
 
 def message(headline: str, lines: dict[str, str]) -> str:

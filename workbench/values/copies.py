@@ -58,6 +58,22 @@ def copy_arguments(arguments: T) -> T:
     return root[0]
 
 
+def with_replaced(value: T, replacements: dict[int, Any]) -> T:
+    """The value in new containers, with other items in place of those that have these ids. All else is shared."""
+    root, copies = [value], dict(replacements)
+    places: list[References] = [Items(root, Origin())]
+
+    def visit(origin: Origin, value: Any) -> list[tuple[Origin, Any]]:
+        if place := _in_a_shallow_copy(value):
+            copies[id(value)] = place.owner
+            places.append(place)
+        return [(origin, item) for _, item in children(value) or ()]
+
+    walk(Origin(), value, visit, seen={})
+    rebind(places, copies, id)
+    return root[0]
+
+
 def _in_a_shallow_copy(value: Any) -> References | None:
     if isinstance(value, list | deque | UserList):
         return Items(copy.copy(value), Origin())
