@@ -8,6 +8,11 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.gallery import host
+from workbench.diagnosis.evidence import Knowledge
+from workbench.diagnosis.experiments import layout
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.harness import Harness
+from workbench.targets import Function
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -59,6 +64,28 @@ def test_alignment_and_batch_size_are_sensitivities_and_no_causes():
     found = wb.diagnose(fn, (host.normal(8, 4),), budget=120)
     assert (found.verdict, found.causes) == ("reproducible", [])
     assert [text.partition(":")[0] for text in found.sensitivities] == ["Alignment", "Batch size"]
+    assert found.summary.startswith("Reproducible, but sensitive to batch size and alignment: identical in")
+
+
+@pytest.mark.parametrize(
+    ("fn", "expected"),
+    [
+        (lambda x: x + 0 if x.flags.c_contiguous else np.nextafter(x, np.inf), ["layout"]),
+        (np.sum, []),
+        (lambda x: x.sum(axis=0), []),
+        (lambda x: x.cumsum(axis=0), []),
+        (lambda x: x[::-1].cumsum(axis=0), []),
+        (lambda x: x - x.mean(axis=0), []),
+        (lambda x: x + 1e-6 * x.max(axis=0), []),
+        (lambda x: x.reshape(64, 64) * 2, []),
+    ],
+)
+def test_only_rows_that_are_computed_apart_are_called_sensitive(fn, expected):
+    function = Function(fn, (host.normal(64, 64),), {})
+    with Harness.around(function, is_disposable=True) as harness:
+        runner = ExperimentRunner(harness, lambda _: None)
+        runner.begin(Knowledge(), 60, 60)
+        assert [row.depends_on for row in layout.batch_size_and_layout(runner) if row.is_sensitivity] == expected
 
 
 def test_a_variation_that_other_inputs_end_by_luck_is_not_called_rounding(diagnose_here):

@@ -34,6 +34,7 @@ def results(folder):
     yield wb.diagnose(noisy, args, budget=120, progress=False)
     yield wb.locate(noisy, args, progress=False)
     yield wb.audit(noisy, args, progress=False)
+    yield wb.invariance(np.cumsum, (np.ones((3, 2)), 0), progress=False)
     (log := folder / "run.log").write_text(writers.nvbit(writers.launches_for(writers.nvbit)), encoding="utf-8")
     yield wb.read_trace(log)
     yield wb.compare_traces([log, log])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import on_device_of
+from workbench.core.bits import has_format
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.phrases import counted
 from workbench.frameworks import framework_of, view_of
@@ -30,7 +31,7 @@ class Batch:
         self.size: int = self._views[0][0].shape[self.arrays[0].axis]
         self.nbytes: int = sum(view.nbytes for view, _ in self._views)
         self.can_be_placed = not any(framework_of(array).chooses_layout for array, _ in self._given)
-        self.given = self.arranged(self.size)
+        self.given = Arrangement(self.arrays, self.size, step=int(self.size > 1))
 
     @classmethod
     def of(cls, function: Function, batch_axis: BatchAxis) -> Batch:
@@ -40,8 +41,8 @@ class Batch:
             lengths = _lengths(function, argument, axis)
             if not lengths:
                 raise WorkbenchError(
-                    f"{argument_name(argument)} holds no dense array with an axis {axis}, so it is no batch. "
-                    "Give batch_axis an axis, or None, for each argument, as in batch_axis=(None, 0)."
+                    f"{argument_name(argument)} holds no plain, dense array of numbers with an axis {axis}. If the "
+                    "batch is another argument, give an axis or None for each, as in batch_axis=(None, 0)."
                 )
             size = next(iter(lengths.values())) if size is None else size
             if size not in lengths.values():
@@ -53,6 +54,15 @@ class Batch:
         if not size:
             raise WorkbenchError("The batch is empty. Give it at least one row.")
         return cls(function, arrays, next(iter(axes.values())))
+
+    @classmethod
+    def guessed(cls, function: Function) -> Batch | None:
+        """The first array with two axes or more, and those as long beside it and among the keywords."""
+        for argument in (*range(len(function.args)), *function.kwargs):
+            for each in _lengths(function, argument, 1):
+                batch = cls(function, [each._replace(axis=0)], 0)
+                return batch.plus(batch.as_long(dict.fromkeys([argument, *function.kwargs])))
+        return None
 
     def plus(self, arrays: Iterable[BatchedArray]) -> Batch:
         return Batch(self.function, [*self.arrays, *arrays], self.axis)
@@ -128,5 +138,17 @@ def _lengths(function: Function, argument: int | str, axis: int) -> dict[Batched
     return {
         BatchedArray(argument, path, axis % len(array.shape)): array.shape[axis]
         for path, array in arrays_in(value, "").items()
-        if framework_of(array).parts(array) is None and -len(array.shape) <= axis < len(array.shape)
+        if _can_be_rearranged(array) and -len(array.shape) <= axis < len(array.shape)
     }
+
+
+def _can_be_rearranged(array: Any) -> bool:
+    framework = framework_of(array)
+    return framework.parts(array) is None and framework.can_be_rearranged(array) and _holds_numbers(array)
+
+
+def _holds_numbers(array: Any) -> bool:
+    try:
+        return has_format(view_of(array).dtype)
+    except WorkbenchError:
+        return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,29 +51,11 @@ class RowOutputs:
             if path not in self.paths and leaf.size and (leaf.text is None or leaf.is_placeholder or not self.paths)
         ]
 
-    def pairs(self, one: Outcome, sizes: tuple[int, int], other: Outcome, at: Any) -> Iterator[tuple[Leaf, Leaf]]:
+    def pairs(self, outcomes: Sequence[Outcome], sizes: Sequence[int], at: Any) -> Iterator[tuple[Leaf, Leaf]]:
         """For each output, its rows at the positions `at[0]` in one outcome and `at[1]` in the other."""
         for path in self.paths:
-            a, b = (self._rows(*side, path) for side in zip((one, other), sizes, at, strict=True))
+            a, b = (self._rows(*side, path) for side in zip(outcomes, sizes, at, strict=True))
             yield _beside(a, b), _beside(b, a)
-
-    def compare(self, one: Outcome, sizes: tuple[int, int], other: Outcome, at: Any) -> RowDifferences:
-        differs, max_ulp, note = np.zeros(len(at[0]), bool), 0, ""
-        for a, b in self.pairs(one, sizes, other, at):
-            if a.layout != b.layout:
-                differs[:] = True
-                kinds = (f"{leaf.dtype} {leaf.shape[1:]}" for leaf in (a, b))
-                note = f"A row of {output_names([a.path])} is {' in one and '.join(kinds)} in the other."
-                continue
-            with on_device_of(a.bits):
-                changed = to_host((a.bits != b.bits).reshape(len(differs), -1).any(axis=1))
-            if changed.any():
-                tally = Tally()
-                tally.add([a])
-                found = tally.add([b])
-                differs, max_ulp = differs | changed, max(max_ulp, found.max_ulp)
-                note = note or "With NaN mismatches." * bool(found.nan_mismatches)
-        return RowDifferences(differs, max_ulp, note)
 
     def _rows(self, outcome: Outcome, size: int, positions: Any, path: str) -> Leaf:
         if (leaf := self._with_its_axis(outcome.leaves.get(path), size)) is None:
@@ -94,6 +76,25 @@ class RowOutputs:
             return None
         axis = self._axis % len(leaf.shape)
         return leaf.shape[:axis] + leaf.shape[axis + 1 :]
+
+
+def differences(pairs: Iterable[tuple[Leaf, Leaf]]) -> RowDifferences:
+    """Each leaf has its rows first. Only a flag for each row leaves the GPU."""
+    changes, max_ulp, note = [], 0, ""
+    for a, b in pairs:
+        if a.layout != b.layout:
+            changes.append(np.ones(a.shape[0], bool))
+            kinds = (f"{leaf.dtype} {leaf.shape[1:]}" for leaf in (a, b))
+            note = f"A row of {output_names([a.path])} is {' in one and '.join(kinds)} in the other."
+            continue
+        with on_device_of(a.bits):
+            changes.append(to_host((a.bits != b.bits).reshape(a.shape[0], a.bits.size // a.shape[0]).any(axis=1)))
+        if changes[-1].any():
+            tally = Tally()
+            tally.add([a])
+            found = tally.add([b])
+            max_ulp, note = max(max_ulp, found.max_ulp), note or "With NaN mismatches." * bool(found.nan_mismatches)
+    return RowDifferences(np.any(changes, axis=0), max_ulp, note)
 
 
 def _could_differ(leaf: Leaf) -> bool:

@@ -109,7 +109,7 @@ class Invariance(Result):
             left_out = f" Not compared: {listed(self.not_compared)}."
         if self.depends_on:
             what = listed([Dependence(each).words for each in self.depends_on])
-            extent = f"{statuses.count(TrialStatus.DIFFERS)} of {counted(made, 'trial')} changed its bits"
+            extent = f"{statuses.count(TrialStatus.DIFFERS)} of {counted(made, 'trial')} changed the bits"
             varies = " Some batches also vary from run to run." * self.varies
             where = f" {self.where.summary}" if self.where else ""
             return f"A row's result depends on {what}: {extent}.{varies}{where}{left_out}"

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.batching.batch import Batch
-from workbench.batching.outputs import RowOutputs
+from workbench.batching.outputs import RowOutputs, differences
 from workbench.core.devices import context_is_alive
+from workbench.core.leaf import Leaf
 from workbench.frameworks import loaded_frameworks
 from workbench.harness.controls.arrangement import Arrangement
 from workbench.harness.outcome import Outcome
@@ -89,8 +90,11 @@ class BatchRunner:
 
     def compare(self, one: Arrangement, at_one: Any, other: Arrangement, at_other: Any) -> RowComparison:
         left, right = np.broadcast_arrays(np.atleast_1d(at_one), np.atleast_1d(at_other))
-        found = self.outputs.compare(self.outcome(one), (one.size, other.size), self.outcome(other), (left, right))
-        return RowComparison(one, other, (left, right), *found)
+        return RowComparison(one, other, (left, right), *differences(self.pairs(one, other, (left, right))))
+
+    def pairs(self, one: Arrangement, other: Arrangement, at: tuple[Any, Any]) -> Iterator[tuple[Leaf, Leaf]]:
+        """For each output, the rows at those positions."""
+        return self.outputs.pairs((self.outcome(one), self.outcome(other)), (one.size, other.size), at)
 
     def against_given(self, other: Arrangement) -> RowComparison:
         """Each of its rows against the same row in the batch as given."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,19 +53,20 @@ class Trials:
 
     def _neighbours(self) -> None:
         batch, whole = self._batch, self._batch.arranged(self._wide)
-        others = {f"row {row:,} among copies of itself": (batch.copies(row, whole.size), row) for row in self._probes}
-        halves = {
-            f"the values of every {name} row halved": (
-                replace(whole, halved=parity),
-                np.arange(1 - parity, whole.size, 2),
-            )
-            for parity, name in enumerate(("even", "odd"))
+        even, odd = (np.arange(parity, whole.size, 2) for parity in (0, 1))
+        even_halved, odd_halved, all_halved = (replace(whole, halved=each) for each in ((0,), (1,), (0, 1)))
+        pairs: dict[str, tuple[Arrangement, Arrangement, Any]] = {
+            f"row {row:,} among copies of itself": (whole, batch.copies(row, whole.size), row)
+            for row in (self._probes if batch.size > 1 else ())
         }
-        for text, (other, kept) in [*(others.items() if batch.size > 1 else ()), *halves.items()]:
+        pairs["smaller values in the even rows"] = whole, even_halved, odd
+        pairs["smaller values in the odd rows"] = whole, odd_halved, even
+        pairs["larger values in the odd rows"] = all_halved, even_halved, even
+        for text, (one, other, kept) in pairs.items():
             with self._trial(Dependence.NEIGHBOURS, text, whole.size):
-                if batch.have_equal_values(whole, other):
+                if batch.have_equal_values(one, other):
                     raise CannotRun("That leaves the other rows as they are.")
-                self._record(Dependence.NEIGHBOURS, text, [self._runner.compare(whole, kept, other, kept)])
+                self._record(Dependence.NEIGHBOURS, text, [self._runner.compare(one, kept, other, kept)])
 
     def _positions(self) -> None:
         batch = self._batch
@@ -150,6 +151,10 @@ class Trials:
                     steps.setdefault(dependence, []).extend(comparisons)
         if found.one.size != found.other.size:
             steps[Dependence.BATCH_SIZE] = [self._runner.compare(copies[0], shared, copies[1], shared)]
+        if position >= found.one.size and any(each.differs.any() for each in steps[Dependence.POSITION]):
+            with suppress(CannotRun):  # only a still larger batch has that position too
+                larger = self._batch.copies(row, 1 << found.other.size.bit_length())
+                steps[Dependence.BATCH_SIZE].append(self._runner.compare(larger, position, copies[1], position))
         return steps
 
     def _among_copies(

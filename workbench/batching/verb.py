@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.batching.batch import Batch, BatchAxis, argument_name
+from workbench.batching.outputs import differences
 from workbench.batching.result import Dependence, Invariance, Trial, TrialStatus, table_of
 from workbench.batching.runner import BatchRunner, CallFailed, Unsteady, succeeded
 from workbench.batching.trials import Trials, Witness, sizes_for
@@ -32,7 +33,7 @@ from workbench.targets.loop import run_loop
 from workbench.targets.target import CannotRun
 
 _REPEATS = 10
-_OTHER_TRIALS = 19
+_OTHER_TRIALS = 20
 _VECTOR_BYTES = 16
 
 
@@ -106,17 +107,16 @@ class _InvarianceCheck:
         positionals = batch.as_long(range(len(harness.function.args))) if doubts_positionals else []
         if positionals and self._could_be(batch.plus(positionals)):
             self._unbatched = [argument_name(*each[:2]) for each in positionals]
-        is_incomplete = bool(self._unbatched)
         self._unbatched += self._variables_as_long()
         first = harness.run(self._restored.plus(batch.given))
         near = [batch.size - 1, batch.size + 1, batch.size // 2, 2 * batch.size]
         runner = BatchRunner(batch, self._run, first, [*(size for size in near if size > 1), *[1] * (batch.size > 1)])
+        if self._unbatched and runner.other_size in (None, 1):  # one row may have been broadcast
+            return self._result(_none_run(self._advice_on_unbatched), [])
         left_out = [f"`output{path}`" for path in runner.outputs.left_out]
         if not runner.outputs.paths:
             reason = f"No output has a row of numbers for each row of the batch along axis {batch.axis}."
             return self._result(_none_run(reason), left_out)
-        if is_incomplete and runner.other_size in (None, 1):
-            return self._result(_none_run(self._advice_on_unbatched), left_out)
         trials = Trials(runner, self._bar.advance)
         try:
             self._repeat(runner)
@@ -204,7 +204,7 @@ class _InvarianceCheck:
 
         def still_differs(a: Outcome, b: Outcome) -> bool:
             at = [[position] for position in found.first]
-            return bool(runner.outputs.compare(a, (one.size, other.size), b, at).differs.any())
+            return bool(differences(runner.outputs.pairs((a, b), (one.size, other.size), at)).differs.any())
 
         try:
             divergence = row_divergence(harness.run, one, other, resized, still_differs, can_replay(harness.cold))

@@ -24,7 +24,7 @@ _ATTRIBUTES = {
     "sweep": "title reproducible invariant table stopped",
     "diff": "labels equal differing max_ulp nan_mismatches notes",
     "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
-    "diagnosis": "title verdict causes sensitivities evidence stopped notes",
+    "diagnosis": "title verdict causes sensitivities depends_on evidence stopped notes",
     "audit": "title verdict culprits output_varies runs inconclusive notes table",
     "invariance": "title invariant depends_on varies inconclusive notes table",
     "location": _PLACE + " title text variable iterations callers vanished notes",

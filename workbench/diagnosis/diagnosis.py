@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import polars as pl
 
+from workbench.batching.result import Dependence
 from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
 from workbench.locating.location import Location
@@ -51,6 +52,8 @@ class Diagnosis(Result):
     stopped: str | None = None
     """Why the experiments did not reach their end; "running" in an update."""
     notes: list[str] = field(default_factory=list)
+    depends_on: list[str] = field(default_factory=list)
+    """Those of the sensitivities that `invariance` looks into: "batch-size", "alignment" and "layout"."""
 
     @property
     def causes(self) -> list[str]:
@@ -59,19 +62,22 @@ class Diagnosis(Result):
     @property
     def summary(self) -> str:
         causes = listed([f"`{cause}`" for cause in self.causes], most=12)
+        changes = listed([Dependence(each).words for each in self.depends_on])
+        also = f" It is also sensitive to {changes}." * bool(changes)
         if self.verdict == "varies":
             extent = f"Varies: {self.distinct:,} distinct results in {self.runs:,} runs"
             named = f"; the {'causes are' if len(self.findings) > 1 else 'cause is'} {causes}" if causes else ""
-            return f"{extent}{named}{f' ({self.stopped})' if self.stopped else ''}."
+            return f"{extent}{named}{f' ({self.stopped})' if self.stopped else ''}.{also}"
         steady = wording.identical_in(self.runs) if self.runs else "no run was finished"
         if self.verdict == "fragile":
-            return f"Fragile: {steady}, but provoking it exposed {causes}."
+            return f"Fragile: {steady}, but provoking it exposed {causes}.{also}"
         if self.verdict == "inconclusive":
-            return f"Inconclusive: {steady}, and too few experiments could be made."
+            return f"Inconclusive: {steady}, and too few experiments could be made.{also}"
         made = int((self.evidence["status"] == "ran").sum()) - 1
         missing = int((self.evidence["status"] == "not run").sum())
         but = f"; {missing} more could not be made" if missing else ""
-        return f"Reproducible: {steady}, and {counted(made, 'experiment')} exposed no fault{but}."
+        headline = f"Reproducible, but sensitive to {changes}" if changes else "Reproducible"
+        return f"{headline}: {steady}, and {counted(made, 'experiment')} exposed no fault{but}."
 
     def plot_evidence(self) -> Figure:
         """For each experiment, the share of runs that differed under the control and under the treatment."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from workbench.batching.result import Dependence
 from workbench.core.devices import context_is_alive
 from workbench.diagnosis.causes import Cause
 from workbench.harness.control import Conditions, Control, Treatment
@@ -52,6 +53,8 @@ class Evidence:
     remedy: str | None = None
     """In place of the cause's usual one."""
     is_sensitivity: bool = False
+    depends_on: Dependence | None = None
+    """A sensitivity that belongs in the headline."""
     variants: tuple[Conditions, ...] = ()
     """Runs between which the cause shows, from which its place is found later."""
     where: Location | None = None

@@ -86,13 +86,15 @@ class Framework:
     chooses_layout: ClassVar[bool] = False
     """Whether the library alone decides the address and the strides of an array."""
 
-    def array_like(self, array: Any, view: Array, raw: Array) -> Any:
-        """One that can stand in for `array`, with the shape and values of `view`; None if there can be none.
+    def can_be_rearranged(self, array: Any) -> bool:
+        """Whether `array_like` takes it."""
+        return self.rebuilder(array) is not None
 
-        `raw` is the bytes from the view's start.
-        """
+    def array_like(self, array: Any, view: Array, raw: Array) -> Any:
+        """One that can stand in for `array`, with the shape and values of `view`. `raw` is the bytes from its start."""
         rebuild = self.rebuilder(array)
-        return rebuild(view, raw) if rebuild else None
+        assert rebuild is not None
+        return rebuild(view, raw)
 
     def copy(self, array: Any, memo: dict[int, Any]) -> Any:
         """None where copying its memory and rebuilding it is enough."""

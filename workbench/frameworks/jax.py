@@ -32,6 +32,9 @@ class Jax(Framework):
     def is_writable_memory(self, array: Any) -> bool:
         return False
 
+    def can_be_rearranged(self, array: Any) -> bool:
+        return self.can_be_donated(array)
+
     def array_like(self, array: Any, view: Array, raw: Array) -> Any:
         if on_device(view):  # as bytes, since DLPack lacks some of the dtypes
             view = jax.numpy.from_dlpack(raw[: view.nbytes]).view(array.dtype).reshape(view.shape)

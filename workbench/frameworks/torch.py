@@ -72,6 +72,9 @@ class PyTorch(Framework):
     def rebuilder(self, array: Any) -> Rebuilder | None:
         return None if array.requires_grad else partial(_rebuilt, array.dtype)
 
+    def can_be_rearranged(self, array: Any) -> bool:
+        return type(array) in (torch.Tensor, torch.nn.Parameter) and self.is_writable_memory(array)
+
     def array_like(self, array: Any, view: Array, raw: Array) -> Any:
         return _rebuilt(array.dtype, view, raw).requires_grad_(array.requires_grad)
 

@@ -38,7 +38,7 @@ def page(found: Diagnosis) -> Page:
     return Page(
         title=f"Diagnosis of {found.title}",
         verdict=found.summary,
-        tone=_TONES[found.verdict],
+        tone="caution" if found.verdict == "reproducible" and found.depends_on else _TONES[found.verdict],
         provenance=found.provenance,
         explains=bool(found.findings),
         facts=facts,

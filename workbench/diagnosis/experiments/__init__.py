@@ -39,5 +39,5 @@ EXPERIMENTS = (
     ProcessExperiment("fresh processes with other hash seeds", processes.hash_seeds, 0.5, start=processes.start),
     ProcessExperiment("compute-sanitizer", sanitizer.run, 0.5, start=sanitizer.start),
     Experiment("move the arguments", layout.alignment, 0.25, is_essential=False),
-    Experiment("shrink the batch", layout.batch_size, 0.25, is_essential=False),
+    Experiment("shrink the batch", layout.batch_size_and_layout, 0.25, is_essential=False),
 )

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from workbench.batching.result import Dependence
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes import ADVICE, Cause
@@ -69,6 +70,7 @@ def conclude(
         "findings": findings,
         "evidence": pl.DataFrame([_row(row) for row in rows], _SCHEMA, orient="row"),
         "sensitivities": [scrub(row.conclusion) for row in rows if row.is_sensitivity],
+        "depends_on": [each.value for each in Dependence if any(row.depends_on is each for row in rows)],
         "runs": seen.runs,
         "distinct": len(set(seen.digests)),
         "notes": _notes(seen, rows, None if ending is Ending.STOPPED else budget),

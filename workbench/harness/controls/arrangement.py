@@ -11,7 +11,6 @@ import numpy as np
 from workbench.core.arrays import Array, array_module, on_device_of
 from workbench.core.bits import Format
 from workbench.core.devices import wait_for_gpu
-from workbench.core.errors import WorkbenchError
 from workbench.frameworks import framework_of, view_of
 from workbench.harness.control import Control, Phase, Run
 from workbench.targets import Function
@@ -54,8 +53,8 @@ class Arrangement(Control[Any]):
     size: int
     first: int = 0
     step: int = 1
-    halved: int | None = None
-    """0 or 1: the values at even or at odd positions are halved."""
+    halved: tuple[int, ...] = ()
+    """With 0, the values at even positions are halved; with 1, those at odd ones."""
     offset: int = 0
     """Bytes past an aligned address, rounded up to whole elements."""
     lead: int = 0
@@ -85,8 +84,8 @@ class Arrangement(Control[Any]):
         with on_device_of(leaf.bits):
             xp = array_module(leaf.bits)
             bits = leaf.bits.reshape(*leaf.shape, leaf.format.lanes).take(xp.asarray(self.rows(leaf.shape[axis])), axis)
-            if self.halved is not None:
-                chosen = (*[slice(None)] * axis, slice(self.halved, None, 2))
+            for parity in self.halved:
+                chosen = (*[slice(None)] * axis, slice(parity, None, 2))
                 bits[chosen] = _halved(bits[chosen], leaf.format)
         return bits
 
@@ -104,7 +103,7 @@ class Arrangement(Control[Any]):
             strides[each] = stride + ALIGNMENT * is_padded
             stride *= max(shape[each], 1)
         offset = -(-self.offset // itemsize) * itemsize + self.lead * strides[axis]
-        return ArrayLayout(offset % ALIGNMENT, shape, given.dtype.newbyteorder("="), tuple(strides), None)
+        return ArrayLayout(offset % ALIGNMENT, shape, given.dtype, tuple(strides), None)
 
     def _build(self, array: Any, axis: int) -> Any:
         given, bits = view_of(array), self.bits(array, axis)
@@ -119,13 +118,7 @@ class Arrangement(Control[Any]):
             raw.fill(0)
             lanes.view(raw)[...] = bits
             wait_for_gpu()  # another library may read it from a stream of its own
-            new = framework_of(array).array_like(array, layout._replace(offset=before).view(raw), raw[before:])
-        if new is None:
-            raise WorkbenchError(
-                f"A {type(array).__name__} cannot be made into other batches. "
-                "Pass a plain array of NumPy, CuPy, PyTorch or JAX, and convert it within the function."
-            )
-        return new
+            return framework_of(array).array_like(array, layout._replace(offset=before).view(raw), raw[before:])
 
 
 def _halved(bits: Array, fmt: Format) -> Array:
