@@ -86,8 +86,11 @@ def test_finds_the_one_size_that_differs_in_one_row(size):
             out[-1] = up(out[-1])
         return out
 
-    (row,) = trials(check(fn, normal(12, 4)), "batch-size", "differs").to_dicts()
+    found = check(fn, normal(12, 4))
+    assert found.depends_on == ["batch-size", "position"][: min(size, 2)]
+    (row,) = trials(found, "batch-size", "differs").to_dicts()
     assert (row["batch_size"], row["max_ulp"]) == (size, 1)
+    assert row["differing_rows"] * size == row["rows"]
 
 
 def test_finds_a_dependence_that_only_one_rows_values_show():

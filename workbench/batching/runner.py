@@ -72,7 +72,9 @@ class BatchRunner:
         """That of an earlier run, if it is still at hand."""
         if arrangement == self.batch.given:
             return self._first
-        self._kept[arrangement] = self._kept.pop(arrangement, None) or self.run(arrangement)
+        if arrangement not in self._kept:
+            self._kept[arrangement] = self.run(arrangement)
+        self._kept.move_to_end(arrangement)
         while len(self._kept) > _LEAST_KEPT and sum(each.nbytes for each in self._kept.values()) > _MOST_KEPT_BYTES:
             self._kept.popitem(last=False)
         return self._kept[arrangement]

@@ -128,15 +128,16 @@ class Trials:
             return
         steps = self._one_change_at_a_time(differing)
         blamed = [each for each, comparisons in steps.items() if any(one.differs.any() for one in comparisons)]
-        if blamed == [dependence] and self.witnesses.keys() <= {dependence}:
-            self._record(dependence, text, found, witnesses=steps[dependence])
-            return
         row = f"row {differing.first[0]:,}"
-        for each, comparisons in steps.items():
-            if each is dependence:
-                self._record(each, text, comparisons, note=f"Tried on copies of {row}, as more than this matters.")
-            elif each in blamed and each not in self.witnesses:
-                self._record(each, f"{row}, in following up {text}", comparisons)
+        if dependence in blamed and Dependence.NEIGHBOURS not in (*blamed, *self.witnesses):
+            self._record(dependence, text, found, witnesses=steps[dependence])
+        else:
+            self._record(
+                dependence, text, steps[dependence], note=f"Tried on copies of {row}, as more than this matters."
+            )
+        for each in blamed:
+            if each not in self.witnesses:
+                self._record(each, f"copies of {row}, following up {text}", steps[each])
 
     def _one_change_at_a_time(self, found: RowComparison) -> dict[Dependence, list[RowComparison]]:
         """Goes from one batch to the other by way of copies of the row that differs. Some step must differ too."""
@@ -146,9 +147,12 @@ class Trials:
         for batch, at in ((found.one, row), (found.other, position)):
             copies.append(self._batch.copies(row, batch.size))
             steps.setdefault(Dependence.NEIGHBOURS, []).append(self._runner.compare(batch, at, copies[-1], at))
-            if at != shared:
-                for dependence, comparisons in self._among_copies(copies[-1], shared, np.array([at])).items():
-                    steps.setdefault(dependence, []).extend(comparisons)
+            # Positions may matter at this size alone, as in the last tile of a matrix product.
+            others = np.array([at]) if at != shared else np.delete(np.arange(batch.size), shared)
+            for dependence, comparisons in (
+                self._among_copies(copies[-1], shared, others).items() if others.size else ()
+            ):
+                steps.setdefault(dependence, []).extend(comparisons)
         if found.one.size != found.other.size:
             steps[Dependence.BATCH_SIZE] = [self._runner.compare(copies[0], shared, copies[1], shared)]
         if position >= found.one.size and any(each.differs.any() for each in steps[Dependence.POSITION]):

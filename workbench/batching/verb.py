@@ -115,7 +115,7 @@ class _InvarianceCheck:
             return self._result(_none_run(self._advice_on_unbatched), [])
         left_out = [f"`output{path}`" for path in runner.outputs.left_out]
         if not runner.outputs.paths:
-            reason = f"No output has a row of numbers for each row of the batch along axis {batch.axis}."
+            reason = f"No output is an array that has a row of numbers for each row of the batch, on axis {batch.axis}."
             return self._result(_none_run(reason), left_out)
         trials = Trials(runner, self._bar.advance)
         try:

@@ -33,7 +33,7 @@ class TracedRow(NamedTuple):
 
 
 class _Write(NamedTuple):
-    index: int
+    number: int
     step: Step
     value: Value
 
@@ -119,7 +119,7 @@ class _RowSearch:
     ) -> Divergence | None:
         for key, (left, right) in _paired(a, b):
             shape, name = left.value.shape, key[1]
-            if shape is None or right.value.shape is None or left.index < starts[0] or right.index < starts[1]:
+            if shape is None or right.value.shape is None or left.number < starts[0] or right.number < starts[1]:
                 continue
             # An operation's inputs are checked, but a function's were made by an earlier line.
             if name in right.step.inherited and right.step.place.operation is None:
@@ -127,11 +127,11 @@ class _RowSearch:
             if (axis := self._axis(shape, shape if shapes is None else shapes.get(key))) is None:
                 continue
             if left.value.kept is None or right.value.kept is None:
-                if (left.index, right.index) == starts:
+                if (left.number, right.number) == starts:
                     continue
-                raise _NotKept(left.index, right.index)
+                raise _NotKept(left.number, right.number)
             if rows := self._differing_rows(left.value.leaf, right.value.leaf, axis, bool(right.step.place.iterations)):
-                return Divergence(right.index, right.step, name, rows)
+                return Divergence(right.number, right.step, name, rows)
         return None
 
     def _axis(self, shape: tuple[int, ...], resized: tuple[int, ...] | None) -> int | None:
@@ -177,10 +177,10 @@ def _paired(a: Recording, b: Recording) -> Iterator[tuple[tuple[int, str], tuple
                 latest[side].setdefault(step.scope, {}).update(writes)
             done[side] = ends[side] + 1
         left, right = (latest[side].get(scope, {}) for side, scope in enumerate(scopes))
-        fresh = [name for name in left if name in right and (left[name].index, right[name].index, name) not in seen]
-        for name in sorted(fresh, key=lambda name: right[name].index):
-            seen.add((left[name].index, right[name].index, name))
-            yield (left[name].index, name), (left[name], right[name])
+        fresh = [name for name in left if name in right and (left[name].number, right[name].number, name) not in seen]
+        for name in sorted(fresh, key=lambda name: right[name].number):
+            seen.add((left[name].number, right[name].number, name))
+            yield (left[name].number, name), (left[name], right[name])
 
 
 def _visits(recording: Recording) -> Iterator[Any]:

@@ -72,7 +72,7 @@ def trials(found: Invariance) -> dict[str, str]:
     """By label, what a failure of `assert_invariant` shows."""
     lines = {name: found.finding(name) for name in found.depends_on}
     if found.where is not None and found.where.diff is not None:
-        lines["first difference"] = _side_by_side(found.where.diff)
+        lines["first difference"] = _side_by_side(found.where.diff).replace("output", found.where.variable or "", 1)
     return lines | ({"notes": "\n".join(found.notes)} if found.notes else {}) | {"where": found.provenance.describe()}
 
 

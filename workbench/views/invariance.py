@@ -48,8 +48,8 @@ def plot_trials(found: Invariance) -> Figure:
             traces.append(bars(counts, names, hover, colour, name=status.value, orientation="h", **texts))
     x = whole_axis("trials", max(found.table["dependence"].value_counts()["count"])) | {"showgrid": True}
     y = {"autorange": "reversed", "showgrid": False, "ticklabelstandoff": 8}
-    figure = draw(found.provenance, Chart("Trials, by what they changed", traces, x, y), height=310)
-    return figure.update_layout(barmode="stack", legend_traceorder="normal", margin_t=90)
+    figure = draw(found.provenance, Chart("Trials, by what they changed", traces, x, y), height=290)
+    return figure.update_layout(barmode="stack", legend_traceorder="normal")
 
 
 def plot_batch_sizes(found: Invariance) -> Figure:
@@ -65,7 +65,7 @@ def plot_batch_sizes(found: Invariance) -> Figure:
     given = {"x0": found.batch_size, "x1": found.batch_size, "yref": "paper", "y0": 0, "y1": 1}
     line = {"color": palette.GREY, "dash": "dot", "width": 1}
     figure.add_shape(type="line", line=line, name="as given", showlegend=True, layer="below", **given)
-    return figure.update_layout(margin_t=90)
+    return figure
 
 
 def _points(rows: list[dict[str, Any]], status: TrialStatus) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _highlights(found: Invariance) -> Iterator[StaticBlock]:
     findings = {"changed": [each.words for each in Dependence], "result": [found.finding(each) for each in Dependence]}
     yield Table(pl.DataFrame(findings))
     if found.where is not None:
-        yield Text(f"With {found.where.trial}: {found.where.summary}")
+        yield Text(f"Where the row first differs, with {found.where.trial}:")
         yield from location.page(found.where).highlights
 
 

@@ -1,0 +1,25 @@
+"""A linear layer on the GPU, whose rows follow the batch size, since cuBLAS picks its kernel by that."""
+
+from __future__ import annotations
+
+import importlib.util
+
+from workbench.batching import Invariance, invariance
+from workbench.cases.experiments import Experiments
+
+
+def _invariance() -> Invariance:
+    import torch
+
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        model = torch.nn.Sequential()
+        model.add_module("activation", torch.nn.ReLU())
+        model.add_module("projection", torch.nn.Linear(4096, 1024))
+        return invariance(model.cuda(), (torch.randn(64, 4096).cuda(),), progress=False)
+
+
+_EXPERIMENTS = Experiments(
+    "torch_linear", {"invariance": _invariance}, can_run=lambda _: importlib.util.find_spec("torch") is not None
+)
+result, record = _EXPERIMENTS.result, _EXPERIMENTS.record
