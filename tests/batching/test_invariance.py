@@ -302,6 +302,12 @@ def test_a_program_is_refused():
         wb.invariance(wb.Command([sys.executable, "-c", "print(1)"]))
 
 
+def test_a_kernel_is_refused_since_its_grid_is_fixed():
+    kernel = wb.Kernel("__global__ void clear(float* x) { x[threadIdx.x] = 0; }", "clear", grid=1, block=8)
+    with pytest.raises(wb.WorkbenchError, match="is a kernel"):
+        wb.invariance(kernel, (normal(4, 2),))
+
+
 def pipeline(x, culprit):
     count = len(x)
     index = np.arange(count)

@@ -29,6 +29,7 @@ class Batch:
         self._given = [(each.of(function), each.axis) for each in self.arrays]
         self._views = [(view_of(array), axis) for array, axis in self._given]
         self.size: int = self._views[0][0].shape[self.arrays[0].axis]
+        self.elements: int = self._views[0][0].size
         self.nbytes: int = sum(view.nbytes for view, _ in self._views)
         self.can_be_placed = not any(framework_of(array).chooses_layout for array, _ in self._given)
         self.given = Arrangement(self.arrays, self.size, step=int(self.size > 1))

@@ -18,6 +18,7 @@ from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
+from workbench.frameworks import framework_of
 from workbench.harness.control import Conditions
 from workbench.harness.controls.arrangement import Arrangement, Strides
 from workbench.harness.controls.fill import Fill
@@ -29,6 +30,7 @@ from workbench.locating.location import Location
 from workbench.locating.places import at_divergence, can_replay
 from workbench.locating.row_search import TracedRow, row_divergence
 from workbench.targets import Function, as_target
+from workbench.targets.kernel_call import KernelCall
 from workbench.targets.loop import run_loop
 from workbench.targets.target import CannotRun
 
@@ -66,10 +68,10 @@ def invariance(
     ['neighbours']
     """
     function = as_target(fn, args, kwargs)
-    if not isinstance(function, Function):
+    if not isinstance(function, Function) or isinstance(function, KernelCall):  # its grid is for one size
         raise WorkbenchError(
-            f"invariance must rearrange a Python function's arguments, but {function.name} is {function.noun}. "
-            "Write a function that takes the batch as an array, runs it, and returns a row for each row."
+            f"invariance must run {function.name} on other batches, but it is {function.noun}, set up for one. "
+            "Write a function that takes a batch of any size as an array, and returns a row for each row."
         )
     batch = Batch.of(function, batch_axis)
     covers_keywords = isinstance(batch_axis, tuple | list) and len(batch_axis) > len(function.args)
@@ -105,7 +107,7 @@ class _InvarianceCheck:
     def run(self, *, doubts_positionals: bool) -> Invariance:
         batch, harness = self._batch, self._harness
         positionals = batch.as_long(range(len(harness.function.args))) if doubts_positionals else []
-        if positionals and self._could_be(batch.plus(positionals)):
+        if positionals and not self._has_raw_kernels and self._could_be(batch.plus(positionals)):
             self._unbatched = [argument_name(*each[:2]) for each in positionals]
         self._unbatched += self._variables_as_long()
         first = harness.run(self._restored.plus(batch.given))
@@ -159,23 +161,25 @@ class _InvarianceCheck:
         return True
 
     def _variables_as_long(self) -> list[str]:
-        """Masks, labels and a kernel's buffers that the function takes from its closure or its globals."""
-        return [
-            f"`{origin.path}`"
-            for origin, array in self._harness.cold.reachable.arrays
-            if not origin.is_argument
-            and (self._has_raw_kernels or (origin.path.isidentifier() and "float" not in str(array.dtype)))
-            and self._batch.size in array.shape[:1]
-        ]
+        """Masks and labels among its variables; and for a raw kernel, any buffer that fits the batch."""
+        batch, found = self._batch, []
+        batched = {id(each.of(self._harness.function)) for each in batch.arrays}
+        for origin, array in self._harness.cold.reachable.arrays:
+            shape = () if framework_of(array).parts(array) else getattr(array, "shape", ())
+            is_as_long = batch.size in shape[:1]
+            if self._has_raw_kernels:
+                fits = is_as_long or math.prod(shape) == batch.elements
+            else:
+                is_a_variable = not origin.is_argument and origin.path.isidentifier()
+                fits = is_as_long and is_a_variable and "float" not in str(array.dtype)
+            found += [f"`{origin.path}`"] * (fits and id(array) not in batched)
+        return found
 
     @property
     def _is_told_the_size(self) -> bool:
-        function, batch = self._harness.function, self._batch
-        shape = batch.arrays[0].of(function).shape
-        sizes = {batch.size, math.prod(shape)}
-        return any(
-            isinstance(each, numbers.Integral) and each in sizes for each in (*function.args, *function.kwargs.values())
-        )
+        function, sizes = self._harness.function, (self._batch.size, self._batch.elements)
+        given = (*function.args, *function.kwargs.values())
+        return any(isinstance(each, numbers.Integral) and int(each) in sizes for each in given)
 
     @property
     def _advice_on_unbatched(self) -> str:
