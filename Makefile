@@ -26,7 +26,7 @@ help:
 install: $(INSTALLED) ## install the workbench, and the CuPy that fits the driver
 
 lab: install ## open the tour in JupyterLab
-	$(BIN)/python -m jupyterlab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) \
+	$(BIN)/python -m workbench lab notebooks -- \
 		--ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(LAB_OPTIONS)
 
 test: install ## run the tests

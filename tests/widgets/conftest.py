@@ -1,4 +1,9 @@
+import sys
+import textwrap
+
 import pytest
+from IPython import InteractiveShell
+from traitlets.config import Config
 
 import workbench as wb
 
@@ -15,3 +20,21 @@ def bench_for():
     yield make
     for bench in made:
         bench.close()
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """An IPython shell, as a function that runs code in it and gives the value of the last line."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+
+    def run(code):
+        *statements, last = textwrap.dedent(code).strip().splitlines()
+        exec("\n".join(statements), shell.user_ns)
+        return eval(last, shell.user_ns)
+
+    yield run
+    for value in list(shell.user_ns.values()):
+        if isinstance(value, wb.Workbench):
+            value.close()
+    InteractiveShell.clear_instance()

@@ -46,3 +46,9 @@ class Gated:
             assert self.go_on.wait(60)
         self.calls += 1
         return float(self.calls)
+
+
+def line_of(bench):
+    """The code under the newest result's card."""
+    lines = (part.value for part in parts(bench) if "wb-code" in part._dom_classes)
+    return BeautifulSoup(list(lines)[-1], "html.parser").pre.text

@@ -1,12 +1,14 @@
+import itertools
 import sys
 import threading
+import time
 
 import ipywidgets as w
 import numpy as np
 import pytest
 
 import workbench as wb
-from tests.widgets.screen import Gated, labelled, press, text_of
+from tests.widgets.screen import Gated, labelled, parts, press, text_of
 from workbench.views.notebook import WIDGET_FIGURES
 from workbench.widgets.panels import OverviewPanel
 
@@ -84,12 +86,121 @@ def test_sweep_runs_every_setting(bench_for):
     assert "Depends on the setting" in text_of(bench)
 
 
-def test_the_picker_leaves_the_users_own_result(bench_for):
+@pytest.mark.parametrize(("control", "index"), [("algorithm", 0), ("recording", 2)])
+def test_a_result_that_gives_way_to_a_recording_can_be_brought_back(bench_for, control, index):
     bench = bench_for("tree_sum", size=100, runs=2)
     press(bench, "Run")
     study = bench.wait()
-    bench.controls["algorithm"].value = "atomic_sum"
+    bench.controls[control].index = index
+    algorithm = wb.algorithms.get(bench.controls["algorithm"].value)
+    assert (bench.result.title, bench.result.source) == (algorithm.title, "recorded")
+    bench.controls["recording"].index = 3
+    assert "set aside" in text_of(bench)
+    press(bench, "Bring it back")
     assert bench.result is study
+    assert {name: bench.controls[name].value for name in study.parameters} == study.parameters
+    assert (bench.controls["algorithm"].value, bench.controls["recording"].index) == ("tree_sum", 0)
+    assert "set aside" not in text_of(bench)
+
+
+def test_the_guarantee_is_that_of_the_chosen_level(bench_for):
+    bench = bench_for("ops_sum", determinism="run_to_run")
+    assert "Guarantee: the same bits in every run of one launch shape" in text_of(bench)
+    bench.controls["determinism"].value = "not_guaranteed"
+    assert "Guarantee: none." in text_of(bench)
+    bench.controls["recording"].index = 1
+    assert "Guarantee: the same bits for every launch shape and GPU" in text_of(bench)
+
+
+def test_a_catalogue_sweep_takes_the_reference(bench_for):
+    bench = bench_for("tree_sum", size=1000, over={"block": [32, 64]}, runs=2, reference=True)
+    press(bench, "Sweep")
+    assert [len(study.accuracy) for study in bench.wait().studies] == [1, 1]
+    assert "error, ULP" in text_of(bench)
+
+
+def test_a_sweep_names_the_setting_that_raised(bench_for):
+    bench = bench_for(blocked_sum, (X,), over={"block": [2, 4, 7]}, runs=2)
+    press(bench, "Sweep")
+    with pytest.raises(ValueError, match="such block"):
+        bench.wait()
+    assert "setting 3 of 3 (block=7)" in text_of(bench)
+
+
+def test_a_failed_sweep_names_its_setting_also_above_an_earlier_result(bench_for):
+    bench = bench_for(blocked_sum, (X,), over={"block": [2, 4, 7]}, runs=2)
+    press(bench, "Run")
+    bench.wait()
+    press(bench, "Sweep")
+    with pytest.raises(ValueError, match="such block"):
+        bench.wait()
+    assert "setting 3 of 3 (block=7)" in text_of(bench)
+
+
+def test_stop_ends_the_preparation_of_an_algorithm(bench_for, monkeypatch):
+    preparing = threading.Event()
+
+    def endless(*args, **options):
+        preparing.set()
+        while True:
+            time.sleep(0.01)
+
+    bench = bench_for("atomic_sum")
+    before = bench.result
+    monkeypatch.setattr(wb.random, "normal", endless)
+    press(bench, "Run")
+    assert preparing.wait(60)
+    press(bench, "Stop")
+    with pytest.raises(wb.WorkbenchError, match="stopped before it had a result"):
+        bench.wait(60)
+    assert "Stopped, with no result" in text_of(bench)
+    assert bench.result is before
+    monkeypatch.undo()
+    press(bench, "Run")
+    assert bench.wait().runs == 100
+
+
+def test_stop_during_the_reference_starts_no_run(bench_for):
+    reference, calls = Gated(0), []
+    bench = bench_for(lambda: calls.append(1) or 1.0, reference=reference)
+    press(bench, "Run")
+    assert reference.reached.wait(60)
+    assert "Computing the reference" in text_of(bench)
+    press(bench, "Stop")
+    reference.go_on.set()
+    with pytest.raises(wb.WorkbenchError, match="stopped before"):
+        bench.wait(60)
+    assert calls == []
+
+
+def test_what_a_function_prints_is_shown_as_text_and_bounded(bench_for):
+    def chatty(counter=itertools.count()):  # noqa: B008
+        print(f"<b>call {next(counter)}</b>")
+        print("half\rwhole", file=sys.stderr)
+        return 1.0
+
+    streams = sys.stdout, sys.stderr
+    bench = bench_for(chatty, runs=3000)
+    press(bench, "Run")
+    bench.wait()
+    assert "<b>call 2999</b>\nwhole" in text_of(bench)
+    assert "the end of what it printed" in text_of(bench)
+    assert text_of(bench).count("call") == 100
+    assert (sys.stdout, sys.stderr) == streams
+
+
+def test_the_order_tab_names_no_button_that_is_missing(bench_for):
+    def remark(bench):
+        return " ".join(part.value for part in parts(bench) if "holds no order" in str(getattr(part, "value", "")))
+
+    own, program = bench_for(float, runs=2), bench_for(wb.Command([sys.executable, "-c", "print(1)"]), runs=1)
+    for bench in (own, program):
+        press(bench, "Run")
+        bench.wait()
+    assert "Capture" in remark(own)
+    for bench in (bench_for("cupy_cumsum"), program):
+        assert remark(bench)
+        assert "Capture" not in remark(bench)
 
 
 def test_stop_is_acknowledged_during_a_run_and_keeps_the_finished_ones(bench_for):
@@ -292,12 +403,14 @@ def test_capture_keeps_the_runs_before_an_error(bench_for):
     assert (bench.result.runs, bench.result.verdict, wb.last_partial()) == (3, "identical", bench.result)
 
 
-def test_capture_waits_for_other_widgets(bench_for):
-    _, fn = start_and_hold(bench_for)
+def test_an_investigation_offers_to_stop_the_widget_that_blocks_it(bench_for):
+    held, fn = start_and_hold(bench_for)
     other = bench_for(blocked_sum, (X,))
     press(other, "Capture order")
-    fn.go_on.set()
     assert "Another widget is running" in text_of(other)
+    press(other, "Stop the other widget")
+    fn.go_on.set()
+    assert held.wait().runs == 4
 
 
 def test_diagnose_shows_the_cause(bench_for):

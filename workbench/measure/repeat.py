@@ -13,6 +13,7 @@ from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.orders import OrderTally
 from workbench.measure.study import Study
 from workbench.targets import Function, Target, as_target
+from workbench.targets.expressions import expression
 from workbench.targets.function import Restoring, with_restoring
 from workbench.targets.kernel_call import KernelCall
 from workbench.values.outputs import flatten
@@ -100,9 +101,9 @@ def shown_options(plan: Plan, restore: Restoring, reference: Any, executor: Exec
     if restore:
         options["restore"] = '"all"' if restore == "all" else "True"
     if reference is not None:
-        options["reference"] = "reference"
+        options["reference"] = expression(reference, "reference")
     if executor is not None:
-        options["executor"] = "executor"
+        options["executor"] = expression(executor, "executor")
     return options
 
 

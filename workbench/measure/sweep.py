@@ -27,6 +27,7 @@ from workbench.measure.repeat import job_for, measurer, shown_options
 from workbench.measure.study import Study
 from workbench.measure.tally import Tally
 from workbench.targets import as_function, as_target
+from workbench.targets.expressions import expression
 from workbench.targets.function import Restoring
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ def sweep(
         job = job_for(call.with_keywords(setting), plan, restore, None, executor)
         return dataclasses.replace(job, reference=right)
 
-    code = call.code("sweep", over=shown_values(values), **shown_options(plan, restore, reference, executor))
+    code = call.code("sweep", over=expression(values, "over"), **shown_options(plan, restore, reference, executor))
     return measure_settings(call.name, code, combinations(values), job_at, plan, run)
 
 
@@ -186,12 +187,6 @@ def describe(setting: Mapping[str, Any]) -> str:
 
 def combinations(values: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(values, setting, strict=True)) for setting in itertools.product(*values.values())]
-
-
-def shown_values(values: dict[str, list[Any]]) -> str:
-    """`over` as code: written out where that is short and exact."""
-    literal = all(type(plain(v)) is type(v) and plain(v) == v for row in values.values() for v in row)
-    return repr(values) if literal and len(repr(values)) <= 200 else "over"
 
 
 def measure_settings(

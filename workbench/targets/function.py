@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Literal
 
+from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError, brief, require_choice
 from workbench.core.references import Origin, References, Variable
+from workbench.targets.expressions import expression
 from workbench.targets.target import Target
 from workbench.usercode import UserCode
 from workbench.values.copies import copy_arguments
 from workbench.values.nested import arrays_in
-from workbench.values.outputs import LateOutput
+from workbench.values.outputs import LateOutput, flatten
 from workbench.values.protection import Protection
 from workbench.values.reachable import ReachableState
 from workbench.values.returns import returns_none
@@ -89,7 +91,9 @@ class Function(Target):
         return [] if self._protection is None else self._protection.notes
 
     def code(self, verb: str, **options: str) -> str:
-        words = [self.name, *["args"] * bool(self.args), *["kwargs=kwargs"] * bool(self.kwargs)]
+        words = [expression(self.fn, self.name)]
+        words += [expression(tuple(self.args), "args")] if self.args else []
+        options = ({"kwargs": expression(self.kwargs, "kwargs")} if self.kwargs else {}) | options
         return f"wb.{verb}({', '.join([*words, *(f'{name}={text}' for name, text in options.items())])})"
 
     def with_keywords(self, keywords: Mapping[str, Any]) -> Function:
@@ -167,6 +171,40 @@ class _Restored(Function):
     def restored(self) -> Function:
         self._start.restore()
         return self.prepare()
+
+
+class SelfRestoring(Function):
+    """`restore=` for a verb that lacks it: each call leaves things as it found them.
+
+    That is done after the call, so that the function meets the arrays that an experiment has laid out for it.
+    """
+
+    def __init__(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], restore: Restoring):
+        super().__init__(fn, args, kwargs)
+        self._restore = restore
+
+    def __reduce__(self) -> Any:
+        return SelfRestoring, (self.fn, self.args, self.kwargs, self._restore)
+
+    def __call__(self) -> Any:
+        if self._restore == "all":
+            start = self.snapshot()
+            try:
+                copies = {leaf.path: leaf.copy() for leaf in flatten(super().__call__())}
+                return copies.get("", copies) if len(copies) == 1 else copies
+            finally:
+                start.restore()
+        if self._protection is None:  # these are the user's own arrays
+            return self.on_copies()()
+        args, kwargs = copy_arguments((self.args, self.kwargs))
+        try:
+            if isinstance(output := super().__call__(), LateOutput):
+                wait_for_gpu()
+                return output.gather()
+            return output
+        finally:
+            self.args[:] = args
+            self.kwargs.update(kwargs)
 
 
 def with_restoring(target: Target, restore: Restoring) -> tuple[Target, Callable[[], Target]]:

@@ -7,10 +7,20 @@ from typing import Any
 
 import ipywidgets as w
 import traitlets
+from IPython.display import display
 from plotly.graph_objects import Figure
 
 from workbench.views.notebook import WIDGET_FIGURES
 from workbench.widgets.assets import Assets
+
+# The still picture is an output of its own, above the widget. It is hidden while the widget lives, and otherwise
+# takes the place of JupyterLab's "model not found".
+_STILL_STYLE = """<style>
+body:has(.wb-live) .wb-still, .jp-OutputArea-child:has(.wb-still):has(+ * .wb-live) { display: none; }
+.jp-OutputArea-child:has(.wb-still):not(:has(+ * .wb-live)) .wb-still { display: block !important; }
+.jp-OutputArea-child:has(.wb-still) + :has(.jupyter-widgets):not(:has(.wb-live)) { display: none; }
+</style>"""
+_STILL = '<div class="wb-still"><p><i>When this cell runs, a live widget stands here{}.</i></p>{}</div>'
 
 
 def result_trait() -> Any:
@@ -43,6 +53,14 @@ class Composite(w.VBox):
         bundle: dict[str, Any] = super()._repr_mimebundle_(**options) or {}
         bundle[WIDGET_FIGURES] = [json.loads(figure.to_json()) for figure in figures]
         return bundle | ({"text/html": html} if html else {})
+
+    def _ipython_display_(self) -> None:
+        bundle = self._repr_mimebundle_()
+        html = bundle.pop("text/html", "")
+        self.add_class("wb-live")
+        still = _STILL_STYLE + _STILL.format(". It opened with this result" if html else "", html)
+        display({"text/html": still, "text/plain": repr(self)}, raw=True)
+        display(bundle, raw=True)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import ipywidgets as w
 import traitlets
@@ -18,20 +18,27 @@ from workbench.core.result import Result
 from workbench.measure.loop import MAX_RUNS
 from workbench.targets import Command, as_function, as_target
 from workbench.targets.function import Restoring
-from workbench.widgets.base import Composite, button, result_trait, row
+from workbench.views import report
+from workbench.views.page import Page, page_of
+from workbench.widgets.base import Composite, button, result_trait, row, set_visible
 from workbench.widgets.catalogue_form import CatalogueForm
+from workbench.widgets.cells import ShowingCells
 from workbench.widgets.command_form import CommandForm
+from workbench.widgets.comparison import Compared, comparison
 from workbench.widgets.form import Form, Task, Watch
 from workbench.widgets.function_form import FunctionForm
-from workbench.widgets.messages import Message
+from workbench.widgets.history import History, Making
+from workbench.widgets.messages import Notice
+from workbench.widgets.printed import Printed
 from workbench.widgets.result_view import ResultView
 from workbench.widgets.run_bar import RunBar
-from workbench.widgets.task_thread import TaskThread
+from workbench.widgets.task_thread import AnotherIsRunning, TaskThread
 from workbench.widgets.toolbar import Toolbar
 
 _CLOSE_SECONDS = 1.0
 _COMPANY = "Another widget ran at the same time, which affects times and may affect orders."
-_STILL = "<p><i>When this notebook runs, a live widget stands here{}.</i></p>"
+_SET_ASIDE = "Your last result is set aside until the next run."
+_NOTHING_TO_COMPARE = '<p class="wb-waiting">The pinned result is compared with the next one, once that has ended.</p>'
 
 
 class Workbench(Composite):
@@ -82,20 +89,24 @@ class Workbench(Composite):
         self._form = _form_for(fn, args, kwargs, over, restore, reference, params)
         self.error: BaseException | None = None
         self._worker = TaskThread()
-        self._codes: WeakKeyDictionary[Result, str] = WeakKeyDictionary()
+        self._history, self._cells = History(), ShowingCells(self.stop)
+        self._set_aside: Result | None = None
         self._lock = threading.RLock()  # a task's end and the next click both set the controls
         self._bar = RunBar(runs, self._form.actions, self.run, self.stop)
-        self._message = Message()
-        self._view = ResultView(self._codes)
+        self._notice, self._set_aside_notice, self._printed = Notice(), Notice(), Printed()
+        self._comparison = w.HTML().add_class("wb-comparison")
+        self._view = self._new_view()
         self._pinned_view: ResultView | None = None
         self._columns = row(self._view, css="wb-columns")
-        self._pin = button("Pin", "Keep this result in sight, beside the next", self.pin, disabled=True)
+        self._pin = button("Pin", "Keep this result in sight, and compare the next with it", self.pin, disabled=True)
         self._unpin = button("Unpin", "Drop the pinned result", self.unpin, disabled=True)
-        self._toolbar = Toolbar(self._pin, self._unpin)
-        super().__init__(self._form, self._bar, self._message, self._columns, self._toolbar, css="wb-bench")
+        self._toolbar = Toolbar(self._pin, self._unpin, pages=self._report_on)
+        news = self._notice, self._set_aside_notice, self._printed
+        super().__init__(self._form, self._bar, *news, self._comparison, self._columns, self._toolbar, css="wb-bench")
         self._view_count = 0  # asks the browser to count this widget's views
-        self._form.observe(self._show_recording, "recording")
+        self._form.observe(self._show_recording, ["recording", "subject"])
         self._show_recording()
+        self._show_result()
 
     @property
     def controls(self) -> dict[str, w.ValueWidget]:
@@ -122,20 +133,24 @@ class Workbench(Composite):
                 self._worker.reserve(alone=chosen.alone)
             except WorkbenchError as error:
                 self.error = error
-                self._message.fail(error)
+                self._notice.clear()
+                self._notice.message.fail(error)
+                if isinstance(error, AnotherIsRunning):
+                    self._notice.offer("Stop the other widget", self._stop_the_others)
                 return
             self.error = None
-            self._message.clear()
+            self._notice.clear()
             self._form.starting()
             self._bar.begin()
             self._update_controls()
-            self._worker.start(functools.partial(self._work, task), then=self._update_controls)
+            making = Making(action, task.code, self._form.values(), task.parameters, self._form.options())
+            self._worker.start(functools.partial(self._work, task, making), then=self._update_controls)
 
     def stop(self) -> None:
         """End the task after the run that is under way. The finished runs are kept."""
         if self.running:
-            self._worker.stop.set()
             self._bar.stopping()
+            self._worker.request_stop()
 
     def wait(self, timeout: float | None = None) -> Any:
         """Wait for the task to end and return `result`. Raises the error that ended it, if one did."""
@@ -150,7 +165,7 @@ class Workbench(Composite):
         return self.result
 
     def pin(self) -> None:
-        """Keep the finished result in sight, to the left of the next."""
+        """Keep the finished result in sight, and compare the next with it."""
         self.pinned = self.result
 
     def unpin(self) -> None:
@@ -161,20 +176,54 @@ class Workbench(Composite):
         if self.comm is not None:
             self.stop()
             self._worker.wait(_CLOSE_SECONDS)
+            self._cells.forget()
+            self._history.clear()
             super().close()
 
-    def _work(self, task: Task) -> None:
+    def get_state(self, key: Any = None, drop_defaults: bool = False) -> dict[str, Any]:
+        """A reloaded page asks for the whole state. It has no view yet, and the old page's were never counted off."""
+        state: dict[str, Any] = super().get_state(key, drop_defaults)
+        return state | {"_view_count": 0} if key is None else state
+
+    def _ipython_display_(self) -> None:
+        self._cells.add_the_running_cell()
+        super()._ipython_display_()
+
+    def _work(self, task: Task, making: Making) -> None:
         started, earlier = time.perf_counter(), self.result
         try:
-            result = task.work(Watch(self._worker.stop, self._show_snapshot, self._bar.advance))
-            self._codes[result] = task.code
+            result = self._perform(task)
+            self._history.add(result, making)
+            self._offer_back(None)
             self.result = result
         except BaseException as error:  # on this thread, even SystemExit would vanish unseen
-            self._fail(error, earlier)
+            if isinstance(error, KeyboardInterrupt) and self._worker.stop.is_set():
+                self.error = WorkbenchError("The task was stopped before it had a result. Run it again.")
+                self._bar.given_up()
+                self._show_result()
+            else:
+                self._fail(error, earlier)
             return
         self._bar.end(time.perf_counter() - started, stopped=self._worker.stop.is_set())
         if self._worker.had_company:
-            self._message.say(_COMPANY)
+            self._notice.message.say(_COMPANY)
+
+    def _perform(self, task: Task) -> Result:
+        def advance(share: float, text: str) -> None:
+            self._worker.allow_interrupt(False)
+            self._bar.advance(share, text)
+
+        with self._printed.from_this_thread():
+            try:
+                self._worker.allow_interrupt(task.interruptible)
+                return task.work(Watch(self._worker.stop, self._show_snapshot, advance))
+            finally:
+                self._worker.allow_interrupt(False)
+
+    def _stop_the_others(self) -> None:
+        TaskThread.stop_all()
+        self._notice.clear()
+        self._notice.message.say("The other widget stops after its current run. Then press the button again.")
 
     def _fail(self, error: BaseException, earlier: Result | None) -> None:
         self.error, partial = error, getattr(error, "partial_result", None)
@@ -182,7 +231,8 @@ class Workbench(Composite):
         afterword = "The last result stays below." if earlier is not None else ""
         if partial is not None:
             afterword += " The runs that finished are in `wb.last_partial()`."
-        self._message.fail(error, afterword.strip())
+            afterword += f" {partial.summary}" * (earlier is not None)
+        self._notice.message.fail(error, afterword.strip())
         self._bar.fail()
         self.result = earlier if earlier is not None else partial
         self._show_result()
@@ -190,29 +240,78 @@ class Workbench(Composite):
     def _show_snapshot(self, snapshot: Result) -> None:
         """Runs on the worker between two runs, so that drawing is never part of a run's time."""
         if not self._worker.stop.is_set():
+            self._comparison.value = _NOTHING_TO_COMPARE
             self._view.show(snapshot, live=True)
 
     def _show_recording(self, _change: object = None) -> None:
-        if not self.running:
-            self.result = self._form.recording
-            self._bar.idle()
+        if self.running:
+            return
+        if self.result is not None and self.result.source != "recorded" and self.result is not self.pinned:
+            self._offer_back(self.result)
+        self.result = self._form.recording
+        self._notice.clear()
+        self._bar.idle()
+
+    def _offer_back(self, result: Result | None) -> None:
+        self._set_aside = result
+        self._set_aside_notice.clear()
+        if result is not None:
+            self._set_aside_notice.message.say(_SET_ASIDE)
+            self._set_aside_notice.offer("Bring it back", self._bring_back)
+        self._update_controls()
+
+    def _bring_back(self) -> None:
+        if (result := self._set_aside) is not None and not self.running:
+            self._form.set_values(self._history.making(result).controls)
+            self._form.starting()
+            self._offer_back(None)
+            self.result = result
+
+    def _new_view(self) -> ResultView:
+        def code_of(result: Result) -> str:
+            return self._form.variables.explained(self._history.making(result).code or getattr(result, "code", ""))
+
+        return ResultView(code_of, order_advice=self._form.order_advice)
+
+    def _compared_with_the_pin(self, result: Result | None) -> Page | None:
+        if self.pinned is None or result is None or result is self.pinned:
+            return None
+        sides = ((each, self._history.making(each)) for each in (self.pinned, result))
+        return comparison(*(Compared(each, making, self._form.defaults(each)) for each, making in sides))
+
+    def _show_comparison(self) -> None:
+        page = self._compared_with_the_pin(self.result)
+        self._comparison.value = _NOTHING_TO_COMPARE if page is None else report.card(page)
+        set_visible(self._comparison, self.pinned is not None)
+
+    def _report_on(self, result: Result) -> list[Page]:
+        pages = [
+            page_of(each) for each in self._history.about_the_same(result) if each is result or each is not self.pinned
+        ]
+        if (compared := self._compared_with_the_pin(result)) is None:
+            return pages
+        pinned = page_of(self.pinned)
+        return [compared, *pages, dataclasses.replace(pinned, title=f"Pinned: {pinned.title}", explains=False)]
 
     @traitlets.observe("result")
     def _show_result(self, _change: object = None) -> None:
         if self.comm is not None:
             self._view.show(self.result)
+            self._show_comparison()
             self._update_controls()
 
     @traitlets.observe("pinned")
     def _show_pinned(self, _change: object) -> None:
         old, self._pinned_view = self._pinned_view, None
+        if old is not None:
+            self._columns.children = [self._view]
+            old.close()
         if self.pinned is not None:
-            self._pinned_view = view = ResultView(self._codes).add_class("wb-pinned")
+            self._pinned_view = view = self._new_view().add_class("wb-pinned")
             view.follow(self._view)
             view.show(self.pinned)
-        self._columns.children = [view for view in (self._pinned_view, self._view) if view is not None]
-        if old is not None:
-            old.close()
+            self._columns.children = [view, self._view]
+        self._show_comparison()
         self._update_controls()
 
     @traitlets.observe("_view_count")
@@ -226,13 +325,13 @@ class Workbench(Composite):
             idle = not self.running
             self._form.set_enabled(idle)
             self._bar.set_enabled(idle)
+            set_visible(self._set_aside_notice, idle and self._set_aside is not None)
             self._toolbar.offer(self.result if idle else None)
             self._pin.disabled = self.result is None or self.result is self.pinned or not idle
             self._unpin.disabled = self.pinned is None
 
     def _still(self) -> tuple[str, list[Figure]]:
-        card, figures = self._view._still()
-        return _STILL.format(". It opened with this result" if card else "") + card, figures
+        return self._view._still()
 
     def __repr__(self) -> str:
         return f"<Workbench: {'running' if self.running else self.result or 'nothing has run yet'}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from workbench import algorithms
 from workbench.algorithms import Algorithm, Parameter
 from workbench.core.devices import gpu_available, resolve_device
 from workbench.core.errors import WorkbenchError
+from workbench.core.result import Result
 from workbench.measure import Study
 from workbench.measure.sweep import describe, swept_values
 from workbench.widgets.base import close_tree, row, set_visible
@@ -27,6 +29,8 @@ _GUARANTEES = {
 
 
 class CatalogueForm(Form):
+    order_advice = "The catalogue's own kernels record theirs, such as the sum with float atomics."
+
     def __init__(
         self, name: str | None, over: Mapping[str, Iterable[Any]] | None, reference: bool, params: dict[str, Any]
     ) -> None:
@@ -52,7 +56,6 @@ class CatalogueForm(Form):
         }
         self._about, self._parameters = w.HTML().add_class("wb-hint"), row()
         self._loading = False
-        self._browsing = True  # False while the user's own result is shown, which the picker must not replace
         picker, recorded, place, precise = self._fixed.values()
         top = row(picker.add_class("wb-widest"), recorded.add_class("wb-wide"), place.add_class("wb-medium"), precise)
         super().__init__(top, self._about, self._parameters)
@@ -64,14 +67,25 @@ class CatalogueForm(Form):
         self._load(algorithm, values)
 
     def starting(self) -> None:
-        self._browsing, self.recording = False, None
+        self.recording = None
         self._fixed["recording"].index = 0
+
+    def defaults(self, result: Result) -> dict[str, Any]:
+        entries = (algorithms.get(name) for name in algorithms.names())
+        return next((entry.checked() for entry in entries if entry.title == getattr(result, "title", None)), {})
+
+    def options(self) -> dict[str, Any]:
+        return {"reference": self._has_reference}
+
+    def values(self) -> dict[str, Any]:
+        return {name: value for name, value in super().values().items() if name != "recording"}
+
+    @property
+    def _has_reference(self) -> bool:
+        return self._fixed["reference"].value and self._algorithm.right_answer is not None
 
     def _load(self, algorithm: Algorithm, values: dict[str, Any]) -> None:
         self._algorithm, values = algorithm, algorithm.checked(**values)
-        self._about.value = Markup("{} <b>Guarantee:</b> {}.").format(
-            algorithm.description, _GUARANTEES[algorithm.guarantee]
-        )
         for control in self._parameters.children:
             close_tree(control)
         fields = {p.name: _control(p, values[p.name]) for p in algorithm.parameters}
@@ -80,7 +94,13 @@ class CatalogueForm(Form):
         set_visible(self._fixed["reference"], algorithm.right_answer is not None)
         self._parameters.children = list(fields.values())
         self.controls = self._fixed | fields
+        self._describe()
         self._offer_recordings(values)
+        self.subject = algorithm.name
+
+    def _describe(self) -> None:
+        level = self.controls["determinism"].value if "determinism" in self.controls else self._algorithm.guarantee
+        self._about.value = Markup("{} <b>Guarantee:</b> {}.").format(self._algorithm.description, _GUARANTEES[level])
 
     def _offer_recordings(self, values: dict[str, Any]) -> None:
         try:
@@ -90,9 +110,8 @@ class CatalogueForm(Form):
         dropdown = self._fixed["recording"]
         dropdown.options = [(prompt, _NO_RECORDING), *((self._label(study), study) for study in studies)]
         dropdown.index = 0
-        if self._browsing:
-            dropdown.value = next((study for study in studies if study.parameters == values), _NO_RECORDING)
-            self.recording = dropdown.value or None
+        dropdown.value = next((study for study in studies if study.parameters == values), _NO_RECORDING)
+        self.recording = dropdown.value or None
 
     def _label(self, study: Study) -> str:
         defaults = self._algorithm.checked()
@@ -101,7 +120,7 @@ class CatalogueForm(Form):
 
     def _choose_recording(self, change: Any) -> None:
         if study := change.new:
-            self._loading = self._browsing = True
+            self._loading = True
             try:
                 for parameter in self._algorithm.parameters:
                     self.controls[parameter.name].value = study.parameters.get(parameter.name, parameter.default)
@@ -110,6 +129,7 @@ class CatalogueForm(Form):
             self.recording = study
 
     def _edited(self, _change: object) -> None:
+        self._describe()
         if not self._loading:
             self._fixed["recording"].index = 0
 
@@ -118,14 +138,14 @@ class CatalogueForm(Form):
         return self._algorithm.checked(**values) | {"device": self._fixed["device"].value}
 
     def _run(self, runs: int) -> Task:
-        algorithm, values = self._algorithm, self._values()
-        reference = self._fixed["reference"].value and algorithm.right_answer is not None
-        return Task(lambda watch: algorithm.run(runs, reference=reference, **values, **watch.options))
+        run = functools.partial(self._algorithm.run, runs, reference=self._has_reference, **self._values())
+        return Task(lambda watch: run(**watch.options), interruptible=True)
 
     def _sweep(self, runs: int) -> Task:
-        algorithm, over = self._algorithm, self._over or {}
+        over = self._over or {}
         values = {name: value for name, value in self._values().items() if name not in over}
-        return Task(lambda watch: algorithm.sweep(over, runs, **values, **watch.options))
+        sweep = functools.partial(self._algorithm.sweep, over, runs, reference=self._has_reference, **values)
+        return Task(lambda watch: sweep(**watch.options), interruptible=True)
 
 
 def _catalogue() -> list[tuple[str, str]]:

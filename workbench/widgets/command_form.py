@@ -2,24 +2,52 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench.measure import repeat
+from workbench.measure import Study, repeat
 from workbench.targets import Command
+from workbench.widgets import tasks
 from workbench.widgets.base import row
-from workbench.widgets.form import Action, Form, Task
+from workbench.widgets.form import Action, Form, Task, Watch
 
 
 class CommandForm(Form):
+    order_advice = "wb.capture records the order of a program's kernels."
+
     def __init__(self, command: Command, reference: Any) -> None:
         name = w.HTML(Markup("<code>{}</code>").format(command.name)).add_class("wb-name")
         whole = w.HTML(Markup("<code>{}</code>").format(repr(command))).add_class("wb-command")
         super().__init__(row(name, whole))
+        self._command, self._reference = command, reference
+        self.controls, self.actions = (
+            {},
+            {
+                "run": Action("Run", f"Repeat {command.name}", self._run),
+                "diagnose": Action("Diagnose", tasks.DIAGNOSE, self._diagnose, alone=True),
+                "audit": Action("Audit", tasks.AUDIT, self._audit, alone=True),
+            },
+        )
 
-        def run(runs: int) -> Task:
-            return Task(lambda watch: repeat(command, runs=runs, reference=reference, **watch.options))
+    def _run(self, runs: int) -> Task:
+        def work(watch: Watch) -> Study:
+            watch.before_first_run(runs)
+            return repeat(self._command, runs=runs, reference=self._reference, **watch.options)
 
-        self.controls, self.actions = {}, {"run": Action("Run", f"Repeat {command.name}", run)}
+        reference = (
+            "" if self._reference is None else f", reference={self.variables.name(self._reference, 'reference')}"
+        )
+        return Task(work, self._code("repeat", f", runs={runs}{reference}"))
+
+    def _diagnose(self, _runs: int) -> Task:
+        return Task(functools.partial(tasks.find_causes, self._command), self._code("diagnose"))
+
+    def _audit(self, _runs: int) -> Task:
+        return Task(functools.partial(tasks.find_culprits, self._command), self._code("audit"))
+
+    def _code(self, verb: str, options: str = "") -> str:
+        """By name, since a command's repr leaves out its folders and its environment."""
+        return f"wb.{verb}({self.variables.name(self._command, 'program')}{options})"

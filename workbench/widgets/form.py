@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import ipywidgets as w
+import traitlets
 
 from workbench.core.result import Result
 from workbench.measure import Study, Sweep
 from workbench.widgets.base import Composite, result_trait
+from workbench.widgets.variables import NotebookVariables
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,13 @@ class Watch:
     """Takes the result so far."""
     advance: Callable[[float, str], None]
     """Takes the share that is done, and a few words."""
+
+    @classmethod
+    def nobody(cls) -> Watch:
+        return cls(threading.Event(), lambda result: None, lambda share, text: None)
+
+    def before_first_run(self, runs: int) -> None:
+        self.advance(0, f"Run 1 of {runs:,}")
 
     @property
     def options(self) -> dict[str, Any]:
@@ -41,6 +50,10 @@ class Task:
     work: Callable[[Watch], Result]
     code: str = ""
     """The line of Python that does the same, for results that do not carry it themselves."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Likewise the chosen values, for the comparison with a pinned result."""
+    interruptible: bool = False
+    """Whether Stop may break it off at any point before its first run ends, as it touches none of the user's data."""
 
 
 @dataclass(frozen=True)
@@ -50,21 +63,47 @@ class Action:
     prepare: Callable[[int], Task]
     """Takes the number of runs and reads the controls, so that later edits do not reach the task."""
     alone: bool = False
-    """Whether it watches or patches the whole process, so that no other widget may run meanwhile."""
+    """Whether it watches or patches the whole process, so that no other widget may run meanwhile.
+    These are the investigations, whose buttons stand apart from Run."""
 
 
 class Form(Composite):
     recording = result_trait()
     """The saved result that the user has asked to see; None if there is none, or once a task has started."""
+    subject = traitlets.Unicode()
+    """Changes when the user picks something else to run, to which the result on show does not belong."""
 
     controls: dict[str, w.ValueWidget]
     actions: dict[str, Action]
+    order_advice = "Capture order records the kernels of each run."
+    """What the Order tab says of a result that holds no order."""
 
     def __init__(self, *children: w.Widget) -> None:
         super().__init__(*children, css="wb-form")
+        self.variables = NotebookVariables()
 
     def starting(self) -> None:
         """Called when a task starts."""
+
+    def defaults(self, result: Result) -> dict[str, Any]:
+        """The values of the parameters that were not given, if `result` is of something that this form runs."""
+        return {}
+
+    def options(self) -> dict[str, Any]:
+        """How the controls say to run it, where a result does not tell."""
+        return {}
+
+    def values(self) -> dict[str, Any]:
+        return {name: control.value for name, control in self.controls.items()}
+
+    def set_values(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            self.controls[name].value = value  # which may replace the later controls
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self.variables.drop()
+        super().close()
 
     def set_enabled(self, enabled: bool) -> None:
         for control in self.controls.values():

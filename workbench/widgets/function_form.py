@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import ipywidgets as w
@@ -12,11 +13,12 @@ from markupsafe import Markup
 
 from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
-from workbench.measure import Study, sweep
+from workbench.core.result import Result
+from workbench.measure import Study, Sweep, sweep
 from workbench.measure.loop import Plan, measure
 from workbench.measure.repeat import job_for, shown_options
-from workbench.measure.sweep import shown_values, swept_values
-from workbench.targets.function import Function, Restoring, with_restoring
+from workbench.measure.sweep import combinations, swept_values
+from workbench.targets.function import Function, Restoring, SelfRestoring, with_restoring
 from workbench.traces import limits
 from workbench.widgets import tasks
 from workbench.widgets.base import row
@@ -44,12 +46,27 @@ class FunctionForm(Form):
         self.actions = {"run": Action("Run", f"Repeat {call.name} with these values", self._run)}
         if self._over:
             self.actions["sweep"] = Action("Sweep", f"Run every combination of {', '.join(self._over)}", self._sweep)
-        self.actions["capture"] = Action(
-            "Capture order", "Record which kernels each run launches, with CUPTI", self._capture, alone=True
-        )
-        self.actions["diagnose"] = Action(
-            "Diagnose", "Name the cause by experiments, which choose their own runs", self._diagnose, alone=True
-        )
+        self.actions |= {
+            "diagnose": Action("Diagnose", tasks.DIAGNOSE, self._diagnose, alone=True),
+            "audit": Action("Audit", tasks.AUDIT, self._audit, alone=True),
+            "capture": Action(
+                "Capture order", "Record which kernels each run launches, with CUPTI", self._capture, alone=True
+            ),
+        }
+
+    def defaults(self, result: Result) -> dict[str, Any]:
+        if getattr(result, "title", None) != self._call.name:
+            return {}
+        try:
+            parameters = list(inspect.signature(self._call.fn).parameters.values())
+        except (TypeError, ValueError):  # a compiled function may not tell
+            return {}
+        given = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][: len(self._call.args)]
+        left = (each for each in parameters[len(given) :] if each.default is not each.empty)
+        return {each.name: plain(each.default) for each in left}
+
+    def options(self) -> dict[str, Any]:
+        return {"restore": self._restoring}
 
     @property
     def _restoring(self) -> Restoring:
@@ -62,41 +79,65 @@ class FunctionForm(Form):
         return self._call.with_keywords(self._setting())
 
     def _run(self, runs: int) -> Task:
-        call, restore = self._chosen_call(), self._restoring
+        call, restore = self._named(self._chosen_call()), self._restoring
+        reference = None if self._reference is None else self.variables.name(self._reference, "reference")
         options = shown_options(Plan(runs=runs), restore, self._reference)
         if self._over and callable(self._reference):
-            arguments = ["*args"] * bool(self._call.args) + ["**kwargs"] * bool(self._call.kwargs)
-            options["reference"] = f"reference({', '.join(arguments)})"
-        code = self._code("repeat", **options)
+            options["reference"] = f"lambda *a, {', '.join(self._over)}, **k: {reference}(*a, **k)"
+        code = call.code("repeat", **options)
 
         def work(watch: Watch) -> Study:
             plan = Plan(runs=runs, **watch.options)
+            if callable(self._reference):
+                watch.advance(0, "Computing the reference…")
             # As in a sweep, a reference function does not get the keywords of `over`.
             right = job_for(self._call, plan, restore, self._reference).reference
+            if callable(self._reference) and watch.stop.is_set():
+                raise KeyboardInterrupt
+            watch.before_first_run(runs)
             return measure(dataclasses.replace(job_for(call, plan, restore, None), code=code, reference=right), plan)
 
         return Task(work)
 
     def _sweep(self, runs: int) -> Task:
-        call = self._call
+        call = self._named(self._call)
+        self.variables.name(self._over, "over")
+        self.variables.name(self._reference, "reference")
         options = {"kwargs": call.kwargs, "runs": runs, "restore": self._restoring, "reference": self._reference}
-        return Task(lambda watch: sweep(call.fn, call.args, over=self._over, **options, **watch.options))
+
+        def work(watch: Watch) -> Sweep:
+            watch.before_first_run(runs * len(combinations(self._over)))
+            return sweep(call.fn, call.args, over=self._over, **options, **watch.options)
+
+        return Task(work)
 
     def _capture(self, runs: int) -> Task:
         runs = require_integer("runs", runs, 2, limits.MAX_RUNS)
-        work = functools.partial(tasks.capture_order, self._chosen_call(), runs, self._restoring)
-        return Task(work, f"wb.compare_traces({self._code('capture', runs=str(runs))})")
+        call = self._chosen_call()
+        work = functools.partial(tasks.capture_order, call, runs, self._restoring)
+        if self._restoring:  # which `capture` has no option for
+            return self._task(work, self.variables.name(lambda: work(Watch.nobody()), "capture_order") + "()")
+        return self._task(work, f"wb.compare_traces({self._named(call).code('capture', runs=str(runs))})")
 
     def _diagnose(self, _runs: int) -> Task:
-        return Task(functools.partial(tasks.find_causes, self._chosen_call()), self._code("diagnose"))
+        call = self._chosen_call()
+        if self._restoring:
+            call = SelfRestoring(call.fn, call.args, call.kwargs, self._restoring)
+            code = f"wb.diagnose({self.variables.name(call, f'{call.name}_restored')})"
+        else:
+            code = self._named(call).code("diagnose")
+        return self._task(functools.partial(tasks.find_causes, call), code)
 
-    def _code(self, verb: str, **options: str) -> str:
-        """The chosen values are written out, or looked up in `over` where they have no literal."""
-        if not self._over:
-            return self._call.code(verb, **options)
-        keywords = ["**kwargs"] * bool(self._call.kwargs)
-        for name, value in self._setting().items():
-            has_literal = shown_values({name: [value]}) != "over"
-            text = repr(value) if has_literal else f"over[{name!r}][{self._choices[name].value}]"
-            keywords.append(f"{name!r}: {text}")
-        return Function(self._call.fn, self._call.args, {}).code(verb, kwargs=f"{{{', '.join(keywords)}}}", **options)
+    def _audit(self, _runs: int) -> Task:
+        call = self._named(self._chosen_call())
+        return self._task(functools.partial(tasks.find_culprits, call), call.code("audit"))
+
+    def _task(self, work: Callable[[Watch], Result], code: str) -> Task:
+        return Task(work, code, {name: plain(value) for name, value in self._chosen_call().kwargs.items()})
+
+    def _named(self, call: Function) -> Function:
+        """`call`, once the notebook has a name for each part of its line of code."""
+        self.variables.name(call.fn, call.name)
+        self.variables.name(tuple(call.args), "args")
+        self.variables.name(call.kwargs, "kwargs")
+        return call

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Callable
 
 import ipywidgets as w
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from workbench.core.privacy import scrub
 from workbench.usercode import UserCode
 from workbench.views.page import Code, Text
 from workbench.views.report import fragment
+from workbench.widgets.base import Composite, button, row, set_visible
 
 _LONGEST = 2000
 
@@ -38,3 +40,23 @@ class Message(w.HTML):
             details = Markup("<details><summary>Traceback</summary>{}</details>").format(Markup(fragment(Code(lines))))
         paragraphs = [Text(part) for part in (text[:_LONGEST], afterword) if part]
         self.value = f'<div class="wb-error" role="alert">{fragment(*paragraphs)}{details}</div>'
+
+
+class Notice(Composite):
+    """A message, and beside it a button where there is something to do about it."""
+
+    def __init__(self) -> None:
+        self.message = Message()
+        self._action: Callable[[], object] = lambda: None
+        self._button = button("", "", lambda: self._action())
+        self._row = row(self._button)
+        super().__init__(self.message, self._row, css="wb-notice")
+        self.clear()
+
+    def clear(self) -> None:
+        self.message.clear()
+        set_visible(self._row, False)
+
+    def offer(self, label: str, action: Callable[[], object]) -> None:
+        self._button.description, self._action = label, action
+        set_visible(self._row, True)

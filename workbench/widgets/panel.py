@@ -16,6 +16,7 @@ from workbench.views import leaves
 from workbench.views.chart import Chart, draw
 from workbench.widgets.base import Composite, row, set_options, set_visible
 from workbench.widgets.plot import LivePlot
+from workbench.widgets.shared_axes import with_shared_axes
 
 _PLOT_HEIGHT = 250
 
@@ -57,6 +58,7 @@ class ChartPanel(Panel):
     """A grid of charts, with a choice of output where the result has several."""
 
     per_output: ClassVar[bool] = True
+    _shared_lock: ClassVar[threading.RLock] = threading.RLock()  # a panel draws its peer too
 
     def __init__(self, result: Any = None) -> None:
         self.output = w.Dropdown(description="output").add_class("wb-wide")
@@ -65,15 +67,37 @@ class ChartPanel(Panel):
         self._plots = [LivePlot()]
         self._grid = row(css="wb-plots")
         super().__init__(self.output, self._grid)
+        self._lock = self._shared_lock
+        self._peer: ChartPanel | None = None
         set_visible(self.output, False)
         if result is not None:
             self.show(result)
 
+    def share_axes(self, peer: ChartPanel | None) -> None:
+        with self._lock:
+            self._peer = peer
+            if peer is None:
+                self._redraw()
+
+    def forget(self) -> None:
+        """Drop the result, which is no longer on show, so that the peer's axes are its own again."""
+        with self._lock:
+            had_one, self.result = self.result is not None, None
+            if had_one and self._peer is not None:
+                self._peer._redraw()
+
     def _charts(self) -> list[Chart]:
         raise NotImplementedError
 
+    @property
+    def _beside(self) -> ChartPanel | None:
+        return self._peer if self._peer is not None and self._peer.result is not None else None
+
     def _figures(self) -> list[Figure]:
-        return [draw(self.result.provenance, chart, height=_PLOT_HEIGHT) for chart in self._charts()]
+        charts = self._charts()
+        for at, other in enumerate(self._beside._charts()[: len(charts)] if self._beside else []):
+            charts[at] = with_shared_axes(charts[at], other)
+        return [draw(self.result.provenance, chart, height=_PLOT_HEIGHT) for chart in charts]
 
     def _leaf(self) -> LeafStatistics:
         return leaves.choose(self.result.outputs, self.output.value or None)
@@ -86,6 +110,8 @@ class ChartPanel(Panel):
         for plot, figure in zip(self._plots, self.figures, strict=False):
             plot.draw(figure)
         self._grid.children = self._plots[: len(self.figures)]
+        if self._beside:
+            self._beside._redraw()
 
     def _offer_outputs(self, result: Study | Diff) -> None:
         named = [(leaf.name, leaf.name) for leaf in result.outputs]

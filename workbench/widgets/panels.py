@@ -11,8 +11,7 @@ from workbench.views.chart import Chart
 from workbench.views.diff import positions_chart
 from workbench.views.study import error_charts, ulp_chart
 from workbench.widgets.panel import ChartPanel
-
-_NO_ORDER = "This result holds no order. For your own function, Capture order records its kernels."
+from workbench.widgets.shared_axes import absolute_chart, times_chart
 
 
 class OverviewPanel(ChartPanel):
@@ -25,7 +24,9 @@ class OverviewPanel(ChartPanel):
         else:
             last = [
                 run_charts.distinct(study),
-                bit_charts.positions(leaf) if leaf.size > 1 else run_charts.times(study),
+                bit_charts.positions(leaf)
+                if leaf.size > 1
+                else times_chart(study, self._beside and self._beside.result),
             ]
         return last if leaf.format.kind == "text" else [bit_charts.flips(leaf), ulp_chart(study, leaf), *last]
 
@@ -49,7 +50,11 @@ class UlpPanel(ChartPanel):
         result, leaf = self.result, self._leaf()
         if isinstance(result, Diff):
             return [spread_charts.ulp_by_element(leaf, "difference"), spread_charts.absolute(leaf, "difference")]
-        return [ulp_chart(result, leaf), spread_charts.absolute(leaf), *error_charts(result, leaf)]
+        return [
+            ulp_chart(result, leaf),
+            absolute_chart(leaf, self._beside and self._beside._leaf()),
+            *error_charts(result, leaf),
+        ]
 
 
 class RunsPanel(ChartPanel):
@@ -58,7 +63,7 @@ class RunsPanel(ChartPanel):
     per_output = False
 
     def _charts(self) -> list[Chart]:
-        return [run_charts.distinct(self.result), run_charts.times(self.result)]
+        return [run_charts.distinct(self.result), times_chart(self.result, self._beside and self._beside.result)]
 
 
 class OrderPanel(ChartPanel):
@@ -66,6 +71,8 @@ class OrderPanel(ChartPanel):
 
     accepts = (Study, TraceComparison)
     per_output = False
+    advice = "For a function of yours, wb.capture records the order of its kernels."
+    """What to do about a result that holds no order."""
 
     def _figures(self) -> list[Figure]:
         if isinstance(self.result, TraceComparison):
@@ -76,5 +83,5 @@ class OrderPanel(ChartPanel):
         if isinstance(self.result, TraceComparison):
             return []
         if (order := self.result.order) is None:
-            return [Chart("Order of arrival", remark=_NO_ORDER)]
+            return [Chart("Order of arrival", remark=f"This result holds no order. {self.advice}")]
         return [order_charts.frequencies(order), order_charts.positions(order)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as w
@@ -18,7 +18,7 @@ from workbench.views.page import Code, page_of
 from workbench.views.sweep import setting_labels
 from workbench.widgets.base import Composite, set_visible
 from workbench.widgets.elements import ElementsPanel
-from workbench.widgets.panel import Panel
+from workbench.widgets.panel import ChartPanel, Panel
 from workbench.widgets.panels import BitsPanel, OrderPanel, OverviewPanel, RunsPanel, UlpPanel
 from workbench.widgets.plot import LivePlot
 from workbench.widgets.report_panel import ReportPanel
@@ -29,27 +29,30 @@ _LARGE_OUTPUT = 1 << 22
 
 
 class ResultView(Composite):
-    def __init__(self, codes: Mapping[Result, str]) -> None:
-        """`codes` has the line that repeats a result, where the result does not."""
-        self._codes = codes
+    def __init__(self, code_of: Callable[[Result], str], *, order_advice: str) -> None:
+        self._code_of = code_of
         self.result: Result | None = None
         self.card = w.HTML(_EMPTY)
         self.setting = w.Dropdown(description="setting in the panels below").add_class("wb-wide")
         self._sweep_plot = LivePlot()
         self._settings = w.VBox([self._sweep_plot, self.setting])
         self._elements, self._report = ElementsPanel(), ReportPanel()
+        order = OrderPanel()
+        order.advice = order_advice
         self.panels: dict[str, Panel] = {
             "Overview": OverviewPanel(),
             "Bits": BitsPanel(),
             "Side by side": self._elements,
             "ULP": UlpPanel(),
             "Runs": RunsPanel(),
-            "Order": OrderPanel(),
+            "Order": order,
         }
         self.tabs = w.Tab(list(self.panels.values()), titles=list(self.panels))
-        self._code = w.HTML()
+        self._code = w.HTML().add_class("wb-code")
         self._live = False
         self._link: traitlets.link | None = None
+        self._chart_panels = [panel for panel in self.panels.values() if isinstance(panel, ChartPanel)]
+        self._pairs: list[tuple[ChartPanel, ChartPanel]] = []
         self._lock = threading.RLock()
         super().__init__(self.card, self._code, w.VBox([self._report, self._settings, self.tabs]), css="wb-result")
         self.tabs.observe(self._draw_panels, "selected_index")
@@ -61,7 +64,7 @@ class ResultView(Composite):
         with self._lock:
             self.result, self._live = result, live
             self.card.value = _EMPTY if result is None else report.card(page_of(result))
-            code = "" if result is None else self._codes.get(result) or getattr(result, "code", "")
+            code = "" if result is None else self._code_of(result)
             self._code.value = report.fragment(Code(code)) if code else ""
             has_report = result is not None and not isinstance(result, Study | Sweep)
             if has_report:
@@ -74,13 +77,20 @@ class ResultView(Composite):
             self._draw_panels()
 
     def follow(self, other: ResultView) -> None:
-        """Keep the same tab open as `other` does, until this view closes."""
+        """Keep the same tab open as `other` does, and share its axes, until this view closes."""
         self._link = traitlets.link((other.tabs, "selected_index"), (self.tabs, "selected_index"))
+        self._pairs = list(zip(self._chart_panels, other._chart_panels, strict=True))
+        for mine, theirs in self._pairs:
+            mine.share_axes(theirs)
+            theirs.share_axes(mine)
 
     def close(self) -> None:
         if self._link is not None:
             self._link.unlink()
             self._link = None
+        while self._pairs:
+            for panel in self._pairs.pop():
+                panel.share_axes(None)
         super().close()
 
     def _offer_settings(self, sweep: Sweep) -> None:
@@ -97,6 +107,8 @@ class ResultView(Composite):
     def _draw_panels(self, _change: Any = None) -> None:
         with self._lock:
             if (study := self._study()) is None:
+                for chart_panel in self._chart_panels:
+                    chart_panel.forget()
                 return
             is_large = sum(leaf.size for leaf in study.outputs) > _LARGE_OUTPUT
             for place, panel in enumerate(self.panels.values()):

@@ -20,16 +20,21 @@ class RunBar(Composite):
         self, runs: int, actions: Mapping[str, Action], start: Callable[[str], None], stop: Callable[[], None]
     ) -> None:
         self.runs = NumberField("runs", runs, 1, MAX_RUNS, "How often to repeat it")
-        self._starters = [
-            button(action.label, action.tooltip, functools.partial(start, name)) for name, action in actions.items()
-        ]
+        buttons = {
+            name: button(each.label, each.tooltip, functools.partial(start, name)) for name, each in actions.items()
+        }
+        self._starters = list(buttons.values())
         self._starters[0].button_style = "primary"
         self._stop = button("Stop", "End after this run, and keep the finished ones", stop, disabled=True)
         self._progress = w.FloatProgress(max=1)
         self._status = w.Label().add_class("wb-status")
         self._working = False
         self._lock = threading.Lock()  # a late word from the worker must not overwrite "Stopping…"
-        super().__init__(row(self.runs, *self._starters, self._stop, self._progress, self._status), css="wb-run")
+        plain = [buttons[name] for name, action in actions.items() if not action.alone]
+        rows = [row(self.runs, *plain, self._stop, self._progress, self._status)]
+        if further := [buttons[name] for name, action in actions.items() if action.alone]:
+            rows.append(row(w.Label("investigate"), *further).add_class("wb-further"))
+        super().__init__(*rows, css="wb-run")
 
     def set_enabled(self, idle: bool) -> None:
         for control in (self.runs, *self._starters):
@@ -51,6 +56,9 @@ class RunBar(Composite):
 
     def end(self, seconds: float, *, stopped: bool) -> None:
         self._enter(False, f"{'Stopped after' if stopped else 'Done in'} {duration(seconds)}", None if stopped else 1)
+
+    def given_up(self) -> None:
+        self._enter(False, "Stopped, with no result", share=0)
 
     def fail(self) -> None:
         self._enter(False, "Failed", share=0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextvars
+import ctypes
 import sys
 import threading
 from collections.abc import Callable
@@ -13,6 +14,11 @@ from workbench.core.devices import gpu_available
 from workbench.core.errors import WorkbenchError
 
 _EXIT_SECONDS = 5
+_GRACE_SECONDS = 1.0
+
+
+class AnotherIsRunning(WorkbenchError):
+    pass
 
 
 class TaskThread:
@@ -25,6 +31,9 @@ class TaskThread:
         """Whether another widget worked at some time during the latest work."""
         self._alone = False
         self._thread: threading.Thread | None = None
+        self._interruptible = False
+        self._timer: threading.Timer | None = None
+        self._interrupt_lock = threading.Lock()
 
     @property
     def busy(self) -> bool:
@@ -34,8 +43,8 @@ class TaskThread:
         """Claim the next `start`. `alone` is for work that watches or patches the whole process."""
         with self._registry_lock:
             if self._busy and (alone or any(other._alone for other in self._busy)):
-                raise WorkbenchError(
-                    "Another widget is running, and diagnosing or capturing needs the process to itself. "
+                raise AnotherIsRunning(
+                    "Another widget is running, and investigating needs the process to itself. "
                     "Stop that widget, or wait for it."
                 )
             self._alone, self.had_company = alone, bool(self._busy)
@@ -62,6 +71,38 @@ class TaskThread:
         self._thread = threading.Thread(target=context.run, args=(run,), name="workbench", daemon=True)
         self._thread.start()
 
+    def allow_interrupt(self, allowed: bool) -> None:
+        """Called by the work itself."""
+        with self._interrupt_lock:
+            self._interruptible = allowed
+            timer, self._timer = self._timer, None
+        if timer is not None:
+            timer.cancel()
+            timer.join()
+        if allowed and self.stop.is_set():
+            self.request_stop()
+
+    def request_stop(self) -> None:
+        """Work that allows it, and does not end soon, gets a KeyboardInterrupt, as the main thread does on Ctrl-C."""
+        self.stop.set()
+        with self._interrupt_lock:
+            if self._interruptible and self._timer is None:
+                self._timer = threading.Timer(_GRACE_SECONDS, self._interrupt)
+                self._timer.start()
+
+    def _interrupt(self) -> None:
+        with self._interrupt_lock:
+            if self._interruptible and self._thread is not None and self._thread.ident is not None:
+                thread, error = ctypes.c_ulong(self._thread.ident), ctypes.py_object(KeyboardInterrupt)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+
+    @classmethod
+    def stop_all(cls) -> list[TaskThread]:
+        workers = list(cls._busy)
+        for worker in workers:
+            worker.request_stop()
+        return workers
+
     def wait(self, timeout: float | None = None) -> bool:
         """Whether the work has ended."""
         thread = self._thread
@@ -78,8 +119,5 @@ def _current_device() -> int:
 @atexit.register
 def _stop_all() -> None:
     """A thread that is still inside CUDA when the interpreter ends can crash it."""
-    workers = list(TaskThread._busy)
-    for worker in workers:
-        worker.stop.set()
-    for worker in workers:
+    for worker in TaskThread.stop_all():
         worker.wait(_EXIT_SECONDS)

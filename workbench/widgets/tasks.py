@@ -1,17 +1,26 @@
-"""Ties `capture` and `diagnose` to a widget's progress bar, live view and Stop."""
+"""Ties `capture`, `diagnose` and `audit` to a widget's progress bar, live view and Stop."""
 
 from __future__ import annotations
 
 import itertools
 
+from workbench.core.progress import Progress
 from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis, diagnose
-from workbench.diagnosis.experiments import EXPERIMENTS
+from workbench.diagnosis.function_procedure import FunctionProcedure
+from workbench.diagnosis.programs.procedure import ProgramProcedure
+from workbench.locating.audit import Auditing, subject_for
+from workbench.locating.audit_result import Audit
 from workbench.measure.partial import attach_partial
+from workbench.targets import Command, Target
 from workbench.targets.function import Function, Restoring, as_function, with_restoring
 from workbench.targets.loop import run_loop
 from workbench.traces import Trace, capture, compare_traces
 from workbench.widgets.form import Watch
+
+DIAGNOSE = "Name the cause by experiments, which choose their own runs"
+AUDIT = "List the kernels and PyTorch operations that give other bits from equal inputs"
+_AUDIT_RUNS = 5
 
 
 def capture_order(call: Function, runs: int, restore: Restoring, watch: Watch) -> Result:
@@ -31,6 +40,7 @@ def capture_order(call: Function, runs: int, restore: Restoring, watch: Watch) -
             watch.advance(len(traces) / runs, f"Run {len(traces):,} of {runs:,}")
             watch.show(so_far())
 
+    watch.before_first_run(runs)
     try:
         with target.repeated():
             run_loop(once, runs, watch.stop.is_set, update=update)
@@ -41,13 +51,37 @@ def capture_order(call: Function, runs: int, restore: Restoring, watch: Watch) -
     return so_far()
 
 
-def find_causes(call: Function, watch: Watch) -> Diagnosis:
-    finished = itertools.count()
+def find_causes(target: Target, watch: Watch) -> Diagnosis:
+    finished = itertools.count(1)
+    total = len((ProgramProcedure if isinstance(target, Command) else FunctionProcedure).experiments)
 
     def update(so_far: Diagnosis) -> None:
-        current = min(next(finished) + 1, len(EXPERIMENTS))
-        watch.advance(current / (len(EXPERIMENTS) + 1), f"Experiment {current} of {len(EXPERIMENTS)}")
+        current = min(next(finished), total)
+        watch.advance(current / (total + 1), f"Experiment {current} of {total}")
         watch.show(so_far)
 
     watch.advance(0, "Running it as written…")
-    return diagnose(call.fn, call.args, kwargs=call.kwargs, progress=False, stop=watch.stop, on_update=update)
+    return diagnose(target, progress=False, stop=watch.stop, on_update=update)
+
+
+def find_culprits(target: Target, watch: Watch) -> Audit:
+    """An audit has no verdict until it is whole, so a stopped one gives no result."""
+    watch.advance(0, "Running it as written…")
+    with subject_for(target) as subject:
+        work = Auditing(subject, _AuditProgress(watch), lambda: not watch.stop.is_set())
+        work.run(_AUDIT_RUNS)
+    if watch.stop.is_set():
+        raise KeyboardInterrupt
+    return work.result()
+
+
+class _AuditProgress(Progress):
+    def __init__(self, watch: Watch) -> None:
+        super().__init__("", _AUDIT_RUNS + 1, enabled=False)
+        self._watch = watch
+
+    def advance(self, steps: int = 1) -> None:
+        super().advance(steps)
+        if self._watch.stop.is_set():
+            raise KeyboardInterrupt
+        self._watch.advance(self._done / (_AUDIT_RUNS + 2), "Replaying…" if self._done == 1 else "Comparing runs…")

@@ -12,19 +12,28 @@ from IPython import get_ipython
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import as_path
 from workbench.core.result import Result
+from workbench.targets.expressions import unused_name
+from workbench.views.investigation import write_investigation
+from workbench.views.page import Page
 from workbench.widgets.base import Composite, button, row
 from workbench.widgets.messages import Message
 
 
 class Toolbar(Composite):
-    def __init__(self, *first: w.Widget) -> None:
+    def __init__(self, *first: w.Widget, pages: Callable[[Result], list[Page]]) -> None:
+        """`pages` gives the report on a result."""
+        self._pages = pages
         self._result: Result | None = None
         self.file_name = w.Text("result", placeholder="file name", tooltip="File name").add_class("wb-medium")
         self.message = Message()
         self.buttons = {
             "take": button("To Python", "Put this result in a new variable", lambda: self._do(self._take)),
             "save": button("Save", "Write a .wb file for wb.load", lambda: self._do(self._save)),
-            "export": button("Export", "Write an HTML report that works offline", lambda: self._do(self._export)),
+            "export": button(
+                "Export",
+                "Write an HTML report of all that was found at this setting, and of the pin",
+                lambda: self._do(self._export),
+            ),
         }
         take, save, export = self.buttons.values()
         files = row(self.file_name, save, export).add_class("wb-right")
@@ -48,8 +57,7 @@ class Toolbar(Composite):
     def _take(self, result: Result) -> str:
         if (shell := get_ipython()) is None:
             raise WorkbenchError("There is no notebook to put a variable in. Read the widget's `.result`.")
-        names = (f"{result.kind}_{number}" for number in itertools.count(1))
-        name = next(name for name in names if name not in shell.user_ns)
+        name = unused_name(result.kind)
         shell.push({name: result})
         return f"The variable `{name}` now holds this result."
 
@@ -58,7 +66,9 @@ class Toolbar(Composite):
         return f"Saved. Open it with `wb.load({path!r})`."
 
     def _export(self, result: Result) -> str:
-        return f"Wrote the report `{result.to_html(self._unused_path('.html'))}`."
+        pages = self._pages(result)
+        path = write_investigation(pages, self._unused_path(".html"))
+        return f"Wrote the report `{path}`" + (f", with {len(pages)} parts." if len(pages) > 1 else ".")
 
     def _unused_path(self, suffix: str) -> Path:
         """A click never replaces a file: a name that is taken gets a number."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from workbench.algorithms.parameters import BLOCK, FLOAT_INPUT, GRID, ITEMS
 from workbench.algorithms.trial import Trial, catalogue_kernel, with_block_log, with_schedule
 from workbench.core.arrays import Array
 
+_PIECE = 1 << 16
 _LAUNCHES: tuple[dict[str, int], ...] = (
     {},
     {"grid": 1, "block": 32},
@@ -63,7 +65,9 @@ def _tree_twin(p: SimpleNamespace, rng: np.random.Generator, values: np.ndarray)
 
 
 def exact_sum(p: SimpleNamespace, values: np.ndarray) -> float:
-    return math.fsum(values)
+    """In pieces, between which an interrupt gets through."""
+    pieces = (values[start : start + _PIECE].tolist() for start in range(0, values.size, _PIECE))
+    return math.fsum(itertools.chain.from_iterable(pieces))
 
 
 ALGORITHMS = (

@@ -12,6 +12,8 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -21,6 +23,8 @@ from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
 
 _TOUR = "00_tour.ipynb"
+_OURS = re.compile(r"0\d_\w+|template")  # in a checkout, the folder may hold others
+_NO_NEWS = {"page_config_data": {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,9 +57,25 @@ def execute(given: argparse.Namespace) -> Answer:
     if edited:
         summary += f" Kept your own {', '.join(edited)}."
     if not given.copy_only:
+        _trust_our_notebooks()
         terminal.write(summary, sys.stderr)
         os.execv(sys.executable, jupyterlab_command(folder, given.passed_on))  # so that Ctrl-C is JupyterLab's
     return Answer(ExitCode.OK, summary, details={"folder": folder, "copied": copied, "kept": edited})
+
+
+def _trust_our_notebooks() -> None:
+    """JupyterLab shows no widget in a reopened notebook that has an unsigned output. An edited copy gets no trust."""
+    import nbformat
+    from nbformat.sign import NotebookNotary
+
+    try:
+        notary = NotebookNotary()
+        for path in bundled("notebooks").glob("*.ipynb"):
+            if _OURS.fullmatch(path.stem):
+                notary.sign(nbformat.read(path, as_version=nbformat.NO_CONVERT))
+        notary.store.close()
+    except (OSError, ValueError, sqlite3.Error) as error:
+        terminal.write(f"The notebooks could not be marked as trusted ({error}). Use Trust Notebook.", sys.stderr)
 
 
 def jupyterlab_command(folder: Path, extra: list[str]) -> list[str]:
@@ -63,6 +83,7 @@ def jupyterlab_command(folder: Path, extra: list[str]) -> list[str]:
         "--ip": "127.0.0.1",
         "--ServerApp.root_dir": folder.absolute(),
         "--LabApp.default_url": f"/lab/tree/{_TOUR}",
+        "--ServerApp.tornado_settings": _NO_NEWS,
     }
     chosen = {word.partition("=")[0] for word in extra}  # JupyterLab refuses an option that is given twice
     words = [f"{name}={value}" for name, value in defaults.items() if name not in chosen]

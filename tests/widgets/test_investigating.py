@@ -1,0 +1,122 @@
+"""Diagnose, Audit and Invariance, and the report on all of them."""
+
+import sys
+
+import numpy as np
+import pytest
+from bs4 import BeautifulSoup
+
+import workbench as wb
+from tests.widgets.screen import Gated, press, text_of
+
+
+def outcome(bench, button):
+    press(bench, button)
+    return bench.wait()
+
+
+def bump(x):
+    return np.add(x, 1, out=x)
+
+
+def bump_in_place(x):
+    x += 1
+
+
+def bump_by_chance(x):
+    x += np.random.default_rng().random()
+    return x
+
+
+def bump_and_read_past_the_end(x):
+    x += 1
+    return np.lib.stride_tricks.as_strided(x, (x.size + 1,)).copy()
+
+
+class Model:
+    def __init__(self):
+        self.weights = np.zeros(3)
+
+
+def step(model):
+    model.weights += 1
+    return model
+
+
+@pytest.mark.parametrize(
+    ("fn", "causes"),
+    [
+        (bump, []),
+        (bump_in_place, []),
+        (bump_by_chance, ["unseeded-rng"]),
+        (bump_and_read_past_the_end, ["out-of-bounds"]),
+    ],
+)
+def test_diagnose_gives_fresh_copies_and_still_finds_other_causes(bench_for, fn, causes):
+    x = np.zeros(8)
+    assert outcome(bench_for(fn, (x,), restore=True), "Diagnose").causes == causes
+    assert not x.any()
+
+
+@pytest.mark.parametrize(("restore", "verdict"), [(True, "varies"), ("all", "reproducible")])
+def test_diagnose_restores_what_run_restores(bench_for, restore, verdict):
+    model = Model()
+    bench = bench_for(step, (model,), restore=restore, runs=3)
+    assert outcome(bench, "Diagnose").verdict == verdict
+    assert not model.weights.any()
+    assert outcome(bench, "Run").reproducible == (verdict == "reproducible")
+
+
+def test_restoring_everything_hides_no_variation(bench_for):
+    def noisy_step(model):
+        model.weights += np.random.default_rng().random()
+        return model
+
+    found = outcome(bench_for(noisy_step, (Model(),), restore="all"), "Diagnose")
+    assert (found.verdict, found.causes) == ("varies", ["unseeded-rng"])
+
+
+def test_audit_names_the_operation(bench_for):
+    torch = pytest.importorskip("torch")
+    bench = bench_for(lambda x: (x * 2).sum(), (torch.ones(4),))
+    audit = outcome(bench, "Audit")
+    assert audit.verdict == "reproducible"
+    assert any("mul" in name for name in audit.table["operation"])
+    assert audit.summary in text_of(bench)
+
+
+def test_a_stopped_audit_gives_no_verdict(bench_for):
+    gate = Gated(0)
+    bench = bench_for(gate)
+    press(bench, "Audit")
+    press(bench, "Stop")
+    gate.go_on.set()
+    with pytest.raises(wb.WorkbenchError, match="stopped before"):
+        bench.wait(60)
+    assert bench.result is None
+
+
+def test_a_program_can_be_audited(bench_for):
+    bench = bench_for(wb.Command([sys.executable, "-c", "import os; print(os.getpid())"]))
+    assert outcome(bench, "Audit").verdict == "varies"
+
+
+def exported(bench, folder, name):
+    press(bench, "Export")
+    return BeautifulSoup((folder / name).read_text(), "html.parser").text.replace("`", "")
+
+
+def test_export_holds_all_that_was_found_at_one_setting_with_the_cause_first(bench_for, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bench = bench_for(lambda x, by: np.add(x, by, out=x), (np.zeros(3),), over={"by": [1, 0]}, runs=3)
+    cause = outcome(bench, "Diagnose").summary.replace("`", "")
+    study = outcome(bench, "Run")
+    report = exported(bench, tmp_path, "result.html")
+    assert report.index(cause) < report.index(study.summary)
+
+    press(bench, "Pin")
+    bench.controls["by"].label = "0"
+    steady = outcome(bench, "Run")
+    report = exported(bench, tmp_path, "result-2.html")
+    assert report.index("The pinned result varies") < report.index(steady.summary) < report.index(study.summary)
+    assert cause not in report
