@@ -57,7 +57,10 @@ def test_short_names_stay_distinct_and_are_the_same_everywhere():
             ["f<List<1>, Op<float>, std::plus<float>>()", "f<List<2>, Sqrt<float>>()", "f<List<1>, Op<float>>()"],
             ["f<plus>", "f<Sqrt>", "f<Op>"],
         ),
-        ([f"K<cutlass_80_tensorop_s1688gemm_256x64_16x4_{each}_align4>()" for each in ("nn", "nt")], ["K<nn>", "K<nt>"]),
+        (
+            [f"K<cutlass_80_tensorop_s1688gemm_256x64_16x4_{each}_align4>()" for each in ("nn", "nt")],
+            ["K<nn>", "K<nt>"],
+        ),
         (["_ZN2at4fillIfEEvi", "_ZN2at4fillIdEEvi"], ["fill<f>", "fill<d>"]),
     ],
 )

@@ -39,7 +39,7 @@ class Compiled(NamedTuple):
 
 
 class CompileError(WorkbenchError):
-    """The message is the compiler's."""
+    """The message holds the compiler's log."""
 
 
 @functools.lru_cache(maxsize=256)

@@ -37,7 +37,7 @@ def match_reference(output: list[Leaf], reference: list[Leaf]) -> dict[str, np.n
     """The flat reference values of each numeric leaf. They may have a wider dtype than the output."""
     by_path = {leaf.path: leaf for leaf in reference}
     matched = {}
-    if len(output) == len(reference) == 1:  # such as a kernel's one output, against a bare array
+    if len(output) == 1 and list(by_path) == [""]:  # such as a kernel's one output, against a bare array
         by_path = {output[0].path: reference[0]}
     # For a function that returns None, a reference need not cover what else it changes.
     prefixes = _ARGUMENTS if all(path.startswith(_ARGUMENTS) for path in by_path) else ""

@@ -52,6 +52,11 @@ class Function(Target):
         return name if isinstance(name, str) and name.isidentifier() else "fn"
 
     @property
+    def identifier(self) -> str:
+        """For a line of code, where no variable holds it."""
+        return self.name
+
+    @property
     def parameters(self) -> dict[str, Any]:
         return self.kwargs
 
@@ -91,7 +96,7 @@ class Function(Target):
         return [] if self._protection is None else self._protection.notes
 
     def code(self, verb: str, **options: str) -> str:
-        words = [expression(self.fn, self.name)]
+        words = [expression(self.fn, self.identifier)]
         words += [expression(tuple(self.args), "args")] if self.args else []
         options = ({"kwargs": expression(self.kwargs, "kwargs")} if self.kwargs else {}) | options
         return f"wb.{verb}({', '.join([*words, *(f'{name}={text}' for name, text in options.items())])})"

@@ -9,12 +9,11 @@ import numpy as np
 
 from workbench.core import ptx
 from workbench.core.cxx_names import demangled
-from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import listed
 from workbench.frameworks import is_array
-from workbench.targets.function import Function
-from workbench.targets.kernel_signature import KernelParameter
+from workbench.targets.function import Function, SelfRestoring
+from workbench.targets.kernel_signature import KernelParameter, bare_name
 from workbench.values.copies import copy_arguments
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_LOGGED_BLOCKS = 1 << 20
 
 
-class KernelCall(Function):
+class KernelCall(SelfRestoring):
     """A kernel cannot clear its own output, so each run starts from the arguments as they were given.
 
     An array behind a pointer to const is part of the output only if it changes.
@@ -34,7 +33,7 @@ class KernelCall(Function):
     fn: Kernel
 
     def __init__(self, fn: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        super().__init__(fn, args, kwargs)
+        super().__init__(fn, args, kwargs, restore=True)
         self._owns_arguments = False
         self._why_no_order: str | None = None
 
@@ -46,21 +45,15 @@ class KernelCall(Function):
         return self.fn.name
 
     @property
+    def identifier(self) -> str:
+        return bare_name(self.name)
+
+    @property
     def parameters(self) -> dict[str, Any]:
         return self.fn._settings(self.kwargs)
 
     def __call__(self) -> Any:
-        if self._owns_arguments:
-            return super().__call__()
-        if self._protection is None:
-            return self.on_copies()()
-        fresh = copy_arguments(self.args)  # the launch must meet the arrays that an experiment has laid out
-        try:
-            output = super().__call__()
-            wait_for_gpu()
-            return output.gather()
-        finally:
-            self.args[:] = fresh
+        return Function.__call__(self) if self._owns_arguments else super().__call__()
 
     def on_copies(self) -> Function:
         other = super().on_copies()

@@ -118,12 +118,12 @@ def _explained(source: CudaSource, name: str, arch: str, in_probe: CompileError)
     try:
         compiled(source, arch)
     except CompileError as error:
-        return WorkbenchError(f"The source of {name} does not compile:\n{error}")
-    if _bare(name) not in (known := _declarations(source.text)):
+        return CompileError(f"The source of {name} does not compile:\n{error}")
+    if bare_name(name) not in (known := _declarations(source.text)):
         has = f"It has {listed([f'`{each}`' for each in known])}." if known else "It has no `__global__` function."
         return WorkbenchError(f"The source has no kernel named `{name}`. {has}")
     if f"{source.path}(" in str(in_probe):
-        return WorkbenchError(f"The source of {name} does not compile:\n{in_probe}")
+        return CompileError(f"The source of {name} does not compile:\n{in_probe}")
     return WorkbenchError(
         f"`{name}` does not name one kernel. Give its namespace and all its template arguments, as in "
         f"'solver::total<float, 256>'; a name with overloads cannot be used.\n{str(in_probe).splitlines()[0]}"
@@ -134,13 +134,13 @@ def _declarations(text: str) -> dict[str, str]:
     return dict(_KERNEL.findall(_COMMENT.sub(" ", text)))
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     return name.partition("<")[0].rpartition("::")[2].strip()
 
 
 def _parameter_names(text: str, name: str, count: int) -> list[str]:
     """Only for people to read, so a kernel that a macro or a header declares may go without."""
-    declared = split_list(_declarations(text).get(_bare(name), ""))
+    declared = split_list(_declarations(text).get(bare_name(name), ""))
     found = [re.search(r"[\s*](\w+)\s*(?:\[[^\]]*\]\s*)*(?:=.*)?$", each) for each in declared]
     names = [each[1] for each in found if each]
     return names if len(set(names)) == len(declared) == count else [f"args[{index}]" for index in range(count)]

@@ -18,6 +18,7 @@ from workbench.core.result import Result
 from workbench.measure.loop import MAX_RUNS
 from workbench.targets import Command, as_function, as_target
 from workbench.targets.function import Restoring
+from workbench.targets.kernel_call import KernelCall
 from workbench.views import report
 from workbench.views.page import Page, page_of
 from workbench.widgets.base import Composite, button, result_trait, row, set_visible
@@ -28,6 +29,7 @@ from workbench.widgets.comparison import Compared, comparison
 from workbench.widgets.form import Form, Task, Watch
 from workbench.widgets.function_form import FunctionForm
 from workbench.widgets.history import History, Making
+from workbench.widgets.kernel_form import KernelForm
 from workbench.widgets.messages import Notice
 from workbench.widgets.printed import Printed
 from workbench.widgets.result_view import ResultView
@@ -47,7 +49,7 @@ class Workbench(Composite):
     Parameters
     ----------
     fn
-        Your function, a `Command`, or the name of an algorithm. By default, the first of the catalogue.
+        Your function, a `Kernel`, a `Command`, or the name of an algorithm. By default, the first of the catalogue.
     args, kwargs, restore, reference
         As for `repeat`. For an algorithm, `reference=True` adds the error against a precise answer.
     over
@@ -346,6 +348,8 @@ def _form_for(
                 f"Workbench has no option {brief(min(params))}. Pass your function's keywords in kwargs= or over=."
             )
         target = as_target(fn, args, kwargs)
+        if isinstance(target, KernelCall):
+            return KernelForm(target, over, reference)
         if isinstance(target, Command) and over is None and not restore:
             return CommandForm(target, reference)
         return FunctionForm(as_function(target, "over= or restore="), over, restore, reference)

@@ -82,7 +82,7 @@ class FunctionForm(Form):
         call, restore = self._named(self._chosen_call()), self._restoring
         reference = None if self._reference is None else self.variables.name(self._reference, "reference")
         options = shown_options(Plan(runs=runs), restore, self._reference)
-        if self._over and callable(self._reference):
+        if self._over and callable(self._reference) and not call.restores_arguments:
             options["reference"] = f"lambda *a, {', '.join(self._over)}, **k: {reference}(*a, **k)"
         code = call.code("repeat", **options)
 
@@ -137,7 +137,7 @@ class FunctionForm(Form):
 
     def _named(self, call: Function) -> Function:
         """`call`, once the notebook has a name for each part of its line of code."""
-        self.variables.name(call.fn, call.name)
+        self.variables.name(call.fn, call.identifier)
         self.variables.name(tuple(call.args), "args")
         self.variables.name(call.kwargs, "kwargs")
         return call

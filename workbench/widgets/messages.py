@@ -8,6 +8,7 @@ from collections.abc import Callable
 import ipywidgets as w
 from markupsafe import Markup
 
+from workbench.core.cuda_source import CompileError
 from workbench.core.errors import WorkbenchError, error_text
 from workbench.core.privacy import scrub
 from workbench.usercode import UserCode
@@ -31,7 +32,10 @@ class Message(w.HTML):
 
     def fail(self, error: BaseException, afterword: str = "") -> None:
         """Our own errors speak for themselves. Others get their type, and the frames of the user's code."""
-        if isinstance(error, WorkbenchError):
+        if isinstance(error, CompileError):
+            text, _, log = str(error).partition("\n")
+            details = fragment(Code(scrub(log[:_LONGEST])))
+        elif isinstance(error, WorkbenchError):
             text, details = str(error), ""
         else:
             text = error_text(error)

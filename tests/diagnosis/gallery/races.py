@@ -58,7 +58,57 @@ RACES = {
 }
 
 # These were written after the experiment was finished.
-LATE_RACES = {}
+LATE_RACES = {
+    "warp sums read before all are written": """
+  __shared__ float of_warp[4];
+  float v = x[i];
+  for (int step = 16; step; step /= 2) v += __shfl_down_sync(~0u, v, step);
+  if (t % 32 == 0) of_warp[t / 32] = v;  // races
+  SYNC;
+  v = slow(v);
+  if (t == 0) out[b] = v + ((volatile float*)of_warp)[1] + ((volatile float*)of_warp)[3];  // races""",
+    "histogram flushed before all have counted": """
+  __shared__ int bins[8];
+  if (t < 8) bins[t] = 0;
+  __syncthreads();
+  atomicAdd(bins + int(fabsf(x[i]) * 100) % 8, 1);  // races
+  SYNC;
+  float v = slow(x[i]);
+  if (t < 8) out[i] = v + ((volatile int*)bins)[t];  // races""",
+    "stencil updated in place": """
+  __shared__ volatile float cells[128];
+  cells[t] = x[i];
+  __syncthreads();
+  float around = cells[(t + 1) % 128] + cells[(t + 127) % 128];  // races
+  SYNC;
+  cells[t] = slow(around);  // races
+  __syncthreads();
+  out[i] = cells[t];""",
+    "broadcast value overwritten for the next round": """
+  __shared__ volatile float pivot;
+  float v = x[i];
+  for (int round = 0; round < 20; ++round) {
+    if (t == round) pivot = v;  // races
+    __syncthreads();
+    float seen = pivot;  // races
+    SYNC;
+    v = slow(v + seen) + t;
+  }
+  out[i] = v;""",
+    "global row cleared and then added to": """
+  int* row = (int*)scratch + b;
+  if (t == 0) *(volatile int*)row = 7;  // races
+  SYNC;
+  atomicAdd(row, slow(x[i]) > 0);  // races
+  __syncthreads();
+  if (t == 0) out[b] = *(volatile int*)row;""",
+    "zeros in shared memory read early": """
+  __shared__ volatile float padding[128];
+  padding[t] = 0;  // races
+  SYNC;
+  float v = slow(x[i]);
+  out[i] = v + padding[127 - t];  // races""",
+}
 
 SOUND = {
     "float atomics": ("atomicAdd(out + t % 4, x[i]);", {"rounding-order"}),

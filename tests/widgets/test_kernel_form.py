@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.targets.test_kernel import TOTAL, total
+from tests.widgets.screen import labelled, line_of, press, text_of
+
+ON_THE_HOST = np.ones(4, np.float32), np.zeros(1, np.float32), 4
+
+
+def test_the_shape_and_the_defines_are_controls(bench_for):
+    kernel = total(defines={"SCALE": 1, "MODE": "fast"})
+    bench = bench_for(kernel, ON_THE_HOST, kwargs={"grid": (4, 2)}, over={"block": [64, 256]})
+    assert list(bench.controls) == ["grid", "block", "shared_bytes", "SCALE", "MODE", "runs"]
+    assert labelled(bench, "grid").get_state()["value"] == "4 x 2"
+    for name, typed, value in [
+        ("grid", "1e3", 1000),
+        ("grid", "16x2 x 3", (16, 2, 3)),
+        ("grid", "(8, 8)", (8, 8)),
+        ("grid", "1,024", 1024),
+        ("SCALE", "010", "010"),
+        ("SCALE", "1e3", "1e3"),
+        ("SCALE", " 2", 2),
+    ]:
+        bench.controls[name].value = typed
+        assert bench.controls[name].value == value
+
+
+@pytest.mark.parametrize(("typed", "message"), [("64 x 32", "the limit is 1,024"), ("1.5", "block='1.5' is not")])
+def test_an_illegal_launch_names_the_limit(bench_for, typed, message):
+    bench = bench_for(total(), ON_THE_HOST)
+    labelled(bench, "block").value = typed
+    press(bench, "Run")
+    assert message in text_of(bench)
+
+
+def test_an_illegal_value_to_sweep_is_refused_at_once():
+    with pytest.raises(wb.WorkbenchError, match="the limit is 1,024"):
+        wb.Workbench(total(), ON_THE_HOST, over={"block": [256, 2048]})
+
+
+@pytest.mark.nvrtc
+def test_a_compile_error_shows_with_its_line(bench_for):
+    bench = bench_for(total(defines={"SCALE": 1}), ON_THE_HOST)
+    labelled(bench, "SCALE").value = "two"
+    press(bench, "Run")
+    with pytest.raises(wb.WorkbenchError):
+        bench.wait()
+    assert 'source.cu(7): error: identifier "two" is undefined' in text_of(bench)
+
+
+@pytest.mark.gpu
+def test_every_button_works_on_a_kernel(notebook):
+    bench = notebook(f"""
+        import cupy, workbench as wb
+        kernel = wb.Kernel({TOTAL!r}, "total", grid=132, block=256, defines={{"SCALE": 1}})
+        x, out = cupy.random.default_rng(0).standard_normal(1 << 18, "float32"), cupy.zeros(1, "float32")
+        wb.Workbench(kernel, (x, out, x.size), over={{"block": [32, 256]}}, runs=30)
+    """)
+    press(bench, "Run")
+    varying = bench.wait()
+    assert (varying.reproducible, varying.order.size) == (False, 132)
+    press(bench, "Pin")
+
+    labelled(bench, "grid").value, labelled(bench, "SCALE").value = "1", "2"
+    press(bench, "Run")
+    steady = bench.wait()
+    assert steady.reproducible
+    assert steady.parameters == {"grid": 1, "block": 32, "shared_bytes": 0, "SCALE": 2}
+    assert notebook(line_of(bench)).digest == steady.digest
+
+    press(bench, "Sweep")
+    assert bench.wait().table["reproducible"].to_list() == [True, False]
+    labelled(bench, "grid").value = "132"
+    press(bench, "Audit")
+    assert bench.wait().verdict == "varies"
+    press(bench, "Diagnose")
+    assert "rounding-order" in bench.wait().causes
+    assert notebook("float(out[0])") == 0
