@@ -99,7 +99,7 @@ def _layout(batches: BatchRunner) -> Evidence:
         return replace(not_needed(f"The function does not take another layout. {error}"), title=_LAYOUT)
     if not found.differs.any():
         return Evidence(
-            "The output is the same with the axes in the opposite order.", Count(1, 0), Count(1, 0), title=_LAYOUT
+            "The rows are the same with the axes in the opposite order.", Count(1, 0), Count(1, 0), title=_LAYOUT
         )
     batches.confirm(found, 1)
     conclusion = "Layout: the output changes when the batch has its axes in the opposite order in memory."
