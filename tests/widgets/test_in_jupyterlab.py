@@ -2,35 +2,84 @@
 
 import pytest
 
-from tests.browser import chromium, jupyterlab, run_all_cells, write_notebook
+from tests.browser import chromium, write_notebook
+from tests.widgets.lab import (
+    clear_cell,
+    click,
+    command,
+    evaluate_in_kernel,
+    open_notebook,
+    run_cell,
+    save_and_reload,
+    workbench_lab,
+)
 
 pytestmark = pytest.mark.browser
 
-CELLS = (
-    "import workbench as wb\nbench = wb.Workbench('concurrent_kernels', runs=10_000_000)\nbench",
-    "import time\nown = wb.Workbench(time.perf_counter, runs=10_000_000)\nown",
-)
+SETUP = """import time
+import numpy as np
+import workbench as wb
+
+def blocked_sum(x, block=64):
+    print("blocks of", block)
+    return x.reshape(-1, block).sum(axis=1).cumsum()[-1]
+
+x, args = np.random.default_rng(0).normal(size=4096).astype(np.float32), (np.ones(64),)"""
+OWN = "bench = wb.Workbench(blocked_sum, (x,), over={'block': [2, 1024]}, runs=3)\nbench"
+ENDLESS = "bench = wb.Workbench(time.perf_counter, runs=10_000_000)\nbench"
 PLOTTED_RUNS = """() => {
     const plot = document.querySelectorAll('.wb-bench .js-plotly-plot')[1];
     return plot?.data?.[0]?.y.reduce((total, count) => total + count) ?? 0;
 }"""
+NOTHING_IS_CUT = """bench => {
+    const shown = (selector) => [...bench.querySelectorAll(selector)].filter((part) => part.checkVisibility());
+    const fits = (part, box) => part.getBoundingClientRect().right <= box.getBoundingClientRect().right + 1;
+    return bench.scrollWidth <= bench.clientWidth
+        && shown('.lm-TabBar-tabLabel, button').every((it) => it.scrollWidth <= it.clientWidth && fits(it, bench))
+        && shown('.gtitle').length > 0
+        && shown('.gtitle, .gtitle-subtitle, .xtitle').every((part) => fits(part, part.closest('.wb-plot')));
+}"""
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
+def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    write_notebook(folder / "widgets.ipynb", *CELLS)
-    with jupyterlab(folder) as address_of, chromium() as page:
-        run_all_cells(page, address_of("widgets.ipynb"))
-        page.locator(".wb-bench").nth(1).wait_for()
-        yield page
+    write_notebook(folder / "widgets.ipynb", SETUP, "", "")
+    with workbench_lab(folder) as address_of, chromium(1366, 900) as page:
+        yield page, address_of
         assert page.outside == []
         # On a busy machine anywidget reports a slow start, which our plots do not depend on.
         assert set(page.errors) <= {"[anywidget] Failed to initialize model."}
 
 
-def click(bench, label):
-    bench.get_by_role("button", name=label, exact=True).click()
+@pytest.fixture(scope="module")
+def page(lab):
+    page, address_of = lab
+    open_notebook(page, address_of("widgets.ipynb"))
+    run_cell(page, 0)
+    return page
+
+
+def widget_of(page, source):
+    run_cell(page, 1, source)
+    return page.locator(".wb-bench")
+
+
+def finish(page, bench, label="Run"):
+    """Presses the button, and waits for a result that is not the one before."""
+    evaluate_in_kernel(page, "globals().update(before=bench.result)")
+    click(bench, label)
+    while evaluate_in_kernel(page, "bench.wait(60) is before") == "True":
+        page.wait_for_timeout(50)
+    bench.locator(".wb-status", has_text="Done in").wait_for()
+
+
+def start_endless(page):
+    bench = widget_of(page, ENDLESS)
+    click(bench, "Run")
+    bench.locator(".js-plotly-plot").first.wait_for()
+    evaluate_in_kernel(page, "globals().update(old=bench)")
+    return bench
 
 
 def wait_for_more_runs_than(page, runs):
@@ -38,26 +87,89 @@ def wait_for_more_runs_than(page, runs):
     return page.evaluate(PLOTTED_RUNS)
 
 
-def evaluate_in_kernel(page, expression):
-    script = """async (value) => {
-        const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
-        const reply = await kernel.requestExecute({ code: '', user_expressions: { value } }).done;
-        return reply.content.user_expressions.value.data['text/plain'];
-    }"""
-    return page.evaluate(script, expression)
+def test_typed_numbers_are_run_as_typed_or_refused(page):
+    bench = widget_of(page, "bench = wb.Workbench('tree_sum')\nbench")
+    for name, text in (("size", "1e4"), ("runs", "1e1")):
+        bench.get_by_role("textbox", name=name).fill("")
+        page.keyboard.type(text)
+    finish(page, bench)
+    assert evaluate_in_kernel(page, "bench.result.parameters['size'], bench.result.runs") == "(10000, 10)"
+    assert bench.get_by_role("textbox", name="size").input_value() == "10,000"
+    bench.get_by_role("textbox", name="grid").fill("1.5")
+    click(bench, "Run")
+    assert "grid='1.5' is not allowed" in bench.get_by_role("alert").inner_text()
+    assert bench.locator(".wb-illegal input").input_value() == "1.5"
 
 
-def test_removing_a_running_widget_stops_it(page):
-    own = page.locator(".wb-bench").nth(1)
-    click(own, "Run")
-    own.locator(".js-plotly-plot").first.wait_for()
-    page.evaluate("jupyterapp.shell.currentWidget.content.widgets[1].model.outputs.clear()")
-    own.wait_for(state="detached")
-    assert evaluate_in_kernel(page, "own.wait(60).stopped") == "'stopped'"
+def test_a_result_that_gave_way_is_brought_back(page):
+    bench = widget_of(page, "bench = wb.Workbench('tree_sum', size=100, runs=2)\nbench")
+    finish(page, bench)
+    bench.get_by_label("algorithm").select_option(index=0)
+    bench.locator(".wb-card", has_text="Sum with float atomics").wait_for()
+    click(bench, "Bring it back")
+    bench.locator(".wb-card", has_text="Identical in 2 runs").wait_for()
+    assert bench.get_by_role("textbox", name="size").input_value() == "100"
+
+
+def test_prints_show_and_the_pasted_line_repeats_the_result(page):
+    bench = widget_of(page, OWN)
+    finish(page, bench)
+    assert bench.locator(".wb-printed pre").inner_text() == "blocks of 2\nblocks of 2\nblocks of 2"
+    run_cell(page, 2, f"again = {bench.locator('.wb-code pre').inner_text()}")
+    assert evaluate_in_kernel(page, "again.digest == bench.result.digest") == "True"
+    assert "blocks of 2" in page.locator(".jp-CodeCell").nth(2).locator(".jp-OutputArea").inner_text()
+
+
+@pytest.mark.parametrize(("width", "is_stacked"), [(1366, False), (960, True), (700, True), (390, True)])
+def test_a_pin_is_compared_and_nothing_is_cut(page, width, is_stacked):
+    page.set_viewport_size({"width": 1366, "height": 900})
+    bench = widget_of(page, OWN)
+    finish(page, bench)
+    click(bench, "Pin")
+    bench.get_by_label("block").select_option("1024")
+    finish(page, bench)
+    bench.locator(".wb-comparison", has_text="The answer changed").wait_for()
+    if page.evaluate("!jupyterapp.shell.leftCollapsed"):
+        command(page, "application:toggle-left-area")
+    page.set_viewport_size({"width": width, "height": 900})
+    page.wait_for_function(f"({NOTHING_IS_CUT})(document.querySelector('.wb-bench'))")
+    pinned, new = (bench.locator(".wb-result .wb-card").nth(at).bounding_box() for at in (0, 1))
+    assert (pinned["x"] == new["x"], pinned["y"] < new["y"]) == (is_stacked, is_stacked)
+    page.set_viewport_size({"width": 1366, "height": 900})
+
+
+@pytest.mark.parametrize("take_away", [run_cell, clear_cell])
+@pytest.mark.parametrize("reloads", [0, 1])
+def test_a_task_stops_when_its_widget_is_gone(page, take_away, reloads):
+    bench = start_endless(page)
+    for _ in range(reloads):
+        save_and_reload(page)
+        bench.locator(".js-plotly-plot").first.wait_for()
+        assert evaluate_in_kernel(page, "old.running") == "True"
+    take_away(page, 1)
+    wait_until_stopped(page)
+
+
+def test_running_the_cell_stops_a_task_whose_widget_did_not_come_back(page):
+    clear_cell(page, 1)
+    command(page, "docmanager:save")
+    start_endless(page)
+    page.reload()
+    run_cell(page, 1, ENDLESS)
+    wait_until_stopped(page)
+
+
+def wait_until_stopped(page):
+    """The kernel must be free between two questions, to hear from the browser."""
+    for _ in range(600):
+        if evaluate_in_kernel(page, "old.running") == "False":
+            break
+        page.wait_for_timeout(100)
+    assert evaluate_in_kernel(page, "old.wait(1).stopped") == "'stopped'"
 
 
 def test_run_watch_stop_reload_and_take_into_python(page):
-    bench = page.locator(".wb-bench").first
+    bench = widget_of(page, "bench = wb.Workbench('concurrent_kernels', runs=10_000_000)\nbench")
     assert bench.locator("[data-test=source]").text_content().startswith("recorded")
     recorded = wait_for_more_runs_than(page, 0)
 
@@ -69,8 +181,7 @@ def test_run_watch_stop_reload_and_take_into_python(page):
     runs = int(evaluate_in_kernel(page, "bench.result.runs"))
     assert wait_for_more_runs_than(page, runs - 1) == runs
 
-    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
-    page.reload()
+    save_and_reload(page)
     assert wait_for_more_runs_than(page, 0) == runs
 
     click(bench, "To Python")
@@ -78,10 +189,31 @@ def test_run_watch_stop_reload_and_take_into_python(page):
     assert evaluate_in_kernel(page, "study_1 is bench.result") == "True"
 
 
-def test_nothing_overflows_at_laptop_width(page):
-    wait_for_more_runs_than(page, 0)
-    bench = page.locator(".wb-bench").first
+def test_plots_follow_the_dark_theme(page):
+    plot = widget_of(page, "wb.Workbench()").locator(".js-plotly-plot").first
+    assert plot.evaluate("plot => getComputedStyle(plot).filter") == "none"
+    command(page, "apputils:change-theme", theme="JupyterLab Dark")
+    page.locator("[data-jp-theme-light=false]").wait_for()
+    assert "invert" in plot.evaluate("plot => getComputedStyle(plot).filter")
+
+
+def test_the_tour_keeps_its_widget_over_a_reload_and_says_so_once_the_kernel_is_gone(lab):
+    page, address_of = lab
+    open_notebook(page, address_of("00_tour.ipynb"))
+    run_cell(page, 1)
+    bench, still = page.locator(".wb-bench"), page.locator(".wb-still")
     click(bench, "Pin")
     bench.locator(".wb-pinned .js-plotly-plot").first.wait_for()
-    assert bench.evaluate("bench => bench.scrollWidth <= bench.clientWidth")
-    click(bench, "Unpin")
+    assert not still.is_visible()
+    assert page.evaluate("jupyterapp.hasPlugin('@jupyterlab/apputils-extension:announcements')") is False
+
+    save_and_reload(page)
+    bench.locator(".wb-pinned .js-plotly-plot").first.wait_for()
+
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    open_notebook(page, address_of("00_tour.ipynb"))
+    error = page.get_by_text("model not found")
+    error.wait_for(state="attached")
+    assert not error.is_visible()
+    assert still.is_visible()
+    assert "a live widget stands here" in still.inner_text()
