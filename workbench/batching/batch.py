@@ -21,7 +21,7 @@ from workbench.values.regions import ALIGNMENT
 BatchAxis = int | Sequence[int | None]
 
 
-class Batch:
+class InputBatch:
     """`axis` is that of the outputs."""
 
     def __init__(self, function: Function, arrays: Iterable[BatchedArray], axis: int) -> None:
@@ -35,7 +35,7 @@ class Batch:
         self.given = Arrangement(self.arrays, self.size, step=int(self.size > 1))
 
     @classmethod
-    def of(cls, function: Function, batch_axis: BatchAxis) -> Batch:
+    def of(cls, function: Function, batch_axis: BatchAxis) -> InputBatch:
         """The arrays that `batch_axis` names. In a container, those that are as long as the first."""
         axes, arrays, size = _axes(function, batch_axis), [], None
         for argument, axis in axes.items():
@@ -57,7 +57,7 @@ class Batch:
         return cls(function, arrays, next(iter(axes.values())))
 
     @classmethod
-    def guessed(cls, function: Function) -> Batch | None:
+    def guessed(cls, function: Function) -> InputBatch | None:
         """The first array with two axes or more, and those as long beside it and among the keywords."""
         for argument in (*range(len(function.args)), *function.kwargs):
             for each in _lengths(function, argument, 1):
@@ -65,8 +65,8 @@ class Batch:
                 return batch.plus(batch.as_long(dict.fromkeys([argument, *function.kwargs])))
         return None
 
-    def plus(self, arrays: Iterable[BatchedArray]) -> Batch:
-        return Batch(self.function, [*self.arrays, *arrays], self.axis)
+    def plus(self, arrays: Iterable[BatchedArray]) -> InputBatch:
+        return InputBatch(self.function, [*self.arrays, *arrays], self.axis)
 
     def as_long(self, arguments: Iterable[int | str]) -> list[BatchedArray]:
         """The arrays in these arguments that are not batched, but could be by their shape."""

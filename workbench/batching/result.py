@@ -37,7 +37,7 @@ class TrialStatus(enum.StrEnum):
     NOT_RUN = "not run"
 
 
-class Trial(NamedTuple):
+class TrialRow(NamedTuple):
     dependence: Dependence
     trial: str
     batch_size: int | None
@@ -48,7 +48,7 @@ class Trial(NamedTuple):
     note: str | None = None
 
     @classmethod
-    def not_run(cls, dependence: Dependence, reason: str, trial: str = "all", size: int | None = None) -> Trial:
+    def not_run(cls, dependence: Dependence, reason: str, trial: str = "all", size: int | None = None) -> TrialRow:
         return cls(dependence, trial, size, TrialStatus.NOT_RUN, note=scrub(reason))
 
 
@@ -56,10 +56,10 @@ _TYPES: tuple[Any, ...] = (pl.String, pl.String, pl.Int64, pl.String, pl.Int64, 
 _ESSENTIAL = (Dependence.BATCH_SIZE, Dependence.POSITION, Dependence.NEIGHBOURS)
 
 
-def table_of(trials: list[Trial]) -> pl.DataFrame:
+def table_of(trials: list[TrialRow]) -> pl.DataFrame:
     ordered = sorted(trials, key=lambda trial: list(Dependence).index(trial.dependence))
     rows = [[str(cell) if isinstance(cell, enum.Enum) else cell for cell in trial] for trial in ordered]
-    return pl.DataFrame(rows, dict(zip(Trial._fields, _TYPES, strict=True)), orient="row")
+    return pl.DataFrame(rows, dict(zip(TrialRow._fields, _TYPES, strict=True)), orient="row")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batching.batch import Batch
+from workbench.batching.batch import InputBatch
 from workbench.batching.outputs import RowOutputs, differences
 from workbench.core.devices import context_is_alive
 from workbench.core.leaf import Leaf
@@ -55,7 +55,7 @@ class BatchRunner:
     """`first` is the outcome of the batch as given. `other_sizes` are tried until one shows which outputs are rows."""
 
     def __init__(
-        self, batch: Batch, run: Callable[[Arrangement], Outcome], first: Outcome, other_sizes: list[int]
+        self, batch: InputBatch, run: Callable[[Arrangement], Outcome], first: Outcome, other_sizes: list[int]
     ) -> None:
         self.batch, self._run, self._first = batch, run, first
         self._kept: OrderedDict[Arrangement, Outcome] = OrderedDict()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batching.result import Dependence, Trial, TrialStatus
+from workbench.batching.result import Dependence, TrialRow, TrialStatus
 from workbench.batching.runner import BatchRunner, RowComparison, Unsteady
 from workbench.core.phrases import counted
 from workbench.harness.controls.arrangement import Arrangement, Strides
@@ -31,11 +31,11 @@ class Witness(NamedTuple):
     comparison: RowComparison
 
 
-class Trials:
+class BatchTrials:
     def __init__(self, runner: BatchRunner, advance: Callable[[], None]) -> None:
         self._runner, self._batch, self._advance = runner, runner.batch, advance
         self._wide = self._batch.size if self._batch.size > 1 else _WIDENED
-        self.table: list[Trial] = []
+        self.table: list[TrialRow] = []
         self.witnesses: dict[Dependence, Witness] = {}
 
     def run(self) -> None:
@@ -49,7 +49,7 @@ class Trials:
             return
         for dependence in (Dependence.ALIGNMENT, Dependence.LAYOUT):
             reason = "The library chooses the address and the strides of its arrays."
-            self.table.append(Trial.not_run(dependence, reason))
+            self.table.append(TrialRow.not_run(dependence, reason))
 
     def _neighbours(self) -> None:
         batch, whole = self._batch, self._batch.arranged(self._wide)
@@ -114,7 +114,7 @@ class Trials:
             with self._trial(Dependence.LAYOUT, other.strides.value, batch.size):
                 self._record(Dependence.LAYOUT, other.strides.value, [self._runner.compare(given, at, other, at)])
         if len(tried) == 1:
-            self.table.append(Trial.not_run(Dependence.LAYOUT, "A single element has no other layout."))
+            self.table.append(TrialRow.not_run(Dependence.LAYOUT, "A single element has no other layout."))
 
     @property
     def _probes(self) -> list[int]:
@@ -132,9 +132,7 @@ class Trials:
         if dependence in blamed and Dependence.NEIGHBOURS not in (*blamed, *self.witnesses):
             self._record(dependence, text, found, witnesses=steps[dependence])
         else:
-            self._record(
-                dependence, text, steps[dependence], note=f"Tried on copies of {row}, as more than this matters."
-            )
+            self._record(dependence, text, steps[dependence], note=f"Tried on copies of {row}, to hold all else still.")
         for each in blamed:
             if each not in self.witnesses:
                 self._record(each, f"copies of {row}, following up {text}", steps[each])
@@ -193,12 +191,12 @@ class Trials:
         try:
             yield
         except CannotRun as reason:
-            self.table.append(Trial.not_run(dependence, str(reason), text, size))
+            self.table.append(TrialRow.not_run(dependence, str(reason), text, size))
         except Unsteady as error:
             if error.arrangement == self._batch.given:
                 raise
             note = f"One batch of {counted(error.arrangement.size, 'row')} gave two results."
-            self.table.append(Trial(dependence, text, size, TrialStatus.VARIES, note=note))
+            self.table.append(TrialRow(dependence, text, size, TrialStatus.VARIES, note=note))
         self._advance()
 
     def _record(
@@ -217,7 +215,7 @@ class Trials:
         status = TrialStatus.DIFFERS if witness else TrialStatus.SAME
         figures = len(differs), int(differs.sum()), max(each.max_ulp for each in found)
         notes = " ".join(filter(None, dict.fromkeys([note, *(each.note for each in found)])))
-        self.table.append(Trial(dependence, text, found[-1].other.size, status, *figures, notes or None))
+        self.table.append(TrialRow(dependence, text, found[-1].other.size, status, *figures, notes or None))
 
 
 def sizes_for(given: int) -> list[int]:

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from workbench.batching.batch import Batch, BatchAxis, argument_name
+from workbench.batching.batch import BatchAxis, InputBatch, argument_name
 from workbench.batching.outputs import differences
-from workbench.batching.result import Dependence, Invariance, Trial, TrialStatus, table_of
+from workbench.batching.result import Dependence, Invariance, TrialRow, TrialStatus, table_of
 from workbench.batching.runner import BatchRunner, CallFailed, Unsteady, succeeded
-from workbench.batching.trials import Trials, Witness, sizes_for
+from workbench.batching.trials import BatchTrials, Witness, sizes_for
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
@@ -73,7 +73,7 @@ def invariance(
             f"invariance must run {function.name} on other batches, but it is {function.noun}, set up for one. "
             "Write a function that takes a batch of any size as an array, and returns a row for each row."
         )
-    batch = Batch.of(function, batch_axis)
+    batch = InputBatch.of(function, batch_axis)
     covers_keywords = isinstance(batch_axis, tuple | list) and len(batch_axis) > len(function.args)
     total = _REPEATS + len(sizes_for(batch.size)) + _OTHER_TRIALS
     with Progress(function.name, total, enabled=progress, unit="trial") as bar, Harness.around(function) as harness:
@@ -85,7 +85,7 @@ def invariance(
 
 
 class _InvarianceCheck:
-    def __init__(self, harness: Harness, batch: Batch, bar: Progress) -> None:
+    def __init__(self, harness: Harness, batch: InputBatch, bar: Progress) -> None:
         self._harness, self._batch, self._bar = harness, batch, bar
         self._restored = Conditions().plus(Restore(harness.cold))
         self._notes: list[str] = []
@@ -119,7 +119,7 @@ class _InvarianceCheck:
         if not runner.outputs.paths:
             reason = f"No output is an array that has a row of numbers for each row of the batch, on axis {batch.axis}."
             return self._result(_none_run(reason), left_out)
-        trials = Trials(runner, self._bar.advance)
+        trials = BatchTrials(runner, self._bar.advance)
         try:
             self._repeat(runner)
             trials.run()
@@ -150,7 +150,7 @@ class _InvarianceCheck:
 
         run_loop(once, _REPEATS, progress=self._bar)
 
-    def _could_be(self, batch: Batch) -> bool:
+    def _could_be(self, batch: InputBatch) -> bool:
         """Whether the function works with one more row in all these arrays, which weights of that length would not."""
         if self._has_raw_kernels:
             return True
@@ -188,7 +188,7 @@ class _InvarianceCheck:
             "to the batch must be an argument, with its axis in `batch_axis`, as in `batch_axis=(0, 0)`."
         )
 
-    def _add_caveats(self, trials: Trials) -> None:
+    def _add_caveats(self, trials: BatchTrials) -> None:
         missing = [trial for trial in trials.table if trial.status is TrialStatus.NOT_RUN]
         if self._unbatched and (missing or Dependence.POSITION in trials.witnesses):
             self._notes.append(self._advice_on_unbatched)
@@ -221,7 +221,7 @@ class _InvarianceCheck:
         )
 
     def _result(
-        self, trials: list[Trial], left_out: list[str], *, varies: bool = False, where: Location | None = None
+        self, trials: list[TrialRow], left_out: list[str], *, varies: bool = False, where: Location | None = None
     ) -> Invariance:
         return Invariance(
             provenance=self._provenance,
@@ -235,8 +235,8 @@ class _InvarianceCheck:
         )
 
 
-def _none_run(reason: str) -> list[Trial]:
-    return [Trial.not_run(dependence, reason) for dependence in Dependence]
+def _none_run(reason: str) -> list[TrialRow]:
+    return [TrialRow.not_run(dependence, reason) for dependence in Dependence]
 
 
 def _labels(one: Arrangement, other: Arrangement, positions: tuple[int, int]) -> tuple[str, str]:

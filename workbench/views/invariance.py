@@ -53,7 +53,7 @@ def plot_trials(found: Invariance) -> Figure:
 
 
 def plot_batch_sizes(found: Invariance) -> Figure:
-    title = f"Rows that differ from the batch of {found.batch_size:,}"
+    title = "Rows changed by the batch size"
     trials = found.table.filter(dependence=Dependence.BATCH_SIZE.value).drop_nulls("batch_size")
     if not trials.height:
         return draw(found.provenance, Chart(title, remark="No other batch size could be tried."))
@@ -115,5 +115,7 @@ def _sections(found: Invariance) -> Iterator[Section]:
         *[pl.col("note").str.replace_all("`", "")] * bool(found.table["note"].count()),
     )
     caption = "Each row's result is compared, bit by bit, with that of the same row in the batch as given."
+    if Dependence.NEIGHBOURS in found.depends_on:
+        caption = "Since its neighbours matter, a row is compared among copies of itself, at that size and as given."
     plots = [Plot(found.plot_trials), Plot(found.plot_batch_sizes, caption)]
     yield Section("Trials", [*plots, Table(frame, max_rows=frame.height)])

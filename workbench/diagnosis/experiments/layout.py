@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.batching.batch import Batch
+from workbench.batching.batch import InputBatch
 from workbench.batching.result import Dependence
 from workbench.batching.runner import BatchRunner, CallFailed, RowComparison, Unsteady, succeeded
 from workbench.diagnosis.evidence import Evidence, not_needed
@@ -110,11 +110,11 @@ def _sensitivity(conclusion: str, dependence: Dependence) -> Evidence:
     return Evidence(conclusion, Count(2, 0), Count(2, 2), is_sensitivity=True, depends_on=dependence)
 
 
-def _likely_batch(runner: ExperimentRunner) -> Batch | None:
+def _likely_batch(runner: ExperimentRunner) -> InputBatch | None:
     """The first argument with rows, if some floats of the output are as long."""
     function, baseline = runner.function, runner.baseline()
     runner.harness.stage(runner.held)
-    if runner.cold.reachable.has_raw_kernels or (batch := Batch.guessed(function)) is None:
+    if runner.cold.reachable.has_raw_kernels or (batch := InputBatch.guessed(function)) is None:
         return None
     leaves = baseline[0].leaves.values()
     has_rows = any(leaf.shape[:1] == (batch.size,) and leaf.format.kind == "float" for leaf in leaves)
