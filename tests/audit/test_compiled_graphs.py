@@ -8,7 +8,8 @@ def test_a_backward_graph_leads_to_the_one_line_that_ran_its_forward_graph(tmp_p
 
     def stack(graph, *lines):
         (folder / f"{graph}.py").write_text(f"# AOT ID: ['{graph}']\n")
-        return [StackFrame(str(folder / f"{graph}.py"), 40, "call"), *(StackFrame("train.py", at, "f") for at in lines)]
+        generated = [StackFrame("<string>", 5, "launcher"), StackFrame(str(folder / f"{graph}.py"), 40, "call")]
+        return [*generated, *(StackFrame("train.py", at, "f") for at in lines)]
 
     forward = [stack("0_forward", 7, 30), stack("0_forward", 7, 31), stack("1_forward", 9), stack("1_forward", 12)]
     graphs = CompiledGraphs(forward, UserCode())

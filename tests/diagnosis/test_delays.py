@@ -4,6 +4,13 @@ import pytest
 import workbench as wb
 from tests.diagnosis.gallery import races
 from tests.diagnosis.gallery.kernels import normal
+from workbench.diagnosis.evidence import Knowledge
+from workbench.diagnosis.experiments import delays
+from workbench.diagnosis.runner import ExperimentRunner
+from workbench.harness.controls import delays as control
+from workbench.harness.harness import Harness
+from workbench.harness.observation import observe
+from workbench.targets import as_target
 
 pytestmark = pytest.mark.gpu
 
@@ -21,31 +28,44 @@ def race_of(found):
     return finding
 
 
+def delayed(fn, args):
+    """The experiment alone, and in this process: none of these kernels can crash it."""
+    control._raw_kernels.cache_clear()
+    with Harness.around(as_target(fn, args, None), is_disposable=True) as harness:
+        runner = ExperimentRunner(harness, lambda _: None)
+        runner.begin(Knowledge(observe(harness, 20, 1)), 100, 200)
+        return list(delays.run(runner))
+
+
 @pytest.mark.parametrize("name", ALL)
 def test_a_race_is_provoked_and_its_line_is_named(name):
     kernel, args = races.as_kernel(ALL[name])
-    found = diagnosed(kernel, args)
-    where = race_of(found).where
-    assert found.causes == ["race"]
-    assert (where.kernel, where.file) == ("step", "<source of step>")
-    assert where.line in races.racing_lines(ALL[name])
-    assert "// races" in where.text
+    (row,) = delayed(kernel, args)
+    assert (row.cause, row.where.kernel, row.where.file) == ("race", "step", "<source of step>")
+    assert row.where.line in races.racing_lines(ALL[name])
+    assert "// races" in row.where.text
     assert not any(each.any() for each in args[1:])
 
 
 @pytest.mark.parametrize("name", ALL)
 def test_its_mended_twin_raises_no_alarm(name):
-    found = diagnosed(*races.as_raw_kernel(ALL[name], "__syncthreads()"))
-    assert found.verdict == "reproducible"
-    assert found.evidence.filter(experiment="delay warps")["status"].to_list() == ["ran"]
+    (row,) = delayed(*races.as_raw_kernel(ALL[name], "__syncthreads()"))
+    assert (row.cause, row.status) == (None, "ran")
+    assert "at each alone" in row.conclusion
 
 
 @pytest.mark.parametrize("name", races.SOUND)
 def test_sound_atomics_are_no_race(name):
     body, causes = races.SOUND[name]
-    found = diagnosed(*races.as_kernel(body))
-    assert set(found.causes) == causes
-    assert "not run" not in found.evidence.filter(experiment="delay warps")["status"]
+    rows = delayed(*races.as_kernel(body))
+    assert {row.cause for row in rows} <= {None, *causes}
+    assert {row.status for row in rows} == {"ran"}
+
+
+def test_a_diagnosis_of_a_mended_kernel_is_reproducible():
+    found = diagnosed(*races.as_kernel(races.RACES["the last block signals early"], "__syncthreads()"))
+    assert found.verdict == "reproducible"
+    assert found.evidence.filter(experiment="delay warps")["status"].to_list() == ["ran"]
 
 
 def test_a_raw_kernel_is_reached():

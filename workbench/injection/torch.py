@@ -23,6 +23,7 @@ from workbench.usercode import UserCode
 _RUNS = 4
 _MOST_SAMPLED_BYTES = 4 << 20
 _ALIGNMENT = 256
+_FEW_OUTPUTS = 8
 _WITH_SIDE_EFFECTS = ("c10d", "_c10d_functional", "c10d_functional", "_dtensor", "symm_mem", "profiler", "streams")
 _NOT_COMPUTING = ("empty", "resize", "assert", "_print", "record_stream", "pin_memory", "_local_scalar_dense")
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -57,12 +58,11 @@ class OperationWatcher(TorchDispatchMode):
         kwargs = kwargs or {}
         if self._process != os.getpid() or not isinstance(operation, torch._ops.OpOverload):  # as in a data loader
             return operation(*args, **kwargs)
+        tensors = None if _only_rearranges(operation) else _arguments_of(torch.Tensor, args, kwargs)
+        if tensors is None or _only_fills_host_memory(operation, tensors):
+            self._places.follow()
+            return operation(*args, **kwargs)
         place = self._places.here()
-        if _only_rearranges(operation):
-            return operation(*args, **kwargs)
-        tensors = _arguments_of(torch.Tensor, args, kwargs)
-        if _only_fills_host_memory(operation, tensors):
-            return operation(*args, **kwargs)
         shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
         # The layers of a model share one sample, until one of them varies.
         number, alike = next(self._numbers), (operation, place._replace(module=None), shapes)
@@ -193,6 +193,8 @@ def _distinct_results(operation: Any, args: Any, kwargs: Any) -> list[list[Any]]
         outputs = [
             _dense(each) for each in tree_leaves((_meaningful(operation, returned), written)) if each is not None
         ]
+        if len(outputs) > _FEW_OUTPUTS and len({(each.dtype, each.device) for each in outputs}) == 1:
+            outputs = [torch._utils._flatten_dense_tensors(outputs)]  # one comparison, and one wait for the GPU
         if not any(_are_equal(outputs, earlier) for earlier in results):
             results.append(outputs)
     return results

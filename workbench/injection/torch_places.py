@@ -36,11 +36,17 @@ class Places:
         self._of_node: OrderedDict[int, OperationPlace] = OrderedDict()
         self._of_recomputed_node: dict[int, tuple[int, OperationPlace]] = {}
         """With the number of the backward pass that made it, as checkpointing does."""
+        self._thread = threading.local()
         self._paths: dict[int, tuple[weakref.ref[Any], str]] = {}
+
+    def follow(self) -> None:
+        """For an operation whose own place is not wanted. It may have made a node."""
+        if getattr(self._thread, "newest_node", None) != torch.autograd._get_sequence_nr() - 1:
+            self.here()
 
     def here(self) -> OperationPlace:
         node, backward_pass = torch._C._current_autograd_node(), torch._C._current_graph_task_id()
-        newest_node = torch.autograd._get_sequence_nr() - 1
+        newest_node = self._thread.newest_node = torch.autograd._get_sequence_nr() - 1
         frames = list(frames_of_the_call(sys._getframe(1)))
         # A custom Function's node is made by its `apply`, and the operations inside make none.
         applied = next((depth for depth, frame in enumerate(frames) if frame.f_code is _FUNCTION_APPLY), 0)

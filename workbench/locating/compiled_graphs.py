@@ -31,8 +31,13 @@ class CompiledGraphs:
         calls = defaultdict(set)
         for stack in self._stacks:
             if graph := _graph_in(stack, "forward"):
-                calls[graph].update([frame for frame in stack if self._user.owns_file(frame.file)][:1])
+                calls[graph].update(own_frames(stack, self._user)[:1])
         return calls
+
+
+def own_frames(stack: list[StackFrame], user: UserCode) -> list[StackFrame]:
+    """Triton's launchers come from `exec`."""
+    return [frame for frame in stack if user.owns_file(frame.file) and frame.file != "<string>"]
 
 
 def _graph_in(stack: list[StackFrame], phase: str) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.core.bits import FORMATS, NAN_DISTANCE
 from workbench.core.leaf import Leaf
 from workbench.injection.logs import Entry, ProcessLog
-from workbench.locating.compiled_graphs import CompiledGraphs
+from workbench.locating.compiled_graphs import CompiledGraphs, own_frames
 from workbench.locating.signatures import varying_argument
 from workbench.usercode import UserCode
 
@@ -163,7 +163,7 @@ class ProcessTally:
         row.kernel, row.grid, row.block = kernel["name"], kernel["grid"] or None, kernel["block"] or None
         row.symbol = kernel["symbol"]
         row.process, row.launch, row.order = self._process, launch, (self._process, last_call, launch)
-        own = [frame for frame in stack if self._user.owns_file(frame.file) and frame.file != "<string>"]
+        own = own_frames(stack, self._user)
         row.lines = [(frame.file, frame.line) for frame in own]
         if call := self._calls.get(self._log.entries["launch"][launch]["operation"]):
             self._place_at_site(row, call)

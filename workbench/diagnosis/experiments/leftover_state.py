@@ -13,6 +13,7 @@ from workbench.harness.control import Conditions
 from workbench.harness.controls.guard_bands import GuardBands
 from workbench.harness.controls.restore import Restore
 from workbench.harness.controls.seed import Seed, unseeded_sources
+from workbench.targets.function import SelfRestoring
 from workbench.values import snapshot
 from workbench.values.snapshot import Choice
 
@@ -20,6 +21,9 @@ _HORIZON = 24
 
 
 def arguments(runner: ExperimentRunner) -> Iterator[Evidence]:
+    if isinstance(runner.function, SelfRestoring):
+        yield not_needed("Each run starts from the arguments as they were given.")
+        return
     found, changed = _carry(runner, snapshot.arguments, "arguments as earlier calls left them")
     if found is None:
         yield not_needed("The calls changed no argument.")
