@@ -2,7 +2,13 @@
 
 import numpy as np
 
+import workbench as wb
 from workbench.cases import checksum, cub, gpgpusim, kokkos, nvbit, training
+from workbench.core.bundled import bundled
+
+
+def recorded(name):
+    return wb.load(bundled("data") / "cases" / f"{name}.wb")
 
 
 def test_only_racing_threads_multiply_the_start_orders():
@@ -18,7 +24,7 @@ def test_only_the_patch_simulates_more_than_the_program():
 
 
 def test_each_level_has_its_own_time():
-    levels = cub.result("levels")
+    levels = recorded("cub/levels")
     for bars in cub.plot_costs(levels).data:
         seconds = levels.table.filter(determinism=bars.name)["median_seconds"]
         np.testing.assert_allclose(bars.y, 1e3 * seconds, atol=1e-3)
@@ -26,7 +32,7 @@ def test_each_level_has_its_own_time():
 
 def test_the_host_meets_the_first_launch_and_its_iteration_meets_all():
     once, iterated, device = (
-        list(trace.y) for trace in checksum.plot_against_the_host(checksum.result("launches")).data
+        list(trace.y) for trace in checksum.plot_against_the_host(recorded("checksum/launches")).data
     )
     assert device == iterated
     assert device[0] == once[0]
@@ -34,11 +40,11 @@ def test_the_host_meets_the_first_launch_and_its_iteration_meets_all():
 
 
 def test_the_indexed_pool_keeps_eight_bytes_for_each_particle():
-    assert list(kokkos.plot_costs(kokkos.result("times"), 1 << 20).data[1].x) == [12, 128, 0, 0]
+    assert list(kokkos.plot_costs(recorded("kokkos/times"), 1 << 20).data[1].x) == [12, 128, 0, 0]
 
 
 def test_the_losses_are_drawn_without_the_steps_numbers():
-    symptom = training.result("symptom")
+    symptom = recorded("training/symptom")
     line = training.plot_losses(symptom).data[0]
     first, other = (symptom.output(run)[1::2].view(np.int32) for run in symptom.kept_runs[:2])
     assert list(line.x) == list(range(100))

@@ -2,21 +2,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import workbench as wb
-from tests.browser import chromium
 from workbench.core.bundled import bundled
-
-CUT_OR_OVERLAPPING = """() => [...document.querySelectorAll('.js-plotly-plot')].flatMap((plot) => {
-    const frame = plot.querySelector('.main-svg').getBoundingClientRect();
-    const texts = [...plot.querySelectorAll('text')].map((text) => [text.textContent, text.getBoundingClientRect()]);
-    const shown = texts.filter(([text]) => text.trim());
-    const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
-    const overlap = (a, b) => a !== b && shared(a, b, 'left', 'right') > 2 && shared(a, b, 'top', 'bottom') > 4;
-    const right = Math.min(frame.right, document.body.getBoundingClientRect().right) + 2;
-    return shown
-        .filter(([, box]) => box.left < frame.left - 2 || box.right > right || shown.some(([, b]) => overlap(box, b)))
-        .map(([text]) => text);
-})"""
-ALL_DRAWN = "[...document.querySelectorAll('[data-figure]')].every((host) => host.querySelector('.main-svg[viewBox]'))"
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +24,7 @@ def test_every_verdict_comes_before_any_evidence_and_the_cause_leads(results, wr
     assert verdicts == [result.summary.replace("`", "") for result in (results[-1], *results[:-1])]
     assert html.select_one("section")["data-test"] == "conclusion"
     assert html.select_one("[data-test=title]").text == "Why <b> drifts"
-    assert len(html.select("[data-test=provenance]")) == len(results)
+    assert len(html.select("[data-test=provenance]")) == 1
     assert written.stat().st_size < 1.2 * results[0].to_html(written.with_name("one.html")).stat().st_size
 
 
@@ -58,22 +44,21 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, given, name, option
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.browser
-def test_no_figure_is_cut_or_overlaps_on_a_phone(written):
-    with chromium(width=375) as page:
-        page.goto(written.as_uri())
-        page.wait_for_function(ALL_DRAWN)
-        assert page.evaluate(CUT_OR_OVERLAPPING) == []
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
-        assert (page.outside, page.errors) == ([], [])
+def test_keys_name_results_whose_titles_are_alike(tmp_path):
+    before, after = wb.compare(1.0, 2.0), wb.compare(1.0, 1.0)
+    path = wb.report({"before <b>": before, "after": after}, tmp_path / "r.html")
+    html = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+    assert [card.b.text for card in html.select(".wb-card")] == ["1. before <b>: a against b", "2. after: a against b"]
 
 
-@pytest.mark.browser
-def test_figures_shrink_to_the_paper_without_a_script(written):
-    with chromium() as page:
-        page.goto(written.as_uri())
-        page.wait_for_function(ALL_DRAWN)
-        assert not page.locator("[data-test=hint]").is_visible()
-        page.emulate_media(media="print")
-        page.evaluate("document.body.style.width = '18cm'")
-        assert page.evaluate(CUT_OR_OVERLAPPING) == []
+def test_each_device_is_listed_once_with_its_results(results, tmp_path):
+    path = wb.report([wb.compare(1.0, 2.0), results[0], wb.compare(1.0, 3.0)], tmp_path / "r.html")
+    versions = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser").select_one("[data-test=provenance]")
+    sources = {heading.text: heading.find_next("td").text.split()[0] for heading in versions.select("h3")}
+    assert sources == {"Results 1 and 3": "measured", "Result 2": "recorded"}
+
+
+def test_every_link_has_its_evidence(written):
+    html = BeautifulSoup(written.read_text(encoding="utf-8"), "html.parser")
+    assert [link["href"] for link in html.select(".link a")] == [f"#{part['id']}" for part in html.select("h2[id]")]
+    assert len(html.select(".link a")) == 4

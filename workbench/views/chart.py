@@ -92,7 +92,8 @@ def _shading(band: Band, x: str) -> dict[str, Any]:
 def _caption(band: Band, x: str) -> dict[str, Any]:
     place = {"xref": x, "x": (band.start + band.end) / 2, "yref": "paper", "y": 1, "yanchor": "top"}
     font = {"size": 11, "color": band.colour}
-    return {"text": band.label, "textangle": -90 * band.upright, "font": font, "showarrow": False, **place}
+    look = {"textangle": -90 * band.upright, "font": font, "showarrow": False}
+    return {"name": "band", "text": band.label, **look, **place}
 
 
 def _heading(text: str, x: float) -> dict[str, Any]:

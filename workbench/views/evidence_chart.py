@@ -32,6 +32,7 @@ _SIDES = {
     "schedule the threads": ("order of threads", "one order", "other orders"),
     "one thread": ("number of threads", "one", "as usual"),
     "serialise and delay streams": ("timing of streams", "serialised", "delayed"),
+    "delay warps": ("timing of warps", "as written", "delayed"),
     "serialise the launches": ("timing of launches", "serialised", "as written"),
     "move the arguments": ("the arguments' addresses", "as given", "moved"),
     "hold everything still": ("everything at once", "as written", "held still"),

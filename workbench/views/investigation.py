@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.errors import WorkbenchError, brief
@@ -12,10 +13,11 @@ from workbench.views.page import Page, page_of
 from workbench.views.report import write_pages
 
 
-def report(results: Iterable[Result], path: PathLike, *, title: str | None = None) -> Path:
+def report(results: Iterable[Result] | Mapping[str, Result], path: PathLike, *, title: str | None = None) -> Path:
     """Write several results as one HTML file that needs no network: every verdict first, then the evidence.
 
     Results that name a cause or a place lead, and the others follow in the order given.
+    The keys of a dict, such as "before" and "after", stand before the results' own titles.
 
     Examples
     --------
@@ -23,7 +25,12 @@ def report(results: Iterable[Result], path: PathLike, *, title: str | None = Non
     """
     if title is not None and not isinstance(title, str):
         raise WorkbenchError(f"title={brief(title)} is not allowed: give a str.")
-    return write_investigation([page_of(result) for result in dict.fromkeys(_checked(results))], path, title)
+    if isinstance(results, Mapping):
+        named = zip(results, map(page_of, _checked(results.values())), strict=True)
+        pages = [replace(page, title=f"{name}: {page.title}") for name, page in named]
+    else:
+        pages = [page_of(result) for result in dict.fromkeys(_checked(results))]
+    return write_investigation(pages, path, title)
 
 
 def write_investigation(pages: Iterable[Page], path: PathLike, title: str | None = None) -> Path:

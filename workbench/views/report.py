@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ from markupsafe import Markup, escape
 from rapidfuzz.distance import Prefix
 
 from workbench.core.files import replacing
+from workbench.core.phrases import numbered
 from workbench.core.privacy import anonymous, scrub
+from workbench.core.provenance import Provenance
 from workbench.views import palette
 from workbench.views.page import Block, Page, Plot, Section, StaticBlock, Table, Text
 
@@ -43,7 +45,9 @@ def write_pages(pages: Sequence[Page], path: Path, title: str) -> Path:
     blocks = (block for page in pages for section in page.all_sections() for block in section.blocks)
     scripts = figure_scripts() if any(isinstance(block, Plot) for block in blocks) else ""
     template = _environment().get_template("report.html.j2")
-    text = template.render(title=scrub(title), pages=pages, figure_scripts=scripts)
+    text = template.render(
+        title=scrub(title), pages=pages, provenances=list(_provenances(pages)), figure_scripts=scripts
+    )
     with replacing(path) as file:
         file.write(text.encode("utf-8", errors="backslashreplace"))
     return path
@@ -81,6 +85,15 @@ def show(page: Page) -> None:
             display(*group)
 
 
+def _provenances(pages: Sequence[Page]) -> Iterator[tuple[Provenance, str]]:
+    """Each once, with the results that it is of."""
+    every = [page.provenance for page in pages]
+    for at, provenance in enumerate(every):
+        if provenance not in every[:at]:
+            numbers = [number for number, other in enumerate(every, 1) if other == provenance]
+            yield provenance, numbered("Result", numbers)
+
+
 def _without_folders(part: Any) -> Any:
     """A report is passed around, and a path may stand in any key, label or text output."""
     if isinstance(part, str):
@@ -109,6 +122,11 @@ def _table_without_folders(table: Table) -> Table:
 
 def _prose(text: str) -> Markup:
     return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def _breakable(cell: str) -> Markup:
+    """A kernel's name may be broken before its template's arguments, so that a table keeps to the page."""
+    return escape(cell).replace(Markup("&lt;"), Markup("<wbr>&lt;"))
 
 
 def _cells(table: Table) -> list[tuple[str, ...]]:
@@ -155,6 +173,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals["palette"] = palette
     environment.filters |= {
+        "breakable": _breakable,
         "cells": _cells,
         "kind": lambda block: type(block).__name__,
         "numeric": lambda dtype: dtype.is_numeric(),

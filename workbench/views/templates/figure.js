@@ -71,6 +71,7 @@ function fitted(figure, width) {
     for (const key of ["tickvals", "ticktext"]) xaxis[key] = xaxis[key].filter((_, at) => at % step === 0);
   }
   if (width < NARROW) {
+    for (const { name, font } of layout.annotations ?? []) if (name === "band" && width < 400) font.size = 9;
     if (yaxis?.ticktext) rows.push((yaxis.ticktext = yaxis.ticktext.map((text) => wrapped(text, width / 16))));
     if (xaxis?.title?.text) xaxis.title.text = wrapped(xaxis.title.text, (width - (yaxis?.ticktext ? 150 : 70)) / 6.4);
     layout.legend = { ...layout.legend, yref: "container", y: 0, yanchor: "bottom", xref: "container", x: 0, xanchor: "left" };

@@ -1,0 +1,55 @@
+"""A report of every kind of result, on screens of each width and on paper."""
+
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+from tests.browser import chromium
+from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, has_dark_paper
+from workbench.cases import gpgpusim, nvbit
+from workbench.core.bundled import bundled
+
+pytestmark = pytest.mark.browser
+
+TABLES_THAT_OVERFLOW = """() => [...document.querySelectorAll('.wb-table')]
+    .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.querySelector('thead').textContent)"""
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    hosts = gpgpusim.LATE_HOST, gpgpusim.EARLY_HOST
+    results = [
+        *map(wb.load, sorted((Path(__file__).parents[1] / "released" / "v1").glob("*.wb"))),
+        wb.algorithms.get("atomic_sum").recorded(),
+        wb.algorithms.get("tree_sum").recordings(),
+        nvbit.recorded().orders["6 threads, 6 streams"],
+        wb.compare_traces([gpgpusim.trace("original", host, seed=0) for host in hosts]),
+        *(wb.load(bundled("data") / "cases" / name) for name in ("pipeline/diagnosis.wb", "training/audit.wb")),
+    ]
+    return wb.report(results, tmp_path_factory.mktemp("layout") / "all.html").as_uri()
+
+
+@pytest.mark.parametrize("width", [375, 680, 1366], ids=["phone", "half a window", "laptop"])
+def test_no_figure_is_cut_or_overlaps(address, width):
+    with chromium(width=width) as page:
+        page.goto(address)
+        page.wait_for_function(ALL_DRAWN)
+        assert page.evaluate(CUT_OR_OVERLAPPING) == []
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert (page.outside, page.errors) == ([], [])
+
+
+def test_figures_follow_a_dark_screen_and_are_light_and_whole_on_paper(address):
+    with chromium() as page:
+        page.goto(address)
+        page.wait_for_function(ALL_DRAWN)
+        figure = page.locator(".js-plotly-plot").first
+        assert not has_dark_paper(figure)
+        page.emulate_media(color_scheme="dark")
+        assert has_dark_paper(figure)
+        page.emulate_media(media="print")
+        page.evaluate("document.body.style.width = '18cm'")  # as on paper, no script learns of this
+        assert not has_dark_paper(figure)
+        assert page.evaluate(CUT_OR_OVERLAPPING) == []
+        assert page.evaluate(TABLES_THAT_OVERFLOW) == []
