@@ -1,11 +1,14 @@
 """A report of every kind of result, on screens of each width and on paper."""
 
+import itertools
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import workbench as wb
 from tests.browser import chromium
+from tests.traces.making import trace_of
 from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, has_dark_paper
 from workbench.cases import gpgpusim, nvbit
 from workbench.core.bundled import bundled
@@ -14,6 +17,20 @@ pytestmark = pytest.mark.browser
 
 TABLES_THAT_OVERFLOW = """() => [...document.querySelectorAll('.wb-table')]
     .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.querySelector('thead').textContent)"""
+
+
+def with_long_names():
+    kernels = [
+        f"void at::vectorized_elementwise_kernel<4, CUDAFunctorOnSelf_add{each}<float>>(int)" for each in range(8)
+    ]
+    times = {"start_ns": range(0, 80, 10), "end_ns": range(9, 89, 10), "stream": [7] * 8}
+    yield wb.compare_traces([trace_of(kernels, **times), trace_of(kernels[::-1], **times)])
+    calls = itertools.count()
+
+    def a_training_step_with_a_very_long_function_name():
+        return {"model.encoder.layers.11.self_attention.output_projection.weight": np.float32([1, next(calls)])}
+
+    yield wb.repeat(a_training_step_with_a_very_long_function_name, runs=3)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +43,7 @@ def address(tmp_path_factory):
         nvbit.recorded().orders["6 threads, 6 streams"],
         wb.compare_traces([gpgpusim.trace("original", host, seed=0) for host in hosts]),
         *(wb.load(bundled("data") / "cases" / name) for name in ("pipeline/diagnosis.wb", "training/audit.wb")),
+        *with_long_names(),
     ]
     return wb.report(results, tmp_path_factory.mktemp("layout") / "all.html").as_uri()
 

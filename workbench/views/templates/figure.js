@@ -3,12 +3,12 @@
 // Plotly neither wraps text nor rearranges subplots, so on a narrow screen they would overlap or be cut.
 
 const NARROW = 620;
+const NARROWEST_CHART = 380;
 const LINE_HEIGHT = 16;
 
 async function drawFigure(plotly, host, figure, config) {
   const width = host.clientWidth;
-  const isTooNarrow = width < NARROW && figure.layout.meta?.charts > 1;
-  const parts = (isTooNarrow ? oneBelowAnother(figure) : [figure]).map((part) => fitted(part, width));
+  const parts = (fitsSideBySide(figure.layout, width) ? [figure] : oneBelowAnother(figure)).map((part) => fitted(part, width));
   while (host.children.length < parts.length) host.append(document.createElement("div"));
   eraseFigure(plotly, host, parts.length);
   await Promise.all(parts.map(({ data, layout }, at) => plotly.react(host.children[at], data, layout, config)));
@@ -19,6 +19,14 @@ function eraseFigure(plotly, host, kept = 0) {
     plotly.purge(plot);
     plot.remove();
   }
+}
+
+function fitsSideBySide({ meta, title, annotations = [] }, width) {
+  if (!(meta?.charts > 1)) return true;
+  const headings = annotations.filter(({ name }) => name === "heading");
+  if (!headings.length) return width >= NARROW;
+  const longest = Math.max(...[title, ...headings].map(({ text }) => text.length));
+  return width / meta.charts >= Math.max(NARROWEST_CHART, 8 * longest);
 }
 
 // Takes apart what `chart.draw` set side by side.
@@ -59,28 +67,46 @@ function fitted(figure, width) {
     }
   }
   const rows = [];
+  // `text_width` is the share of the width that each label of a text trace may take.
   if (meta?.text_width) {
     for (const trace of data.filter(({ mode }) => mode === "text")) {
       trace.text = trace.text.map((text) => wrapped(text, (meta.text_width * (width - 20) - 12) / 6.3));
       rows.push(trace.text);
     }
     xaxis.ticktext = xaxis.ticktext.map((text) => wrapped(text, (meta.text_width * width) / 7).split("<br>")[0]);
-  } else if (xaxis?.ticktext && xaxis.tickangle === 0) {
-    const room = (width - 80) * (xaxis.domain?.[1] ?? 1);
-    const step = Math.ceil(xaxis.ticktext.length * Math.max(...xaxis.ticktext.map(({ length }) => 7 * length + 6)) / room);
-    for (const key of ["tickvals", "ticktext"]) xaxis[key] = xaxis[key].filter((_, at) => at % step === 0);
   }
+  for (const axis of [xaxis, layout.xaxis2]) if (axis?.ticktext && axis.tickangle === 0) thinOutTicks(axis, width);
+  if (yaxis?.ticktext) rows.push((yaxis.ticktext = yaxis.ticktext.map((text) => wrapped(text, width / 16))));
   if (width < NARROW) {
     for (const { name, font } of layout.annotations ?? []) if (name === "band" && width < 400) font.size = 9;
-    if (yaxis?.ticktext) rows.push((yaxis.ticktext = yaxis.ticktext.map((text) => wrapped(text, width / 16))));
     if (xaxis?.title?.text) xaxis.title.text = wrapped(xaxis.title.text, (width - (yaxis?.ticktext ? 150 : 70)) / 6.4);
-    layout.legend = { ...layout.legend, yref: "container", y: 0, yanchor: "bottom", xref: "container", x: 0, xanchor: "left" };
-    if (data.some(({ showlegend }) => showlegend)) layout.height += 40;
+    const below = { yref: "container", y: 0, yanchor: "bottom", xref: "container", x: 0, xanchor: "left" };
+    layout.legend = { ...layout.legend, ...below };
+  }
+  if (layout.legend?.yref === "container") {
+    const entries = data.filter(({ showlegend, name }) => showlegend && name);
+    for (const entry of entries) entry.name = wrapped(entry.name, (width - 60) / 7.2);
+    layout.height += legendHeight(entries.map(({ name }) => name), width);
   }
   for (const texts of rows.filter((texts) => texts.some((text) => lines(text) > 1))) {
     layout.height = Math.max(layout.height, 140 + texts.length * (6 + LINE_HEIGHT * Math.max(...texts.map(lines))));
   }
   return { data, layout };
+}
+
+function thinOutTicks(axis, width) {
+  const [left, right] = axis.domain ?? [0, 1];
+  const needed = axis.ticktext.length * Math.max(...axis.ticktext.map(({ length }) => 7 * length + 6));
+  const step = Math.ceil(needed / ((width - 80) * (right - left)));
+  for (const key of ["tickvals", "ticktext"]) axis[key] = axis[key].filter((_, at) => at % step === 0);
+}
+
+// A legend too wide for one row is set in columns, each as wide as its widest entry.
+function legendHeight(names, width) {
+  const widths = names.map((name) => 50 + 7 * name.length);
+  const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+  const columns = sum(widths) < width ? names.length : Math.max(Math.floor(width / Math.max(...widths)), 1);
+  return names.length && 20 * Math.ceil(sum(names.map(lines)) / columns);
 }
 
 function lines(text) {
@@ -94,7 +120,7 @@ function wrapped(text, columns) {
   for (let start = 0, at = 0; at < parts.length; at++) {
     if (parts[at] === "<br>") start = at + 1;
     else if (shown(start, at + 1) > Math.max(columns, 8)) {
-      const gaps = [" · ", "; ", " ", "_"].map((gap) => parts.lastIndexOf(gap, at));
+      const gaps = [" · ", "; ", " ", "&lt;", "_"].map((gap) => parts.lastIndexOf(gap, at));
       const gap = gaps.find((gap) => gap > start && shown(start, gap) > columns / 5);
       at = gap ?? at;
       parts.splice(at, Number(parts[at].includes(" ") && widthOf(parts[at]) > 0), "<br>");
