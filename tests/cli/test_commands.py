@@ -31,6 +31,8 @@ def test_lab_never_overwrites(workbench, monkeypatch, tmp_path):
     Path("mine/00_tour.ipynb").write_text("my edits")
     Path("mine/template.ipynb").unlink()
     started = []
+    for name in ("JUPYTER_DATA_DIR", "JUPYTER_CONFIG_PATH"):
+        monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setattr(os, "execv", lambda program, words: started.extend(words))
     done = workbench("lab mine --json -- --no-browser")
     assert (done.json["copied"], done.json["kept"]) == (["template.ipynb"], ["00_tour.ipynb"])

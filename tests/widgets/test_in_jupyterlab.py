@@ -61,6 +61,8 @@ def page(lab):
 
 
 def widget_of(page, source):
+    clear_cell(page, 1)
+    page.locator(".wb-bench").wait_for(state="detached")
     run_cell(page, 1, source)
     return page.locator(".wb-bench")
 
@@ -205,7 +207,7 @@ def test_the_tour_keeps_its_widget_over_a_reload_and_says_so_once_the_kernel_is_
     click(bench, "Pin")
     bench.locator(".wb-pinned .js-plotly-plot").first.wait_for()
     assert not still.is_visible()
-    assert page.evaluate("jupyterapp.hasPlugin('@jupyterlab/apputils-extension:announcements')") is False
+    assert page.get_by_text("official Jupyter news").count() == 0
 
     save_and_reload(page)
     bench.locator(".wb-pinned .js-plotly-plot").first.wait_for()

@@ -8,6 +8,7 @@ from bs4 import BeautifulSoup
 
 import workbench as wb
 from tests.widgets.screen import Gated, press, text_of
+from workbench.widgets.task_thread import TaskThread
 
 
 def outcome(bench, button):
@@ -99,6 +100,27 @@ def test_a_stopped_audit_gives_no_verdict(bench_for):
 def test_a_program_can_be_audited(bench_for):
     bench = bench_for(wb.Command([sys.executable, "-c", "import os; print(os.getpid())"]))
     assert outcome(bench, "Audit").verdict == "varies"
+
+
+@pytest.mark.parametrize(("batch_axis", "depends_on"), [(0, ["neighbours"]), (1, [])])
+def test_invariance_takes_the_batch_axis(bench_for, batch_axis, depends_on):
+    x = np.arange(1.0, 41.0).reshape(5, 8)
+    bench = bench_for(lambda x: x / x.max(axis=0), (x,), batch_axis=batch_axis)
+    assert outcome(bench, "Invariance").depends_on == depends_on
+    assert bench.result.summary.replace("`", "") in text_of(bench)
+
+
+def test_stop_ends_an_invariance_check_and_leaves_the_arguments(bench_for):
+    x = np.ones((4, 2))
+
+    def stopping(rows):
+        rows += 1
+        TaskThread.stop_all()
+        return rows
+
+    with pytest.raises(wb.WorkbenchError, match="stopped before"):
+        outcome(bench_for(stopping, (x,)), "Invariance")
+    assert (x == 1).all()
 
 
 def exported(bench, folder, name):

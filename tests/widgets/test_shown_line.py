@@ -74,6 +74,12 @@ def test_diagnose(notebook, restore, verdict):
     assert notebook(shown).verdict == found.verdict == verdict
 
 
+@pytest.mark.parametrize("button", ["Audit", "Invariance"])
+def test_the_other_investigations(notebook, button):
+    found, shown = pressed(notebook, "lambda v: v / v.max(axis=0), (x.reshape(8, -1),), batch_axis=1", button)
+    assert notebook(shown).summary == found.summary
+
+
 def test_a_missing_import_is_shown(notebook):
     bench = notebook("from workbench import Workbench\nbench = Workbench()\nbench")
     assert notebook(line_of(bench)).digest == bench.result.digest

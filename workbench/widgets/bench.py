@@ -55,7 +55,7 @@ class Workbench(Composite):
     over
         Keywords and their values. Each gets a dropdown, and Sweep runs all their combinations.
     **params
-        An algorithm's first parameters, and `device`.
+        An algorithm's first parameters, and `device`. For your function, the `batch_axis` of `invariance`.
 
     Attributes
     ----------
@@ -343,6 +343,7 @@ def _form_for(
     fn: Any, args: Any, kwargs: Any, over: Any, restore: Restoring, reference: Any, params: dict[str, Any]
 ) -> Form:
     if fn is not None and not isinstance(fn, str):
+        batch_axis = params.pop("batch_axis", 0)
         if params:
             raise WorkbenchError(
                 f"Workbench has no option {brief(min(params))}. Pass your function's keywords in kwargs= or over=."
@@ -352,7 +353,7 @@ def _form_for(
             return KernelForm(target, over, reference)
         if isinstance(target, Command) and over is None and not restore:
             return CommandForm(target, reference)
-        return FunctionForm(as_function(target, "over= or restore="), over, restore, reference)
+        return FunctionForm(as_function(target, "over= or restore="), over, restore, reference, batch_axis)
     if not (isinstance(args, tuple | list) and not args) or kwargs or restore or not isinstance(reference, bool | None):
         raise WorkbenchError(
             "args, kwargs, restore and a reference other than True are for your own function. "

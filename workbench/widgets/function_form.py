@@ -11,6 +11,7 @@ from typing import Any
 import ipywidgets as w
 from markupsafe import Markup
 
+from workbench.batching.batch import BatchAxis
 from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
 from workbench.core.result import Result
@@ -19,6 +20,7 @@ from workbench.measure.loop import Plan, measure
 from workbench.measure.repeat import job_for, shown_options
 from workbench.measure.sweep import combinations, swept_values
 from workbench.targets.function import Function, Restoring, SelfRestoring, with_restoring
+from workbench.targets.kernel_call import KernelCall
 from workbench.traces import limits
 from workbench.widgets import tasks
 from workbench.widgets.base import row
@@ -27,9 +29,14 @@ from workbench.widgets.form import Action, Form, Task, Watch
 
 class FunctionForm(Form):
     def __init__(
-        self, call: Function, over: Mapping[str, Iterable[Any]] | None, restore: Restoring, reference: Any
+        self,
+        call: Function,
+        over: Mapping[str, Iterable[Any]] | None,
+        restore: Restoring,
+        reference: Any,
+        batch_axis: BatchAxis = 0,
     ) -> None:
-        self._call, self._reference = call, reference
+        self._call, self._reference, self._batch_axis = call, reference, batch_axis
         self._over = {} if over is None else swept_values(over, call.kwargs)
         # A dropdown compares its values, which arrays and other objects of the user's may not allow.
         self._choices = {
@@ -46,13 +53,13 @@ class FunctionForm(Form):
         self.actions = {"run": Action("Run", f"Repeat {call.name} with these values", self._run)}
         if self._over:
             self.actions["sweep"] = Action("Sweep", f"Run every combination of {', '.join(self._over)}", self._sweep)
-        self.actions |= {
-            "diagnose": Action("Diagnose", tasks.DIAGNOSE, self._diagnose, alone=True),
-            "audit": Action("Audit", tasks.AUDIT, self._audit, alone=True),
-            "capture": Action(
-                "Capture order", "Record which kernels each run launches, with CUPTI", self._capture, alone=True
-            ),
-        }
+        self.actions["diagnose"] = Action("Diagnose", tasks.DIAGNOSE, self._diagnose, alone=True)
+        self.actions["audit"] = Action("Audit", tasks.AUDIT, self._audit, alone=True)
+        if call.args and not isinstance(call, KernelCall):  # else there is no batch to resize
+            self.actions["invariance"] = Action("Invariance", tasks.INVARIANCE, self._invariance, alone=True)
+        self.actions["capture"] = Action(
+            "Capture order", "Record which kernels each run launches, with CUPTI", self._capture, alone=True
+        )
 
     def defaults(self, result: Result) -> dict[str, Any]:
         if getattr(result, "title", None) != self._call.name:
@@ -121,7 +128,7 @@ class FunctionForm(Form):
 
     def _diagnose(self, _runs: int) -> Task:
         call = self._chosen_call()
-        if self._restoring:
+        if self._restoring and not isinstance(call, KernelCall):  # whose runs always start afresh
             call = SelfRestoring(call.fn, call.args, call.kwargs, self._restoring)
             code = f"wb.diagnose({self.variables.name(call, f'{call.name}_restored')})"
         else:
@@ -131,6 +138,12 @@ class FunctionForm(Form):
     def _audit(self, _runs: int) -> Task:
         call = self._named(self._chosen_call())
         return self._task(functools.partial(tasks.find_culprits, call), call.code("audit"))
+
+    def _invariance(self, _runs: int) -> Task:
+        call = self._named(self._chosen_call())
+        options = {} if self._batch_axis == 0 else {"batch_axis": repr(self._batch_axis)}
+        work = functools.partial(tasks.check_invariance, call, self._batch_axis)
+        return self._task(work, call.code("invariance", **options))
 
     def _task(self, work: Callable[[Watch], Result], code: str) -> Task:
         return Task(work, code, {name: plain(value) for name, value in self._chosen_call().kwargs.items()})

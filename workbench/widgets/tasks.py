@@ -1,9 +1,13 @@
-"""Ties `capture`, `diagnose` and `audit` to a widget's progress bar, live view and Stop."""
+"""Ties `capture`, `diagnose`, `audit` and `invariance` to a widget's progress bar, live view and Stop."""
 
 from __future__ import annotations
 
 import itertools
+import threading
+from typing import Any
 
+from workbench.batching.batch import BatchAxis
+from workbench.batching.verb import invariance
 from workbench.core.progress import Progress
 from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis, diagnose
@@ -20,6 +24,7 @@ from workbench.widgets.form import Watch
 
 DIAGNOSE = "Name the cause by experiments, which choose their own runs"
 AUDIT = "List the kernels and PyTorch operations that give other bits from equal inputs"
+INVARIANCE = "Whether a row's result depends on the batch size, its position, its neighbours, alignment or layout"
 _AUDIT_RUNS = 5
 
 
@@ -73,6 +78,23 @@ def find_culprits(target: Target, watch: Watch) -> Audit:
     if watch.stop.is_set():
         raise KeyboardInterrupt
     return work.result()
+
+
+def check_invariance(call: Function, batch_axis: BatchAxis, watch: Watch) -> Result:
+    """As with an audit, a stopped one gives no result."""
+    watch.advance(0, "Trying other batches…")
+    return invariance(_Stoppable(call, watch.stop), batch_axis=batch_axis, progress=False)
+
+
+class _Stoppable(Function):
+    def __init__(self, call: Function, stop: threading.Event) -> None:
+        super().__init__(call.fn, call.args, call.kwargs)
+        self._stop = stop
+
+    def __call__(self) -> Any:
+        if self._stop.is_set():
+            raise KeyboardInterrupt
+        return super().__call__()
 
 
 class _AuditProgress(Progress):

@@ -24,7 +24,8 @@ from workbench.core.errors import WorkbenchError
 
 _TOUR = "00_tour.ipynb"
 _OURS = re.compile(r"0\d_\w+|template")  # in a checkout, the folder may hold others
-_NO_NEWS = {"page_config_data": {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}}
+_SETTINGS = Path(__file__).parents[1] / "jupyter"
+"""Defaults that turn off the pop-up about Jupyter's news, which no option of the command line does."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +59,8 @@ def execute(given: argparse.Namespace) -> Answer:
         summary += f" Kept your own {', '.join(edited)}."
     if not given.copy_only:
         _trust_our_notebooks()
+        folders = os.environ.get("JUPYTER_CONFIG_PATH"), str(_SETTINGS)
+        os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, folders))
         terminal.write(summary, sys.stderr)
         os.execv(sys.executable, jupyterlab_command(folder, given.passed_on))  # so that Ctrl-C is JupyterLab's
     return Answer(ExitCode.OK, summary, details={"folder": folder, "copied": copied, "kept": edited})
@@ -83,7 +86,6 @@ def jupyterlab_command(folder: Path, extra: list[str]) -> list[str]:
         "--ip": "127.0.0.1",
         "--ServerApp.root_dir": folder.absolute(),
         "--LabApp.default_url": f"/lab/tree/{_TOUR}",
-        "--ServerApp.tornado_settings": _NO_NEWS,
     }
     chosen = {word.partition("=")[0] for word in extra}  # JupyterLab refuses an option that is given twice
     words = [f"{name}={value}" for name, value in defaults.items() if name not in chosen]
