@@ -116,7 +116,7 @@ def test_a_result_that_gave_way_is_brought_back(page):
 def test_prints_show_and_the_pasted_line_repeats_the_result(page):
     bench = widget_of(page, OWN)
     finish(page, bench)
-    assert bench.locator(".wb-printed pre").inner_text() == "blocks of 2\nblocks of 2\nblocks of 2"
+    assert bench.locator(".wb-printed pre").inner_text() == "blocks of 2  (3 times)"
     run_cell(page, 2, f"again = {bench.locator('.wb-code pre').inner_text()}")
     assert evaluate_in_kernel(page, "again.digest == bench.result.digest") == "True"
     assert "blocks of 2" in page.locator(".jp-CodeCell").nth(2).locator(".jp-OutputArea").inner_text()
@@ -136,7 +136,7 @@ def test_a_pin_is_compared_and_nothing_is_cut(page, width, is_stacked):
     page.set_viewport_size({"width": width, "height": 900})
     page.wait_for_function(f"({NOTHING_IS_CUT})(document.querySelector('.wb-bench'))")
     pinned, new = (bench.locator(".wb-result .wb-card").nth(at).bounding_box() for at in (0, 1))
-    assert (pinned["x"] == new["x"], pinned["y"] < new["y"]) == (is_stacked, is_stacked)
+    assert (pinned["x"] == new["x"], pinned["y"] > new["y"]) == (is_stacked, is_stacked)
     page.set_viewport_size({"width": 1366, "height": 900})
 
 

@@ -77,6 +77,16 @@ def test_restoring_everything_hides_no_variation(bench_for):
     assert (found.verdict, found.causes) == ("varies", ["unseeded-rng"])
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("restore", [True, "all"])
+def test_diagnose_restores_device_arrays(bench_for, restore):
+    import cupy
+
+    x = cupy.zeros(1000)
+    found = outcome(bench_for(bump_in_place, (x,), restore=restore), "Diagnose")
+    assert (found.verdict, found.causes, bool(x.any())) == ("reproducible", [], False)
+
+
 def test_audit_names_the_operation(bench_for):
     torch = pytest.importorskip("torch")
     bench = bench_for(lambda x: (x * 2).sum(), (torch.ones(4),))

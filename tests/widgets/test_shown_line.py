@@ -5,7 +5,7 @@ import pytest
 from tests.widgets.screen import line_of, press
 
 SETUP = """
-import functools, sys
+import functools, sys, weakref
 import numpy as np
 import workbench as wb
 
@@ -20,6 +20,7 @@ def bump(x):
     return np.add(x, 1, out=x)
 
 x = np.random.default_rng(0).normal(size=4096).astype(np.float32)
+dead_proxy = weakref.proxy(Model())
 model, pair = Model(), (x[:128], 2)
 args, kwargs, over, reference, fn = (x[:64] + 1,), {"block": 1}, {"block": [4]}, 0.0, float
 None

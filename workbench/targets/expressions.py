@@ -7,6 +7,7 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from workbench.core.privacy import plain
@@ -55,17 +56,25 @@ def _is_literal(value: Any) -> bool:
     return (value is None or type(value) in (bool, int, str)) and plain(value) == value
 
 
+def _is_module(value: Any) -> bool:
+    return issubclass(type(value), ModuleType)  # isinstance would ask a proxy for its class, which may raise
+
+
 def _attributes(value: Any, variables: dict[str, Any]) -> Iterator[str]:
     """Such as `model.forward`, `np.sum` and `wb.ops.sum`."""
     if not (callable(value) and isinstance(name := getattr(value, "__name__", None), str)):
         return
-    modules = {variable: held for variable, held in variables.items() if inspect.ismodule(held)}
+    modules = {variable: held for variable, held in variables.items() if _is_module(held)}
     for variable, held in variables.items():
         if inspect.ismethod(value) and held is value.__self__ and getattr(held, name, None) == value:
             yield f"{variable}.{name}"
     for variable, module in list(modules.items()):
-        inner = ((part, held) for part, held in vars(module).copy().items() if inspect.ismodule(held))
-        modules |= {f"{variable}.{part}": held for part, held in inner if held.__name__ == f"{module.__name__}.{part}"}
+        inner = ((part, held) for part, held in vars(module).copy().items() if _is_module(held))
+        modules |= {
+            f"{variable}.{part}": held
+            for part, held in inner
+            if vars(held).get("__name__") == f"{module.__name__}.{part}"
+        }
     yield from (f"{path}.{name}" for path, module in modules.items() if vars(module).get(name) is value)
 
 

@@ -343,12 +343,12 @@ def _form_for(
     fn: Any, args: Any, kwargs: Any, over: Any, restore: Restoring, reference: Any, params: dict[str, Any]
 ) -> Form:
     if fn is not None and not isinstance(fn, str):
-        batch_axis = params.pop("batch_axis", 0)
+        target = as_target(fn, args, kwargs)
+        batch_axis = 0 if isinstance(target, Command | KernelCall) else params.pop("batch_axis", 0)
         if params:
             raise WorkbenchError(
                 f"Workbench has no option {brief(min(params))}. Pass your function's keywords in kwargs= or over=."
             )
-        target = as_target(fn, args, kwargs)
         if isinstance(target, KernelCall):
             return KernelForm(target, over, reference)
         if isinstance(target, Command) and over is None and not restore:

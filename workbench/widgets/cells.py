@@ -17,7 +17,7 @@ class ShowingCells:
 
     def add_the_running_cell(self) -> None:
         shell = get_ipython()
-        if cell := getattr(shell, "parent_header", {}).get("metadata", {}).get("cellId"):
+        if cell := (getattr(shell, "parent_header", None) or {}).get("metadata", {}).get("cellId"):
             if not self._cells:
                 shell.events.register("pre_run_cell", self._before_a_cell)
             self._cells.add(cell)

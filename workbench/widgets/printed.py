@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 import threading
 from collections import deque
@@ -74,7 +75,9 @@ class Printed(w.HTML):
         lines = text[-_MOST_CHARACTERS:].rstrip().split("\n")
         is_cut = len(writes) == _MOST_WRITES or len(lines) > _MOST_LINES or len(text) > _MOST_CHARACTERS
         # A progress bar returns to the start of its line.
-        shown = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines[-_MOST_LINES:])
+        last = (line.rstrip("\r").rpartition("\r")[2] for line in lines[-_MOST_LINES:])
+        counts = ((line, len(list(same))) for line, same in itertools.groupby(last))
+        shown = "\n".join(line + f"  ({count} times)" * bool(line and count > 1) for line, count in counts)
         self.value = Markup("<span>{}</span><div><pre>{}</pre></div>").format(
             "the end of what it printed" if is_cut else "printed", shown.encode(errors="backslashreplace").decode()
         )

@@ -23,6 +23,8 @@ def with_shared_axes(chart: Chart, other: Chart) -> Chart:
         return chart
     y, (trace, *more), theirs = chart.y, chart.traces, other.traces[0]
     if trace["type"] == "heatmap":
+        if not np.array_equal(trace["x"], theirs["x"]):  # a share of 8 positions is not like one of 132
+            return chart
         trace = {**trace, "zmax": max(trace["zmax"], theirs["zmax"])}
     elif "range" in y and "range" in other.y and _quantity(y) == _quantity(other.y):
         is_count = trace["type"] == "bar"

@@ -5,6 +5,7 @@ examples:
   workbench lab ~/determinism -- --no-browser --port 8890
 
 A notebook that is already there is never overwritten; delete one to get it afresh.
+The notebooks as shipped are marked as trusted, so that their widgets outlast a reload.
 Words after -- go to JupyterLab, which listens on 127.0.0.1 only.
 """
 
