@@ -130,9 +130,9 @@ __device__ __noinline__ uint4 load_lanes(const Lane* data, u64 vector, u64 lanes
 
 // `first`, `low` and `high` are ours: aligned, and padded with zeros to whole vectors. `low`, `high` and
 // `met_nan` are null until a run has differed. `totals` is zero before and after; `summary` is host memory.
-extern "C" __global__ void __launch_bounds__(BLOCK, 4)
-fold(const Lane* __restrict__ run, const uint4* __restrict__ first, uint4* __restrict__ low,
-     uint4* __restrict__ high, u8* met_nan, u64 lanes, u64* totals, u64* summary) {
+__device__ __forceinline__ void fold_array(const Lane* __restrict__ run, const uint4* __restrict__ first,
+                                           uint4* __restrict__ low, uint4* __restrict__ high, u8* met_nan, u64 lanes,
+                                           u64* totals, u64* summary) {
   __shared__ u64 scalars[FLIPS];
   __shared__ u32 counts[SUMMARY_WORDS];
   if (threadIdx.x < FLIPS) scalars[threadIdx.x] = 0;
@@ -197,4 +197,26 @@ fold(const Lane* __restrict__ run, const uint4* __restrict__ first, uint4* __res
     if (slot < SUMMARY_WORDS) value = atomicExch(&totals[slot], 0ull);
   }
   if (slot < SUMMARY_WORDS) summary[slot] = value;
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK, 4)
+fold(const Lane* __restrict__ run, const uint4* __restrict__ first, uint4* __restrict__ low,
+     uint4* __restrict__ high, u8* met_nan, u64 lanes, u64* totals, u64* summary) {
+  fold_array(run, first, low, high, met_nan, lanes, totals, summary);
+}
+
+struct Arguments {
+  const Lane* run;
+  uint4 *first, *low, *high;
+  u8* met_nan;
+  u64 lanes, *totals, *summary;
+};
+
+// Many arrays in one launch, one for each row of the grid. `table` is host memory, and so is read only once.
+extern "C" __global__ void __launch_bounds__(BLOCK, 4) fold_many(const Arguments* table) {
+  __shared__ Arguments own;
+  if (threadIdx.x < sizeof(Arguments) / 8)
+    reinterpret_cast<u64*>(&own)[threadIdx.x] = reinterpret_cast<const u64*>(table + blockIdx.y)[threadIdx.x];
+  __syncthreads();
+  fold_array(own.run, own.first, own.low, own.high, own.met_nan, own.lanes, own.totals, own.summary);
 }

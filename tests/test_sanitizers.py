@@ -29,6 +29,11 @@ def ops(cupy):
     x = wb.random.normal(0, 40_003)
     wb.ops.scan(x, optimize="compute")
     wb.ops.reduce_by_key(x, x)
+    rows = x[:40_000].reshape(-1, 8)
+    rows[:2] = cupy.array([[1e30], [-1e30]])  # leaves the sums unsettled
+    for each in (rows, rows[:, :3], rows.T):
+        wb.ops.sum(each, axis=0), wb.ops.cumsum(each, axis=1), wb.ops.max(each, axis=1)
+    wb.ops.scatter_add(cupy.maximum(cupy.arange(len(rows)) - 4000, 0), rows, 1001)
 
 
 def random(cupy):
@@ -43,7 +48,7 @@ def statistics(cupy):
     for dtype in (np.float32, np.uint8, np.complex128):
         for size in (1001, x.size):
             a, b = x.astype(dtype)[1:size], x.astype(dtype)[: size - 1]
-            wb.compare(a, b), wb.ulp_distance(a, b)
+            wb.compare(a, b), wb.compare([a] * 3, [b] * 3), wb.ulp_distance(a, b)
 
 
 def catalogue(cupy):

@@ -1,6 +1,6 @@
 // Reductions in which each block finishes with one atomic. The order does not matter to the minimum, the maximum
 // and integer sums. It does to float sums, which come here only when nothing is guaranteed.
-#include "ops/elements.cuh"
+#include "ops/extreme.cuh"
 #include "ops/stream.cuh"
 
 template <class T> struct Scratch {  // starts as zero
@@ -25,25 +25,15 @@ extern "C" __global__ void atomic_sum(const Element* data, u64 size, Scratch<Wid
   if (is_last_block(&scratch->arrivals) && threadIdx.x == 0) *total = narrow(__ldcg(&scratch->value));
 }
 
-typedef Layout<Element> L;
-typedef Choose<sizeof(Element) == 8, u64, u32>::type Key;
-constexpr Key ALL_BITS = L::Bits(-1);
+typedef Extreme<true>::Key Key;
 
-// Keys rise towards the wanted extreme, so zero is neutral. A NaN has the highest key of all.
-template <bool MINIMUM> __device__ __forceinline__ void extreme(const Element* data, u64 size, Scratch<Key>* scratch,
-                                                                Element* result) {
-  constexpr Key DIRECTION = MINIMUM ? ALL_BITS : 0, SIGN = IS_FLOAT<Element> || IS_SIGNED<Element> ? L::SIGN : 0;
-  Key best = 0;
-  for_each(data, size, [&](Element value) {
-    Key bits = bit_cast<L::Bits>(value), key = bits ^ (IS_FLOAT<Element> && bits & SIGN ? ALL_BITS : SIGN) ^ DIRECTION;
-    best = max(best, IS_FLOAT<Element> && (bits & ~SIGN) > L::INFINITE ? ALL_BITS : key);
-  });
-  best = block_reduce(best, [](Key a, Key b) { return max(a, b); });
+template <bool LEAST> __device__ __forceinline__ void extreme(const Element* data, u64 size, Scratch<Key>* scratch,
+                                                              Element* result) {
+  Extreme<LEAST> own;
+  for_each(data, size, [&](Element value) { own.add(value); });
+  const Key best = block_reduce(own.best, [](Key a, Key b) { return max(a, b); });
   if (threadIdx.x == 0) atomicMax(&scratch->value, best);
-  if (!is_last_block(&scratch->arrivals) || threadIdx.x) return;
-  best = __ldcg(&scratch->value);
-  Key key = best ^ DIRECTION, bits = key ^ (IS_FLOAT<Element> && !(key & SIGN) ? ALL_BITS : SIGN);
-  *result = bit_cast<Element>(L::Bits(IS_FLOAT<Element> && best == ALL_BITS ? Key(L::AGREED_NAN) : bits));
+  if (is_last_block(&scratch->arrivals) && threadIdx.x == 0) *result = Extreme<LEAST>{__ldcg(&scratch->value)}.result();
 }
 
 extern "C" __global__ void minimum(const Element* data, u64 size, Scratch<Key>* scratch, Element* result) {

@@ -24,6 +24,13 @@ template <class T> struct Parts {
   }
 };
 
+// Adds `value` to `sum` and returns what the rounding lost: NaN if anything overflowed or was not finite.
+__device__ __forceinline__ double add_and_lose(double& sum, double value) {
+  double rounded = sum + value, added = rounded - sum, lost = (sum - (rounded - added)) + (value - added);
+  sum = rounded;
+  return lost;
+}
+
 // The float nearest to the sum of limb(k) × 2^(lowest + k × digit_bits), ties to even.
 template <class T, class Limb>
 __device__ __forceinline__ T round_limbs(Limb limb, int limbs, int digit_bits, int lowest, u32 special) {

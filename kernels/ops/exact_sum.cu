@@ -72,13 +72,6 @@ __device__ __noinline__ void spill(double value, Accumulator& block_sum) {
   else block_sum.add(parts.magnitude, parts.position, parts.negative);
 }
 
-// Adds `value` to `sum` and returns what the rounding lost: NaN if anything overflowed or was not finite.
-__device__ __forceinline__ double add_and_lose(double& sum, double value) {
-  double rounded = sum + value, added = rounded - sum, lost = (sum - (rounded - added)) + (value - added);
-  sum = rounded;
-  return lost;
-}
-
 struct TwoDoubles {
   double high = 0, low = 0;
 

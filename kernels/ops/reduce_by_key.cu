@@ -52,6 +52,19 @@ __device__ __forceinline__ Runs find_runs(const Key* keys, const TileScan<Segmen
   return runs;
 }
 
+// Sends the host the number of runs. Or, as soon as they come too thickly for the room that there is, ends the scan and
+// sends `size`. No tile is handed out after that, and the last one has not been, so only one number is ever sent.
+__device__ __forceinline__ void report(const TileScan<Segmented>& scan, u64 runs, u64 capacity, Mailbox* count) {
+  if (scan.tile < scan.tiles - 1) {
+    const bool is_on_course = i64(runs - capacity / 16) * scan.tiles <= i64(capacity * (scan.tile + 1));
+    if (is_on_course || capacity == scan.size) return;
+    if (atomicMax(&scan.state->next_tile, u64(scan.tiles)) >= scan.tiles) return;
+    runs = scan.size;
+  }
+  count->word[0] = runs;
+  count->deliver();
+}
+
 // The values take the keys' place in shared memory, so that twice as many elements can wait for their prefix.
 // Results past `capacity` are counted and not written.
 extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
@@ -68,10 +81,7 @@ reduce_by_key(const Input* input, u64 size, ScanState<Segmented>* state, const K
 
     SegmentedRow row = {{input_rows}, runs.starts};
     const Bounds<Segmented> bounds = scan.row_bounds(row.total());
-    if (scan.tile == scan.tiles - 1 && threadIdx.x == BLOCK - 1) {
-      count->word[0] = bounds.through.starts;
-      count->deliver();
-    }
+    if (threadIdx.x == BLOCK - 1) report(scan, bounds.through.starts, capacity, count);
     if (runs.ends) row.overwrite_with_prefixes(bounds);
 
     auto emit = [&](u64 result, Key key, int index) {

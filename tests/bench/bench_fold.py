@@ -92,8 +92,21 @@ def device():
             pair = [torch.from_dlpack(array) for array in arrays[:2]]
             times["torch.equal"] = wall_ms(lambda pair=pair: torch.equal(*pair), 50)
         print("    " + "; ".join(f"{name} {ms:.4g}" for name, ms in times.items()))
-    parts = [cupy.zeros(1024, np.float32) for _ in range(200)]
-    print(f"  200 arrays of 1,024 float32, identical: wb.repeat {repeat_ms([parts], 200):.3f}")
+    many_arrays(cupy, torch)
+
+
+def many_arrays(cupy, torch):
+    for varying in (False, True):
+        runs = [[part.copy() for part in run.reshape(200, -1)] for run in outputs(cupy, 200 * 1024, varying)]
+        times = {"wb.repeat": repeat_ms(runs, 200)}
+        times["as 32 x 32"] = repeat_ms([[part.reshape(32, 32) for part in run] for run in runs], 200)
+        if torch:
+            tensors = [[torch.from_dlpack(part) for part in run] for run in runs]
+            first = torch.cat(tensors[0])
+            times["as PyTorch tensors"] = repeat_ms(tensors, 50)
+            times["torch.cat and torch.equal"] = wall_ms(lambda a=first, b=tensors[1]: torch.equal(a, torch.cat(b)), 50)
+        print(f"  200 arrays of 1,024 float32, {'varying' if varying else 'identical'}; required 0.8 ms")
+        print("    " + "; ".join(f"{name} {ms:.4g}" for name, ms in times.items()))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ The share of bandwidth is the bytes that must move, over the time, against a dev
 """
 
 import functools
+import operator
 import sys
 
 import numpy as np
@@ -36,11 +37,9 @@ class Bench:
             f"scratch {self.scratch_bytes(op) / 1024:,.1f} KiB"
         )
         others = {"our not_guaranteed": lambda: op(determinism="not_guaranteed")} if racing else {}
-        times = {
-            name: gpu_ms(call, 5 if "deterministic" in name else 30) for name, call in (others | (peers or {})).items()
-        }
+        times = {name: peer_ms(call) for name, call in (others | (peers or {})).items()}
         if times:
-            print("    " + "; ".join(f"{name} {peer_ms:.3f}" for name, peer_ms in times.items()))
+            print("    " + "; ".join(f"{name} {theirs:.3f}" for name, theirs in times.items()))
 
     def scratch_bytes(self, op):
         """What a call takes from a fresh pool, beyond the bytes of its result."""
@@ -66,6 +65,11 @@ class Bench:
         return {f"PyTorch {name}": call}
 
 
+def peer_ms(call):
+    """Some peers take hundreds of times as long on some data, and get fewer calls."""
+    return gpu_ms(call, 30 if gpu_ms(call, 1, warm_up=1) < 4 else 3, warm_up=0)
+
+
 def wide(dtype, size):
     """Magnitudes spread evenly over nearly all of the type's exponents."""
     limit = np.finfo(dtype).maxexp - 32
@@ -78,6 +82,16 @@ def sums(bench):
         peers = bench.cub_calls("sum", x) | {"cupy.sum": x.sum} | bench.torch_call("sum", lambda t: t.sum(), x)
         bench.row(f"sum, 2^28 {dtype}", x.nbytes, functools.partial(wb.ops.sum, x), peers)
         bench.row("  the whole range", x.nbytes, functools.partial(wb.ops.sum, wide(dtype, SIZE)), racing=False)
+
+
+def axes(bench):
+    x = wb.random.normal(0, SIZE).reshape(1 << 14, -1)
+    for axis in (0, 1):
+        for name, moved in (("sum", x.nbytes), ("max", x.nbytes), ("cumsum", 2 * x.nbytes)):
+            in_torch = operator.methodcaller({"max": "amax"}.get(name, name), axis)
+            peers = {"CuPy": functools.partial(getattr(x, name), axis)} | bench.torch_call(name, in_torch, x)
+            op = functools.partial(getattr(wb.ops, name), x, axis)
+            bench.row(f"{name}, 2^14 x 2^14 float32, axis={axis}", moved, op, peers, racing=False)
 
 
 def scans(bench):
@@ -97,7 +111,7 @@ def by_key(bench):
     for length in (16, 100_000):
         offsets = bench.cupy.arange(0, SIZE + 1, length)
         op, moved = functools.partial(wb.ops.segmented_sum, x, offsets), x.nbytes + 12 * offsets.size
-        bench.row(f"segmented_sum, 2^28 float32, segments of {length:,}", moved, op)
+        bench.row(f"segmented_sum, 2^28 float32, segments of {length:,}", moved, op, racing=False)
 
 
 def scatters(bench):
@@ -121,6 +135,31 @@ def scatters(bench):
         ):
             op = functools.partial(wb.ops.scatter_add, its_index, values, bins)
             bench.row(title, its_index.nbytes + values.nbytes, op, others, racing=others is not None)
+
+
+def rows(bench):
+    count, bins = 4_000_000, 100_000
+    x, even = wb.random.normal(0, count * 64).reshape(count, 64), wb.random.integers(0, count, 0, bins)
+    popular = bench.cupy.where(wb.random.uniform(1, count) < 0.9, even % 4, even)
+    zipf = bench.cupy.asarray((np.random.default_rng(0).zipf(1.1, count) - 1) % bins)
+    for title, index in (("evenly", even), ("nine in ten into four", popular), ("by Zipf's law", zipf)):
+
+        def scatter_add(index, values):
+            return values.new_zeros(bins, 64).scatter_add_(0, index[:, None].expand_as(values), values)
+
+        add_at = functools.partial(bench.cupy.add.at, bench.cupy.zeros((bins, 64), x.dtype), index, x)
+        peers = {"cupy.add.at": add_at} | bench.torch_call("atomics", scatter_add, index, x)
+        peers |= bench.torch_call("deterministic", scatter_add, index, x, deterministic=True)
+        op = functools.partial(wb.ops.scatter_add, index, x, bins)
+        bench.row(
+            f"scatter_add, 4 million rows of 64 float32 into 100,000, {title}",
+            x.nbytes + index.nbytes,
+            op,
+            peers,
+            False,
+        )
+        with wb.deterministic():
+            print(f"    cupy.add.at under the switch {gpu_ms(add_at):.3f}")
 
 
 def operators(bench):
@@ -164,6 +203,6 @@ if __name__ == "__main__":
     if len(sys.argv) == 1:
         twins()
     shared = Bench()
-    for part in (sums, scans, by_key, scatters, operators, small):
+    for part in (sums, axes, scans, by_key, scatters, rows, operators, small):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part(shared)

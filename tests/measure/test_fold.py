@@ -126,3 +126,25 @@ def test_device_memory_does_not_grow_with_runs():
 
     assert wb.repeat(bump, runs=100_000, progress=False).distinct == 100_000
     assert max(used) == max(used[:20])
+
+
+@pytest.mark.gpu
+def test_many_arrays_in_one_output_are_folded_as_on_the_host():
+    import cupy
+
+    sizes = [("float32", size) for size in (1, 7, 613, 613, 5000, 9000, 20_000, 20_001, 300_000)] + [("int8", 50)] * 3
+    parts = [oracle.awkward_runs(dtype, size, 3, seed=at, share=0.1) for at, (dtype, size) in enumerate(sizes)]
+    # Which of its three versions each part has in each run: none differs, the last, one in the middle, all.
+    chosen = [[0] * 12, [0] * 12, [0] * 11 + [1], [0, 0, 0, 2] + [0] * 8, [1] * 12, [2] * 12, [0] * 12, [1] * 12]
+    on_host = [[part[version] for part, version in zip(parts, run, strict=True)] for run in chosen]
+    on_device = [[oracle.to(cupy, part) for part in run] for run in on_host]
+    on_device[5][2] = on_host[5][2]
+    expected, found = replay(on_host), replay(on_device)
+    assert expected.table["result"].to_list() == [0, 0, 1, 2, 3, 4, 0, 3]
+    assert found.table.drop("seconds").equals(expected.table.drop("seconds"))
+    for ours, theirs in zip(found.outputs, expected.outputs, strict=True):
+        assert (ours.flips.tolist(), ours.spread.changed) == (theirs.flips.tolist(), theirs.spread.changed)
+        assert (ours.ulp_histogram.tolist(), ours.spread.max_ulp) == (
+            theirs.ulp_histogram.tolist(),
+            theirs.spread.max_ulp,
+        )

@@ -2,45 +2,14 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 import pytest
 
 import workbench as wb
 from tests.measure.oracle import dtype_of
-from tests.ops.samples import FLOATS, any_finite, assert_same_bits, move, rounded_sum
+from tests.ops.samples import FLOATS, assert_same_bits, hard_cases, move, rounded_sum
 from workbench.ops import exact
 from workbench.ops.launch import forced_shape
-
-
-def hard_cases(name):
-    dtype, rng = dtype_of(name), np.random.default_rng(0)
-    info = ml_dtypes.finfo(dtype)
-    most, tiny, half_ulp = float(info.max), float(info.smallest_subnormal), float(info.eps) / 2
-    wild = any_finite(name, 700, seed=1)
-    for values in (
-        [],
-        [-0.0, -0.0],
-        [1, half_ulp],
-        [1 + 2 * half_ulp, half_ulp],
-        [1, half_ulp, tiny],
-        [-1, -half_ulp, -tiny],
-        [1 + 2 * half_ulp, half_ulp, -tiny],
-        [1, -tiny],
-        [tiny] * 5,
-        [float(info.smallest_normal), -tiny],
-        [most, most, -most],
-        [most] * 40 + [-most] * 40 + [tiny],
-        [-most, -most],
-        [most, 2.0 ** (info.maxexp - 1) * half_ulp],
-        [most, 2.0 ** (info.maxexp - 1) * half_ulp, -tiny],
-        rng.normal(size=9000),
-    ):
-        yield np.array(values, np.float64).astype(dtype)
-    yield wild
-    yield rng.permutation(np.concatenate([wild, -wild[3:]] * 7))
-    for seed in range(30):
-        yield any_finite(name, 3, seed)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

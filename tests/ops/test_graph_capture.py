@@ -26,14 +26,18 @@ def test_the_capture_goes_on_after_a_refusal(name, kind):
     import cupy
 
     index, x = cupy.arange(4, dtype=np.int32), cupy.ones(4, np.float32)
-    REFUSED[name](index, x), wb.ops.sum(x)  # outside a capture both work, and load their kernels
+    (
+        REFUSED[name](index, x),
+        wb.ops.sum(x.reshape(2, 2), axis=0),
+        wb.ops.sum(x),
+    )  # outside a capture both work, and load their kernels
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(**{kind: True}) as stream:
         stream.begin_capture()
         try:
             with pytest.raises(wb.WorkbenchError, match="captures a graph"):
                 REFUSED[name](index, x)
-            total = wb.ops.sum(x)
+            total = wb.ops.sum(wb.ops.sum(x.reshape(2, 2), axis=0))
         finally:
             graph = stream.end_capture()
         graph.launch()

@@ -140,6 +140,34 @@ def test_segments_of_every_length(xp, level):
         check_segments(xp, rng.integers(0, most, 3000), level)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("block", [None, 32])
+def test_segments_round_as_the_twin_wherever_they_start_and_end(block):
+    import cupy
+
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=1 << 21).astype(np.float32)
+    near_tiles = rng.integers(1, 2048, 90) * 1024 + rng.integers(-1, 2, 90)
+    for cuts in ([], [1], near_tiles, *(rng.integers(0, values.size, count) for count in (2, 40, 700, 300_000))):
+        offsets = np.sort([0, *cuts, values.size])
+        with forced_shape(block=block):
+            found = wb.ops.segmented_sum(cupy.asarray(values), offsets)
+        assert_same_bits(found, wb.ops.segmented_sum(values, offsets))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dense", [slice(None), slice(2_000_000), slice(-5_000_000, None)])
+def test_runs_that_come_thickly_are_all_found(dense, monkeypatch):
+    import cupy
+
+    monkeypatch.setattr(segments, "ROOMY_RESULTS", 10)
+    keys, values = np.zeros(1 << 24, np.int32), np.ones(1 << 24, np.float32)
+    keys[dense] = np.arange(keys.size)[dense]
+    last = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
+    expected = keys[last], np.diff(last, prepend=-1).astype(np.float32)
+    assert_same_bits(wb.ops.reduce_by_key(cupy.asarray(keys), cupy.asarray(values)), expected)
+
+
 @pytest.mark.parametrize("key_dtype", ["uint8", "int64", "float32"])
 def test_key_types_and_more_runs_than_first_guessed(xp, key_dtype, monkeypatch):
     monkeypatch.setattr(segments, "ROOMY_RESULTS", 10)

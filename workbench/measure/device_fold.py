@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections import defaultdict
 from typing import Any
 
 import cupy
@@ -23,16 +25,19 @@ _TILE_BYTES = _BLOCK * _VECTOR_BYTES * 2
 _SCALARS = 5
 _SUMMARY_WORDS = _SCALARS + 64 + ULP_BUCKETS
 
+_MOST_BATCHED_BLOCKS = 64  # a larger array is worth a launch of its own
+_BATCH_SIZES = range(3, 1 << 16)  # up to the most rows that a grid can have
+
 _WORD_MASK = (1 << 64) - 1
 
 _current_device = cupy.cuda.runtime.getDevice
 
 
-def lane_kernel(name: str, fmt: Format) -> Any:
+def lane_kernel(file: str, fmt: Format, name: str | None = None) -> Any:
     """One of the kernels that are built on kernels/lanes.cuh."""
     return nvrtc.kernel(
-        f"{name}.cu",
-        name,
+        f"{file}.cu",
+        name or file,
         WIDTH=fmt.width,
         MANTISSA=fmt.mantissa_bits,
         BIAS=fmt.bias,
@@ -47,6 +52,12 @@ def beside(bits: Array, other: Array) -> Array:
     if on_device(bits) and bits.data.device_id == other.data.device_id:
         return bits
     return cupy.asarray(to_host(bits))
+
+
+def _pinned_words(*shape: int) -> np.ndarray:
+    """Host memory that a kernel can read and write, which saves a copy each run."""
+    count = math.prod(shape)
+    return np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * count), np.uint64, count).reshape(shape)
 
 
 class DeviceFold:
@@ -64,11 +75,9 @@ class DeviceFold:
             self._padded_first.data.copy_from_device_async(bits.data, bits.nbytes)
             self.first = dataclasses.replace(leaf, bits=self._unpadded(self._padded_first, leaf))
             self._totals = cupy.zeros(_SUMMARY_WORDS + 1, np.uint64)
-            # The kernel writes its summary straight into pinned host memory, which saves a copy each run.
-            pinned = cupy.cuda.alloc_pinned_memory(_SUMMARY_WORDS * 8)
-            summary = np.frombuffer(pinned, np.uint64, _SUMMARY_WORDS)
+            summary = _pinned_words(_SUMMARY_WORDS)
             self._scalars, self._run_counts = summary[:_SCALARS], summary[_SCALARS:]
-            self._ends = bits.size, self._totals.data.ptr, pinned.ptr
+            self._ends = bits.size, self._totals.data.ptr, summary.ctypes.data
             self._arguments: tuple[int, ...] = self._padded_first.data.ptr, 0, 0, 0, *self._ends
             self.begin(self.first)
             self.digest: int = self.finish().digest
@@ -99,12 +108,15 @@ class DeviceFold:
                 return self.finish()
         wait_for_gpu()
         bits, self._begun = self._begun, None
-        digest, differing, nan_mismatches, max_ulp, not_first_index = self._scalars.tolist()
+        return self._summarized(bits, self._scalars, self._run_counts)
+
+    def _summarized(self, bits: Array, scalars: np.ndarray, counts: np.ndarray) -> RunSummary:
+        digest, differing, nan_mismatches, max_ulp, not_first_index = scalars.tolist()
         if not differing:
             return RunSummary(digest)
         if self._extremes is None:
             self._start_extremes(bits)
-        self._counts += self._run_counts
+        self._counts += counts
         return RunSummary(digest, differing, nan_mismatches, max_ulp, not_first_index ^ _WORD_MASK)
 
     def extremes(self) -> tuple[Leaf, Leaf]:
@@ -153,3 +165,47 @@ class DeviceFold:
     @staticmethod
     def _unpadded(padded: Array, like: Leaf) -> Array:
         return padded[: like.bits.nbytes].view(like.bits.dtype)
+
+
+class FoldBatch:
+    """Folds many small arrays in one launch. `folds` is by their places among an output's leaves."""
+
+    def __init__(self, folds: dict[int, DeviceFold]) -> None:
+        self.places, self._folds = list(folds), list(folds.values())
+        one = self._folds[0]
+        self._device, self._like = one._device, one._totals
+        self._grid = max(fold._grid for fold in self._folds), len(folds)
+        with self._device:
+            self._kernel = lane_kernel("fold", one.first.format, "fold_many")
+            self._table, self._summaries = _pinned_words(len(folds), 8), _pinned_words(len(folds), _SUMMARY_WORDS)
+        self._table[:, 1:] = [fold._arguments for fold in self._folds]
+        self._table[:, -1] = self._summaries.ctypes.data + 8 * _SUMMARY_WORDS * np.arange(len(folds))
+        self._table_address = np.uint64(self._table.ctypes.data)
+
+    @classmethod
+    def gather(cls, folds: list[Any]) -> list[FoldBatch]:
+        """Batches of those that are small, and alike in type, device and size."""
+        alike: dict[Any, dict[int, DeviceFold]] = defaultdict(dict)
+        for place, fold in enumerate(folds):
+            if isinstance(fold, DeviceFold) and fold._grid <= _MOST_BATCHED_BLOCKS:
+                alike[fold.first.dtype, fold._device.id, fold._grid.bit_length() // 2][place] = fold
+        return [cls(group) for group in alike.values() if len(group) in _BATCH_SIZES]
+
+    def differing(self, leaves: list[Leaf]) -> list[tuple[int, RunSummary]]:
+        """Fold one more run, and give the place and the summary of each leaf that differs from the first run's."""
+        arrays: list[Array] = [leaves[place].bits for place in self.places]
+        device = self._device.id
+        with self._device:
+            if not all(isinstance(bits, cupy.ndarray) and bits.data.device_id == device for bits in arrays):
+                arrays = [beside(bits, self._like) for bits in arrays]
+            self._table[:, 0] = [bits.data.ptr for bits in arrays]
+            self._kernel(self._grid, (_BLOCK,), (self._table_address,))
+            wait_for_gpu()
+            found = []
+            for row in np.flatnonzero(self._summaries[:, 1]).tolist():
+                fold, summary = self._folds[row], self._summaries[row]
+                had_varied = fold.varied
+                found.append((self.places[row], fold._summarized(arrays[row], summary[:_SCALARS], summary[_SCALARS:])))
+                if not had_varied:
+                    self._table[row, 1:-1] = fold._arguments[:-1]
+        return found

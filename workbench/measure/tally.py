@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,9 @@ from workbench.core.leaf import Leaf
 from workbench.measure.host_fold import HostFold
 from workbench.measure.narrowing import narrow_spread
 from workbench.measure.statistics import FoldTotals, LeafStatistics, RunSummary, Spread
+
+if TYPE_CHECKING:
+    from workbench.measure.device_fold import FoldBatch
 
 DEFAULT_KEEP_BYTES = 64 << 20
 DEFAULT_KEEP_OUTPUTS = 8
@@ -88,41 +91,45 @@ class Tally:
         self.reshaped: set[Layout] = set()
         self._keep = keep
         self._kept_bytes = 0
-        self._results: dict[frozenset[tuple[Layout, int]], tuple[str, int]] = {}
+        self._results: dict[frozenset[tuple[Layout, int | None]], tuple[str, int]] = {}
+        """By the digests of the leaves that differ from the first run's, with None for one that is missing."""
+        self._layouts: list[Layout] = []
+        self._batches: list[FoldBatch] = []
+        self._unbatched: list[tuple[int, Fold]] = []
         self._table: pl.DataFrame | None = None
 
     def add(self, leaves: list[Leaf], seconds: float = 0.0) -> RunRow:
+        layouts = [leaf.layout for leaf in leaves]
+        changed: dict[Layout, int | None] = {}
+        change = None
         if not self.rows:
-            self.folds = {leaf.layout: start_fold(leaf) for leaf in leaves}
-            self.kept[0] = [fold.first for fold in self.folds.values()]
-        parts, begun = [], []
-        for leaf in leaves:
-            layout = leaf.layout
-            if (fold := self.folds.get(layout)) is None:
-                parts.append((layout, leaf_digest(leaf)))
-                continue
-            if self.rows:
-                fold.begin(leaf)
-            begun.append((leaf, layout, fold))
+            self._start(leaves, layouts)
+            runs = []
+        elif layouts == self._layouts:
+            runs = _differing(leaves, self._unbatched, self._batches)
+        else:
+            known = [(place, self.folds[layout]) for place, layout in enumerate(layouts) if layout in self.folds]
+            runs, missing = _differing(leaves, known, []), self.folds.keys() - layouts
+            changed = {leaf.layout: leaf_digest(leaf) for leaf in leaves if leaf.layout not in self.folds}
+            changed |= dict.fromkeys(missing)
+            change = structure_change(self.kept[0], leaves) if changed else None
+            self.reshaped |= missing
+
         differing = max_ulp = nan_mismatches = 0
         first_path = first_index = None
-        for leaf, layout, fold in begun:
-            run = fold.finish() if self.rows else RunSummary(fold.digest)
-            parts.append((layout, run.digest))
-            if run.differing:
-                if not differing:
-                    first_path, first_index = leaf.path, leaf.start + (run.first_index or 0)
-                differing += run.differing
-                nan_mismatches += run.nan_mismatches
-                max_ulp = max(max_ulp, run.max_ulp)
-        same_structure = len(begun) == len(leaves) == len(self.folds)
-        change = None if same_structure else structure_change(self.kept[0], leaves)
-        if change:
-            self.reshaped |= self.folds.keys() - {leaf.layout for leaf in leaves}
+        for place, run in runs:
+            changed[layouts[place]] = run.digest
+            if not differing:
+                first_path, first_index = leaves[place].path, leaves[place].start + (run.first_index or 0)
+            differing += run.differing
+            nan_mismatches += run.nan_mismatches
+            max_ulp = max(max_ulp, run.max_ulp)
 
-        key = frozenset(parts)
+        key = frozenset(changed.items())
         is_new = key not in self._results
         if is_new:
+            digests = {layout: fold.digest for layout, fold in self.folds.items()} | changed
+            parts = [(layout, digest) for layout in layouts if (digest := digests[layout]) is not None]
             self._results[key] = output_digest(parts), len(self._results)
         row = RunRow(*self._results[key], differing, max_ulp, nan_mismatches, first_path, first_index, change, seconds)
         self.rows.append(row)
@@ -149,6 +156,17 @@ class Tally:
             found.append(LeafStatistics(*layout, flips, histogram, spread, layout in self.reshaped, narrow))
         return found
 
+    def _start(self, leaves: list[Leaf], layouts: list[Layout]) -> None:
+        folds = [start_fold(leaf) for leaf in leaves]
+        self._layouts, self.folds = layouts, dict(zip(layouts, folds, strict=True))
+        self.kept[0] = [fold.first for fold in self.folds.values()]
+        if len(folds) > 1 and any(on_device(fold.first.bits) for fold in folds):
+            from workbench.measure.device_fold import FoldBatch
+
+            self._batches = FoldBatch.gather(folds)
+        batched = {place for batch in self._batches for place in batch.places}
+        self._unbatched = [(place, fold) for place, fold in enumerate(folds) if place not in batched]
+
     def _consider_keeping(self, leaves: list[Leaf]) -> None:
         run, size = len(self.rows) - 1, sum(leaf.nbytes for leaf in leaves)
         if run and self._has_room(size):
@@ -164,6 +182,18 @@ class Tally:
         if self._keep is None:
             return len(self.kept) < DEFAULT_KEEP_OUTPUTS and self._kept_bytes + size <= DEFAULT_KEEP_BYTES
         return self._kept_bytes + size <= self._keep
+
+
+def _differing(
+    leaves: list[Leaf], folds: list[tuple[int, Fold]], batches: list[FoldBatch]
+) -> list[tuple[int, RunSummary]]:
+    """Fold one more run. Gives the place and the summary of each leaf that differs from the first run's, in order."""
+    for place, fold in folds:
+        fold.begin(leaves[place])
+    found = [(place, run) for place, fold in folds if (run := fold.finish()).differing or run.digest != fold.digest]
+    for batch in batches:
+        found += batch.differing(leaves)
+    return sorted(found) if batches else found
 
 
 class StructureError(WorkbenchError):

@@ -29,8 +29,11 @@ _USER_FLOATS = ("float32", "float64")
 PROMISES = (
     Promise("sum", FLOATS, _EXACT, "float atomics"),
     Promise("scatter_add", FLOATS, f"{_EXACT}, in each bin", "float atomics"),
-    *(Promise(op, FLOATS, _TREE, "look-back") for op in ("cumsum", "segmented_sum", "reduce_by_key")),
-    *(Promise(op, _USER_FLOATS, _TREE, "look-back") for op in ("scan", "reduce", "segmented_reduce")),
+    Promise("cumsum", FLOATS, _TREE, "look-back"),
+    Promise("segmented_sum", FLOATS, _TREE),
+    Promise("reduce_by_key", FLOATS, _TREE, "look-back"),
+    Promise("scan", _USER_FLOATS, _TREE, "look-back"),
+    *(Promise(op, _USER_FLOATS, _TREE) for op in ("reduce", "segmented_reduce")),
     *(Promise(op, INTEGERS, _WRAPPING) for op in ("sum", "scatter_add", "cumsum", "segmented_sum", "reduce_by_key")),
     *(Promise(op, INTEGERS, "exact, for an associative operator") for op in ("scan", "reduce", "segmented_reduce")),
     *(Promise(op, FLOATS + INTEGERS, "exact; -0.0 < 0.0, and any NaN gives NaN") for op in ("min", "max")),

@@ -38,6 +38,12 @@ def may_race(determinism: str) -> bool:
     return require_choice("determinism", determinism, LEVELS) == "not_guaranteed"
 
 
+def checked_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_):
+        raise WorkbenchError(f"{name}={brief(value)} is not allowed: give True or False.")
+    return bool(value)
+
+
 def total_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """What a sum is returned as: floats keep their type and integers get 64 bits, as in NumPy."""
     return dtype if is_float(dtype) else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
@@ -71,6 +77,11 @@ def operand(name: str, value: Any, beside: Array | None = None) -> Array:
             f"{name} is on GPU {array.device.id}, which is not the current one. "
             f"Call the op inside `with cupy.cuda.Device({array.device.id}):`."
         )
+    return contiguous(array)
+
+
+def contiguous(array: Array) -> Array:
+    """Copied as integers, if at all, so that no kernel treats the bits as floats."""
     if array.flags.c_contiguous:
         return array
     return array.view(format_of(array.dtype).unsigned).copy(order="C").view(array.dtype)

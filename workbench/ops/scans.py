@@ -7,20 +7,36 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.core.arrays import Array, on_device
-from workbench.core.errors import WorkbenchError, brief, require_choice
+from workbench.core.errors import require_choice
 from workbench.ops import tree
+from workbench.ops.axes import around, checked_axes
 from workbench.ops.launch import block_size, blocks_for, launch, op_kernel
-from workbench.ops.operands import Determinism, may_race
+from workbench.ops.operands import Determinism, checked_flag, may_race, operand, total_dtype, wide_dtype
 from workbench.ops.operators import Operation, Operator
 from workbench.ops.tiles import run_tiled
 
+_STRETCH = 16  # the items of a thread in kernels/ops/axis_scan.cu
 
-def cumsum(x: Any, *, determinism: Determinism = "gpu_to_gpu") -> Array:
-    """The running sum of the flattened array, added in a tree that positions alone decide.
 
-    Integer sums have 64 bits and wrap. Half precision is accumulated in float32.
+def cumsum(x: Any, axis: int | None = None, *, determinism: Determinism = "gpu_to_gpu") -> Array:
+    """The running sum of the flattened array, or along `axis`, added in a tree that positions alone decide.
+
+    Along an axis, each row has the bits that it has alone. Integer sums have 64 bits and wrap. Half precision is
+    accumulated in float32.
+
+    Examples
+    --------
+    >>> cumsum([[1, 2, 3], [4, 5, 6]], axis=1).tolist()
+    [[1, 3, 6], [4, 9, 15]]
     """
-    return scan(x, determinism=determinism)
+    if axis is None:
+        return scan(x, determinism=determinism)
+    may_race(determinism)
+    x = operand("x", x)
+    rows = around(x, checked_axes(axis, x.shape, several=False))
+    if rows.size in (0, rows.shape[1]):
+        return scan(x, determinism=determinism).reshape(x.shape)
+    return (_scan_middle(rows) if on_device(x) else _scan_middle_on_host(rows)).reshape(x.shape)
 
 
 def scan(
@@ -37,8 +53,7 @@ def scan(
     `optimize="memory"` reads the data once; `"compute"` makes at most 2n operator calls. Both give the same bits.
     """
     racing, optimize = may_race(determinism), require_choice("optimize", optimize, ("memory", "compute"))
-    if not isinstance(exclusive, int | np.bool_):
-        raise WorkbenchError(f"exclusive={brief(exclusive)} is not allowed: give True or False.")
+    exclusive = checked_flag("exclusive", exclusive)
     items, operation = Operation.on(x, op)
     if not on_device(items):
         scanned = tree.prefixes(operation.to_values(items), operation)
@@ -49,9 +64,36 @@ def scan(
 
     output = cupy.ndarray(items.shape, operation.output_dtype)
     if len(items) and optimize == "memory":
-        run_tiled("scan", items, operation, (output,), racing=racing, EXCLUSIVE=int(bool(exclusive)))
+        run_tiled("scan", items, operation, (output,), racing=racing, EXCLUSIVE=int(exclusive))
     elif len(items):
-        _scan_by_levels(items, operation, bool(exclusive), output)
+        _scan_by_levels(items, operation, exclusive, output)
+    return output
+
+
+def _scan_middle_on_host(x: np.ndarray) -> np.ndarray:
+    items = x.swapaxes(0, 1)
+    operation = Operation(None, np.zeros(items.shape[1:], wide_dtype(x.dtype)), total_dtype(x.dtype))
+    scanned = tree.prefixes(operation.to_values(items), operation)
+    return operation.to_output(np.ascontiguousarray(scanned.swapaxes(0, 1)))
+
+
+def _scan_middle(x: Array) -> Array:
+    import cupy
+
+    (groups, length, width), block = x.shape, block_size(256, most=256)
+    aligned = width == 1 and not length % _STRETCH and not x.data.ptr % 16
+
+    def run(name: str, *arguments: Any) -> None:
+        kernel = op_kernel("axis_scan", name, x.dtype, BLOCK=256, ITEMS=_STRETCH, ALIGNED=int(aligned))
+        threads = groups * blocks_for(length, _STRETCH) * width
+        launch(kernel, block, blocks_for(threads, block), (x, groups, length, width, *arguments))
+
+    totals = cupy.ndarray((groups, length // _STRETCH, width), wide_dtype(x.dtype))
+    if totals.size:
+        run("total_stretches", totals)
+        totals = _scan_middle(totals)
+    output = cupy.ndarray(x.shape, total_dtype(x.dtype))
+    run("scan_stretches", totals, output)
     return output
 
 

@@ -13,6 +13,7 @@ from workbench.core.bits import format_of, is_float
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.graph_capture import refuse_capture
 from workbench.ops.exact import Digits, exact_bins
+from workbench.ops.grouped import MAX_BUCKETED, scatter_rows
 from workbench.ops.launch import (
     Scratch,
     block_size,
@@ -39,6 +40,7 @@ BLOCK = 1024
 MAX_BINS = 1 << 40
 
 _PAIRS_PER_THREAD = 8
+_LEAST_BUCKETED_BYTES = 32  # fetching shorter rows out of order wastes most of each memory access
 
 
 def scatter_add(index: Any, values: Any, size: int, *, determinism: Determinism = "gpu_to_gpu") -> Array:
@@ -63,6 +65,9 @@ def scatter_add(index: Any, values: Any, size: int, *, determinism: Determinism 
         bins = _on_host(pairs)
     elif racing or not is_float(values.dtype) or not (values.size and size):
         bins = _with_atomics(pairs)
+    elif pairs.row_length * values.itemsize >= _LEAST_BUCKETED_BYTES and max(size, len(index)) <= MAX_BUCKETED:
+        bins, bad = scatter_rows(index, values, size, pairs.row_length)
+        pairs.check(bad)
     else:
         bins = _exactly(pairs)
     return bins.reshape(size, *values.shape[1:])

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import Array, on_device
+from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import is_float
 from workbench.core.errors import WorkbenchError
 from workbench.core.graph_capture import refuse_capture
 from workbench.ops import reductions, tree
+from workbench.ops.launch import block_size, blocks_for, launch, op_kernel, posted, zeroed_words
 from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import (
     Determinism,
@@ -21,19 +22,23 @@ from workbench.ops.operands import (
     vector_operand,
 )
 from workbench.ops.operators import Operation, Operator, addition
-from workbench.ops.tiles import run_tiled
+from workbench.ops.tiles import run_tiled, tile_shape
 
 ROOMY_RESULTS = 1 << 24
-"""`reduce_by_key` first makes room for this many runs, or one in eight elements; more take a second pass."""
+"""`reduce_by_key` first makes room for this many runs, or one in eight elements; with more, it starts again."""
+
+_TILE = 256, 32 << 10  # threads and bytes
+_EDGE_VALUES = 16  # in the Edges of kernels/ops/segmented.cu
 
 
 def reduce(x: Any, op: Operator | None = None, *, determinism: Determinism = "gpu_to_gpu") -> Array:
     """All items along the first axis, combined in their order; `op=None` is `sum`."""
     if op is None:
         return reductions.sum(x, determinism=determinism)
-    racing, (items, operation) = may_race(determinism), Operation.on(x, op)
+    may_race(determinism)
+    items, operation = Operation.on(x, op)
     whole = np.arange(2, dtype=np.int64, like=items) * len(items)
-    return _reduce_segments(items, whole, operation, racing)[0]
+    return _reduce_segments(items, whole, operation, is_checked=True)[0]
 
 
 def segmented_sum(x: Any, offsets: Any, *, determinism: Determinism = "gpu_to_gpu") -> Array:
@@ -45,9 +50,13 @@ def segmented_reduce(
     x: Any, offsets: Any, op: Operator | None = None, *, determinism: Determinism = "gpu_to_gpu"
 ) -> Array:
     """Each `x[offsets[i]:offsets[i + 1]]`, combined in order. An empty segment gives the identity."""
-    racing = may_race(determinism)
+    may_race(determinism)
     items, operation = Operation.on(vector_operand("x", x) if op is None else x, op)
-    return _reduce_segments(items, _checked_offsets(offsets, items), operation, racing)
+    refuse_capture(items, "A segmented op waits for the GPU to check its offsets")
+    offsets = integer_operand("offsets", offsets, items)
+    if not offsets.size:
+        raise WorkbenchError("offsets is empty. Give n + 1 offsets for n segments, as in [0, len(x)].")
+    return _reduce_segments(items, offsets, operation)
 
 
 def reduce_by_key(keys: Any, values: Any, *, determinism: Determinism = "gpu_to_gpu") -> tuple[Array, Array]:
@@ -95,32 +104,58 @@ def _first(count: int, buffer: Array) -> Array:
     return copy
 
 
-def _checked_offsets(given: Any, items: Array) -> Array:
-    refuse_capture(items, "A segmented op waits for the GPU to check its offsets")
-    offsets = integer_operand("offsets", given, items)
-    if not offsets.size:
-        raise WorkbenchError("offsets is empty. Give n + 1 offsets for n segments, as in [0, len(x)].")
+def _reduce_segments(items: Array, offsets: Array, operation: Operation, *, is_checked: bool = False) -> Array:
+    if not on_device(items):
+        return tree.segment_totals(items, _checked_on_host(offsets, len(items)), operation)
+    import cupy
+
+    if not len(items) or offsets.size == 1:
+        refuse_capture(items, "Reducing no items copies the identity from the host")
+        empty = 0 * _checked_on_host(to_host(offsets), len(items))
+        return cupy.asarray(tree.segment_totals(items[:0].get(), empty, operation))
+    output, verdict = _reduce_tiles(items, offsets.astype(np.int64, copy=False), operation, is_checked)
+    if verdict and (word := verdict.collect(1)[0]):
+        raise _wrong_offset(offsets, word ^ ((1 << 64) - 1), len(items))
+    return output
+
+
+def _reduce_tiles(items: Array, offsets: Array, operation: Operation, is_checked: bool) -> tuple[Array, Mailbox | None]:
+    """The results, and a mailbox for the check of the offsets."""
+    import cupy
+
+    size, segments, value_bytes = len(items), offsets.size - 1, operation.identity.nbytes
+    item_bytes = items.itemsize * operation.identity.size
+    block, row, shared_bytes = tile_shape(block_size(_TILE[0], 256), _TILE[1], (item_bytes,))
+    tiles, defines = blocks_for(size, block * row), operation.defines
+
+    def run(name: str, threads: int, *arguments: Any, shared_bytes: int = 0) -> None:
+        kernel = op_kernel("segmented", name, items.dtype, BLOCK=block, ITEMS=row, **defines)
+        launch(kernel, block, blocks_for(threads, block), arguments, shared_bytes)
+
+    firsts, bad = cupy.cuda.alloc(8 * (tiles + 1)), zeroed_words(1)
+    run("index_segments", max(tiles, segments // 4) + 1, offsets, segments, size, tiles, firsts.ptr, bad.ptr)
+    verdict = None if is_checked else posted(bad, 1)
+    nodes, edges = cupy.cuda.alloc(2 * tiles * value_bytes), cupy.cuda.alloc(_EDGE_VALUES * tiles * value_bytes)
+    output = cupy.ndarray((segments, *operation.item_shape), operation.output_dtype)
+    by_tile = (offsets, firsts.ptr, tiles, bad.ptr, nodes.ptr, edges.ptr, output)
+    run("reduce_tiles", tiles * block, items, size, *by_tile, shared_bytes=shared_bytes + 2 * block * value_bytes)
+    if tiles > 1:
+        for level in range(0, tiles.bit_length() - 1, 5):
+            run("pair_tiles", tiles >> level, bad.ptr, nodes.ptr, level, tiles >> level)
+        run("join_tiles", tiles, *by_tile)
+    return output, verdict
+
+
+def _checked_on_host(offsets: np.ndarray, size: int) -> np.ndarray:
     wide = offsets.astype(np.int64, copy=False)
-    wrong = (wide < 0) | (wide > len(items))
+    wrong = (wide < 0) | (wide > size)
     wrong[1:] |= wide[1:] < wide[:-1]
-    if wrong.view(np.uint8).max():  # on a GPU, `any` runs in a single block
-        at = int(wrong.argmax())
-        raise WorkbenchError(
-            f"offsets[{at}] is {int(offsets[at])}. Offsets must not fall, and must lie from 0 to {len(items):,}, "
-            "the length of x."
-        )
+    if wrong.any():
+        raise _wrong_offset(offsets, int(wrong.argmax()), size)
     return wide
 
 
-def _reduce_segments(items: Array, offsets: Array, operation: Operation, racing: bool) -> Array:
-    if not on_device(items):
-        return tree.segment_totals(items, offsets, operation)
-    import cupy
-
-    segments = offsets.size - 1
-    if not len(items) or not segments:
-        refuse_capture(items, "Reducing no items copies the identity from the host")
-        return cupy.asarray(tree.segment_totals(items[:0].get(), np.zeros(offsets.size, np.int64), operation))
-    output = cupy.ndarray((segments, *operation.item_shape), operation.output_dtype)
-    run_tiled("segmented", items, operation, (offsets, segments, output), racing=racing)
-    return output
+def _wrong_offset(offsets: Array, at: int, size: int) -> WorkbenchError:
+    return WorkbenchError(
+        f"offsets[{at}] is {int(offsets[at])}. Offsets must not fall, and must lie from 0 to {size:,}, the length of x."
+    )

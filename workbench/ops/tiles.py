@@ -33,7 +33,7 @@ def run_tiled(
     input_bytes = items.dtype.itemsize * operation.identity.size
     block, tile_bytes = LARGE_TILE if shared_bytes_limit() >= 3 * LARGE_TILE[1] else SMALL_TILE
     sizes = input_bytes, operation.output_bytes, key_bytes or operation.output_bytes
-    block, row, shared_bytes = _tile_shape(block_size(block), tile_bytes, sizes)
+    block, row, shared_bytes = tile_shape(block_size(block), tile_bytes, sizes)
     node_bytes = operation.identity.nbytes
     if name != "scan":
         defines["COUNT"] = "u32" if len(items) < 1 << 32 else "u64"
@@ -48,7 +48,7 @@ def run_tiled(
 
 
 @functools.cache
-def _tile_shape(block: int, tile_bytes: int, item_sizes: tuple[int, ...]) -> tuple[int, int, int]:
+def tile_shape(block: int, tile_bytes: int, item_sizes: tuple[int, ...]) -> tuple[int, int, int]:
     """The block size, the items in a thread's row, and the shared memory that they need."""
     row = 16 // math.gcd(16, *item_sizes)  # a row is whole 16-byte chunks
     while row < _MAX_ITEMS and 2 * row * block * max(item_sizes) <= tile_bytes:

@@ -64,11 +64,11 @@ def _looking_back(compute: Callable[..., Any]) -> Callable[..., Trial]:
     return lambda p, rng, *inputs: Trial(lambda: compute(p, lambda x, op=None: look_back_scan(x, op, rng), *inputs))
 
 
-def _by_segment(p: SimpleNamespace, scan: Callable[..., np.ndarray], items: np.ndarray, op: Any = None) -> np.ndarray:
+def _by_segment(p: SimpleNamespace, scan: Callable[..., np.ndarray], items: np.ndarray) -> np.ndarray:
     offsets = _offsets(p, items)
     if p.length <= TILE:  # too few tiles for their order to matter
-        return ops.segmented_reduce(items, offsets, op)
-    return np.stack([scan(segment, op)[-1] for segment in np.split(items, offsets[1:-1])])
+        return ops.segmented_sum(items, offsets)
+    return np.stack([scan(segment)[-1] for segment in np.split(items, offsets[1:-1])])
 
 
 def _entry(
@@ -140,15 +140,13 @@ ALGORITHMS = (
         "Many affine maps, composed into one in their order.",
         _maps,
         lambda p: {"op": AFFINE},
-        racing_twin=_looking_back(lambda p, scan, maps: scan(maps, AFFINE)[-1]),
     ),
     _entry(
         "segmented_sum",
-        "The sum of each segment. With not_guaranteed, segments that span many tiles vary.",
+        "The sum of each segment, in the same tree at every level.",
         _segmented(one_float_array),
         lambda p: {},
         _LENGTH,
-        racing_twin=_looking_back(lambda p, scan, values, offsets: _by_segment(p, scan, values)),
     ),
     _entry(
         "segmented_reduce",
@@ -156,7 +154,6 @@ ALGORITHMS = (
         _segmented(_maps),
         lambda p: {"op": AFFINE},
         _LENGTH,
-        racing_twin=_looking_back(lambda p, scan, maps, offsets: _by_segment(p, scan, maps, AFFINE)),
     ),
     _entry(
         "reduce_by_key",
