@@ -21,6 +21,7 @@ _SIDES = {
     "fill fresh device memory": ("fresh device memory", *_FILLED),
     "fill fresh host memory": ("fresh host memory", *_FILLED),
     "fill shared memory": ("shared memory", *_FILLED),
+    "fill shared memory within kernels": ("shared memory, in the kernel", *_FILLED),
     "pin the generators": ("random generators", "same seeds", "other seeds"),
     "restore the arguments": ("the arguments", "restored", "not restored"),
     "restore other state": ("other state", "restored", "not restored"),
