@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.files import PathLike, as_path
@@ -41,9 +42,10 @@ def write_investigation(pages: Iterable[Page], path: PathLike, title: str | None
     return write_pages(ordered, target, title or ordered[0].title)
 
 
-def _checked(results: object) -> list[Result]:
+def _checked(results: Any) -> list[Result]:
     # Not any iterable: a str or an array would be taken apart, and the error would name a piece of it.
-    given = list(results) if isinstance(results, list | tuple | set | Iterator | ValuesView) else [results]
+    is_several = isinstance(results, list | tuple | set | Iterator | ValuesView)
+    given = list(results) if is_several else [results]
     if not given:
         raise WorkbenchError("There is no result to report. Give at least one, as in report([study], path).")
     for result in given:
