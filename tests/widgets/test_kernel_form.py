@@ -34,6 +34,11 @@ def test_an_illegal_launch_names_the_limit(bench_for, typed, message):
     assert message in text_of(bench)
 
 
+def test_a_kernel_has_no_button_that_would_only_refuse(bench_for):
+    with pytest.raises(wb.WorkbenchError, match=r"run.*sweep.*diagnose.*audit"):
+        bench_for(total(), ON_THE_HOST, over={"block": [64, 256]}).run("invariance")
+
+
 def test_an_illegal_value_to_sweep_is_refused_at_once():
     with pytest.raises(wb.WorkbenchError, match="the limit is 1,024"):
         wb.Workbench(total(), ON_THE_HOST, over={"block": [256, 2048]})
@@ -73,7 +78,33 @@ def test_every_button_works_on_a_kernel(notebook):
     assert bench.wait().table["reproducible"].to_list() == [True, False]
     labelled(bench, "grid").value = "132"
     press(bench, "Audit")
-    assert bench.wait().verdict == "varies"
+    audit = bench.wait()
+    assert (audit.verdict, [name[:6] for name in audit.culprits["kernel"]]) == ("varies", ["total("])
+    assert "gave other bits from equal inputs" in text_of(bench)
+    assert notebook(line_of(bench)).verdict == "varies"
     press(bench, "Diagnose")
     assert "rounding-order" in bench.wait().causes
     assert notebook("float(out[0])") == 0
+
+
+@pytest.mark.gpu
+def test_invariance_works_on_a_function_that_sizes_its_kernels_grid(notebook):
+    source = """__global__ void row_sums(const float* x, float* out, int width) {
+      float sum = 0;
+      for (int j = 0; j < width; ++j) sum += x[blockIdx.x * width + (gridDim.x < 4 ? j : width - 1 - j)];
+      out[blockIdx.x] = sum;
+    }"""
+    bench = notebook(f"""
+        import cupy, workbench as wb
+        kernel = wb.Kernel({source!r}, "row_sums", grid=1, block=1)
+        def sums(x):
+            out = cupy.zeros(len(x), "float32")
+            kernel(cupy.ascontiguousarray(x), out, x.shape[1], grid=len(x))
+            return out
+        x = cupy.random.default_rng(0).standard_normal((16, 256), "float32")
+        wb.Workbench(sums, (x,))
+    """)
+    press(bench, "Invariance")
+    assert bench.wait().depends_on == ["batch-size"]
+    assert "depends on batch size" in text_of(bench)
+    assert notebook(line_of(bench)).depends_on == ["batch-size"]
