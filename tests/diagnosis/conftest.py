@@ -13,5 +13,5 @@ def diagnose_here(monkeypatch):
         raise CannotRun("The test allows no child process.")
 
     monkeypatch.setattr(serialization, "dump", refuse)
-    monkeypatch.setattr("workbench.diagnosis.function_procedure._PLAIN_RUNS", 64)
+    monkeypatch.setattr("workbench.diagnosis.function_procedure._RUNS_AS_WRITTEN", 64)
     return lambda fn, args=(), **options: wb.diagnose(fn, args, progress=False, **options)

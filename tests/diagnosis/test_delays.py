@@ -33,7 +33,7 @@ def delayed(fn, args):
     control._raw_kernels.cache_clear()
     with Harness.around(as_target(fn, args, None), is_disposable=True) as harness:
         runner = ExperimentRunner(harness, lambda _: None)
-        runner.begin(Knowledge(observe(harness, 20, 1)), 100, 200)
+        runner.begin_experiment(Knowledge(observe(harness, 20, 1)), 100, 200)
         return list(delays.run(runner))
 
 

@@ -84,7 +84,7 @@ def test_only_rows_that_are_computed_apart_are_called_sensitive(fn, expected):
     function = Function(fn, (host.normal(64, 64),), {})
     with Harness.around(function, is_disposable=True) as harness:
         runner = ExperimentRunner(harness, lambda _: None)
-        runner.begin(Knowledge(), 60, 60)
+        runner.begin_experiment(Knowledge(), 60, 60)
         assert [row.depends_on for row in layout.batch_size_and_layout(runner) if row.is_sensitivity] == expected
 
 

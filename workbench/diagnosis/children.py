@@ -37,7 +37,10 @@ MAIN_CHILD = ChildSpec()
 
 
 class Children(SentFunction):
-    """Make it before the first call, since it saves the function as it is then."""
+    """Make it before the first call, since it saves the function as it is then.
+
+    A child goes through `launch`, `loading` and `ready`. Each takes the earlier steps that are missing.
+    """
 
     def __init__(self, function: Function, knowledge: Knowledge, budget: Budget) -> None:
         super().__init__(function)
@@ -52,7 +55,7 @@ class Children(SentFunction):
         self.injection = self.enter_context(self.injection_for_children())
         """Lies paused in the main child, until a finding's kernel is wanted."""
 
-    def begin(self, spec: ChildSpec) -> ChildProcess:
+    def launch(self, spec: ChildSpec) -> ChildProcess:
         """The child of this kind, which imports its libraries while the function makes its first call here."""
         if spec not in self._running:
             variables = self.injection.variables(Mode.PAUSED) if spec == MAIN_CHILD else {}
@@ -60,9 +63,9 @@ class Children(SentFunction):
             self._running[spec] = self.start(variables, self._budget.check, spec.wrapper)
         return self._running[spec]
 
-    def get(self, spec: ChildSpec) -> ChildProcess:
+    def loading(self, spec: ChildSpec) -> ChildProcess:
         """After that first call: the same child, told to load the function. Its tasks get an ExperimentRunner."""
-        if (child := self.begin(spec)) not in self._set_up:
+        if (child := self.launch(spec)) not in self._set_up:
             self._set_up.add(child)
             gpu = self.knowledge.observation.gpu
             self.set_up(child, _runner_in_a_child, gpu=gpu, as_imported=spec.as_imported, first_step=spec.first_step)
@@ -90,7 +93,7 @@ class Children(SentFunction):
 
     def ready(self, spec: ChildSpec) -> ChildProcess:
         """Raises StillStarting where waiting any longer would leave no time for the other experiments."""
-        child = self.get(spec)
+        child = self.loading(spec)
         child.wait_until_ready(math.inf if self.waits_to_the_end else self._start_up_deadline)
         return child
 

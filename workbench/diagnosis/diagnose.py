@@ -59,22 +59,22 @@ def diagnose(
     refuse_in_a_child("diagnose")
     target = as_target(fn, args, kwargs)
     require_live_view(stop, on_update)
-    time = Budget(require_seconds("budget", budget), stop, is_default=budget is DEFAULT_BUDGET)
+    time_budget = Budget(require_seconds("budget", budget), stop, is_default=budget is DEFAULT_BUDGET)
     if isinstance(target, Command):
-        work: Procedure = ProgramProcedure(target, time, on_update)
+        procedure: Procedure = ProgramProcedure(target, time_budget, on_update)
     else:
-        work = FunctionProcedure(as_function(target, "diagnose"), time, on_update)
+        procedure = FunctionProcedure(as_function(target, "diagnose"), time_budget, on_update)
     try:
-        with Progress(target.name, len(work.experiments) + 1, enabled=progress, unit="experiment") as bar:
-            work.run(bar)
+        with Progress(target.name, len(procedure.experiments) + 1, enabled=progress, unit="experiment") as bar:
+            procedure.run(bar)
     except OutOfTime:
-        return work.result(Ending.STOPPED if work.budget.is_stopped else Ending.OUT_OF_TIME)
+        return procedure.result(Ending.STOPPED if procedure.budget.is_stopped else Ending.OUT_OF_TIME)
     except KeyboardInterrupt:
-        if not work.knowledge.observation.runs:
+        if not procedure.knowledge.observation.runs:
             raise
-        return work.result(Ending.INTERRUPTED)
+        return procedure.result(Ending.INTERRUPTED)
     except Exception as error:
-        if work.knowledge.observation.runs:
-            attach_partial(error, work.result(error))
+        if procedure.knowledge.observation.runs:
+            attach_partial(error, procedure.result(error))
         raise
-    return work.result(Ending.FINISHED)
+    return procedure.result(Ending.FINISHED)

@@ -38,6 +38,7 @@ class Evidence:
     conclusion: str
     baseline: Count | None = None
     treated: Count | None = None
+    """The table of evidence calls these two the control and the treatment."""
     cause: Cause | None = None
     subject: str = ""
     """The argument, variable, allocation or output concerned."""
@@ -78,7 +79,7 @@ class Experiment:
 
     title: str
     run: Callable[[Any], Iterator[Evidence]]
-    """Takes the ExperimentRunner, in whichever process that is."""
+    """Takes the ExperimentRunner, in whichever process that is; for a program, the ProgramRunner."""
     weight: float = 1.0
     """Its part of the time that is left."""
     is_essential: bool = True
@@ -103,7 +104,7 @@ class Knowledge:
     """All that a diagnosis has found so far."""
 
     observation: Observation = field(default_factory=Observation)
-    isolation: Evidence | None = None
+    choice_of_process: Evidence | None = None
     """In which process the experiments are made, and why."""
     results: dict[Experiment, list[Evidence]] = field(default_factory=dict)
     places: dict[Cause, Location] = field(default_factory=dict)

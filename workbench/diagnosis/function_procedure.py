@@ -18,8 +18,8 @@ from workbench.harness.observation import Observation, observe
 from workbench.targets import Function
 from workbench.targets.target import CannotRun
 
-_PLAIN_RUNS = 1000
-_PLAIN_SHARE = 0.1
+_RUNS_AS_WRITTEN = 1000
+_SHARE_AS_WRITTEN = 0.1
 
 
 class FunctionProcedure(Procedure):
@@ -30,7 +30,7 @@ class FunctionProcedure(Procedure):
         with Children(self.target, self.knowledge, self.budget) as children:
             with suppress(CannotRun):  # each experiment reports this in its turn
                 for spec in (MAIN_CHILD, *FRESH_CHILDREN):
-                    children.begin(spec)
+                    children.launch(spec)
             self._run_as_written(children)
             self.show_progress(bar)
             with ProcessIsolation(self.target, children, self.budget) as self._isolation:
@@ -41,7 +41,7 @@ class FunctionProcedure(Procedure):
                     self._redo(lambda experiment, _: not isinstance(experiment, ProcessExperiment))
                 self._isolation.find_places(self.provenance)
                 children.waits_to_the_end = True
-                self._redo(_had_to_wait)
+                self._redo(_lacked_a_child)
 
     def perform(self, experiment: Experiment, seconds: float) -> list[Evidence]:
         return self._isolation.perform(experiment, seconds)
@@ -55,13 +55,13 @@ class FunctionProcedure(Procedure):
 
         with Harness.around(self.target) as harness, ExitStack() as first_call:
             first_call.enter_context(children.following_our_imports())
-            observe(harness, _PLAIN_RUNS, self.budget.seconds * _PLAIN_SHARE, after_run)
+            observe(harness, _RUNS_AS_WRITTEN, self.budget.seconds * _SHARE_AS_WRITTEN, after_run)
 
     def _after_first_run(self, seen: Observation, children: Children) -> None:
         """Now we know whether the children need a GPU, and they can load the function."""
         self.knowledge.observation, self.provenance = seen, Provenance.here(gpu=seen.gpu)
         with suppress(CannotRun):
-            children.get(MAIN_CHILD)
+            children.loading(MAIN_CHILD)
             for experiment in EXPERIMENTS:
                 if isinstance(experiment, ProcessExperiment):
                     experiment.start(children)
@@ -72,5 +72,6 @@ class FunctionProcedure(Procedure):
         self.perform_pending(None)
 
 
-def _had_to_wait(experiment: Experiment, rows: list[Evidence]) -> bool:
+def _lacked_a_child(experiment: Experiment, rows: list[Evidence]) -> bool:
+    """Whether its processes were still starting when its turn came."""
     return isinstance(experiment, ProcessExperiment) and any(row.lacked_time for row in rows)

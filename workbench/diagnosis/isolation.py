@@ -63,14 +63,14 @@ class ProcessIsolation(ExitStack):
             )
         self._in_child = there if there.runs == _TRIAL_RUNS else None
         conclusion = "The experiments were made in a child process, on a copy of the function and its data."
-        self._knowledge.isolation = Evidence(conclusion, there.count, title=_TITLE)
+        self._knowledge.choice_of_process = Evidence(conclusion, there.count, title=_TITLE)
 
     def use_this_process(self, reason: str) -> None:
         self._children.dismiss(MAIN_CHILD)
         harness = self.enter_context(Harness.around(self._function))
         self._local_runner = ExperimentRunner(harness, lambda _: self._budget.check())
         self.callback(setattr, self, "_local_runner", None)  # frees its device memory now, not at the next collection
-        self._knowledge.isolation = not_run(f"{reason} The experiments were made in this process.", _TITLE)
+        self._knowledge.choice_of_process = not_run(f"{reason} The experiments were made in this process.", _TITLE)
 
     @property
     def missed_the_variation(self) -> bool:
@@ -105,7 +105,7 @@ class ProcessIsolation(ExitStack):
         suspected = set()
         while self._failures < _MOST_FAILURES:
             try:
-                child = self._children.get(MAIN_CHILD)
+                child = self._children.loading(MAIN_CHILD)
                 child.wait_until_ready(math.inf)
                 child.submit(_perform, experiment, self._knowledge, seconds, self._budget.left)
                 return rows + gathered(self._children.results(child), reraise=ChildFailed)
@@ -133,8 +133,8 @@ def _observe(runner: ExperimentRunner, runs: int) -> Iterator[Observation]:
 def _perform(
     runner: ExperimentRunner, experiment: Experiment, knowledge: Knowledge, seconds: float, most_seconds: float
 ) -> Iterator[Evidence]:
-    runner.begin(knowledge, seconds, most_seconds)
+    runner.begin_experiment(knowledge, seconds, most_seconds)
     for row in experiment.run(runner):
         if row.cause and row.variants:
-            runner.telling_runs.setdefault(row.cause, row.variants)
+            runner.conditions_by_cause.setdefault(row.cause, row.variants)
         yield replace(row, variants=())  # they hold this process's arrays

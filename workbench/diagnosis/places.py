@@ -27,9 +27,9 @@ def find_places(
     runner: ExperimentRunner, knowledge: Knowledge, seconds: float, logs: Path, provenance: Provenance
 ) -> Iterator[tuple[Cause, Location]]:
     """A later place for a cause is the better one. Lines come first, since there may be no time for a replay."""
-    runner.begin(knowledge, seconds, seconds)
+    runner.begin_experiment(knowledge, seconds, seconds)
     function, wanting_kernels = runner.function, {}
-    for cause, variants in runner.telling_runs.items():
+    for cause, variants in runner.conditions_by_cause.items():
         where = Location(provenance=provenance, title=function.name)
         if found := earliest_divergence(LineTracer, runner.run, variants, seconds=min(seconds / 8, 2)):
             is_large = found.leaves is not None and found.leaves[0].nbytes > _MOST_KEPT_BYTES

@@ -25,13 +25,15 @@ class Procedure(ABC):
         self.provenance, self._on_update = Provenance.here(), on_update
 
     @abstractmethod
-    def run(self, bar: Progress) -> None: ...
+    def run(self, bar: Progress) -> None:
+        """Run the target as written, and then call `perform_pending`."""
 
     @abstractmethod
     def perform(self, experiment: Experiment, seconds: float) -> list[Evidence]:
-        """`seconds` is its share of the time."""
+        """Make one experiment, in the process that suits it. `seconds` is its share of the time."""
 
     def perform_pending(self, bar: Progress | None) -> None:
+        """Make, in order, each experiment that has no evidence in `knowledge` yet."""
         results = self.knowledge.results
         while pending := [experiment for experiment in self.experiments if experiment not in results]:
             self.budget.check()

@@ -56,7 +56,8 @@ class ExperimentRunner:
     def __init__(self, harness: Harness, announce: Callable[[Treatment | None], None]) -> None:
         self.harness, self.function, self.cold = harness, harness.function, harness.cold
         self.knowledge = Knowledge()
-        self.telling_runs: dict[Cause, tuple[Conditions, ...]] = {}
+        self.conditions_by_cause: dict[Cause, tuple[Conditions, ...]] = {}
+        """Those between which each cause showed, for `places.py`."""
         self._unusable: dict[type, str] = {}
         """The controls under which the function fails, with its error."""
         self._announce = announce
@@ -66,7 +67,7 @@ class ExperimentRunner:
         self._times: deque[float] = deque(maxlen=7)
         self._output_bytes = 1
 
-    def begin(self, knowledge: Knowledge, seconds: float, most_seconds: float) -> None:
+    def begin_experiment(self, knowledge: Knowledge, seconds: float, most_seconds: float) -> None:
         """Start an experiment that should take `seconds`, and must end within `most_seconds`."""
         self.knowledge = knowledge
         self.harness.gpu, self.harness.call_seconds = knowledge.observation.gpu, knowledge.observation.seconds
@@ -165,10 +166,11 @@ class ExperimentRunner:
         return Contrast(baseline, tried)
 
     def blame(self, found: Contrast, suspects: dict[str, Conditions]) -> str:
-        responsible = self.culprits(found, suspects)
+        """The responsible suspects in words; all of them, joined by "or", if none is so alone."""
+        responsible = self.responsible(found, suspects)
         return listed(responsible) if responsible else listed(list(suspects), joint="or")
 
-    def culprits(self, found: Contrast, suspects: dict[str, Conditions]) -> list[str]:
+    def responsible(self, found: Contrast, suspects: dict[str, Conditions]) -> list[str]:
         """The suspects whose treatment alone changes the output."""
         if len(suspects) < 2:
             return list(suspects)

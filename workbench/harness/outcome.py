@@ -35,6 +35,7 @@ class Outcome:
     on_gpu: bool = False
     raised: Exception | None = None
     seconds: float = 0.0
+    """Until the call returned. Its work on the GPU may have gone on."""
     other_threads_seconds: float = 0.0
     reports: dict[type, Any] = field(default_factory=dict)
     not_compared: list[str] = field(default_factory=list)

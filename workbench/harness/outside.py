@@ -20,9 +20,12 @@ _NOT_DATA = (".git", ".venv", "venv", "__pycache__", "workbench-")
 
 @dataclass(frozen=True)
 class OutsideControl:
+    """No `Control`, which acts inside this process."""
+
     names: tuple[str, ...]
     """Environment variables, which all get one value."""
     held: str
+    """The value that holds it still."""
 
     def variables(self, value: str | None) -> Mapping[str, str]:
         """None leaves the program as it is written."""

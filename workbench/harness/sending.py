@@ -65,7 +65,7 @@ class SentFunction(ExitStack):
     def set_up(
         self,
         child: ChildProcess,
-        host: Callable[..., Any],
+        make_runner: Callable[..., Any],
         *,
         gpu: bool,
         as_imported: bool = False,
@@ -73,7 +73,7 @@ class SentFunction(ExitStack):
     ) -> None:
         child.import_ahead(self._imports())
         steps = [*self._shared_settings(gpu), *filter(None, [first_step])]
-        child.send(ChildSetup(self.folder / "function", as_imported, steps, host))
+        child.send(ChildSetup(self.folder / "function", as_imported, steps, make_runner))
 
     def of_its_frameworks(self, modules: Iterable[str]) -> list[str]:
         return [name for name in modules if name.partition(".")[0] in self._packages]

@@ -57,7 +57,7 @@ class ChildSetup(NamedTuple):
     as_imported: bool
     steps: Sequence[Callable[[], object]]
     """Called before the function is loaded."""
-    host: Callable[..., Any]
+    make_runner: Callable[..., Any]
     """Takes the function, and a callback to say what is being tried. Gives a context whose value each task gets
     first; that value's `current_run` is None between runs."""
 

@@ -36,11 +36,12 @@ def serve() -> None:
             _import(zlib.decompress(setup).decode().split())
         for step in setup.steps:
             step()
-        with setup.host(serialization.load(setup.function, as_imported=setup.as_imported), parent.doing) as host:
-            threading.Thread(target=parent.beat, args=(host,), daemon=True).start()
+        function = serialization.load(setup.function, as_imported=setup.as_imported)
+        with setup.make_runner(function, parent.doing) as runner:
+            threading.Thread(target=parent.beat, args=(runner,), daemon=True).start()
             parent.tell(Reply.READY)
             while (request := inbox.get()) is not None:
-                parent.carry_out(request[0](host, *request[1]))
+                parent.carry_out(request[0](runner, *request[1]))
             os._exit(0)
     except BaseException as error:
         parent.tell(Reply.DYING, described(error))
@@ -81,13 +82,13 @@ class _Parent:
         else:
             self.tell(Reply.DONE)
 
-    def beat(self, host: Any) -> None:
+    def beat(self, runner: Any) -> None:
         """Silent only while one and the same run goes on, and imports nothing."""
         last, modules, pause = None, 0, threading.Event()
         while not pause.wait(_HEARTBEAT_SECONDS):
-            if host.current_run is None or host.current_run is not last or len(sys.modules) != modules:
+            if runner.current_run is None or runner.current_run is not last or len(sys.modules) != modules:
                 self.tell(Reply.ALIVE)
-            last, modules = host.current_run, len(sys.modules)
+            last, modules = runner.current_run, len(sys.modules)
 
 
 def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any], folder: Path) -> None:

@@ -94,7 +94,7 @@ def _responsible(runner: ExperimentRunner, found: Contrast, changed: list[Origin
     def alone(variable: str) -> Conditions:
         return treatment.changed(Restore, overlay=(state, lambda origin: part(origin) and origin.variable == variable))
 
-    responsible = runner.culprits(found, {origin.variable: alone(origin.variable) for origin in changed})
+    responsible = runner.responsible(found, {origin.variable: alone(origin.variable) for origin in changed})
     return _names([origin for origin in changed if origin.variable in responsible] or changed)
 
 

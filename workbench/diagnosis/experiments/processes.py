@@ -39,7 +39,7 @@ _SECONDS = 2.0
 
 def start(children: Children) -> None:
     for spec in _fresh_children(children):
-        children.get(spec)
+        children.loading(spec)
 
 
 def replay(children: Children) -> Iterator[Evidence]:
@@ -92,7 +92,7 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
     conclusion = "Each fresh process is steady in itself, but differs from the others."
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, output_names(paths))
 
-    children.get(FRESH_CHILDREN[0]).wait_until_ready(math.inf)
+    children.loading(FRESH_CHILDREN[0]).wait_until_ready(math.inf)
     same_seed = _collect(children, [FRESH_CHILDREN[0]])[0][1:]
     if any(differ_between([processes[0], same_seed], path) for path in paths):
         conclusion = "They differ with equal hash seeds too: look for an address, a process id or a seed drawn once."
@@ -104,7 +104,7 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
 
 def from_cold(runner: ExperimentRunner, knowledge: Knowledge, runs: int) -> Iterator[Outcome]:
     """In a child. Seeds and state are held only if they are known causes; else a draw made once would be hidden."""
-    runner.begin(knowledge, _SECONDS, float("inf"))
+    runner.begin_experiment(knowledge, _SECONDS, float("inf"))
     causes, end = knowledge.causes, float("inf")
     restored = snapshot.everything if causes & {Cause.HIDDEN_STATE, Cause.FIRST_CALL} else snapshot.arguments
     seeds = [Seed()] if Cause.UNSEEDED_RNG in causes else []

@@ -49,7 +49,7 @@ _SUMMARY_SECONDS = 10  # the tool writes its summary once the child has ended
 def start(children: Children) -> None:
     if not (_reason_to_skip(children) or children.why_not) and find_program():
         for tool in TOOLS:
-            children.get(_under(tool, children.folder)).submit(once)
+            children.loading(_under(tool, children.folder)).submit(once)
 
 
 def run(children: Children) -> Iterator[Evidence]:
@@ -62,7 +62,7 @@ def run(children: Children) -> Iterator[Evidence]:
         with suppress(ChildFailed):  # told below, with the tool's report
             children.ready(_under(tool, children.folder))
     for tool in TOOLS:
-        child, trouble = children.get(spec := _under(tool, children.folder)), None
+        child, trouble = children.loading(spec := _under(tool, children.folder)), None
         try:
             list(children.results(child, _SLOWDOWN))
             child.finish(_SUMMARY_SECONDS)

@@ -128,10 +128,10 @@ def threads(runner: ProgramRunner) -> Iterator[Evidence]:
 
 
 def launches(runner: ProgramRunner) -> Iterator[Evidence]:
-    if runner.subject.injection.why_no_kernels is None and not runner.require_gpu_controls():
+    if runner.watcher.injection.why_no_kernels is None and not runner.require_gpu_controls():
         yield not_needed(_NO_GPU)
         return
-    if not runner.subject.injection.has_driver:
+    if not runner.watcher.injection.has_driver:
         yield not_needed(_NO_GPU)
         return
     found, _ = runner.contrast(outside.SERIAL_LAUNCHES, [None] * runner.affordable(3, 12))
@@ -179,7 +179,7 @@ def _filled(runner: ProgramRunner, control: OutsideControl, fills: dict[str, str
 
 
 def _place(runner: ProgramRunner, row: Row) -> Location:
-    return at_culprit(row, runner.command.name, runner.subject.provenance(runner.replayed), runner.subject.user)
+    return at_culprit(row, runner.command.name, runner.watcher.provenance(runner.replayed), runner.watcher.user)
 
 
 EXPERIMENTS = (

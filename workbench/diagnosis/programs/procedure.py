@@ -13,7 +13,7 @@ from workbench.targets import Command
 from workbench.targets.loop import run_loop
 
 _LEAST_RUNS, _MOST_RUNS, _PLAINLY_VARYING = 4, 100, 8
-_PLAIN_SHARE = 0.15
+_SHARE_AS_WRITTEN = 0.15
 _RUNS_OF_THE_DEFAULT_BUDGET = 80
 
 
@@ -46,7 +46,7 @@ class ProgramProcedure(Procedure):
             self.budget.make_room_for(_RUNS_OF_THE_DEFAULT_BUDGET * times[0])
 
         def is_enough() -> bool:
-            is_late = sum(times) > min(self.budget.seconds * _PLAIN_SHARE, 5)
+            is_late = sum(times) > min(self.budget.seconds * _SHARE_AS_WRITTEN, 5)
             return seen.count.differing >= _PLAINLY_VARYING or (seen.runs >= _LEAST_RUNS and is_late)
 
         run_loop(once, _MOST_RUNS, is_enough)

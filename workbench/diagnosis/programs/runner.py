@@ -38,7 +38,7 @@ class ProgramRunner(ExitStack):
     def __init__(self, command: Command, knowledge: Knowledge, budget: Budget) -> None:
         super().__init__()
         self.command, self.knowledge, self.budget = command, knowledge, budget
-        self.subject = self.enter_context(ProgramSubject(command))
+        self.watcher = self.enter_context(ProgramSubject(command))
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
         self.folder = FolderCopy(command._cwd or Path(), self.scratch)
         self.changed_files: list[str] = []
@@ -52,9 +52,9 @@ class ProgramRunner(ExitStack):
     def run(self, changes: Changes) -> Outcome:
         """A failure is an outcome like any other."""
         self.budget.check(self.knowledge.observation.seconds)
-        self.subject.injection.clear()
+        self.watcher.injection.clear()
         command = self.under(changes)
-        variables = self.subject.injection.program_variables(Mode.PAUSED, command._environment)
+        variables = self.watcher.injection.program_variables(Mode.PAUSED, command._environment)
         try:
             return outcome_of(command._changed(variables))
         except WorkbenchError as error:
@@ -85,7 +85,7 @@ class ProgramRunner(ExitStack):
             self._find_unusable_controls()
             if (first := self.run({})).error:
                 raise CannotRun(f"The program fails with everything held still: {first.error}")
-        self.logs = read_logs(self.subject.injection.folder)
+        self.logs = read_logs(self.watcher.injection.folder)
         runs, differing = self.knowledge.observation.count
         wanted = max(6, 4 * runs // differing) if differing else 6
         return [first, *(self.run({}) for _ in range(self.affordable(2, min(wanted, 40))))]
@@ -98,8 +98,8 @@ class ProgramRunner(ExitStack):
         """Whether the program uses CUDA, as far as this machine has it."""
         if errors := errors_in(self._baseline_logs):
             raise CannotRun(f"The program cannot be watched: {errors[0]}.")
-        if self.subject.injection.why_no_kernels and self.subject.injection.has_driver:
-            raise CannotRun(self.subject.injection.why_no_kernels)
+        if self.watcher.injection.why_no_kernels and self.watcher.injection.has_driver:
+            raise CannotRun(self.watcher.injection.why_no_kernels)
         return any(log.entries["started"] for log in self._baseline_logs)
 
     def needs(self, control: OutsideControl) -> None:
@@ -131,9 +131,9 @@ class ProgramRunner(ExitStack):
     @functools.cached_property
     def replayed(self) -> Tallied:
         self.budget.check(self.knowledge.observation.seconds)
-        self.subject.command = self.under({outside.SHARED_FILL: None, outside.SERIAL_LAUNCHES: None})
+        self.watcher.command = self.under({outside.SHARED_FILL: None, outside.SERIAL_LAUNCHES: None})
         try:
-            return tally(self.subject.watched(Mode.REPLAY).logs, self.subject.user)
+            return tally(self.watcher.watched(Mode.REPLAY).logs, self.watcher.user)
         except WorkbenchError as error:
             raise CannotRun(str(error)) from error
 

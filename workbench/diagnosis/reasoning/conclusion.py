@@ -52,7 +52,7 @@ def conclude(
     reason = (
         OutOfTime("The time budget was spent.") if ending is Ending.OUT_OF_TIME else f"The diagnosis was {stopped}."
     )
-    rows = [_as_written(seen), *filter(None, [knowledge.isolation])]
+    rows = [_as_written(seen), *filter(None, [knowledge.choice_of_process])]
     for experiment in planned:
         for row in knowledge.results.get(experiment, [] if ending is Ending.RUNNING else [not_run(reason)]):
             if row.yields_to in knowledge.causes:
