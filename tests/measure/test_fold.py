@@ -148,3 +148,21 @@ def test_many_arrays_in_one_output_are_folded_as_on_the_host():
             theirs.ulp_histogram.tolist(),
             theirs.spread.max_ulp,
         )
+
+
+@pytest.mark.gpu
+def test_a_list_of_tensors_has_the_digest_of_its_copy_on_the_host():
+    torch = pytest.importorskip("torch")
+
+    def tensors(device):
+        x = torch.arange(24.0, device=device).reshape(4, 6)
+        z, tagged = x * (1 + 2j), x.clone()
+        tagged.scale = 3
+        plain = [x, x[1:], x[0, 0], x.bfloat16(), x > 3, z, torch.nn.Parameter(x)]
+        return [
+            plain,
+            *([*plain, odd] for odd in (x.T, z.conj(), z.conj().imag, x[:0], tagged, x.to_sparse(), x.cpu())),
+        ]
+
+    for on_gpu, on_host in zip(tensors("cuda"), tensors("cpu"), strict=True):
+        assert replay([on_gpu] * 2).digest == replay([on_host] * 2).digest

@@ -12,7 +12,8 @@ from cupy import cuda
 from cupy.random import _generator
 
 from workbench.core.arrays import Array
-from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
+from workbench.core.bits import format_of, has_format
+from workbench.frameworks.framework import DeviceBits, Framework, OpaqueState, Parts, Rebuilder
 from workbench.frameworks.numpy import has_chosen_seed
 from workbench.frameworks.scipy import sparse_parts
 
@@ -27,6 +28,21 @@ class CuPy(Framework):
 
     def view(self, array: Any) -> Array:
         return array
+
+    def plain_device_bits(self, values: list[Any]) -> list[DeviceBits] | None:
+        if cupy.ndarray.__dictoffset__ or set(map(type, values)) != {cupy.ndarray}:
+            return None
+        device, found = cuda.runtime.getDevice(), []
+        for array in values:
+            dtype, shape = array.dtype, array.shape
+            if not (array._c_contiguous and array.data.device_id == device and has_format(dtype)):
+                return None
+            fmt = format_of(dtype)
+            if len(shape) == 1:
+                found.append((fmt, shape, array.view(fmt.unsigned)))
+            else:
+                found.append((fmt, shape, cupy.ndarray((array.size * fmt.lanes,), fmt.unsigned, array.data)))
+        return found
 
     def rebuilder(self, array: Any) -> Rebuilder:
         return _rebuilt

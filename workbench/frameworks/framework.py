@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from workbench.core.arrays import Array
+from workbench.core.bits import Format
 from workbench.core.dlpack import cupy_from_dlpack
 from workbench.core.references import Origin, References
 
@@ -18,6 +19,8 @@ Parts = list[tuple[str, Any]]
 """The values within a value, each with the step of the path that leads to it."""
 Functions = Iterable[tuple[Any, str]]
 """Functions to intercept, each as its module or class and its name."""
+DeviceBits = tuple[Format, tuple[int, ...], Array]
+"""An array's format and shape, and a flat CuPy view of its lanes."""
 Rebuilder = Callable[[Array, Array], Any]
 """Makes a library's array on other memory, given as a view of the same layout and as the bytes from its start."""
 
@@ -66,6 +69,11 @@ class Framework:
 
     def is_array(self, value: Any) -> bool:
         return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
+
+    def plain_device_bits(self, values: list[Any]) -> list[DeviceBits] | None:
+        """A shortcut for many arrays, once the GPU is idle. None unless all are contiguous arrays on the current GPU,
+        with no parts or attributes of their own."""
+        return None
 
     def view(self, array: Any) -> Array:
         """For reading, on the same device. Work queued for the array is ordered before CuPy's current stream."""

@@ -16,7 +16,7 @@ from workbench.core.devices import gpu_available, require_cupy
 from workbench.core.dlpack import cupy_from_dlpack
 from workbench.core.errors import WorkbenchError
 from workbench.core.references import Attributes, Contents, Origin, References
-from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
+from workbench.frameworks.framework import DeviceBits, Framework, OpaqueState, Parts, Rebuilder
 
 _SETTERS = {
     "are_deterministic_algorithms_enabled": "use_deterministic_algorithms",
@@ -31,6 +31,9 @@ _SPARSE_PARTS = {
     torch.sparse_coo: ("_values", "_indices"),
     **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), ("values", "col_indices", "crow_indices")),
     **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("values", "row_indices", "ccol_indices")),
+}
+_FORMATS = {
+    getattr(torch, name): fmt for name, fmt in FORMATS.items() if isinstance(getattr(torch, name, 0), torch.dtype)
 }
 _OUR_SEEDS = 1 << 32  # above those that people choose
 
@@ -62,6 +65,23 @@ class PyTorch(Framework):
 
         with cupy.cuda.Device(tensor.device.index):
             return cupy_from_dlpack(tensor)
+
+    def plain_device_bits(self, values: list[Any]) -> list[DeviceBits] | None:
+        if not set(map(type, values)) <= {torch.Tensor, torch.nn.Parameter} or not (
+            values[0].is_cuda and gpu_available()
+        ):
+            return None
+        import cupy
+
+        device, found = cupy.cuda.runtime.getDevice(), []
+        for tensor in values:
+            fmt = _FORMATS.get(tensor.dtype)
+            if fmt is None or not (tensor.is_cuda and tensor.get_device() == device and _is_plain(tensor)):
+                return None
+            memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor.detach(), device)
+            bits = cupy.ndarray((tensor.numel() * fmt.lanes,), fmt.unsigned, cupy.cuda.MemoryPointer(memory, 0))
+            found.append((fmt, tuple(tensor.shape), bits))
+        return found
 
     def is_writable_memory(self, array: Any) -> bool:
         if array.is_cuda:
@@ -216,6 +236,16 @@ class _Clone:
     def _contents(self) -> list[Any]:
         parts = (part for _, part in FRAMEWORK.parts(self._tensor) or [("", self._tensor)])
         return [FRAMEWORK.view(part.cpu()).tobytes() if torch.is_tensor(part) else part for part in parts]
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its value is just the bytes at its address."""
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_conj() or tensor.is_neg() or vars(tensor):
+        return False
+    try:
+        return tensor.is_contiguous() and tensor.data_ptr() != 0
+    except RuntimeError:  # a wrapper, as under vmap, has no storage
+        return False
 
 
 def _layout(tensor: Any) -> tuple[Any, ...]:

@@ -32,7 +32,6 @@ from workbench.values.objects import ObjectKind, attributes_of, extra_attributes
 MAX_DEPTH = 64
 
 _FEW_SCALARS = 16
-_PLAIN_DTYPES = "?bBhHiIlLqQefdFD"
 _PYTHON_NUMBERS = (float, int, bool, complex)
 _PLAIN_MAPPINGS = (dict, OrderedDict, defaultdict, MappingProxyType)
 _WHOLE_AS_TEXT = (str, enum.Enum, numbers.Number, datetime.date, datetime.time, datetime.timedelta, PurePath, UUID)
@@ -225,24 +224,17 @@ class _Flattening:
 
     def _add_plain_arrays(self, path: str, items: Parts) -> bool:
         """Adds them if that is all they are, as a model's gradients are. It is only quicker than the walk."""
-        cupy = sys.modules.get("cupy")
-        device_type = cupy.ndarray if cupy and self._settled and not cupy.ndarray.__dictoffset__ else None
-        if not all(type(item) is np.ndarray or type(item) is device_type for _, item in items):
+        values = [item for _, item in items]
+        if values and self._settled and (found := framework_of(values[0]).plain_device_bits(values)):
+            self.leaves += [
+                Leaf(path + step, fmt.name, shape, bits)
+                for (step, _), (fmt, shape, bits) in zip(items, found, strict=True)
+            ]
+        elif all(map(_is_plain_array, values)):
+            for step, array in items:
+                self.add_array(path + step, array)
+        else:
             return False
-        if not all(dtype.char in _PLAIN_DTYPES for dtype in {item.dtype for _, item in items}):
-            return False
-        append, device = self.leaves.append, None
-        for step, array in items:
-            if cupy is None or type(array) is np.ndarray:
-                append(_host_leaf(array, path + step))
-                continue
-            device = cupy.cuda.runtime.getDevice() if device is None else device
-            if array.data.device_id == device and array.flags.c_contiguous:
-                fmt, shape = format_of(array.dtype), array.shape
-                bits = array.view(fmt.unsigned) if len(shape) == 1 else array.ravel().view(fmt.unsigned)
-                append(Leaf(path + step, fmt.name, shape, bits))
-            else:
-                append(_device_leaf(array, path + step, settled=True))
         return True
 
     def add_array(self, path: str, array: Array) -> None:
@@ -306,7 +298,7 @@ def _is_plain_array(value: Any) -> bool:
     """Of NumPy or CuPy, with a common dtype and no attributes of its own."""
     cls = type(value)
     is_bare = cls is np.ndarray or (cls.__module__ == "cupy" and is_cupy(value) and not getattr(value, "__dict__", 0))
-    return is_bare and value.dtype.char in _PLAIN_DTYPES
+    return is_bare and value.dtype.char in "?bBhHiIlLqQefdFD"
 
 
 def _host_leaf(array: np.ndarray, path: str) -> Leaf:
