@@ -28,6 +28,13 @@ def test_every_verdict_comes_before_any_evidence_and_the_cause_leads(results, wr
     assert written.stat().st_size < 1.2 * results[0].to_html(written.with_name("one.html")).stat().st_size
 
 
+def test_a_dependence_on_the_batch_leads_a_result_that_found_nothing(tmp_path):
+    linear = wb.load(bundled("data") / "cases" / "torch_linear" / "invariance.wb")
+    written = wb.report([wb.algorithms.get("tree_sum").recorded(), linear], tmp_path / "both.html")
+    html = BeautifulSoup(written.read_text(encoding="utf-8"), "html.parser")
+    assert "depends on batch size" in html.select_one("[data-test=verdict]").text
+
+
 @pytest.mark.parametrize(
     ("given", "name", "options", "words"),
     [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib.util
 
 from workbench.batching import Invariance, invariance
@@ -16,7 +17,8 @@ def _invariance() -> Invariance:
         model = torch.nn.Sequential()
         model.add_module("activation", torch.nn.ReLU())
         model.add_module("projection", torch.nn.Linear(4096, 1024))
-        return invariance(model.cuda(), (torch.randn(64, 4096).cuda(),), progress=False)
+        found = invariance(model.cuda(), (torch.randn(64, 4096).cuda(),), progress=False)
+    return dataclasses.replace(found, title="a linear layer")
 
 
 _EXPERIMENTS = Experiments(

@@ -31,6 +31,7 @@ def page(found: Invariance) -> Page:
         verdict=found.summary,
         tone=tone,
         provenance=found.provenance,
+        explains=bool(found.depends_on),
         facts={"batch as given": f"{found.batch_size:,}"},
         notes=[*found.notes, *_not_run(found)],
         highlights=list(_highlights(found)),
@@ -101,7 +102,7 @@ def _highlights(found: Invariance) -> Iterator[StaticBlock]:
     findings = {"changed": [each.words for each in Dependence], "result": [found.finding(each) for each in Dependence]}
     yield Table(pl.DataFrame(findings))
     if found.where is not None:
-        yield Text(f"Where the row first differs, with {found.where.trial}:")
+        yield Text(f"The first difference, with {found.where.trial}:")
         yield from location.page(found.where).highlights
 
 
