@@ -55,7 +55,9 @@ def step(model):
 )
 def test_diagnose_gives_fresh_copies_and_still_finds_other_causes(bench_for, fn, causes):
     x = np.zeros(8)
-    assert outcome(bench_for(fn, (x,), restore=True), "Diagnose").causes == causes
+    bench = bench_for(fn, (x,), restore=True)
+    assert outcome(bench, "Diagnose").causes == causes
+    assert "Each call began from fresh copies of the arguments" in text_of(bench)
     assert not x.any()
 
 

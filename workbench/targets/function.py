@@ -191,6 +191,11 @@ class SelfRestoring(Function):
     def __reduce__(self) -> Any:
         return SelfRestoring, (self.fn, self.args, self.kwargs, self._restore)
 
+    @property
+    def notes(self) -> list[str]:
+        start = "the same state" if self._restore == "all" else "fresh copies of the arguments"
+        return [f"Each call began from {start}, which hides what one call leaves to the next.", *super().notes]
+
     def __call__(self) -> Any:
         if self._restore == "all":
             start = self.snapshot()
