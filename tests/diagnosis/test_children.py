@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import importlib
 import os
+import random
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ import pytest
 
 import workbench as wb
 from workbench.diagnosis.experiments import sanitizer
+from workbench.targets import Function, serialization
 
 SETTING = {"noise": 0.0}
 WEIGHTS = np.random.default_rng().random(3)
@@ -222,3 +224,12 @@ except wb.WorkbenchError as error:
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120).stdout
     assert printed.startswith("False A kernel failed with CUDA_ERROR_ILLEGAL_ADDRESS, and the CUDA context is lost.")
+
+
+def test_a_global_generator_imported_by_a_function_of_its_own_is_the_childs_global_one(tmp_path):
+    draws = random.random, np.random.rand
+    serialization.dump(Function(lambda: [draw() for draw in draws], [], {}), tmp_path / "function")
+    copy = serialization.load(tmp_path / "function", as_imported=False)
+    random.seed(0)
+    np.random.seed(0)
+    assert copy() == [0.8444218515250481, 0.5488135039273248]

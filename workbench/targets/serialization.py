@@ -24,7 +24,7 @@ import numpy as np
 from workbench.core.arrays import Array, on_device, on_device_of, to_host
 from workbench.core.privacy import described
 from workbench.core.references import ABSENT, Origin, Variable
-from workbench.frameworks import framework_of
+from workbench.frameworks import framework_of, global_sources
 from workbench.targets.function import Function
 from workbench.targets.target import CannotRun
 from workbench.values.nested import identity
@@ -47,6 +47,8 @@ class Pickler(cloudpickle.Pickler):
     def __init__(self, file: BinaryIO, regions: list[Region] | None = None, *, with_bytes: bool = True) -> None:
         super().__init__(file, protocol=5)
         self._for_a_child, self._with_bytes = regions is not None, with_bytes
+        # A copy, as `from random import random` would make, is out of reach of `random.seed`.
+        self._generators = {id(each.owner): name for name, each in global_sources().items() if name in sys.modules}
         self._homes = {
             identity(array): (layout, region)
             for region in regions or ()
@@ -70,6 +72,8 @@ class Pickler(cloudpickle.Pickler):
             return _bytes, (space_of(value.raw), address(value.raw), to_host(value.raw) if self._with_bytes else None)
         if home := self._homes.get(identity(value)):
             return ArrayLayout.array, home
+        if name := self._generators.get(id(value)):
+            return _global_generator, (name,)
         if cls is _CACHED_FUNCTION:
             return _cached, (value.__wrapped__, value.cache_parameters())
         if cls in _LOCKS:
@@ -165,6 +169,11 @@ def _code(marshalled: bytes, source: Any) -> CodeType:
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
+
+
+def _global_generator(module: str) -> Any:
+    importlib.import_module(module)
+    return global_sources()[module].owner
 
 
 def _lock(kind: str) -> Any:
