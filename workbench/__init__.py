@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workbench.comparing import compare
     from workbench.core.devices import gpu_available
     from workbench.diagnosis import Diagnosis, diagnose
+    from workbench.fixes import Fixes, try_fixes
     from workbench.loading import load
     from workbench.locating import Audit, Location, audit, locate
     from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
@@ -35,6 +36,7 @@ _HOMES = {
         "comparing": ["compare"],
         "core.devices": ["gpu_available"],
         "diagnosis": ["Diagnosis", "diagnose"],
+        "fixes": ["Fixes", "try_fixes"],
         "locating": ["Audit", "Location", "audit", "locate"],
         "targets": ["Command", "Kernel"],
         "loading": ["load"],
@@ -54,6 +56,7 @@ __all__ = [
     "DeterminismWarning",
     "Diagnosis",
     "Diff",
+    "Fixes",
     "Invariance",
     "Kernel",
     "Location",
@@ -85,6 +88,7 @@ __all__ = [
     "report",
     "sweep",
     "testing",
+    "try_fixes",
     "ulp_distance",
     "widgets",
 ]

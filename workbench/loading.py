@@ -17,6 +17,7 @@ _CLASSES = {
     "trace_comparison": "workbench.traces:TraceComparison",
     "atlas": "workbench.atlas:Atlas",
     "diagnosis": "workbench.diagnosis:Diagnosis",
+    "fixes": "workbench.fixes:Fixes",
     "audit": "workbench.locating:Audit",
     "invariance": "workbench.batching:Invariance",
     "location": "workbench.locating:Location",

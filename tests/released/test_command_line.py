@@ -44,6 +44,8 @@ locate released_model.py:noisy
 locate -- echo same
 audit -- echo same
 audit -- sh -c 'echo $$'
+fix -- echo same
+fix -- sh -c 'echo $$'
 compare a.npy a.npy
 compare a.npy b.npy
 compare a.npy longer.npy

@@ -136,6 +136,12 @@ def test_a_verb_says_that_it_needs_a_gpu(verb):
         verb(total(), (np.ones(4, np.float32), np.zeros(1, np.float32), 4))
 
 
+@pytest.mark.nvrtc
+def test_try_fixes_says_why_it_takes_no_kernel():
+    with pytest.raises(wb.WorkbenchError, match=r"total is a kernel.*wb\.diagnose"):
+        wb.try_fixes(total(), (np.ones(4, np.float32), np.zeros(1, np.float32), 4))
+
+
 @pytest.mark.gpu
 class TestOnTheGpu:
     def test_a_call_launches_it_in_place(self, cupy):

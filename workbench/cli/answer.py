@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from workbench.core.result import Result
@@ -24,6 +24,13 @@ class ExitCode(enum.IntEnum):
         return cls.DIFFERENT if differs else cls.OK if decided else cls.INCONCLUSIVE
 
 
+class Successor(NamedTuple):
+    """A program that takes this process's place."""
+
+    words: list[str]
+    environment: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Answer:
     status: ExitCode
@@ -34,3 +41,4 @@ class Answer:
     """For `--json`."""
     result: Result | None = None
     """For `--html` and `--save`."""
+    successor: Successor | None = None

@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 import json
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from typing import NoReturn
 
 from workbench.cli import failures, options, terminal
-from workbench.cli.answer import Answer, ExitCode
+from workbench.cli.answer import Answer, ExitCode, Successor
 from workbench.cli.commands import COMMANDS
 from workbench.core.errors import WorkbenchError
 from workbench.core.version import VERSION
@@ -32,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         answer = failures.answer_for(error)
     else:
         answer = _execute(given)
+    if answer.successor is not None:
+        answer = _hand_over(answer.successor)
     try:
         _print(answer, as_json="--json" in own)
     except OSError as error:
@@ -85,6 +88,16 @@ def _execute(given: argparse.Namespace) -> Answer:
         found = f" The result was: {answer.summary}"
         failure = _failed(error, given)
         return dataclasses.replace(failure, summary=failure.summary + found)
+
+
+def _hand_over(successor: Successor) -> Answer:
+    """Returns only if the program cannot be started."""
+    ignored_by_python = signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvpe(successor.words[0], successor.words, successor.environment)
+    except OSError as error:
+        signal.signal(signal.SIGPIPE, ignored_by_python)
+        return Answer(ExitCode.ERROR, f"Cannot start {successor.words[0]}: {error.strerror}. Check the path.")
 
 
 def _failed(error: BaseException, given: argparse.Namespace) -> Answer:

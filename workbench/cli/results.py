@@ -9,6 +9,7 @@ from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis
+from workbench.fixes import Fixes
 from workbench.locating import Location
 from workbench.measure import Diff
 from workbench.views.page import Bullets, Page, StaticBlock, Table
@@ -17,6 +18,7 @@ _JSON_ELEMENTS = 20
 _TEXT_ROWS = 12
 
 _PLACE = "file line function kernel operation module phase"
+_FIX = "name runs processes slowdown max_ulp note code environment script_lines"
 # By kind of result, the attributes that go into JSON under their own names.
 _ATTRIBUTES = {
     "study": "title parameters runs distinct reproducible differing_runs excluded_rate digest max_ulp "
@@ -25,6 +27,7 @@ _ATTRIBUTES = {
     "diff": "labels equal differing max_ulp nan_mismatches notes",
     "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
     "diagnosis": "title verdict causes sensitivities depends_on evidence stopped notes",
+    "fixes": "title verdict table remaining runs distinct max_ulp stopped notes",
     "audit": "title verdict culprits output_varies runs inconclusive notes table",
     "invariance": "title invariant depends_on varies inconclusive notes table",
     "location": _PLACE + " title text variable iterations callers vanished notes",
@@ -44,6 +47,8 @@ def details(result: Any) -> dict[str, Any]:
         found["first_differences"] = result.elements(0, _JSON_ELEMENTS)
     if isinstance(result, Diagnosis):
         found["findings"] = [vars(finding) | {"where": _place(finding.where)} for finding in result.findings]
+    if isinstance(result, Fixes):
+        found["best"] = result.best and {name: getattr(result.best, name) for name in _FIX.split()}
     return found
 
 

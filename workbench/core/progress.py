@@ -10,7 +10,7 @@ QUIET_SECONDS = 1.0
 
 
 class Progress:
-    def __init__(self, label: str, total: int, *, enabled: bool = True, unit: str = "run") -> None:
+    def __init__(self, label: str, total: int | None, *, enabled: bool = True, unit: str = "run") -> None:
         self._options = {"desc": label, "total": total, "unit": unit}
         self._show_at = time.perf_counter() + QUIET_SECONDS if enabled else float("inf")
         self._done = 0

@@ -1,4 +1,4 @@
-"""The time that a diagnosis has."""
+"""The time that a diagnosis, or a search for fixes, has."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from workbench.diagnosis.evidence import OutOfTime
 class Budget:
     def __init__(self, seconds: float, stop: threading.Event | None, *, is_default: bool = False) -> None:
         self._is_default = is_default
-        self.seconds, self._stop, self._started = seconds, stop, monotonic()
+        self.seconds, self.stop, self._started = seconds, stop, monotonic()
 
     @property
     def spent(self) -> float:
@@ -23,7 +23,7 @@ class Budget:
 
     @property
     def is_stopped(self) -> bool:
-        return self._stop is not None and self._stop.is_set()
+        return self.stop is not None and self.stop.is_set()
 
     def make_room_for(self, seconds: float) -> None:
         """A budget that the user gave stays as it is."""

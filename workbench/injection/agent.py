@@ -8,6 +8,7 @@ The library and the agent read their settings from variables whose names start w
     FILL          a 32-bit word to fill fresh device memory with
     SHARED_FILL   a word to fill shared memory with before each launch
     SEED          a seed for Python's, NumPy's and PyTorch's generators, and for the system's entropy
+    CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ import os
 import random
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -90,8 +91,29 @@ class Agent:
 
 
 def start_in_a_script() -> None:
-    """From `sitecustomize`. PyTorch is watched from the moment that the script has imported it."""
-    agent, mode = Agent(Path(os.environ[f"{PREFIX}FOLDER"])), Mode(os.environ[f"{PREFIX}MODE"])
+    """From `sitecustomize`."""
+    agent = Agent(Path(folder)) if (folder := os.environ.get(f"{PREFIX}FOLDER")) else None
+    if agent is not None:
+        _watch(agent, Mode(os.environ[f"{PREFIX}MODE"]))
+    if code := os.environ.get(f"{PREFIX}CODE"):
+        _run_after_imports(json.loads(code), agent)
+
+
+def _run_after_imports(code: dict[str, str], agent: Agent | None) -> None:
+    def run(module: ModuleType) -> None:
+        if agent is not None:
+            agent.log("import", name=module.__name__)
+        exec(compile(code[module.__name__], "<workbench fix>", "exec"), {})
+
+    imported = [sys.modules[name] for name in code if name in sys.modules]
+    # cupyx imports CuPy before it is whole itself, and code for CuPy may need it.
+    sys.meta_path.insert(0, _AfterImport({"cupyx": lambda _: None} | dict.fromkeys(code, run)))
+    for module in imported:
+        run(module)
+
+
+def _watch(agent: Agent, mode: Mode) -> None:
+    """PyTorch is watched from the moment that the script has imported it."""
     agent.log("python")
     if seed := os.environ.get(f"{PREFIX}SEED"):
         _seed(int(seed))
@@ -109,7 +131,7 @@ def start_in_a_script() -> None:
         except Exception as error:
             agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
 
-    sys.meta_path.insert(0, _AfterImport("torch", on_torch))
+    sys.meta_path.insert(0, _AfterImport({"torch": on_torch}))
 
 
 @functools.lru_cache(maxsize=1)
@@ -134,11 +156,14 @@ def _seed(seed: int) -> None:
 
 
 class _AfterImport:
-    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
-        self._name, self._action, self._is_finding = name, action, False
+    """Where one of these modules imports another, both actions wait until the outer one is whole."""
+
+    def __init__(self, actions: Mapping[str, Callable[[ModuleType], None]]) -> None:
+        self._actions, self._is_finding, self._depth = actions, False, 0
+        self._due: list[ModuleType] = []
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
-        if name != self._name or self._is_finding:
+        if name not in self._actions or self._is_finding:
             return None
         self._is_finding = True
         try:
@@ -146,11 +171,15 @@ class _AfterImport:
         finally:
             self._is_finding = False
         if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_act(module: ModuleType) -> None:
-                execute(module)
-                self._action(module)
-
-            spec.loader.exec_module = execute_and_act
+            spec.loader.exec_module = functools.partial(self._execute, spec.loader.exec_module)
         return spec
+
+    def _execute(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        self._depth += 1
+        try:
+            execute(module)
+            self._due += [module] * (module.__name__ in self._actions)  # a loader may serve other modules too
+        finally:
+            self._depth -= 1
+            while self._due and not self._depth:
+                self._actions[self._due[0].__name__](self._due.pop(0))

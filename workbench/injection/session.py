@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 import tempfile
@@ -45,7 +46,7 @@ class Injection(ExitStack):
         found = self.variables(mode)
         if mode is Mode.ACTIVITY:
             return found
-        found["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), given.get("PYTHONPATH")]))
+        found |= _loading_the_agent(given)
         return found if mode is Mode.PAUSED else found | visible_kernels(given)
 
     def skip(self, symbol: str, reason: str) -> None:
@@ -70,6 +71,16 @@ class Injection(ExitStack):
         for arch in {f"{gpu['major']}{gpu['minor']}" for gpu in gpus}:
             (self.folder / f"sm_{arch}").write_bytes(nvrtc.compile_cubin("injection/chunks.cu", arch, {}))
         return {LIBRARY: str(library), f"{PREFIX}CUPTI": str(toolkit.cupti)}
+
+
+def running_code(code: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """To add to the `given` environment, so that each Python runs the code for a library once it has imported that."""
+    return _loading_the_agent(given) | {f"{PREFIX}CODE": json.dumps(code)}
+
+
+def _loading_the_agent(given: Mapping[str, str]) -> dict[str, str]:
+    others = [folder for folder in given.get("PYTHONPATH", "").split(os.pathsep) if folder != str(_STARTUP)]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.pathsep.join(others)]))}
 
 
 def visible_kernels(given: Mapping[str, str]) -> dict[str, str]:

@@ -68,10 +68,10 @@ class Function(Target):
         """The function's output; if that is None, its array arguments and all else that it changed, by name."""
         self.prepare()
         if self._protection is None:
-            output = self.fn(*self.args, **self.kwargs)
+            output = self._call_fn()
         else:
             with self._protection.call():
-                output = self.fn(*self.args, **self.kwargs)
+                output = self._call_fn()
         if output is None:
             return LateOutput(lambda: self.writes.output(self.reachable(), self._array_arguments))
         self.writes.stop_watching()
@@ -134,6 +134,9 @@ class Function(Target):
                     f"There is no room for a safe copy of the arrays that {self.name} can reach. Use smaller inputs."
                 ) from error
             yield start
+
+    def _call_fn(self) -> Any:
+        return self.fn(*self.args, **self.kwargs)
 
     def _like(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Function:
         return Function(self.fn, args, kwargs)

@@ -43,7 +43,7 @@ def page(found: Diagnosis) -> Page:
         explains=bool(found.findings),
         facts=facts,
         notes=found.notes,
-        highlights=_findings(found),
+        highlights=finding_blocks(found),
         sections=lambda: [Section("Evidence", [figure, evidence_table(found), *_skipped(found)])],
     )
 
@@ -66,7 +66,7 @@ def _out_of(side: str) -> pl.Expr:
     return pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", f"{side}_differing", f"{side}_runs")
 
 
-def _findings(found: Diagnosis) -> list[StaticBlock]:
+def finding_blocks(found: Diagnosis) -> list[StaticBlock]:
     blocks: list[StaticBlock] = []
     for finding in found.findings:
         blocks += [

@@ -29,6 +29,7 @@ class CommandForm(Form):
                 "run": Action("Run", f"Repeat {command.name}", self._run),
                 "diagnose": Action("Diagnose", tasks.DIAGNOSE, self._diagnose, alone=True),
                 "audit": Action("Audit", tasks.AUDIT, self._audit, alone=True),
+                "fix": Action("Try fixes", tasks.TRY_FIXES, self._try_fixes, alone=True),
             },
         )
 
@@ -47,6 +48,9 @@ class CommandForm(Form):
 
     def _audit(self, _runs: int) -> Task:
         return Task(functools.partial(tasks.find_culprits, self._command), self._code("audit"))
+
+    def _try_fixes(self, _runs: int) -> Task:
+        return Task(functools.partial(tasks.find_fixes, self._command, False), self._code("try_fixes"))
 
     def _code(self, verb: str, options: str = "") -> str:
         """By name, since a command's repr leaves out its folders and its environment."""

@@ -60,6 +60,7 @@ class FunctionForm(Form):
         self.actions["capture"] = Action(
             "Capture order", "Record which kernels each run launches, with CUPTI", self._capture, alone=True
         )
+        self.actions["fix"] = Action("Try fixes", tasks.TRY_FIXES, self._try_fixes, alone=True)
 
     def defaults(self, result: Result) -> dict[str, Any]:
         if getattr(result, "title", None) != self._call.name:
@@ -134,6 +135,11 @@ class FunctionForm(Form):
         else:
             code = self._named(call).code("diagnose")
         return self._task(functools.partial(tasks.find_causes, call), code)
+
+    def _try_fixes(self, _runs: int) -> Task:
+        call, restore = self._named(self._chosen_call()), self._restoring
+        code = call.code("try_fixes", **({"restore": '"all"'} if restore else {}))
+        return self._task(functools.partial(tasks.find_fixes, call, restore), code)
 
     def _audit(self, _runs: int) -> Task:
         call = self._named(self._chosen_call())

@@ -1,4 +1,4 @@
-"""Ties `capture`, `diagnose`, `audit` and `invariance` to a widget's progress bar, live view and Stop."""
+"""Ties `capture`, `diagnose`, `audit`, `invariance` and `try_fixes` to a widget's progress bar, live view and Stop."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from workbench.core.result import Result
 from workbench.diagnosis import Diagnosis, diagnose
 from workbench.diagnosis.function_procedure import FunctionProcedure
 from workbench.diagnosis.programs.procedure import ProgramProcedure
+from workbench.fixes import Fixes, try_fixes
 from workbench.locating.audit import Auditing, subject_for
 from workbench.locating.audit_result import Audit
 from workbench.measure.partial import attach_partial
@@ -25,6 +26,7 @@ from workbench.widgets.form import Watch
 DIAGNOSE = "Name the cause by experiments, which choose their own runs"
 AUDIT = "List the kernels and PyTorch operations that give other bits from equal inputs"
 INVARIANCE = "Whether a row's result depends on the batch size, its position, its neighbours, alignment or layout"
+TRY_FIXES = "Find the cheapest setting that makes it repeat, in fresh processes"
 _AUDIT_RUNS = 5
 
 
@@ -67,6 +69,16 @@ def find_causes(target: Target, watch: Watch) -> Diagnosis:
 
     watch.advance(0, "Running it as written…")
     return diagnose(target, progress=False, stop=watch.stop, on_update=update)
+
+
+def find_fixes(target: Target, restore: Restoring, watch: Watch) -> Fixes:
+    def update(so_far: Fixes) -> None:
+        number = len(so_far.tried) + 1
+        watch.advance(number / (number + 3), f"Trial {number}")  # how many there will be is not known
+        watch.show(so_far)
+
+    watch.advance(0, "Diagnosing…")
+    return try_fixes(target, restore=restore, progress=False, stop=watch.stop, on_update=update)
 
 
 def find_culprits(target: Target, watch: Watch) -> Audit:

@@ -24,6 +24,9 @@ if __name__ == "sitecustomize":
         start_the_agent()
     except Exception as error:
         reason = f"Python {sys.version.split()[0]} could not be watched, which needs 3.11 or later ({error})"
+        if "WORKBENCH_INJECTION_FOLDER" not in os.environ:  # it must not run without the remedies that were asked for
+            print(f"workbench: the remedies could not be applied, which needs Python 3.11 ({error})", file=sys.stderr)
+            os._exit(2)
         with open(f"{os.environ['WORKBENCH_INJECTION_FOLDER']}/{os.getpid()}.operations", "a") as log:
             print(json.dumps({"kind": "error", "reason": reason}), file=log)
     ours = sys.modules.pop(__name__)

@@ -1,0 +1,135 @@
+"""Tries changes on a program. Each run is a fresh process, and its whole time counts."""
+
+from __future__ import annotations
+
+import functools
+import statistics
+from collections.abc import Callable, Mapping
+from time import monotonic
+
+from workbench.core.devices import driver_version
+from workbench.core.errors import WorkbenchError
+from workbench.core.privacy import scrub
+from workbench.core.provenance import Provenance
+from workbench.diagnosis import Diagnosis, diagnose
+from workbench.diagnosis.budget import Budget
+from workbench.fixes.command_line import command_line, variables_for
+from workbench.fixes.python_code import script_code
+from workbench.fixes.remedy import Change, Situation
+from workbench.fixes.trials import Pasteable, RunLimits, TrialRunner, TrialRuns
+from workbench.frameworks import PACKAGES
+from workbench.harness.outcome import Outcome
+from workbench.harness.outside import DEVICE_FILL
+from workbench.injection.agent import Mode
+from workbench.injection.logs import read_logs
+from workbench.injection.session import Injection, running_code
+from workbench.targets import Command
+from workbench.targets.loop import run_loop
+from workbench.targets.program import terminating_as_interrupt
+
+_RUNS_OF_A_DIAGNOSIS, _MOST_DIAGNOSIS_SECONDS = 50, 60.0
+_RUNS_OF_THE_DEFAULT_BUDGET = 150
+_TIMED_IN_TURN_SECONDS = 1.0  # the time of a longer run drifts less than running it twice would cost
+_HUNG_SECONDS, _HUNG_SLOWDOWN = 60, 100
+_GPU_LIBRARIES = {"cupy", "torch", "jax", "numba"}
+
+
+class ProgramTrials(TrialRunner):
+    baseline_limits = RunLimits(least=5, most=100, seconds=5.0, differing=4)
+    usual_runs = 20
+
+    def __init__(self, command: Command, budget: Budget) -> None:
+        super().__init__(budget, command.provenance(Provenance.here()))
+        self._command = command
+        self.enter_context(terminating_as_interrupt())
+
+    def diagnose(self) -> Diagnosis | None:
+        seconds = min(_MOST_DIAGNOSIS_SECONDS, self.budget.seconds / 2)
+        if _RUNS_OF_A_DIAGNOSIS * self._first_run[0] > seconds:
+            return None
+        return diagnose(self._command, budget=seconds, progress=False, stop=self.budget.stop)
+
+    def run_as_written(self, limits: RunLimits, *, is_process_dependent: bool) -> TrialRuns:
+        libraries = self._first_run[1]
+        gpu = driver_version() is not None and (not libraries or bool(libraries & _GPU_LIBRARIES))
+        self.situation = Situation(libraries, gpu, self._command._environment)
+        runs, times = self._repeat(self._command, limits)
+        self._usual_seconds = statistics.median(times)
+        return runs
+
+    def run(self, changes: Mapping[str, Change], limits: RunLimits) -> TrialRuns:
+        variables, given = dict(Change.combined(changes.values()).environment), self._command._environment
+        if variables.keys() & DEVICE_FILL.names:
+            variables |= self._injection.variables(Mode.PAUSED)
+        inside = variables_for(_inside_the_script(changes), given)
+        fixed = self._command._changed(variables | inside, timeout=_HUNG_SECONDS + _HUNG_SLOWDOWN * self._usual_seconds)
+        # Loading the agent is not the remedy's cost.
+        plain = self._command._changed(running_code({}, given) if inside else {})
+        plain_times: list[float] = []
+
+        def time_as_written() -> None:
+            if self._usual_seconds < _TIMED_IN_TURN_SECONDS:
+                plain_times.append(_timed(plain.bound((), None))[1])
+
+        try:
+            runs, times = self._repeat(fixed, limits, before_each=time_as_written)
+        except WorkbenchError as error:
+            return TrialRuns(error=_last_words(error))
+        # The first run may have compiled kernels, which later ones find in a cache.
+        runs.slowdown = statistics.median(times[1:]) / statistics.median(plain_times[1:] or [self._usual_seconds])
+        return runs
+
+    def pasteable(self, changes: Mapping[str, Change]) -> Pasteable:
+        change = Change.combined(changes.values())
+        line = functools.partial(command_line, self._command, _inside_the_script(changes), change)
+        shareable = scrub(line(with_own_variables=False))
+        return Pasteable(line(with_own_variables=True), shareable, script_code(change.lines))
+
+    @functools.cached_property
+    def _first_run(self) -> tuple[float, frozenset[str]]:
+        """Its time, and the libraries that it imports. It also warms the caches, so it counts for no slowdown."""
+        command, started = self._command.bound((), None), monotonic()
+        with Injection(with_kernels=False) as injection, command.repeated():
+            noting = running_code(dict.fromkeys(PACKAGES.values(), ""), command._environment)
+            command._changed(injection.variables(Mode.PAUSED) | noting)()
+            imported = frozenset(each["name"] for log in read_logs(injection.folder) for each in log.entries["import"])
+        self.budget.make_room_for(_RUNS_OF_THE_DEFAULT_BUDGET * (seconds := monotonic() - started))
+        return seconds, imported
+
+    @functools.cached_property
+    def _injection(self) -> Injection:
+        return self.enter_context(Injection())
+
+    def _repeat(
+        self, command: Command, limits: RunLimits, before_each: Callable[[], None] = lambda: None
+    ) -> tuple[TrialRuns, list[float]]:
+        """With each run's time."""
+        command, runs, times = command.bound((), None), TrialRuns(), list[float]()
+
+        def once(_: int) -> None:
+            self.budget.check()
+            before_each()
+            outcome, seconds = _timed(command)
+            times.append(seconds)
+            runs.digests.append(outcome.digest)
+            runs.keep(outcome.digest, list(outcome.leaves.values()))
+
+        run_loop(once, limits.most, lambda: limits.is_reached(runs.digests, sum(times)))
+        runs.processes, runs.notes, runs.inconclusive = len(times), command.notes, command.inconclusive
+        return runs, times
+
+
+def _timed(command: Command) -> tuple[Outcome, float]:
+    started = monotonic()
+    output = command()
+    seconds = monotonic() - started
+    return Outcome.of(output), seconds
+
+
+def _inside_the_script(changes: Mapping[str, Change]) -> list[str]:
+    return [name for name, change in changes.items() if change.lines]
+
+
+def _last_words(error: WorkbenchError) -> str:
+    """Python ends a traceback with the exception."""
+    return scrub(str(error).strip().rpartition("\n")[2])[:200]

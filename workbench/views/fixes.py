@@ -1,0 +1,65 @@
+"""Views of `Fixes`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from workbench.core.phrases import counted
+from workbench.fixes.result import Fix, Fixes
+from workbench.views.diagnosis import finding_blocks
+from workbench.views.page import Code, Page, Section, StaticBlock, Table, Text, Tone
+
+_TONES: dict[str, Tone] = {
+    "fixed": "same",
+    "hidden": "caution",
+    "stateful": "caution",
+    "unfixed": "differs",
+    "unverified": "neutral",
+}
+_COLUMNS = "The slowdown is the time over that as written, and the ULPs are from the first result as written."
+_SHORTENED = "Folders and your own variables are left out here; `.best.code` is whole until it is saved."
+
+
+def page(found: Fixes) -> Page:
+    facts = {"as written": f"{counted(found.distinct, 'result')} in {counted(found.runs, 'run')}"} if found.runs else {}
+    facts |= {} if found.max_ulp is None else {"between two of them": f"{found.max_ulp:,} ULP"}
+    findings = finding_blocks(found.diagnosis) if found.diagnosis and found.diagnosis.findings else []
+    return Page(
+        title=f"Fixes for {found.title}",
+        verdict=found.summary,
+        tone="caution" if found.best and found.remaining else _TONES[found.verdict],
+        provenance=found.provenance,
+        explains=found.best is not None,
+        facts=facts | {"time": f"{found.seconds:.1f} s"},
+        notes=found.notes,
+        highlights=[*_to_paste(found.best), *_table(found), *findings * (found.best is None and not found.stopped)],
+        sections=[Section("What the diagnosis found", findings)] * bool(found.best and findings),
+    )
+
+
+def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
+    if best is not None and best.shareable_code is not None:
+        yield Code(best.shareable_code, _SHORTENED * ("…/" in best.shareable_code or best.code != best.shareable_code))
+        if best.script_lines:
+            yield Text("In place of `workbench fix --with`, the script can begin with:")
+            yield Code(best.script_lines)
+
+
+def _table(found: Fixes) -> Iterator[Table]:
+    """Those that work come first, the cheapest at the top."""
+    fixes = sorted(found.tried, key=lambda fix: (fix != found.best, not fix.reproducible, fix.slowdown or 1e9))
+    rows = [
+        {
+            "fix": fix.name.replace("-", "\N{NON-BREAKING HYPHEN}"),
+            "repeats": {True: "yes", False: "no", None: "unsure"}[fix.reproducible],
+            "runs": fix.runs,
+            "slowdown": "" if fix.slowdown is None else f"{fix.slowdown:.2f}×",
+            "max ULP": fix.max_ulp,
+            "note": fix.note.replace("`", ""),
+        }
+        for fix in fixes
+    ]
+    if rows:
+        yield Table(pl.DataFrame(rows, schema_overrides={"max ULP": pl.UInt64}), _COLUMNS, max_rows=len(rows))
