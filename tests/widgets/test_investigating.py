@@ -98,6 +98,14 @@ def test_audit_names_the_operation(bench_for):
     assert audit.summary in text_of(bench)
 
 
+def test_try_fixes_shows_the_line_to_paste(bench_for, monkeypatch):
+    monkeypatch.setattr("workbench.fixes.program_trials._MOST_DIAGNOSIS_SECONDS", 0)
+    bench = bench_for(wb.Command([sys.executable, "-c", "import random; print(random.random())"]))
+    found = outcome(bench, "Try fixes")
+    assert found.best.name == "seeds"
+    assert "fix --with seeds --" in text_of(bench)
+
+
 def test_a_stopped_audit_gives_no_verdict(bench_for):
     gate = Gated(0)
     bench = bench_for(gate)
