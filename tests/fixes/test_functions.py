@@ -18,6 +18,13 @@ from workbench.fixes.remedies import REMEDIES
 from workbench.fixes.remedy import Change, Situation
 from workbench.targets import Function
 
+SIMULATION = """
+class Sim:
+    def __init__(self): self.parts = {"rng": np.random.default_rng()}
+    def draw(self): return self.parts["rng"].random()
+    __call__ = draw
+"""
+
 
 @pytest.fixture
 def define(tmp_path, monkeypatch):
@@ -102,6 +109,8 @@ def test_a_steady_function_has_no_fix_to_verify(naming):
     [
         ("seeds", "rng = np.random.default_rng()\ndef f(): return rng.random()", "f()", 0.6369616873214543),
         ("seeds", "import random\nr = random.Random()\ndef f(): return r.random()", "f()", 0.8444218515250481),
+        ("seeds", f"{SIMULATION}\nf = Sim()", "fixed_fn()", 0.6369616873214543),
+        ("seeds", f"{SIMULATION}\nf = draw = Sim().draw", "fixed_draw()", 0.6369616873214543),
         ("seeds", "f = lambda: np.random.random()", "fixed_fn()", 0.5488135039273248),
         ("seeds", "def f(n): return f(n - 1) if n else np.random.random()", "fixed_f(2)", 0.5488135039273248),
         ("copy-arguments", "x = [1]\ndef f(v): v.append(2); return len(v)", "f(x)", 2),

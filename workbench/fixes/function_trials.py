@@ -117,7 +117,7 @@ class FunctionTrials(TrialRunner):
                 break
             plain = _series(self._as_written, Change(restores_state=change.restores_state), _TIMED_BLOCK).times
             series = _series(child, change, _TIMED_BLOCK)
-            ratios.append(statistics.median(series.times) / statistics.median(plain))
+            ratios.append(min(series.times) / min(plain))  # other work on the machine only ever adds time
             runs.digests += series.runs.digests
         return statistics.median(ratios)
 

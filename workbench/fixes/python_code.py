@@ -15,6 +15,9 @@ from workbench.targets import Function
 from workbench.targets.expressions import find_expression
 from workbench.values.reachable import names_in
 
+INNER = "as_written"
+"""What the wrapper calls the function that it wraps."""
+
 _INDENT = "    "
 
 
@@ -37,16 +40,17 @@ def function_code(change: Change, function: Function, wrapper: str, reference: s
     """It defines `wrapper`, which calls `reference`, unless the change is made once and for all."""
     lines = [*_checks(change.environment), *change.lines]
     imports = _imports(lines)
-    # One of these at the top would replace a variable of the user's, as after `from random import random`.
-    local = [line for line in imports if _would_shadow(line, globals_of(function)) and _needs_a_wrapper(lines)]
+    # At the top, an import could replace a variable of the user's, as after `from random import random`.
+    taken = globals_of(function) or vars(sys.modules["__main__"])
+    local = [line for line in imports if _would_shadow(line, taken) and _needs_a_wrapper(lines)]
     once = [line for each in lines for line in each.once]
     parts = ["\n".join(line for line in imports if line not in local), "\n".join(once)]
     if _needs_a_wrapper(lines):
-        call = "return as_written(*args, **kwargs)"
+        call = f"return {INNER}(*args, **kwargs)"
         contexts = ", ".join(context for each in lines for context in each.around_the_call)
         body = [*local, *(line for each in lines for line in each.each_call)]
         body += [f"with {contexts}:", _INDENT + call] if contexts else [call]
-        parts.append(f"\n{_INDENT}".join([f"def {wrapper}(*args, as_written={reference}, **kwargs):", *body]))
+        parts.append(f"\n{_INDENT}".join([f"def {wrapper}(*args, {INNER}={reference}, **kwargs):", *body]))
     return "\n\n".join(filter(None, parts))
 
 
@@ -63,9 +67,10 @@ def assignments(environment: Mapping[str, str]) -> list[str]:
 
 
 def globals_of(function: Function) -> dict[str, Any]:
-    """Of the module in which the code would be pasted."""
-    is_own = inspect.isfunction(function.fn) and function.user.owns_file(function.fn.__code__.co_filename)
-    return function.fn.__globals__ if is_own else vars(sys.modules["__main__"])
+    """Those of the user's module that defines it; none for an object or a library's function."""
+    inner = inspect.unwrap(getattr(function.fn, "__func__", function.fn))
+    is_own = inspect.isfunction(inner) and function.user.owns_file(inner.__code__.co_filename)
+    return inner.__globals__ if is_own else {}
 
 
 def _checks(environment: Mapping[str, str]) -> Iterable[Lines]:

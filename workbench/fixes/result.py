@@ -95,7 +95,8 @@ class Fixes(Result):
                 return f"No fix could be verified{ending}"
             but = f" The diagnosis found {causes} all the same." * bool(causes)
             steady = wording.identical_in(self.runs)
-            return f"No fix could be verified, since it does not vary as written: {steady}{ending}{but}"
+            where = " in a fresh process" * (self.diagnosis is not None and self.diagnosis.verdict == "varies")
+            return f"No fix could be verified, since it does not vary as written{where}: {steady}{ending}{but}"
         if self.verdict == "stateful":
             steady = wording.identical_in(working[0].runs)
             return f"No setting fixes it: calls carry state over, and from the same start it is {steady}{ending}"

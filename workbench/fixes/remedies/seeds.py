@@ -1,10 +1,13 @@
-"""Seeds the global generators, and those in the function's global variables."""
+"""Seeds the global generators, and the unseeded ones among the function's globals and attributes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 from workbench.diagnosis.causes import Cause
+from workbench.fixes.python_code import INNER, globals_of
 from workbench.fixes.remedy import Change, Lines, Remedy, Situation
 from workbench.targets import Function
 
@@ -25,15 +28,22 @@ def change(situation: Situation) -> Change | None:
 
 
 def _own_generators(function: Function) -> Iterator[str]:
-    variables = getattr(function.fn, "__globals__", {})
+    """One in a closure has no name by which a line could reach it."""
+    variables = globals_of(function) | {INNER: function.fn}
     for origin, source in function.reachable().states:
-        generator, name = variables.get(origin.path), origin.path
         if source.seed is None or source.is_seeded or origin.is_argument:
             continue
-        if getattr(generator, "bit_generator", None) is source.owner:
-            yield f"{name}.bit_generator.state = type({name}.bit_generator)(0).state"
-        elif generator is source.owner:
-            yield f"{name}.{'manual_seed' if hasattr(generator, 'manual_seed') else 'seed'}(0)"
+        for name in (origin.path, INNER + origin.steps, f"{INNER}.__self__{origin.steps}"):
+            with suppress(Exception):  # it is not reached that way
+                if line := _seeding(name, eval(name, variables), source.owner):
+                    yield line
+                    break
+
+
+def _seeding(name: str, value: Any, generator: object) -> str | None:
+    if getattr(value, "bit_generator", None) is generator:
+        return f"{name}.bit_generator.state = type({name}.bit_generator)(0).state"
+    return f"{name}.{'manual_seed' if hasattr(value, 'manual_seed') else 'seed'}(0)" if value is generator else None
 
 
 REMEDY = Remedy("seeds", "Every run draws the same random numbers.", change, frozenset({Cause.UNSEEDED_RNG}))
