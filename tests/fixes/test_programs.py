@@ -1,3 +1,4 @@
+import os
 import random
 import shlex
 import subprocess
@@ -10,7 +11,8 @@ from bs4 import BeautifulSoup
 import workbench as wb
 from tests.fixes.pasting import outputs_of, printed
 from workbench.cli import main
-from workbench.fixes import program_trials
+from workbench.fixes import trials
+from workbench.injection.session import running_code
 
 WORKBENCH = [sys.executable, "-m", "workbench"]
 
@@ -52,13 +54,29 @@ def test_files_and_reports_hold_no_secret_and_no_folder(fixed, tmp_path):
 
 
 def test_the_command_finds_a_fix_and_prints_a_line_that_works(monkeypatch, capfd):
-    monkeypatch.setattr(program_trials, "_MOST_DIAGNOSIS_SECONDS", 0)  # as for a slow program
+    monkeypatch.setattr(trials, "_MOST_DIAGNOSIS_SECONDS", 0)  # as for a slow program
     words = ["--runs", "2", "--numbers", "float64", "--", sys.executable, "-c", "import random; print(random.random())"]
     assert main(["fix", *words]) == 0
     text = capfd.readouterr().out
     (line,) = (line for line in text.splitlines() if "--with seeds" in line)
     assert outputs_of(line, 1) == {"0.8444218515250481\n"}
     assert "A diagnosis would have taken too long" in text
+
+
+def test_code_for_a_library_waits_until_the_library_that_imports_it_is_whole(tmp_path):
+    (tmp_path / "outer.py").write_text("import inner\nLAST = 'whole'")
+    (tmp_path / "inner.py").write_text("")
+    variables = running_code({"outer": "", "inner": "import outer; print(outer.LAST)"}, {"PYTHONPATH": str(tmp_path)})
+    assert printed([sys.executable, "-c", "import outer; print('script')"], **variables) == "whole\nscript\n"
+
+
+def test_a_script_does_not_run_without_the_remedies_that_were_asked_for():
+    variables = running_code({"random": "1 / 0"}, {})
+    done = subprocess.run(
+        [sys.executable, "-c", "print('ran')"], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "division by zero" in done.stderr
 
 
 def test_a_remedy_under_which_the_program_fails_is_no_fix(naming):

@@ -75,7 +75,7 @@ def test_the_cheapest_of_those_that_work_is_best(naming):
         ("torch-deterministic", 20, 1),
         ("wb-deterministic-torch", 20, 1),
     ]
-    assert "1.10 times" in found.summary
+    assert "1.10×" in found.summary
     assert "identical in 20 runs" in found.summary
 
 
@@ -172,6 +172,22 @@ def test_state_is_restored_in_every_trial_but_is_no_fix_by_itself(naming):
 def test_arguments_are_not_copied_away_from_a_function_whose_result_is_in_them(naming):
     runner = Scripted(unless("copy-arguments", "restore-state"), returns_none=True)
     assert names(searched(runner, naming("input-mutation"))) == ["restore-state"]
+
+
+def test_state_that_a_diagnosis_missed_is_restored_once_nothing_else_works(naming):
+    found = searched(Scripted(unless("restore-state seeds")), naming("unknown"))
+    assert found.best.name == "restore-state + seeds"
+    assert (
+        searched(Scripted(unless("restore-state", "copy-arguments")), naming("input-mutation")).best.name
+        == "copy-arguments"
+    )
+
+
+def test_an_interrupt_that_ends_the_diagnosis_ends_the_search(naming):
+    runner = Scripted(unless("seeds"))
+    runner.diagnose = lambda: naming("unknown", stopped="interrupted")
+    with pytest.raises(KeyboardInterrupt):
+        searched(runner, None)
 
 
 def test_a_rare_variation_gets_more_runs_than_usual(naming):

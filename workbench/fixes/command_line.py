@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 
 from workbench.core.devices import driver_version
@@ -39,7 +40,8 @@ def variables_for(names: Sequence[str], given: Mapping[str, str]) -> dict[str, s
 def command_line(command: Command, names: Sequence[str], change: Change, *, with_own_variables: bool) -> str:
     """`names` are the remedies that act inside the script."""
     own = command._env if with_own_variables else dict.fromkeys(command._env, "...")
-    launcher = ["workbench"] if shutil.which("workbench") else [sys.executable, "-m", "workbench"]
+    is_on_the_path = shutil.which("workbench") == os.path.join(sysconfig.get_path("scripts"), "workbench")
+    launcher = ["workbench"] if is_on_the_path else [sys.executable, "-m", "workbench"]
     start = [*launcher, "fix", *(word for name in names for word in ("--with", name)), "--"] if names else []
     line = " ".join([*assignments({**own, **change.environment}), shlex.join([*start, *command._words])])
     return line if command._cwd is None else f"(cd {shlex.quote(os.fspath(command._cwd))} && {line})"

@@ -22,7 +22,6 @@ from workbench.fixes import function_in_a_child as in_a_child
 from workbench.fixes.python_code import code_to_paste, function_code
 from workbench.fixes.remedy import Change, Situation
 from workbench.fixes.trials import Pasteable, RunLimits, TrialRunner, TrialRuns, runs_against_luck
-from workbench.harness.observation import DEFAULT_BUDGET
 from workbench.harness.sending import SentFunction
 from workbench.targets import Function
 from workbench.targets.child import ChildProcess
@@ -52,8 +51,7 @@ class FunctionTrials(TrialRunner):
         self._waiting: dict[tuple[tuple[str, str], ...], list[ChildProcess]] = defaultdict(list)
 
     def diagnose(self) -> Diagnosis:
-        seconds = min(DEFAULT_BUDGET, self.budget.seconds / 2)
-        return diagnose(self._function, budget=seconds, progress=False, stop=self.budget.stop)
+        return diagnose(self._function, budget=self.diagnosis_seconds, progress=False, stop=self.budget.stop)
 
     def run_as_written(self, limits: RunLimits, *, is_process_dependent: bool) -> TrialRuns:
         runs = TrialRuns()

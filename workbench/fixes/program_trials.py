@@ -6,6 +6,7 @@ import functools
 import statistics
 from collections.abc import Callable, Mapping
 from time import monotonic
+from typing import NamedTuple
 
 from workbench.core.devices import driver_version
 from workbench.core.errors import WorkbenchError
@@ -21,17 +22,23 @@ from workbench.frameworks import PACKAGES
 from workbench.harness.outcome import Outcome
 from workbench.harness.outside import DEVICE_FILL
 from workbench.injection.agent import Mode
-from workbench.injection.logs import read_logs
+from workbench.injection.logs import errors_in, read_logs
 from workbench.injection.session import Injection, running_code
 from workbench.targets import Command
 from workbench.targets.loop import run_loop
 from workbench.targets.program import terminating_as_interrupt
 
-_RUNS_OF_A_DIAGNOSIS, _MOST_DIAGNOSIS_SECONDS = 50, 60.0
+_RUNS_OF_A_DIAGNOSIS = 50
 _RUNS_OF_THE_DEFAULT_BUDGET = 150
 _TIMED_IN_TURN_SECONDS = 1.0  # the time of a longer run drifts less than running it twice would cost
 _HUNG_SECONDS, _HUNG_SLOWDOWN = 60, 100
 _GPU_LIBRARIES = {"cupy", "torch", "jax", "numba"}
+
+
+class _FirstRun(NamedTuple):
+    seconds: float
+    libraries: frozenset[str]
+    notes: list[str]
 
 
 class ProgramTrials(TrialRunner):
@@ -44,13 +51,12 @@ class ProgramTrials(TrialRunner):
         self.enter_context(terminating_as_interrupt())
 
     def diagnose(self) -> Diagnosis | None:
-        seconds = min(_MOST_DIAGNOSIS_SECONDS, self.budget.seconds / 2)
-        if _RUNS_OF_A_DIAGNOSIS * self._first_run[0] > seconds:
+        if _RUNS_OF_A_DIAGNOSIS * self._first_run.seconds > self.diagnosis_seconds:
             return None
-        return diagnose(self._command, budget=seconds, progress=False, stop=self.budget.stop)
+        return diagnose(self._command, budget=self.diagnosis_seconds, progress=False, stop=self.budget.stop)
 
     def run_as_written(self, limits: RunLimits, *, is_process_dependent: bool) -> TrialRuns:
-        libraries = self._first_run[1]
+        libraries = self._first_run.libraries
         gpu = driver_version() is not None and (not libraries or bool(libraries & _GPU_LIBRARIES))
         self.situation = Situation(libraries, gpu, self._command._environment)
         runs, times = self._repeat(self._command, limits)
@@ -86,15 +92,18 @@ class ProgramTrials(TrialRunner):
         return Pasteable(line(with_own_variables=True), shareable, script_code(change.lines))
 
     @functools.cached_property
-    def _first_run(self) -> tuple[float, frozenset[str]]:
-        """Its time, and the libraries that it imports. It also warms the caches, so it counts for no slowdown."""
+    def _first_run(self) -> _FirstRun:
+        """It also warms the caches, so it counts for no slowdown."""
         command, started = self._command.bound((), None), monotonic()
         with Injection(with_kernels=False) as injection, command.repeated():
             noting = running_code(dict.fromkeys(PACKAGES.values(), ""), command._environment)
             command._changed(injection.variables(Mode.PAUSED) | noting)()
-            imported = frozenset(each["name"] for log in read_logs(injection.folder) for each in log.entries["import"])
+            logs = read_logs(injection.folder)
         self.budget.make_room_for(_RUNS_OF_THE_DEFAULT_BUDGET * (seconds := monotonic() - started))
-        return seconds, imported
+        imported = frozenset(entry["name"] for log in logs for entry in log.entries["import"])
+        return _FirstRun(
+            seconds, imported, [f"No remedy can be applied inside the script: {e}." for e in errors_in(logs)]
+        )
 
     @functools.cached_property
     def _injection(self) -> Injection:
@@ -115,7 +124,8 @@ class ProgramTrials(TrialRunner):
             runs.keep(outcome.digest, list(outcome.leaves.values()))
 
         run_loop(once, limits.most, lambda: limits.is_reached(runs.digests, sum(times)))
-        runs.processes, runs.notes, runs.inconclusive = len(times), command.notes, command.inconclusive
+        runs.processes, runs.inconclusive = len(times), command.inconclusive
+        runs.notes = command.notes + self._first_run.notes
         return runs, times
 
 

@@ -82,7 +82,7 @@ def _checks(environment: Mapping[str, str]) -> Iterable[Lines]:
 
 
 def _imports(lines: Iterable[Lines]) -> list[str]:
-    return list(dict.fromkeys(line for each in lines for line in each.imports))
+    return sorted({line for each in lines for line in each.imports}, key=lambda line: (line.startswith("from"), line))
 
 
 def _needs_a_wrapper(lines: Iterable[Lines]) -> bool:

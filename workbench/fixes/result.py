@@ -87,9 +87,8 @@ class Fixes(Result):
         ending = f" ({self.stopped})." if self.stopped else "."
         working = [fix for fix in self.tried if fix.reproducible]
         if (best := self.best) is not None:
-            cost = f"{best.slowdown:.2f} times the time"
             but = f" It does not cure {causes}, which the diagnosis also found." * bool(causes)
-            return f"Fixed by `{best.name}`, at {cost}: {wording.identical_in(best.runs)}{ending}{but}"
+            return f"Fixed by `{best.name}`, with a slowdown of {best.slowdown:.2f}×: {wording.identical_in(best.runs)}{ending}{but}"
         if self.verdict == "unverified":
             if not self.runs:
                 return f"No fix could be verified{ending}"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from workbench.diagnosis import Diagnosis
 from workbench.diagnosis.causes import Cause
+from workbench.diagnosis.reasoning.conclusion import Ending
 from workbench.fixes.remedies import REMEDIES, copy_arguments, restore_state
 from workbench.fixes.remedy import Change, Remedy
 from workbench.fixes.trials import RunLimits, TrialRunner, TrialRuns, runs_against_luck
@@ -36,7 +37,9 @@ class FixSearch:
         return named if is_whole else named | {Cause.UNKNOWN}
 
     def run(self, diagnosis: Diagnosis | None, *, restore: bool) -> None:
-        self.diagnosis = diagnosis or self.runner.diagnose()
+        self.diagnosis = found = diagnosis or self.runner.diagnose()
+        if found is not None and found is not diagnosis and found.stopped == Ending.INTERRUPTED.value:
+            raise KeyboardInterrupt  # which it took as meant for itself
         self.as_written = self.runner.run_as_written(
             self._baseline_limits(), is_process_dependent=Cause.PROCESS_DEPENDENT in self.causes
         )
@@ -46,7 +49,8 @@ class FixSearch:
         if self._base and not self._try((), self._baseline_limits()).varies:
             return
         remedies = [remedy for remedy in self.fitting if remedy not in self._base]
-        self._alone_then_combined([remedy for remedy in remedies if not remedy.may_hide(self.causes)])
+        last_resorts = {restore_state.REMEDY, *(remedy for remedy in remedies if remedy.may_hide(self.causes))}
+        self._alone_then_combined([remedy for remedy in remedies if remedy not in last_resorts])
         if not any(runs.repeats for runs in self.trials.values()):
             self._alone_then_combined(remedies)
 
@@ -60,13 +64,13 @@ class FixSearch:
         return limits._replace(least=least, most=max(least, limits.most), seconds=more * limits.seconds)
 
     def _choose_remedies(self, restore: bool) -> None:
-        """State that is carried over would make every trial vary, so it is restored in all of them or in none."""
+        """State that is carried over would make every trial vary, so where it is known of, all of them restore it."""
         changes = {remedy: remedy.change(self.runner.situation) for remedy in REMEDIES}
         causes, can_copy = self.causes, changes[copy_arguments.REMEDY] is not None
         restore = restore or Cause.HIDDEN_STATE in causes or (Cause.INPUT_MUTATION in causes and not can_copy)
         if restore and changes[restore_state.REMEDY]:
             self._base = frozenset({restore_state.REMEDY})
-        del changes[copy_arguments.REMEDY if self._base else restore_state.REMEDY]
+            del changes[copy_arguments.REMEDY]
         wanted = self._base | {remedy for remedy in changes if remedy.fits(causes)}
         self.fitting = {remedy: change for remedy, change in changes.items() if change and remedy in wanted}
 

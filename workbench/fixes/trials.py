@@ -16,6 +16,7 @@ from workbench.diagnosis.budget import Budget
 from workbench.fixes.remedy import Change, Situation
 from workbench.harness.observation import Count
 
+_MOST_DIAGNOSIS_SECONDS = 60.0
 _LUCK = 0.01  # stricter than a diagnosis, since several remedies each get a chance
 
 
@@ -85,6 +86,10 @@ class TrialRunner(ExitStack, ABC):
     def __init__(self, budget: Budget, provenance: Provenance) -> None:
         super().__init__()
         self.budget, self.provenance = budget, provenance
+
+    @property
+    def diagnosis_seconds(self) -> float:
+        return min(_MOST_DIAGNOSIS_SECONDS, self.budget.seconds / 2)
 
     @abstractmethod
     def diagnose(self) -> Diagnosis | None:

@@ -12,7 +12,6 @@ from workbench.views.diagnosis import finding_blocks
 from workbench.views.page import Code, Page, Section, StaticBlock, Table, Text, Tone
 
 _TONES: dict[str, Tone] = {
-    "fixed": "same",
     "hidden": "caution",
     "stateful": "caution",
     "unfixed": "differs",
@@ -24,12 +23,12 @@ _SHORTENED = "Folders and your own variables are left out here; `.best.code` is 
 
 def page(found: Fixes) -> Page:
     facts = {"as written": f"{counted(found.distinct, 'result')} in {counted(found.runs, 'run')}"} if found.runs else {}
-    facts |= {} if found.max_ulp is None else {"between two of them": f"{found.max_ulp:,} ULP"}
+    facts |= {} if found.max_ulp is None else {"two of them differ by": f"{found.max_ulp:,} ULP"}
     findings = finding_blocks(found.diagnosis) if found.diagnosis and found.diagnosis.findings else []
     return Page(
         title=f"Fixes for {found.title}",
         verdict=found.summary,
-        tone="caution" if found.best and found.remaining else _TONES[found.verdict],
+        tone=_tone(found),
         provenance=found.provenance,
         explains=found.best is not None,
         facts=facts | {"time": f"{found.seconds:.1f} s"},
@@ -37,6 +36,12 @@ def page(found: Fixes) -> Page:
         highlights=[*_to_paste(found.best), *_table(found), *findings * (found.best is None and not found.stopped)],
         sections=[Section("What the diagnosis found", findings)] * bool(found.best and findings),
     )
+
+
+def _tone(found: Fixes) -> Tone:
+    if found.best is None:
+        return "neutral" if found.stopped else _TONES[found.verdict]
+    return "caution" if found.remaining else "same"
 
 
 def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
@@ -52,7 +57,7 @@ def _table(found: Fixes) -> Iterator[Table]:
     fixes = sorted(found.tried, key=lambda fix: (fix != found.best, not fix.reproducible, fix.slowdown or 1e9))
     rows = [
         {
-            "fix": fix.name.replace("-", "\N{NON-BREAKING HYPHEN}"),
+            "fix": fix.name,
             "repeats": {True: "yes", False: "no", None: "unsure"}[fix.reproducible],
             "runs": fix.runs,
             "slowdown": "" if fix.slowdown is None else f"{fix.slowdown:.2f}×",

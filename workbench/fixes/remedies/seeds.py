@@ -14,15 +14,19 @@ from workbench.targets import Function
 _GLOBAL_SEEDS = (
     Lines("random", ("import random",), each_call=("random.seed(0)",)),
     Lines("numpy", ("import numpy as np",), each_call=("np.random.seed(0)",)),
-    Lines("cupy", ("import cupy",), each_call=("cupy.random.seed(0)",)),
     Lines("torch", ("import torch",), each_call=("torch.manual_seed(0)",)),
 )
+_CUPY = Lines("cupy", ("import cupy",), each_call=("cupy.random.seed(0)",))
+# That call would start CUDA before the script has chosen its GPU.
+_CUPY_IN_A_SCRIPT = Lines("cupy", ("import os",), ('os.environ["CUPY_SEED"] = "0"',))
 
 
 def change(situation: Situation) -> Change | None:
-    libraries = situation.libraries - (set() if situation.gpu else {"cupy"})
-    lines = [each for each in _GLOBAL_SEEDS if each.library in libraries]
-    if situation.function is not None:
+    lines = [each for each in _GLOBAL_SEEDS if each.library in situation.libraries]
+    if situation.function is None:
+        lines += [_CUPY_IN_A_SCRIPT] * ("cupy" in situation.libraries)
+    else:
+        lines += [_CUPY] * situation.uses_on_gpu("cupy")
         lines.append(Lines("", each_call=tuple(_own_generators(situation.function))))
     return Change(tuple(lines)) if lines else None
 
