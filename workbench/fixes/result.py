@@ -88,7 +88,8 @@ class Fixes(Result):
         working = [fix for fix in self.tried if fix.reproducible]
         if (best := self.best) is not None:
             but = f" It does not cure {causes}, which the diagnosis also found." * bool(causes)
-            return f"Fixed by `{best.name}`, with a slowdown of {best.slowdown:.2f}×: {wording.identical_in(best.runs)}{ending}{but}"
+            steady = wording.identical_in(best.runs)
+            return f"Fixed by `{best.name}`, with a slowdown of {best.slowdown:.2f}×: {steady}{ending}{but}"
         if self.verdict == "unverified":
             if not self.runs:
                 return f"No fix could be verified{ending}"
