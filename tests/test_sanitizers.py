@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.bench.timing import optional_torch
 from tests.ops import conformance
 from workbench.cases import checksum, cub, kokkos, nvbit
 from workbench.core import nvrtc
@@ -82,6 +83,17 @@ def switch(cupy):
         running_product(cupy.ones(20_011, dtype))
 
 
+def torch_switch(cupy):
+    import torch
+
+    from tests.torch_switch.calls import CALLS, Draw, evaluate
+
+    os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+    with wb.deterministic(torch=True):
+        for _, call in CALLS.values():
+            evaluate(call, Draw("cuda", torch.float32))
+
+
 def diagnosis(cupy):
     block = cupy.empty(2 * patterns.GUARD_BYTES + 1001, np.uint8)
     patterns.paint(block, patterns.NAN, patterns.ZERO)
@@ -115,6 +127,7 @@ WORKLOADS = {
     catalogue: ["catalogue/*.cu"],
     cases: ["cases/*.cu"],
     switch: ["switch/*.cu"],
+    torch_switch: ["torch/*.cu"],
     diagnosis: ["diagnosis/*.cu"],
     injection: ["injection/*.cu"],
 }
@@ -148,6 +161,8 @@ def test_the_workloads_cover_every_folder():
 def test_the_kernels_are_clean(workload, tool):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
+    if workload is torch_switch and not optional_torch():
+        pytest.skip("needs a CUDA build of PyTorch")
     program = f"import tests.test_sanitizers as this; this.run(this.{workload.__name__})"
     options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
     environment = os.environ | {"CUPY_ACCELERATORS": ""}  # CUB's kernels are not ours to check

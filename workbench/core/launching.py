@@ -7,14 +7,16 @@ import struct
 import threading
 from typing import Any
 
-_MOST_ARGUMENTS = 16
+_MOST_ARGUMENTS = 20
 _PACKERS = [struct.Struct(f"{count}q").pack_into for count in range(_MOST_ARGUMENTS + 1)]
 
 _thread = threading.local()
 
 
-def launch_words(kernel: Any, grid: int, block: int, arguments: tuple[Any, ...], shared_bytes: int = 0) -> None:
-    """Queue one of `nvrtc.kernel` on CuPy's current stream.
+def launch_words(
+    kernel: Any, grid: int, block: int, arguments: tuple[Any, ...], shared_bytes: int = 0, stream: int | None = None
+) -> None:
+    """Queue one of `nvrtc.kernel` on the stream at that address, or else on CuPy's current one.
 
     Each argument is a CuPy array, or a Python int for a pointer or an integer parameter of any width.
     """
@@ -23,7 +25,9 @@ def launch_words(kernel: Any, grid: int, block: int, arguments: tuple[Any, ...],
     except AttributeError:
         words, table, launch, current_stream = _thread.launcher = _new_launcher()
     _PACKERS[len(arguments)](words, 0, *[each if type(each) is int else each.data.ptr for each in arguments])
-    launch(kernel.ptr, grid, 1, 1, block, 1, 1, shared_bytes, current_stream().ptr, table, 0)
+    launch(
+        kernel.ptr, grid, 1, 1, block, 1, 1, shared_bytes, current_stream().ptr if stream is None else stream, table, 0
+    )
 
 
 def _new_launcher() -> tuple[Any, ...]:

@@ -1,10 +1,11 @@
-"""The releases of CuPy against whose source our uses of its private names were checked."""
+"""The releases of CuPy and PyTorch against whose source our uses of their private names were checked."""
 
 from __future__ import annotations
 
 import re
 
 OLDEST_CUPY, NEWEST_CUPY = (14, 0), (14, 2)
+OLDEST_TORCH = (2, 10)
 
 
 def release(version: str) -> tuple[int, ...]:

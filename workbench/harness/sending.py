@@ -13,7 +13,7 @@ from typing import Any
 
 from workbench.frameworks import PACKAGES, loaded_frameworks
 from workbench.injection.session import Injection
-from workbench.switch.context import deterministic, is_on
+from workbench.switch.context import covers_torch, deterministic, is_on
 from workbench.targets import Function, serialization
 from workbench.targets.child import ChildProcess, ChildSetup
 from workbench.targets.target import CannotRun
@@ -86,6 +86,8 @@ class SentFunction(ExitStack):
         yield partial(_name_files, self._file_names)
         if gpu:
             yield partial(_use_gpu, sys.modules["cupy"].cuda.runtime.getDevice(), is_on())
+        if covers_torch():
+            yield deterministic(unfixable="ignore", torch=True).__enter__  # for good
         yield from (
             partial(each.apply_settings, settings) for each in self._frameworks if (settings := each.settings())
         )

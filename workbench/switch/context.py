@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 import threading
 import traceback
 import warnings
 from collections import Counter
-from contextlib import ContextDecorator, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from workbench.core.devices import why_no_gpu
-from workbench.core.errors import WorkbenchError, require_choice
+from workbench.core.errors import WorkbenchError, brief, require_choice
 from workbench.core.versions import why_unknown_cupy
 from workbench.switch.checks import find_faults
 from workbench.switch.families import ROUTES
-from workbench.switch.route import UNCHANGED, AnyCallable, Route, Unfixable
+from workbench.switch.route import UNCHANGED, AnyCallable, Interception, Unfixable
 from workbench.usercode import UserCode
 
 Policy = Literal["raise", "warn", "ignore"]
@@ -28,8 +30,11 @@ class DeterminismWarning(UserWarning):
 class Switch(ContextDecorator):
     """What `deterministic` returns. Its counts cover all the time that it has been on, and every thread."""
 
-    def __init__(self, unfixable: Policy) -> None:
+    def __init__(self, unfixable: Policy, torch: bool = False) -> None:
         self._policy = require_choice("unfixable", unfixable, get_args(Policy))
+        if not isinstance(torch, bool):
+            raise WorkbenchError(f"torch={brief(torch)} must be True or False.")
+        self._covers_torch = torch
         self._rerouted: Counter[str] = Counter()
         self._unfixed: Counter[str] = Counter()
         self._broken: dict[str, str] = {}
@@ -46,41 +51,60 @@ class Switch(ContextDecorator):
 
     @property
     def broken(self) -> dict[str, str]:
-        """The calls that cannot be intercepted in this CuPy, with the reason."""
+        """The calls that cannot be intercepted in this CuPy or PyTorch, with the reason."""
         return dict(self._broken)
 
     def __enter__(self) -> Self:
-        if (reason := why_no_gpu()) is not None:
-            self._remark(f"wb.deterministic() has nothing to reroute: it acts on CuPy's GPU calls, and {reason}.")
-            return self
-        import cupy
-
-        self._broken = _board.join(self)
-        try:
-            unknown = why_unknown_cupy(cupy.__version__)
-            if self._broken:
-                self._object(f"{_describe_broken(self._broken, cupy.__version__)} {unknown or ''}".rstrip())
-            elif unknown:
-                self._remark(
-                    f"{unknown} All that wb.deterministic() reroutes passed a trial, but this release may have other "
-                    "calls that vary. Check your function with wb.repeat."
-                )
-        except BaseException:
-            _board.leave(self)
-            raise
+        self._broken = {}
+        with ExitStack() as on_error:
+            if self._covers_torch:
+                self._join_torch(on_error)
+            if (reason := why_no_gpu()) is None:
+                self._join_cupy(on_error)
+            elif not self._covers_torch:
+                self._remark(f"wb.deterministic() has nothing to reroute: it acts on CuPy's GPU calls, and {reason}.")
+            on_error.pop_all()
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        if _board.leave(self) and error_type is None and not self._rerouted:
+        was_last = _board.leave(self)
+        if self._covers_torch:
+            _torch_board.leave(self)
+        elif was_last and error_type is None and not self._rerouted:
             self._remark(
                 "wb.deterministic() rerouted nothing, so the code ran as it would without it. It acts on CuPy's "
-                "order-dependent calls in this process, not on PyTorch, JAX or your own kernels."
+                "order-dependent calls in this process, not on PyTorch, JAX or your own kernels. "
+                "For PyTorch, pass torch=True."
+            )
+
+    def _join_torch(self, on_error: ExitStack) -> None:
+        broken = _torch_board.join(self)
+        on_error.callback(_torch_board.leave, self)
+        self._broken |= broken
+        if broken:
+            self._object(_describe_broken(broken, "PyTorch"))
+
+    def _join_cupy(self, on_error: ExitStack) -> None:
+        import cupy
+
+        broken = _board.join(self)
+        on_error.callback(_board.leave, self)
+        self._broken |= broken
+        unknown = why_unknown_cupy(cupy.__version__)
+        if broken:
+            self._object(f"{_describe_broken(broken, f'CuPy {cupy.__version__}')} {unknown or ''}".rstrip())
+        elif unknown:
+            self._remark(
+                f"{unknown} All that wb.deterministic() reroutes passed a trial, but this release may have other "
+                "calls that vary. Check your function with wb.repeat."
             )
 
     def __repr__(self) -> str:
-        if (reason := why_no_gpu()) is not None:
+        if (reason := why_no_gpu()) is not None and not self._covers_torch:
             return f"<Switch: nothing to reroute, as {reason}>"
         findings = [f"rerouted {_listed(self.rerouted) or 'nothing'}"]
+        if self._covers_torch:
+            findings.append("the rest of PyTorch in its deterministic mode")
         if self._unfixed:
             findings.append(f"could not fix {_listed(self.unfixed)}")
         if self._broken:
@@ -97,7 +121,7 @@ class Switch(ContextDecorator):
             _warn(message)
 
 
-def deterministic(*, unfixable: Policy = "raise") -> Switch:
+def deterministic(*, unfixable: Policy = "raise", torch: bool = False) -> Switch:
     """Inside this block, or a function decorated with it, CuPy's order-dependent calls use a fixed order.
 
     It acts on the whole process: on every thread, until the last open block ends. It warns if it reroutes
@@ -108,6 +132,9 @@ def deterministic(*, unfixable: Policy = "raise") -> Switch:
     unfixable
         What to do about a call that is known to vary and has no fix, or that this CuPy does not let us
         intercept: "raise" a WorkbenchError, "warn" and run it as it is, or "ignore" it.
+    torch
+        Cover PyTorch too, forward and backward: its deterministic mode is on, with our kernels where that refuses
+        or is slow. Otherwise PyTorch is left alone.
 
     Examples
     --------
@@ -116,11 +143,15 @@ def deterministic(*, unfixable: Policy = "raise") -> Switch:
     >>> switch.rerouted  # doctest: +SKIP
     {'add.at': 1}
     """
-    return Switch(unfixable)
+    return Switch(unfixable, torch)
 
 
 def is_on() -> bool:
     return bool(_board.blocks)
+
+
+def covers_torch() -> bool:
+    return bool(_torch_board.blocks)
 
 
 class _OpenBlock(NamedTuple):
@@ -129,9 +160,10 @@ class _OpenBlock(NamedTuple):
 
 
 class _Board:
-    """The open blocks of all threads. CuPy is patched while there is one; they may end in any order."""
+    """The open blocks of all threads. A library is patched while there is one; they may end in any order."""
 
-    def __init__(self) -> None:
+    def __init__(self, patched: Callable[[AnyCallable], AbstractContextManager[dict[str, str]]]) -> None:
+        self._patched = patched
         self.blocks: tuple[_OpenBlock, ...] = ()
         self._lock = threading.RLock()
         self._patches = ExitStack()
@@ -141,7 +173,7 @@ class _Board:
         """Open a block; returns the faults of the routes that could not be patched."""
         with self._lock:
             if not self.blocks:
-                self._patch()
+                self._broken = self._patches.enter_context(self._patched(self._handle))
             self.blocks += (_OpenBlock(switch, threading.get_ident()),)
             return self._broken
 
@@ -155,16 +187,7 @@ class _Board:
                 self._patches.close()
             return len(its_blocks) == 1
 
-    def _patch(self) -> None:
-        faults = find_faults(ROUTES)
-        self._broken = {route.name: fault for route, fault in faults.items() if fault}
-        with ExitStack() as patches:
-            for route, fault in faults.items():
-                if not fault:
-                    patches.enter_context(route.intercepted(self._handle))
-            self._patches = patches.pop_all()
-
-    def _handle(self, route: Route, original: AnyCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _handle(self, route: Interception, original: AnyCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         blocks = self.blocks
         if not blocks:  # through a reference that was taken while the switch was on
             return original(*args, **kwargs)
@@ -184,7 +207,25 @@ class _Board:
         return result
 
 
-_board = _Board()
+@contextmanager
+def _patched_cupy(handler: AnyCallable) -> Iterator[dict[str, str]]:
+    faults = find_faults(ROUTES)
+    with ExitStack() as patches:
+        for route, fault in faults.items():
+            if not fault:
+                patches.enter_context(route.intercepted(handler))
+        yield {route.name: fault for route, fault in faults.items() if fault}
+
+
+def _patched_torch(handler: AnyCallable) -> AbstractContextManager[dict[str, str]]:
+    if importlib.util.find_spec("torch") is None:
+        raise WorkbenchError("wb.deterministic(torch=True) needs PyTorch, which is not installed.")
+    from workbench.switch.torch import patched
+
+    return patched(handler)
+
+
+_board, _torch_board = _Board(_patched_cupy), _Board(_patched_torch)
 
 
 def _innermost(blocks: tuple[_OpenBlock, ...]) -> _OpenBlock:
@@ -192,9 +233,9 @@ def _innermost(blocks: tuple[_OpenBlock, ...]) -> _OpenBlock:
     return next((block for block in reversed(blocks) if block.thread == threading.get_ident()), blocks[-1])
 
 
-def _describe_broken(broken: dict[str, str], version: str) -> str:
+def _describe_broken(broken: dict[str, str], library: str) -> str:
     faults = "; ".join(f"{name} ({fault})" for name, fault in broken.items())
-    return f"wb.deterministic() cannot intercept these calls in CuPy {version}, so they may still vary: {faults}."
+    return f"wb.deterministic() cannot intercept these calls in {library}, so they may still vary: {faults}."
 
 
 def _listed(counts: dict[str, int]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 AnyCallable = Callable[..., Any]
 
@@ -18,6 +18,16 @@ UNCHANGED: Any = object()
 
 class Unfixable(Exception):
     """Raised by a replacement, before it writes anything, for a call that may vary. Gives the cause and a remedy."""
+
+
+class Interception(Protocol):
+    """What the switch needs to know of a place at which it intercepts, in any library."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def replacement(self) -> AnyCallable: ...
 
 
 class Probe(NamedTuple):

@@ -1,0 +1,86 @@
+// Adds rows to the rows of a target that their keys name, in the order that a stable sort of the keys gives.
+// So that a popular key does not leave one thread with all the work, whole chunks of one key are summed beforehand.
+// Defines: ELEMENT; CHUNK; COLUMNS, how many a thread takes; TAPS, the weighted entries for each row, or 0 for one plain.
+#include "ops/elements.cuh"
+
+#ifndef CHUNK
+#define CHUNK 128
+#define COLUMNS 4
+#define TAPS 0
+#endif
+
+template <class T> struct alignas(COLUMNS * sizeof(T)) Piece { T column[COLUMNS]; };
+
+// An index out of range stops the GPU, as it does in PyTorch's own kernels. `lowest` is 0, or -size if indices wrap.
+extern "C" __global__ void make_keys(const i64* index, i32* keys, u64 count, i64 lowest, i64 size) {
+  for (u64 at = thread_rank(); at < count; at += thread_count()) {
+    const i64 row = index[at];
+    assert(row >= lowest && row < size && "index out of bounds");
+    keys[at] = row < 0 ? row + size : row;
+  }
+}
+
+// starts[key] is the first place in the sorted keys that holds that key or a higher one.
+extern "C" __global__ void find_starts(const i32* __restrict__ keys, u64 entries, i64* starts, u64 count) {
+  for (u64 key = thread_rank(); key < count; key += thread_count()) {
+    u64 low = 0, high = entries;
+    while (low < high) {
+      const u64 middle = (low + high) / 2;
+      if (u64(keys[middle]) < key) low = middle + 1;
+      else high = middle;
+    }
+    starts[key] = low;
+  }
+}
+
+// `order` gives the entry at each sorted place. A row has `pieces` pieces.
+#define ENTRIES const Piece<Element>* __restrict__ rows, const Wide* __restrict__ weights, const i64* __restrict__ order, u64 pieces
+
+__device__ __forceinline__ void add_entries(ENTRIES, u64 piece, i64 start, i64 end, Piece<Wide>& sum) {
+#pragma unroll 4
+  for (i64 place = start; place < end; ++place) {
+    const u64 entry = order[place];
+    const Piece<Element> values = rows[entry / (TAPS ? TAPS : 1) * pieces + piece];
+    const Wide weight = TAPS ? weights[entry] : 1;
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) sum.column[c] = fma(weight, widen(values.column[c]), sum.column[c]);
+  }
+}
+
+extern "C" __global__ void sum_chunks(ENTRIES, const i32* __restrict__ keys, Piece<Wide>* chunk_sums, u64 count) {
+  for (u64 at = thread_rank(); at < count; at += thread_count()) {
+    const u64 chunk = at / pieces, start = chunk * CHUNK;
+    if (keys[start] != keys[start + CHUNK - 1]) continue;
+    Piece<Wide> sum = {};
+    add_entries(rows, weights, order, pieces, at - chunk * pieces, start, start + CHUNK, sum);
+    chunk_sums[at] = sum;
+  }
+}
+
+extern "C" __global__ void add_to_target(ENTRIES, const i64* __restrict__ starts, const Piece<Wide>* __restrict__ chunk_sums,
+                                         double factor, Piece<Element>* target, u64 count) {
+  for (u64 at = thread_rank(); at < count; at += thread_count()) {
+    const u64 key = at / pieces, piece = at - key * pieces;
+    const i64 start = starts[key], end = starts[key + 1];
+    if (start == end) continue;
+    const i64 first_chunk = (start + CHUNK - 1) / CHUNK, end_chunk = end / CHUNK;
+    const bool has_chunks = first_chunk < end_chunk;
+    Piece<Wide> sum = {};
+    add_entries(rows, weights, order, pieces, piece, start, has_chunks ? first_chunk * CHUNK : end, sum);
+    if (has_chunks) {
+#pragma unroll 8
+      for (i64 chunk = first_chunk; chunk < end_chunk; ++chunk) {
+        const Piece<Wide> part = chunk_sums[chunk * pieces + piece];
+#pragma unroll
+        for (int c = 0; c < COLUMNS; ++c) sum.column[c] += part.column[c];
+      }
+      add_entries(rows, weights, order, pieces, piece, end_chunk * CHUNK, end, sum);
+    }
+    Piece<Element> values = target[at];
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) {
+      values.column[c] = narrow<Element>(fma(Wide(factor), sum.column[c], widen(values.column[c])));
+    }
+    target[at] = values;
+  }
+}

@@ -1,0 +1,157 @@
+"""Values and gradients under the switch, against PyTorch's own in float64."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+import workbench as wb
+from tests.torch_switch.calls import CALLS, Draw, evaluate
+from workbench.switch.torch import scatters
+
+DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
+OURS_IN_THE_FORWARD_PASS = ("nll_loss", "index_add", "scatter_add", "bincount")
+
+
+def assert_near(actual, expected, roundings=1.0):
+    """Within half a unit of the result's type, beyond the error of working in float32."""
+    working = 1e-13 if actual.dtype == torch.float64 else 1e-5
+    limits = torch.finfo(actual.dtype)
+    allowed = working * expected.abs().max().item() + limits.smallest_normal * limits.eps
+    torch.testing.assert_close(actual.double(), expected, rtol=roundings * limits.eps / 2, atol=allowed)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_agrees_with_float64_and_repeats(device, name, dtype):
+    operation, call = CALLS[name]
+    if operation is None and (device == "cpu" or dtype.itemsize == 2):
+        pytest.skip("PyTorch's own kernel, with its own rounding")
+    expected = evaluate(call, Draw(device, dtype, torch.float64))
+    for channels_last in (False, True):
+        with wb.deterministic(torch=True) as switch:
+            try:
+                first, second = (evaluate(call, Draw(device, dtype, channels_last=channels_last)) for _ in range(2))
+            except NotImplementedError:
+                if device == "cpu" and dtype.itemsize == 2:
+                    pytest.skip("PyTorch has no forward pass for this type on the CPU")
+                raise
+        assert operation is None or any(operation in rerouted for rerouted in switch.rerouted)
+        assert all(map(torch.equal, first, second))
+        if name.startswith(OURS_IN_THE_FORWARD_PASS) or dtype.itemsize > 2:
+            assert_near(first[0], expected[0])
+        for gradient, truth in zip(first[1:], expected[1:], strict=True):
+            assert gradient.dtype == dtype
+            assert_near(gradient, truth, roundings=3 if name.startswith(("nll_loss", "fractional")) else 1)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_many_scalars_are_summed_exactly(device, dtype, monkeypatch):
+    monkeypatch.setattr(scatters, "_MANY_SCALARS", 4)
+    values = torch.tensor([2.0**15, 2.0**-14, 3, -(2.0**15)], dtype=dtype, device=device)
+    index, zeros = torch.tensor([2, 2, 0, 2], device=device), values.new_zeros(3)
+    with wb.deterministic(torch=True):
+        assert zeros.index_add(0, index, values, alpha=2).tolist() == [6, 0, 2.0**-13]
+        assert zeros.index_put((index - 3,), values, accumulate=True).tolist() == [3, 0, 2.0**-14]
+        with pytest.raises(IndexError, match="out of range"):
+            zeros.index_add(0, index + 1, values)
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 1025, 1), (2049,), (1_100_003,)], ids=str)
+def test_scans_of_a_vector(device, shape):
+    x, dim = 1 + Draw(device, torch.float64).constant(*shape, scale=1e-3), shape.index(max(shape))
+    with wb.deterministic(torch=True) as switch:
+        found = x.cumprod(dim), x.clone().cumprod_(dim), x.logcumsumexp(dim)
+    assert {"aten::cumprod", "aten::cumprod_", "aten::_logcumsumexp"} <= set(switch.rerouted)
+    torch.testing.assert_close(found, (x.cumprod(dim), x.cumprod(dim), x.logcumsumexp(dim)), rtol=1e-10, atol=0)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_cross_entropy_of_channels_last_scores(device, dtype, smoothing):
+    def call(draw):
+        return F.cross_entropy(draw(3, 5, 13, 9), draw.index(5, 3, 13, 9), ignore_index=1, label_smoothing=smoothing)
+
+    with wb.deterministic(torch=True):
+        found = evaluate(call, Draw(device, dtype, channels_last=True))
+    for actual, expected in zip(found, evaluate(call, Draw(device, dtype, torch.float64)), strict=True):
+        assert (actual - expected).abs().max() <= 4 * torch.finfo(dtype).eps * expected.abs().max()
+
+
+def test_second_derivatives(device):
+    x = Draw(device, torch.float64)(1, 1, 3, 4)
+    with wb.deterministic(torch=True):
+        assert torch.autograd.gradgradcheck(lambda x: F.interpolate(x, (5, 3), mode="bicubic").square(), x)
+
+
+def test_an_infinite_gradient_reaches_only_the_inputs_that_were_read(device):
+    x = torch.zeros(1, 1, 6, device=device, requires_grad=True)
+    grad = torch.zeros(1, 1, 12, device=device).index_fill(2, torch.tensor(5, device=device), torch.inf)
+    with wb.deterministic(torch=True):
+        F.interpolate(x, scale_factor=2, mode="linear").backward(grad)
+    assert x.grad.flatten().tolist() == [0, 0, torch.inf, torch.inf, 0, 0]
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+def test_a_grid_that_is_not_finite_stays_in_bounds(device, mode, padding):
+    images = torch.ones(1, 1, 3, 3, device=device)
+    grid = torch.tensor([torch.nan, 0, torch.inf, -torch.inf, 1e30, -1e30], device=device).view(1, 1, 3, 2)
+    options = ["bilinear", "nearest", "bicubic"].index(mode), ["zeros", "border", "reflection"].index(padding), False
+    with wb.deterministic(torch=True):
+        found, _ = torch.ops.aten.grid_sampler_2d_backward(images[:, :, :1], images, grid, *options, [True, True])
+    assert found.any() == (padding != "zeros")
+
+
+def test_empty_batches_and_wholly_ignored_images(device):
+    x = torch.zeros(0, 2, 4, 4, device=device, requires_grad=True)
+    labels = torch.full((1, 4, 4), -100, device=device)
+    with wb.deterministic(torch=True):
+        for y in (
+            F.interpolate(x, 7, mode="bilinear"),
+            F.adaptive_avg_pool2d(x, 3),
+            F.adaptive_max_pool2d(x, 3),
+            F.grid_sample(x, x.new_zeros(0, 3, 3, 2), align_corners=False),
+        ):
+            assert torch.autograd.grad(y.sum(), x)[0].shape == x.shape
+        assert F.nll_loss(x, labels[:0], reduction="sum") == 0
+        assert F.nll_loss(x.new_ones(1, 2, 4, 4), labels).isnan()
+
+
+def test_rows_that_no_index_names_keep_their_bits(device):
+    target = torch.full((3, 4), -0.0, device=device)
+    with wb.deterministic(torch=True):
+        target.index_add_(0, torch.tensor([1, 1], device=device), target.new_ones(2, 4))
+    assert target.signbit().all(1).tolist() == [True, False, True]
+
+
+def test_rows_at_an_odd_address(device):
+    draw = Draw(device, torch.float32)
+    index, values = draw.index(5, 300), draw.constant(2401)[1:].view(300, 8)
+    with wb.deterministic(torch=True):
+        moved, aligned = (values.new_zeros(5, 8).index_add_(0, index, each) for each in (values, values.clone()))
+    assert torch.equal(moved, aligned)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x, i: x.index_add(0, i, x[:2]),
+        lambda x, i: x.index_add(2, i, x),
+        lambda x, i: x.index_add(0, i.float(), x),
+        lambda x, i: x.index_add(0, i, x.double()),
+        lambda x, i: x.index_add_(0, i, x),
+        lambda x, i: x[:1].expand(3, 3).index_add_(0, i, x.clone()),
+        lambda x, i: x.scatter_add(0, i, x),
+        lambda x, i: torch.bincount(i - 1, x[0]),
+        lambda x, i: torch.bincount(i, x[0, :2]),
+        lambda x, i: torch.bincount(x[0], x[0]),
+        lambda x, i: F.nll_loss(x[None, None], i.expand(1, 3, 3) * 0, x[0]),
+    ],
+)
+def test_a_mistake_raises_as_it_does_without_the_switch(device, mistake):
+    arguments = torch.ones(3, 3, device=device), torch.arange(3, device=device)
+    with pytest.raises((RuntimeError, IndexError)) as plain:
+        mistake(*arguments)
+    with wb.deterministic(torch=True), pytest.raises(plain.type) as switched:
+        mistake(*arguments)
+    assert "deterministic" not in str(switched.value)

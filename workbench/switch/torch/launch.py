@@ -1,0 +1,52 @@
+"""Runs the kernels of kernels/torch/ on tensors, on PyTorch's current stream. Their memory is PyTorch's too."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+import torch
+
+from workbench.core import nvrtc
+from workbench.core.launching import launch_words
+
+Tensor = Any
+
+C_TYPES = {torch.float16: "Half", torch.bfloat16: "BFloat", torch.float32: "float", torch.float64: "double"}
+
+_BLOCK = 256
+_MOST_BLOCKS = 1 << 22  # beyond that, each thread takes several elements
+
+
+def wide_type(dtype: Any) -> Any:
+    """What the kernels accumulate in."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def launch(file: str, name: str, threads: int, *arguments: Any, **defines: Any) -> None:
+    """Each argument is a tensor, an integer or a float, for a parameter of 64 bits. The first is a tensor."""
+    if threads:
+        _launch(f"torch/{file}.cu", name, threads, arguments, defines)
+
+
+def _launch(file: str, name: str, threads: int, arguments: tuple[Any, ...], defines: dict[str, Any]) -> None:
+    device = arguments[0].get_device()
+    with torch.cuda.device(device):
+        kernel, blocks = nvrtc.kernel(file, name, **defines), min(-(-threads // _BLOCK), _MOST_BLOCKS)
+        stream = torch._C._cuda_getCurrentRawStream(device)  # a tenth of the time of torch.cuda.current_stream
+        launch_words(kernel, blocks, _BLOCK, tuple(map(_word, arguments)), stream=stream)
+
+
+def _word(argument: Any) -> int:
+    if isinstance(argument, int):
+        return int(argument)
+    return struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else argument.data_ptr()
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    return tensor.dim() > 3 and not tensor.is_contiguous() and tensor.movedim(1, -1).is_contiguous()
+
+
+def per_axis(values: list[int], axes: int) -> list[int]:
+    """PyTorch lets one number stand for all axes."""
+    return list(values) * (axes // len(values))
