@@ -1,0 +1,90 @@
+"""`wb.deterministic(torch=True)` beside PyTorch's default and its own flag: sixteen calls, and two models in training.
+
+python -m tests.bench.bench_torch [calls] [training]
+"""
+
+import sys
+import warnings
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import workbench as wb
+from tests.bench.timing import gpu_ms, gpu_or_exit, optional_torch
+
+RUNS, STEPS = 10, 10
+
+
+@contextmanager
+def flag(torch, warn_only=False):
+    torch.use_deterministic_algorithms(True, warn_only=warn_only)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def distinct(torch, call):
+    seen = []
+    for _ in range(RUNS):
+        result = call()
+        if not any(torch.equal(result, each) for each in seen):
+            seen.append(result)
+    return len(seen)
+
+
+def calls(torch, workloads):
+    print(f"\nMedian ms of 15 calls, and the distinct results of {RUNS}")
+    print(f"{'':28}{'default':>14}{'flag':>14}{'switch':>14}")
+    for name, call in workloads.common_calls().items():
+        cells = []
+        for mode in (nullcontext(), flag(torch), wb.deterministic(torch=True)):
+            with mode:
+                try:
+                    cells.append(f"{gpu_ms(call, 15):.3f} ({distinct(torch, call):2})")
+                except RuntimeError as error:
+                    if "does not have a deterministic implementation" not in str(error):
+                        raise
+                    cells.append("refused")
+        print(f"{name:28}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+
+
+def training(torch, workloads):
+    print(f"\nMedian ms of a step, and the checkpoints of two trainings of {STEPS} steps")
+    modes = {
+        "default": nullcontext,
+        "flag, warn_only": partial(flag, torch, warn_only=True),  # without which it refuses the segmentation
+        "switch": partial(wb.deterministic, torch=True),
+    }
+    for build in (workloads.segmentation, workloads.graph_network):
+        try:
+            untrained = build()
+        except ModuleNotFoundError as error:
+            print(f"{build.__name__}: not run, because {error.name} is not installed")
+            continue
+        for name, mode in modes.items():
+            checkpoints = []
+            for _ in range(2):
+                model, step = workloads.training(*untrained)
+                with mode():
+                    ms = gpu_ms(step, STEPS - 2, warm_up=2)
+                checkpoints.append(model.state_dict().values())
+            verdict = "equal" if all(map(torch.equal, *checkpoints)) else "differ"
+            print(f"{build.__name__:16}{name:18}{ms:8.1f}  {verdict}", flush=True)
+
+
+def main():
+    gpu_or_exit("bench_torch")
+    if (torch := optional_torch()) is None:
+        print("bench_torch: not run, because it needs a CUDA build of PyTorch")
+        return
+    from tests.torch_switch import workloads
+
+    print(f"PyTorch {torch.__version__}")
+    for part in (calls, training):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part(torch, workloads)
+
+
+if __name__ == "__main__":
+    main()
