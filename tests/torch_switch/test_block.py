@@ -148,6 +148,20 @@ def test_an_operation_that_pytorch_no_longer_has_is_named(cpu, monkeypatch):
     assert state() == before
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously registered kernel")
+def test_a_kernel_that_was_overridden_before_comes_back(cpu):
+    """PyTorch itself overrides scatter_add from Python, in later releases."""
+    counts, library = torch.arange(3), torch.library.Library("aten", "IMPL")
+    library.impl("bincount", lambda index, *_: -index, "CPU")
+    try:
+        with wb.deterministic(torch=True):
+            assert counts.bincount(torch.ones(3)).tolist() == [1, 1, 1]
+            assert counts.bincount().tolist() == [0, -1, -2]
+        assert counts.bincount(torch.ones(3)).tolist() == [0, -1, -2]
+    finally:
+        library._destroy()
+
+
 def test_a_gpu_without_cupy_is_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch_switch, "why_no_gpu", lambda: "CuPy is missing")

@@ -9,42 +9,46 @@ from tests.torch_switch.calls import CALLS, Draw, evaluate
 from workbench.switch.torch import scatters
 
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
+# The host builds each kernel anew for each type, so it takes only two.
+PLACES = [
+    ("cpu", torch.float64),
+    ("cpu", torch.float16),
+    *(pytest.param("cuda", each, marks=pytest.mark.gpu) for each in DTYPES),
+]
+NO_FLOAT16_ON_THE_CPU = ("avg_pool3d_backward", "_upsample_bilinear2d_aa_backward", "_upsample_bicubic2d_aa_backward")
 OURS_IN_THE_FORWARD_PASS = ("nll_loss", "index_add", "scatter_add", "bincount")
 
 
-def assert_near(actual, expected, roundings=1.0):
-    """Within half a unit of the result's type, beyond the error of working in float32."""
-    working = 1e-13 if actual.dtype == torch.float64 else 1e-5
+def assert_near(actual, expected, is_ours):
+    """Our kernels work in float32 and round once. PyTorch's may round several times in the result's type."""
     limits = torch.finfo(actual.dtype)
-    allowed = working * expected.abs().max().item() + limits.smallest_normal * limits.eps
-    torch.testing.assert_close(actual.double(), expected, rtol=roundings * limits.eps / 2, atol=allowed)
+    share = (1e-13 if actual.dtype == torch.float64 else 1e-5) + (0 if is_ours else 2 * limits.eps)
+    allowed = share * expected.abs().max().item() + limits.smallest_normal * limits.eps
+    torch.testing.assert_close(actual.double(), expected, rtol=limits.eps / 2, atol=allowed)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("device", "dtype"), PLACES, indirect=["device"], ids=str)
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_agrees_with_float64_and_repeats(device, name, dtype):
     operation, call = CALLS[name]
-    if operation is None and (device == "cpu" or dtype.itemsize == 2):
-        pytest.skip("PyTorch's own kernel, with its own rounding")
+    if device == "cpu" and operation in NO_FLOAT16_ON_THE_CPU and dtype == torch.float16:
+        dtype = torch.float32
     expected = evaluate(call, Draw(device, dtype, torch.float64))
-    for channels_last in (False, True):
-        with wb.deterministic(torch=True) as switch:
-            try:
-                first, second = (evaluate(call, Draw(device, dtype, channels_last=channels_last)) for _ in range(2))
-            except NotImplementedError:
-                if device == "cpu" and dtype.itemsize == 2:
-                    pytest.skip("PyTorch has no forward pass for this type on the CPU")
-                raise
-        assert operation is None or any(operation in rerouted for rerouted in switch.rerouted)
+    with wb.deterministic(torch=True) as switch:
+        runs = [evaluate(call, Draw(device, dtype, channels_last=last)) for last in (False, False, True, True)]
+    assert operation is None or any(operation in rerouted for rerouted in switch.rerouted)
+    for first, second in (runs[:2], runs[2:]):
         assert all(map(torch.equal, first, second))
-        if name.startswith(OURS_IN_THE_FORWARD_PASS) or dtype.itemsize > 2:
-            assert_near(first[0], expected[0])
+        if not (device == "cpu" and name.startswith("grid_sample")):  # PyTorch there rounds positions to float16
+            assert_near(first[0], expected[0], is_ours=name.startswith(OURS_IN_THE_FORWARD_PASS))
         for gradient, truth in zip(first[1:], expected[1:], strict=True):
             assert gradient.dtype == dtype
-            assert_near(gradient, truth, roundings=3 if name.startswith(("nll_loss", "fractional")) else 1)
+            assert_near(
+                gradient, truth, is_ours=operation is not None and not name.startswith(("nll_loss", "fractional"))
+            )
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("device", "dtype"), PLACES, indirect=["device"], ids=str)
 def test_many_scalars_are_summed_exactly(device, dtype, monkeypatch):
     monkeypatch.setattr(scatters, "_MANY_SCALARS", 4)
     values = torch.tensor([2.0**15, 2.0**-14, 3, -(2.0**15)], dtype=dtype, device=device)
@@ -65,7 +69,7 @@ def test_scans_of_a_vector(device, shape):
     torch.testing.assert_close(found, (x.cumprod(dim), x.cumprod(dim), x.logcumsumexp(dim)), rtol=1e-10, atol=0)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("device", "dtype"), PLACES, indirect=["device"], ids=str)
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 def test_cross_entropy_of_channels_last_scores(device, dtype, smoothing):
     def call(draw):

@@ -39,7 +39,8 @@ def registered(overrides: Iterable[Override], key: str, handler: AnyCallable) ->
             for override in overrides:
                 try:
                     original = torch.library.get_kernel(f"aten::{override.operation}", key)
-                    library.impl(override.operation, _kernel(override, original, handler), key, with_keyset=True)
+                    kernel = _kernel(override, original, handler)
+                    library.impl(override.operation, kernel, key, with_keyset=True, allow_override=True)
                 except RuntimeError as error:
                     broken[override.name] = described(error)
         yield broken

@@ -45,9 +45,14 @@ def tolerating() -> Iterator[None]:
 
 @contextmanager
 def native_operations() -> Iterator[None]:
-    """In the mode, `F.interpolate` and `F.pad` take slow decompositions. Lead them back to the operations."""
+    """In the mode, some of `torch.nn.functional` takes slow decompositions. Lead it back to the operations."""
+    natives = {
+        "_upsample_linear_vec": _upsample_linear,
+        "_replication_pad": _replication_pad,
+        "max_pool3d_with_indices": torch._C._nn.max_pool3d_with_indices,
+    }
     with ExitStack() as undo:
-        for name, native in {"_upsample_linear_vec": _upsample_linear, "_replication_pad": _replication_pad}.items():
+        for name, native in natives.items():
             if hasattr(torch._decomp.decompositions, name):
                 _set(undo, torch._decomp.decompositions, name, native)
         yield
