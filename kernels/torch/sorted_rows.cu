@@ -33,14 +33,15 @@ extern "C" __global__ void find_starts(const i32* __restrict__ keys, u64 entries
   }
 }
 
-// `order` gives the entry at each sorted place. A row has `pieces` pieces.
-#define ENTRIES const Piece<Element>* __restrict__ rows, const Wide* __restrict__ weights, const i64* __restrict__ order, u64 pieces
+// `order` gives the entry at each sorted place. `sources`, which may be null, gives each entry's row.
+#define ENTRIES const Piece<Element>* __restrict__ rows, const Wide* __restrict__ weights, const i32* __restrict__ sources, \
+                const i64* __restrict__ order, u64 pieces
 
 __device__ __forceinline__ void add_entries(ENTRIES, u64 piece, i64 start, i64 end, Piece<Wide>& sum) {
 #pragma unroll 4
   for (i64 place = start; place < end; ++place) {
-    const u64 entry = order[place];
-    const Piece<Element> values = rows[entry / (TAPS ? TAPS : 1) * pieces + piece];
+    const u64 entry = order[place], row = TAPS == 1 && sources ? sources[entry] : entry / (TAPS ? TAPS : 1);
+    const Piece<Element> values = rows[row * pieces + piece];
     const Wide weight = TAPS ? weights[entry] : 1;
 #pragma unroll
     for (int c = 0; c < COLUMNS; ++c) sum.column[c] = fma(weight, widen(values.column[c]), sum.column[c]);
@@ -52,7 +53,7 @@ extern "C" __global__ void sum_chunks(ENTRIES, const i32* __restrict__ keys, Pie
     const u64 chunk = at / pieces, start = chunk * CHUNK;
     if (keys[start] != keys[start + CHUNK - 1]) continue;
     Piece<Wide> sum = {};
-    add_entries(rows, weights, order, pieces, at - chunk * pieces, start, start + CHUNK, sum);
+    add_entries(rows, weights, sources, order, pieces, at - chunk * pieces, start, start + CHUNK, sum);
     chunk_sums[at] = sum;
   }
 }
@@ -66,7 +67,7 @@ extern "C" __global__ void add_to_target(ENTRIES, const i64* __restrict__ starts
     const i64 first_chunk = (start + CHUNK - 1) / CHUNK, end_chunk = end / CHUNK;
     const bool has_chunks = first_chunk < end_chunk;
     Piece<Wide> sum = {};
-    add_entries(rows, weights, order, pieces, piece, start, has_chunks ? first_chunk * CHUNK : end, sum);
+    add_entries(rows, weights, sources, order, pieces, piece, start, has_chunks ? first_chunk * CHUNK : end, sum);
     if (has_chunks) {
 #pragma unroll 8
       for (i64 chunk = first_chunk; chunk < end_chunk; ++chunk) {
@@ -74,7 +75,7 @@ extern "C" __global__ void add_to_target(ENTRIES, const i64* __restrict__ starts
 #pragma unroll
         for (int c = 0; c < COLUMNS; ++c) sum.column[c] += part.column[c];
       }
-      add_entries(rows, weights, order, pieces, piece, end_chunk * CHUNK, end, sum);
+      add_entries(rows, weights, sources, order, pieces, piece, end_chunk * CHUNK, end, sum);
     }
     Piece<Element> values = target[at];
 #pragma unroll

@@ -182,3 +182,30 @@ def fractional_max_pool2d(draw):
 @case("fractional_max_pool3d_backward")
 def fractional_max_pool3d(draw):
     return F.fractional_max_pool3d(draw(*SHAPES[3]), 2, 3, _random_samples=draw.constant(2, 3, 3) * 0 + 0.25)
+
+
+def sparse_matrix(draw, layout):
+    """Most entries lie in the first rows, and as COO some lie on each other."""
+    places, values = torch.stack([draw.index(37, 3001, skew=6), draw.index(501, 3001)]), draw.constant(3001)
+    if layout == "coo":
+        return torch.sparse_coo_tensor(places, values, (37, 501), check_invariants=True)
+    dense = draw.constant(37, 501) * (draw.index(37, 37, 501) >= torch.arange(37, device=draw.device)[:, None])
+    return dense.to_sparse(layout=getattr(torch, f"sparse_{layout}"))
+
+
+LAYOUTS = ["coo", "csr", "csc"]
+
+
+@case("addm", layout=LAYOUTS, columns=[(), (8,), (5,)])
+def sparse_times_dense(draw, layout, columns):
+    return sparse_matrix(draw, layout) @ draw(501, *columns)
+
+
+@case("addmm", layout=LAYOUTS)
+def sparse_on_the_right(draw, layout):
+    return draw(6, 37) @ sparse_matrix(draw, layout)
+
+
+@case("addmm", layout=LAYOUTS)
+def sparse_addmm(draw, layout):
+    return torch.addmm(draw.constant(8), sparse_matrix(draw, layout), draw.constant(501, 8), beta=0.5, alpha=-2)

@@ -16,7 +16,7 @@ PLACES = [
     *(pytest.param("cuda", each, marks=pytest.mark.gpu) for each in DTYPES),
 ]
 NO_FLOAT16_ON_THE_CPU = ("avg_pool3d_backward", "_upsample_bilinear2d_aa_backward", "_upsample_bicubic2d_aa_backward")
-OURS_IN_THE_FORWARD_PASS = ("nll_loss", "index_add", "scatter_add", "bincount")
+OURS_IN_THE_FORWARD_PASS = ("nll_loss", "index_add", "scatter_add", "bincount", "sparse")
 
 
 def assert_near(actual, expected, is_ours):
@@ -64,7 +64,7 @@ def test_many_scalars_are_summed_exactly(device, dtype, monkeypatch):
 def test_scans_of_a_vector(device, shape):
     x, dim = 1 + Draw(device, torch.float64).constant(*shape, scale=1e-3), shape.index(max(shape))
     with wb.deterministic(torch=True) as switch:
-        found = x.cumprod(dim), x.clone().cumprod_(dim), x.logcumsumexp(dim)
+        found = x.cumprod(dim), x.clone().cumprod_(dim), torch.logcumsumexp(x, dim, out=x.new_empty(0))
     assert {"aten::cumprod", "aten::cumprod_", "aten::_logcumsumexp"} <= set(switch.rerouted)
     torch.testing.assert_close(found, (x.cumprod(dim), x.cumprod(dim), x.logcumsumexp(dim)), rtol=1e-10, atol=0)
 

@@ -11,11 +11,20 @@ from workbench.core.devices import why_no_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.core.versions import OLDEST_TORCH, release
 from workbench.switch.route import AnyCallable
-from workbench.switch.torch import grid_sampling, losses, max_pooling, resampling, scans, scatters, unfixable
+from workbench.switch.torch import (
+    grid_sampling,
+    losses,
+    max_pooling,
+    resampling,
+    scans,
+    scatters,
+    sparse_products,
+    unfixable,
+)
 from workbench.switch.torch.overrides import registered
 from workbench.switch.torch.settings import deterministic_mode, native_operations
 
-_FAMILIES = (resampling, max_pooling, grid_sampling, losses, scatters, scans, unfixable)
+_FAMILIES = (resampling, max_pooling, grid_sampling, losses, scatters, scans, sparse_products, unfixable)
 OVERRIDES = tuple(override for family in _FAMILIES for override in family.OVERRIDES)
 
 

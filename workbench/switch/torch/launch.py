@@ -24,9 +24,9 @@ def wide_type(dtype: Any) -> Any:
 
 
 def launch(file: str, name: str, threads: int, *arguments: Any, **defines: Any) -> None:
-    """Each argument is a tensor, an integer or a float, for a parameter of 64 bits. The first is a tensor."""
+    """Each argument is a tensor, None, an integer or a float, for a parameter of 64 bits. The first is a tensor."""
     if threads:
-        _launch(f"torch/{file}.cu", name, threads, arguments, defines)
+        _launch(f"torch/{file}.cu", name, threads, tuple(0 if each is None else each for each in arguments), defines)
 
 
 def _launch(file: str, name: str, threads: int, arguments: tuple[Any, ...], defines: dict[str, Any]) -> None:

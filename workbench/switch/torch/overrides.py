@@ -24,6 +24,8 @@ class Override:
     """Takes PyTorch's kernel, then the call's arguments, less those at the end that have their default values."""
     refused_if: Callable[..., bool] | None = None
     """For an operation without a fix: which calls PyTorch's mode refuses. The others are left to it."""
+    layout: str = ""
+    """What the dispatch key has before the back end, as in "SparseCUDA"."""
 
     @property
     def name(self) -> str:
@@ -31,12 +33,13 @@ class Override:
 
 
 @contextmanager
-def registered(overrides: Iterable[Override], key: str, handler: AnyCallable) -> Iterator[dict[str, str]]:
+def registered(overrides: Iterable[Override], backend: str, handler: AnyCallable) -> Iterator[dict[str, str]]:
     """Send calls to `handler(override, original, args, kwargs)`. Gives the operations that cannot be, with why."""
     library, broken = torch.library.Library("aten", "IMPL"), {}
     try:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is being overridden
             for override in overrides:
+                key = override.layout + backend
                 try:
                     original = torch.library.get_kernel(f"aten::{override.operation}", key)
                     kernel = _kernel(override, original, handler)

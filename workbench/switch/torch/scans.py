@@ -15,34 +15,43 @@ from workbench.switch.torch.overrides import Override
 _ROW = 1024  # part of the order of operations
 
 
-def _scan(combine: AnyCallable, original: AnyCallable, values: Tensor, dim: int, **options: Any) -> Any:
-    dtype = options.get("dtype") or values.dtype
+def _scan(
+    scan: AnyCallable,
+    combine: AnyCallable,
+    _: AnyCallable,
+    values: Tensor,
+    dim: int,
+    dtype: Any = None,
+    out: Tensor | None = None,
+) -> Any:
+    dtype = dtype or (values if out is None else out).dtype
     is_vector = -values.dim() <= dim < values.dim() and values.numel() == values.shape[dim] > 2
-    if not is_vector or not (dtype.is_floating_point or dtype.is_complex):
+    if not is_vector or not (dtype.is_floating_point or dtype.is_complex) or (out is not None and out.dtype != dtype):
         return UNCHANGED
-    return _by_rows(combine, original, values.flatten().to(dtype)).view(values.shape)
+    result = _by_rows(scan, combine, values.flatten().to(dtype)).view(values.shape)
+    return result if out is None else out.resize_(values.shape).copy_(result)
 
 
-def _by_rows(combine: AnyCallable, original: AnyCallable, values: Tensor) -> Tensor:
+def _by_rows(scan: AnyCallable, combine: AnyCallable, values: Tensor) -> Tensor:
     """PyTorch scans the rows of a matrix in a fixed order, if there are at least two."""
     count = values.numel()
     if count < 2:
         return values
     width = min(_ROW, math.ceil(count / 2))
-    rows = original(torch.nn.functional.pad(values, (0, -count % width)).view(-1, width), 1)
-    rows[1:] = combine(_by_rows(combine, original, rows[:-1, -1])[:, None], rows[1:])
+    rows = scan(torch.nn.functional.pad(values, (0, -count % width)).view(-1, width), 1)
+    rows[1:] = combine(_by_rows(scan, combine, rows[:-1, -1])[:, None], rows[1:])
     return rows.flatten()[:count]
 
 
-def _in_place(original: AnyCallable, values: Tensor, dim: int, **options: Any) -> Any:
-    if options.get("dtype") not in (None, values.dtype):
-        return UNCHANGED
-    result = _scan(torch.mul, torch.cumprod, values, dim)
-    return result if result is UNCHANGED else values.copy_(result)
-
+_product = partial(_scan, torch.cumprod, torch.mul)
+_log_sum = partial(_scan, torch.logcumsumexp, torch.logaddexp)
 
 OVERRIDES = (
-    Override("cumprod", partial(_scan, torch.mul)),
-    Override("cumprod_", _in_place),
-    Override("_logcumsumexp", partial(_scan, torch.logaddexp)),
+    Override("cumprod", _product),
+    Override("cumprod.out", _product),
+    Override(
+        "cumprod_", lambda original, values, dim, **options: _product(original, values, dim, **options, out=values)
+    ),
+    Override("_logcumsumexp", _log_sum),
+    Override("_logcumsumexp.out", _log_sum),
 )

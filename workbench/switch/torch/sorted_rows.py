@@ -17,10 +17,18 @@ def keys_of(index: Tensor, size: int, *, wraps: bool) -> Tensor:
     return keys
 
 
-def add_rows(target: Tensor, keys: Tensor, rows: Tensor, weights: Tensor | None = None, factor: float = 1.0) -> None:
+def add_rows(
+    target: Tensor,
+    keys: Tensor,
+    rows: Tensor,
+    weights: Tensor | None = None,
+    sources: Tensor | None = None,
+    factor: float = 1.0,
+) -> None:
     """`target[keys[i]] += factor * rows[i]`, for contiguous tensors. A key beyond the target is left out.
 
-    With `weights`, each row has several keys in turn, and a weight for each.
+    With `weights`, one for each key, a row may have several keys: those for which `sources` names it, or else
+    equally many in turn.
     """
     size, entries = target.shape[0], keys.numel()
     width = target.numel() // size
@@ -30,11 +38,12 @@ def add_rows(target: Tensor, keys: Tensor, rows: Tensor, weights: Tensor | None 
 
     is_aligned = not (target.data_ptr() | rows.data_ptr()) % (4 * rows.itemsize)
     columns = 4 if is_aligned and not width % 4 else 1
-    taps = 0 if weights is None else entries * width // rows.numel()
+    taps = 0 if weights is None else entries * width // rows.numel() if sources is None else 1
+    weights = weights if weights is None else weights.to(wide_type(rows.dtype)).contiguous()
     defines = {"ELEMENT": C_TYPES[rows.dtype], "CHUNK": _CHUNK, "COLUMNS": columns, "TAPS": taps}
     pieces, chunks = width // columns, entries // _CHUNK
     chunk_sums = rows.new_empty(chunks * width, dtype=wide_type(rows.dtype))
-    common = (rows, 0 if weights is None else weights, order, pieces)
+    common = (rows, weights, sources, order, pieces)
     launch("sorted_rows", "sum_chunks", chunks * pieces, *common, keys, chunk_sums, chunks * pieces, **defines)
     count = size * pieces
     launch("sorted_rows", "add_to_target", count, *common, starts, chunk_sums, factor, target, count, **defines)
