@@ -105,3 +105,13 @@ def test_two_trainings_give_equal_checkpoints(library, build, autocast):
     assert all(each.isfinite().all() for each in checkpoints[0])
     assert all(map(torch.equal, *checkpoints))
     assert not all(map(torch.equal, checkpoints[0], untrained.state_dict().values()))
+
+
+def test_a_child_shares_the_switch():
+    def noisy_gradient(x):
+        return with_gradient(lambda x: F.interpolate(x, scale_factor=4, mode="bicubic"), x)()
+
+    with wb.deterministic(torch=True):
+        found = wb.diagnose(noisy_gradient, (normal(4, 8, 16, 16),), budget=120)
+    assert found.causes == ["unseeded-rng"]
+    assert "The experiments were made in a child process" in " ".join(found.evidence["conclusion"])
