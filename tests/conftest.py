@@ -1,5 +1,6 @@
 import importlib.util
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,3 +23,12 @@ def pytest_runtest_setup(item):
 def xp(request):
     """Runs a test once on host arrays and once on device arrays."""
     return np if request.param == "numpy" else importlib.import_module("cupy")
+
+
+@pytest.fixture
+def shared_files():
+    """Real logs, checkpoints and traces, which lie outside the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "files"
+    if not folder.is_dir():
+        pytest.skip("needs the sample files in ../shared/files")
+    return folder

@@ -46,19 +46,17 @@ def read_damaged(content, seed, folder):
     return True
 
 
-def main(seconds, files):
+def fuzz(attempt, originals, words):
+    """Calls `attempt(content, seed, folder)` on the originals, and on the files among the command line's words."""
     failures = seed = 0
+    originals = originals | {name: Path(name).read_bytes() for name in words[1:]}
     with tempfile.TemporaryDirectory() as name:
-        folder, deadline = Path(name), time.monotonic() + seconds
-        originals = {w.__name__: w(writers.launches_for(w)).encode() for w in writers.TEXT_FORMATS}
-        originals |= {
-            str(path): path.read_bytes() for path in [writers.nsys_sqlite(folder / "db", writers.LAUNCHES), *files]
-        }
+        deadline = time.monotonic() + float(words[0])
         while time.monotonic() < deadline:
             seed += 1
             for title, content in originals.items():
                 try:
-                    read_damaged(content, seed, folder)
+                    attempt(content, seed, Path(name))
                 except (Exception, pl.exceptions.PanicException):
                     failures += 1
                     print(f"{title}, seed {seed}: {traceback.format_exc(limit=-3)}")
@@ -67,4 +65,7 @@ def main(seconds, files):
 
 
 if __name__ == "__main__":
-    sys.exit(main(float(sys.argv[1]), map(Path, sys.argv[2:])))
+    traces = {w.__name__: w(writers.launches_for(w)).encode() for w in writers.TEXT_FORMATS}
+    with tempfile.TemporaryDirectory() as temporary:
+        traces["sqlite"] = writers.nsys_sqlite(Path(temporary, "db"), writers.LAUNCHES).read_bytes()
+    sys.exit(fuzz(read_damaged, traces, sys.argv[1:]))

@@ -93,6 +93,33 @@ def kineto(launches):
     return json.dumps(trace, indent=1)
 
 
+def _track(name, pid, tid=None):
+    return {"ph": "M", "name": "thread_name" if tid else "process_name", "pid": pid, "tid": tid, "args": {"name": name}}
+
+
+def _span(name, position, **more):
+    return {"ph": "X", "name": name, "ts": start_ns(position) / 1000, "dur": DURATION_NS / 1000, **more}
+
+
+def tensorflow(launches):
+    titles = ["/job:localhost/replica:0/task:0/device:GPU:0", "/device:GPU:0/stream:all", "/device:GPU:0/stream:7"]
+    events = [_track(f"{title} Compute", pid) for pid, title in enumerate(titles)]
+    events.append(_span("MEMCPYHtoD", 0, cat="Op", pid=2, tid=0))
+    events += [
+        _span(name, at, cat="Op", pid=pid, tid=0) for at, (name, _, _) in enumerate(launches) for pid in range(3)
+    ]
+    return json.dumps({"traceEvents": events}, indent=4)
+
+
+def xla(launches):
+    events = [_track("/device:GPU:0", 1), _track("Stream #7(Compute)", 1, 13), _track("XLA Ops", 1, 99)]
+    events += [_track("/host:CPU", 701), _span("jit(f)", 0, pid=701, tid=1), _span("MemcpyH2D", 0, pid=1, tid=13)]
+    for at, (name, blocks, _) in enumerate(launches):
+        details = f"regs:16 static_shared:0 dynamic_shared:0 grid:{blocks},1,1 block:{THREADS},1,1 occ_pct:100"
+        events += [_span("fusion", at, pid=1, tid=99), _span(name, at, pid=1, tid=13, args={"kernel_details": details})]
+    return json.dumps({"displayTimeUnit": "ns", "traceEvents": [*events, {}]}, indent=1)
+
+
 def nsys_lines(launches, streams=1):
     yield NSYS_HEADER
     yield "1000,800,5,,,,,,,,,,0.004,5000.000,Pageable,Device,NVIDIA L4 (0),1,,7,[CUDA memcpy Host-to-Device]"
@@ -221,6 +248,8 @@ TEXT_FORMATS = {
     gpgpusim: ("gpgpusim", {"blocks", "threads", "instructions", "cycles"}),
     accelsim: ("accelsim", {"blocks", "threads", "instructions"}),
     kineto: ("kineto", TIMED),
+    tensorflow: ("tensorflow", {"start_ns", "duration_ns"}),
+    xla: ("xla", TIMED),
     nsys: ("nsys", TIMED),
     ncu_details: ("ncu", {"blocks", "threads", "duration_ns", "instructions"}),
     ncu_raw: ("ncu", {"blocks", "threads", "duration_ns", "instructions"}),
@@ -230,7 +259,7 @@ TEXT_FORMATS = {
     rocprof_v3: ("rocprof", TIMED),
     rocprof_counters: ("rocprof", {"blocks", "threads"}),
 }
-TABLES = [writer for writer in TEXT_FORMATS if writer not in (nvbit, gpgpusim, kineto)]
+TABLES = [writer for writer in TEXT_FORMATS if writer not in (nvbit, gpgpusim, kineto, tensorflow, xla)]
 
 
 def launches_for(writer):

@@ -19,12 +19,14 @@ from workbench.traces import caveats, limits, simulator, tables
 from workbench.traces.alignment import STATUSES, align
 from workbench.traces.comparison import TraceComparison
 from workbench.traces.identity import Codes, Identity, identify
+from workbench.traces.names import without_ranges
 from workbench.traces.reading import read_trace
 from workbench.traces.streams import ASPECTS, RunLaunches, has_moves, stream_changes
 from workbench.traces.trace import Trace
 
 DEFAULT_TOLERANCE = 0.01
 
+_NO_RANGES = "Only some files put an NVTX range before a kernel's name, so those ranges were not compared."
 _RUNS = pl.Schema(
     {
         "run": pl.Int64(),
@@ -53,6 +55,8 @@ def compare_traces(traces: Iterable[Trace | PathLike], *, tolerance: float | Non
         tables.stack([getattr(trace, table) for trace in runs]) for table in ("launches", "opcodes", "counters")
     )
     launches = launches.select("run", pl.int_range(pl.len()).over("run").alias("position"), *tables.LAUNCHES)
+    if ranged := _ranged_names(runs):
+        launches = launches.with_columns(pl.col("name").replace(ranged))
     identity, codes = identify(
         launches,
         tolerance,
@@ -81,7 +85,7 @@ def compare_traces(traces: Iterable[Trace | PathLike], *, tolerance: float | Non
         opcodes=opcodes,
         counters=counters,
         signs=signs,
-        caveats=caveats.of_comparison(runs, rows, signs),
+        caveats=caveats.of_comparison(runs, rows, signs) + [_NO_RANGES] * bool(ranged),
         whole_graphs=sum(trace.whole_graphs for trace in runs),
     )
 
@@ -114,6 +118,15 @@ def _as_traces(given: Any) -> list[Trace]:
                 f"These runs hold more than {limits.MAX_LAUNCHES:,} launches, which is the limit. Compare fewer."
             )
     return traces
+
+
+def _ranged_names(traces: Sequence[Trace]) -> dict[str, str]:
+    """Nsight Systems can write "range/kernel" in its CSV, and never does in its SQLite export."""
+    if all(trace.format != "nsys" for trace in traces):
+        return {}
+    names = [frozenset(trace.launches["name"].drop_nulls().unique()) for trace in traces]
+    own = (each for trace, each in zip(traces, names, strict=True) if trace.format == "nsys")
+    return without_ranges(set(names), {name for each in own for name in each if "/" in name})
 
 
 def _split(traces: Sequence[Trace], launches: pl.DataFrame, codes: Codes) -> list[RunLaunches]:

@@ -1,8 +1,9 @@
-"""Takes the folders out of a kernel's name, and leaves what only looks like them."""
+"""Takes folders and NVTX ranges out of a kernel's name, and leaves what only looks like them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from workbench.core.privacy import scrub
 
@@ -15,3 +16,14 @@ _SIGN_OF_A_FILE = re.compile(
 def without_folders(name: str) -> str:
     """A range such as "/encoder/layer.0/MatMul" is no path, and may be all that tells two launches apart."""
     return scrub(name) if _SIGN_OF_A_FILE.search(name) else name
+
+
+def without_ranges(runs: Collection[frozenset[str]], prefixed: set[str]) -> dict[str, str]:
+    """For each name "range/kernel" among `prefixed`, that kernel, if some run knows it only without the range."""
+    found = {}
+    for name in prefixed:
+        lacking = [names for names in runs if name not in names]
+        ends = (name[slash.end() :] for slash in re.finditer("/", name))
+        if kernel := next((end for end in ends if any(end in names for names in lacking)), None):
+            found[name] = kernel
+    return found

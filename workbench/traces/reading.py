@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -16,37 +15,37 @@ from workbench.core.files import PathLike, as_path
 from workbench.core.privacy import anonymous, scrub
 from workbench.core.provenance import Provenance
 from workbench.traces import limits, tables
+from workbench.traces.exports import how_to_export
 from workbench.traces.readers import READERS
 from workbench.traces.readers.reader import NotThisFormat, Reader, Reading
 from workbench.traces.readers.source import TraceFile
 from workbench.traces.trace import Trace
 
-# Closed formats: their first bytes, their file endings, the tool, and the command that exports them.
-_REPORTS = (
-    (b"NVIDIA Tegra Profiler", (".nsys-rep", ".qdrep"), "Nsight Systems", "nsys export --type sqlite {}"),
-    (b"NVR\0", (".ncu-rep",), "Nsight Compute", "ncu --import {} --csv --page raw > trace.csv"),
-    (None, (".nvvp", ".nvprof"), "nvprof", "nvprof -i {} --print-gpu-trace --csv --log-file trace.csv"),
-)
-# Totals by kernel, which these tools print by default: their headings, the tool, and the command for a trace.
-_SUMMARIES = (
-    (r"Total Time.*Instances.*Name", "Nsight Systems", "nsys stats --report cuda_gpu_trace --format csv REPORT"),
-    (r"Time\(%\).*Calls.*Avg.*Name", "nvprof", "nvprof --print-gpu-trace --csv --log-file trace.csv PROGRAM"),
-    (r"Name.*Calls.*TotalDurationNs", "rocprof", "rocprofv3 --kernel-trace --output-format csv -- PROGRAM"),
-)
 _HOST_IN_NAME = re.compile(r"^.+_\d+(?=\.\d+\.pt\.trace\.)")  # PyTorch names its traces HOST_PID.TIME.pt.trace.json
+
+
+class NotATrace(WorkbenchError):
+    """No profiler that we know wrote the file."""
+
+    is_binary = False
 
 
 def read_trace(path: PathLike, *, decimal: Literal[".", ","] | None = None) -> Trace:
     """Read the kernel launches in a profiler's or simulator's file, which may be compressed.
 
-    The format is recognised by content: NVBit, GPGPU-Sim, Accel-Sim, the PyTorch profiler, Nsight Systems,
-    Nsight Compute, nvprof or rocprof. `decimal` names a CSV file's decimal mark, where its numbers leave it open.
+    The format is recognised by content: NVBit, GPGPU-Sim, Accel-Sim, the PyTorch profiler, TensorFlow, JAX,
+    Nsight Systems, Nsight Compute, nvprof or rocprof.
+    `decimal` names a CSV file's decimal mark, where its numbers leave it open.
     """
     source = TraceFile(as_path(path), None if decimal is None else require_choice("decimal", decimal, (".", ",")))
     try:
         for reader in _candidates(source):
             with suppress(NotThisFormat):
-                return _trace(source, reader, reader.read(source))
+                reading = reader.read(source)
+                # A tool's banner may stand above kernels in a form that we do not read.
+                if reading.launches.is_empty() and (advice := how_to_export(source)):
+                    raise source.error(advice)
+                return _trace(source, reader, reading)
     except (csv.Error, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0][:200]
         raise source.error(f"looks like a trace, but is damaged ({cause}). Export it again.") from error
@@ -81,26 +80,18 @@ def _first_match(lines: pl.DataFrame, tests: list[pl.Expr]) -> Reader | None:
 
 
 def _no_trace(source: TraceFile, cause: str = "is no trace in a format that we read") -> WorkbenchError:
-    for magic, endings, tool, command in _REPORTS:
-        if (magic and source.head.startswith(magic)) or source.path.suffix.lower() in endings:
-            export = command.format(shlex.quote(str(source.path.absolute())))
-            return source.error(f"is a report in {tool}'s own format. Export it, and read the export: {export}")
-    formats = "; ".join(dict.fromkeys(reader.title for reader in READERS))
+    if advice := how_to_export(source):
+        return source.error(advice)
     if source.archive_was_cut:
         cause = "was cut short before anything that we recognise"
     elif not source.head:
         cause = "is empty"
-    elif summary := _summary_in(source):
-        cause = "holds {}'s totals by kernel, which have no order. Get a row for each launch with `{}`".format(*summary)
     elif source.head.startswith(b"PK\3\4"):
         cause = "is a zip archive or a workbook: unpack it, save it as CSV, or open a .wb file with load"
-    return source.error(f"{cause}. The formats are: {formats}. They may be packed with gzip, xz or bzip2.")
-
-
-def _summary_in(source: TraceFile) -> tuple[str, str] | None:
-    lines = pl.Series(next(source.text(), "").splitlines(), dtype=pl.String)
-    found = ((tool, command) for headings, tool, command in _SUMMARIES if lines.str.contains(f"(?i){headings}").any())
-    return next(found, None)
+    formats = "; ".join(dict.fromkeys(reader.title for reader in READERS))
+    error = NotATrace(f"{source.path} {cause}. The formats are: {formats}. They may be packed with gzip, xz or bzip2.")
+    error.is_binary = source.is_binary()
+    return error
 
 
 def _trace(source: TraceFile, reader: Reader, reading: Reading) -> Trace:
@@ -110,7 +101,7 @@ def _trace(source: TraceFile, reader: Reader, reading: Reading) -> Trace:
         caveats.append("The file holds no kernel launch.")
     return Trace(
         provenance=Provenance("recorded", scrub(reading.device or "an unnamed GPU")),
-        format=reader.format,
+        format=reading.format or reader.format,
         label=_label(source.path.name),
         launches=tables.launch_table(reading.launches),
         opcodes=tables.conform(reading.opcodes, tables.OPCODES),

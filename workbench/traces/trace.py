@@ -22,7 +22,7 @@ class Trace(Result):
     kind: ClassVar[str] = "trace"
 
     format: str
-    """One of nvbit, gpgpusim, accelsim, kineto, nsys, ncu, nvprof and rocprof; cupti for a capture."""
+    """One of nvbit, gpgpusim, accelsim, kineto, tensorflow, xla, nsys, ncu, nvprof and rocprof; or cupti."""
     label: str
     """The file's name without its folder; empty for a capture."""
     launches: pl.DataFrame

@@ -1,20 +1,23 @@
-"""The PyTorch profiler's JSON, read one event at a time, so that a cut file still gives its whole events."""
+"""The JSON of PyTorch's profiler and its like, read an event at a time, so that a cut file gives its whole events."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import polars as pl
 
+from workbench.core.errors import brief
 from workbench.core.phrases import counted
 from workbench.traces import limits, tables
 from workbench.traces.readers import numbers
 from workbench.traces.readers.reader import NotThisFormat, Reader, Reading, shared_names
 from workbench.traces.readers.source import TraceFile
+from workbench.traces.readers.timelines import XLA_MOST_EVENTS, Event, Tracks
 
 _OPENING = re.compile(r'\{\s*"')
 _BARE_LIST = re.compile(r'^[ \t]*(\[)\s*\{(?=[^\]]{0,4000}?"ph"\s*:\s*")', re.MULTILINE)
@@ -27,6 +30,7 @@ _NEXT_EVENT = re.compile(r'\{\s*"ph"\s*:')
 _OF_A_KERNEL = re.compile(r'"cat"\s*:\s*"kernel"|"(?:grid|registers per thread)"\s*:', re.IGNORECASE)
 _LAUNCH_CALL = re.compile(r"(?:cu|cuda|hip)\w*(?:Launch\w*Kernel|GraphLaunch)")
 _COLUMNS = ("name", "ts", "dur", "correlation", "device", "stream", *tables.GRID, *tables.BLOCK)
+_NO_KERNELS = re.compile(r"cpu_op|cuda_runtime|cuda_sync|python_function|.*user_annotation|(?:gpu_)?mem(?:cpy|set)")
 _BATCH = 50_000
 
 
@@ -37,26 +41,80 @@ def opens(source: TraceFile) -> bool:
 
 
 def read(source: TraceFile) -> Reading:
-    events = _Events(source)
-    calls: set[str] = set()
-    kernels = _kernel_rows(events, calls)
-    pieces = [_table(source, [])]
-    while rows := list(islice(kernels, _BATCH)):
-        pieces.append(_table(source, rows))
-        source.check_launches(sum(map(len, pieces)), '"cat": ?"[Kk]ernel"')
-    # Older traces count whole microseconds, and the correlation id then tells which call came first.
-    launches = pl.concat(pieces).sort("start_ns", "correlation", maintain_order=True)
-    caveats = []
+    events, others = _Events(source), _OtherEvents()
+    launches = _launches(source, _kernels(events, others))
+    reading = Reading(launches, device=events.model, cut=events.cut)
+    if launches.is_empty():
+        _read_others(source, others, reading)
+    elif others.ranges:
+        reading.caveats.append("The file also holds ranges with counters, which were not read.")
+    calls = others.calls - set(launches["correlation"].drop_nulls().cast(pl.String))
     if events.cut:
-        caveats.append("This format is not written in start order, so launches may be missing at any position.")
-    elif calls := calls - set(launches["correlation"].drop_nulls().cast(pl.String)):
-        caveats.append(
+        reading.caveats.append("This format is not written in start order, so launches may be missing at any position.")
+    elif calls and not others.ranges:
+        reading.caveats.append(
             f"No kernel was recorded for {counted(len(calls), 'launch call')}: the profiler stopped or lost records, "
             "or a CUDA graph was being captured or was not traced."
         )
-    if joined := not events.cut and events.pass_over(_OF_A_TRACE):
-        caveats.append("The file holds several traces, and only the first was read. Give each a file of its own.")
-    return Reading(launches, device=events.model, cut=events.cut, excerpt=joined, caveats=caveats)
+    if not events.cut and events.pass_over(_OF_A_TRACE):
+        reading.excerpt = True
+        reading.caveats.append(
+            "The file holds several traces, and only the first was read. Give each a file of its own."
+        )
+    return reading
+
+
+@dataclass
+class _OtherEvents:
+    calls: set[str] = field(default_factory=set)
+    """The correlation id of each call on the host that launches something."""
+    ranges: list[Event] = field(default_factory=list)
+    """What PyTorch writes in place of kernels when it collects counters."""
+    tracks: Tracks = field(default_factory=Tracks)
+
+
+def _read_others(source: TraceFile, others: _OtherEvents, reading: Reading) -> None:
+    if others.ranges:
+        launches = _launches(source, iter(others.ranges))
+        reading.launches = launches.select("name", "device")  # the profiler makes up the times and the stream
+        reading.counters = _counters(others.ranges, launches["event"])
+        reading.caveats.append(
+            "The profiler collected counters, so each launch is a range that it measured, and has no shape or time."
+        )
+        return
+    reading.launches = _launches(source, others.tracks.kernels())
+    reading.format = others.tracks.format
+    if reading.launches.is_empty() and not reading.cut and (name := others.tracks.unread()) is not None:
+        raise source.error(
+            f"has events on a device, such as {brief(name)}, but no kernel launches in a layout that we read. "
+            "Profile with CUPTI on the library path, or with `nsys profile` or `rocprofv3 --kernel-trace`."
+        )
+    if reading.format == "tensorflow":
+        reading.caveats.append("TensorFlow names a launch by its operation, so a change of kernel would not show.")
+    if reading.format == "xla" and others.tracks.events >= XLA_MOST_EVENTS:
+        reading.excerpt = True
+        reading.caveats.append(f"XLA writes only the first {XLA_MOST_EVENTS:,} events as JSON. Profile a shorter run.")
+
+
+def _launches(source: TraceFile, kernels: Iterator[Event]) -> pl.DataFrame:
+    """In start order, with the place that each `event` had."""
+    pieces = [_table(source, [])]
+    while rows := [_row(event) for event in islice(kernels, _BATCH)]:
+        pieces.append(_table(source, rows))
+        source.check_launches(sum(map(len, pieces)), '"cat": ?"[Kk]ernel"')
+    # Older traces count whole microseconds, and the correlation id then tells which call came first.
+    return pl.concat(pieces).with_row_index("event").sort("start_ns", "correlation", maintain_order=True)
+
+
+def _counters(ranges: list[Event], order: pl.Series) -> pl.DataFrame:
+    rows = [
+        (position, _encodable(counter), _encodable(value))
+        for position, event in enumerate(order)
+        for counter, value in _args(ranges[event]).items()
+        if isinstance(value, str)
+    ]
+    table = pl.DataFrame(rows, {"position": pl.UInt32, "counter": pl.String, "value": pl.String}, orient="row")
+    return table.with_columns(pl.col("value").cast(pl.Float64, strict=False)).drop_nulls()
 
 
 class _Events:
@@ -131,19 +189,30 @@ class _Events:
         self.cut = True
 
 
-def _kernel_rows(events: _Events, calls: set[str]) -> Iterator[list[str | None]]:
-    """On the way, `calls` gets the correlation id of each call on the host that launches something."""
+def _kernels(events: _Events, others: _OtherEvents) -> Iterator[Event]:
+    """PyTorch's. The rest goes to `others` on the way."""
     for event in events:
-        if not isinstance(event, dict) or str(event.get("ph")).strip().upper() not in ("X", "B"):  # whole, or begun
+        phase = str(event.get("ph")).strip().upper() if isinstance(event, dict) else None
+        if phase == "M":
+            others.tracks.name(event, _args(event))
+        if phase not in ("X", "B"):  # whole, or begun
             continue
-        if str(event.get("cat")).strip().lower() == "kernel":
-            yield _row(event)
-        elif _LAUNCH_CALL.match(str(event.get("name"))) and isinstance(args := event.get("args"), dict):
-            calls.update([str(args["correlation"])] if "correlation" in args else [])
+        if (category := str(event.get("cat")).strip().lower()) == "kernel":
+            yield event
+        elif category == "cuda_profiler_range":
+            others.ranges.append(event)
+        elif _LAUNCH_CALL.match(str(event.get("name"))) and "correlation" in (args := _args(event)):
+            others.calls.add(str(args["correlation"]))
+        elif not _NO_KERNELS.fullmatch(category):
+            others.tracks.add(event, category, _args(event))
 
 
-def _row(event: dict[str, Any]) -> list[str | None]:
-    args = event["args"] if isinstance(event.get("args"), dict) else {}
+def _args(event: Event) -> Event:
+    return event["args"] if isinstance(event.get("args"), dict) else {}
+
+
+def _row(event: Event) -> list[str | None]:
+    args = _args(event)
     cells = [event.get("name"), event.get("ts"), event.get("dur"), args.get("correlation")]
     cells += [args.get("device", event.get("pid")), args.get("stream", event.get("tid"))]
     for sizes in (args.get("grid"), args.get("block")):
@@ -168,4 +237,4 @@ def _table(source: TraceFile, rows: list[list[str | None]]) -> pl.DataFrame:
     )
 
 
-READER = Reader("kineto", "PyTorch profiler JSON", read, opens=opens)
+READER = Reader("kineto", "JSON of the PyTorch profiler, TensorFlow or JAX", read, opens=opens)

@@ -33,6 +33,8 @@ class Reading:
     excerpt: bool = False
     whole_graphs: int = 0
     caveats: list[str] = field(default_factory=list)
+    format: str | None = None
+    """Where several tools write the reader's format."""
 
 
 @dataclass(frozen=True, eq=False)
