@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -10,12 +12,14 @@ import polars as pl
 
 from workbench.core.arrays import to_host
 from workbench.core.bits import Format
-from workbench.core.errors import require_integer
+from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.leaf import Leaf, element_name, not_compared
 from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
 from workbench.core.result import Result
+from workbench.core.tolerance import Tolerance
 from workbench.measure import wording
+from workbench.measure.gaps import QUICK_ELEMENTS, Gaps
 from workbench.measure.statistics import LeafStatistics
 from workbench.measure.tally import Tally, require_same_structure
 
@@ -30,6 +34,12 @@ _ELEMENT_SCHEMA: dict[str, Any] = {
     "equal": pl.Boolean,
     "ulp": pl.UInt64,
     "absolute": pl.Float64,
+}
+_TABLE_SCHEMA: dict[str, Any] = {
+    "path": pl.String,
+    **dict.fromkeys(("elements", "differing", "nan_mismatches"), pl.Int64),
+    "max_ulp": pl.UInt64,
+    **dict.fromkeys(("max_absolute", "relative_to_largest"), pl.Float64),
 }
 
 
@@ -54,6 +64,10 @@ class Diff(Result):
     digests_equal: bool | None = None
     """For two studies: whether their whole outputs are equal, which excerpts of them cannot show."""
     notes: list[str] = field(default_factory=list)
+    structure_changes: list[str] = field(default_factory=list)
+    """For two files: what only one has, or has in another shape or dtype. All else was compared."""
+    gaps: Gaps | None = None
+    """For two files, of which `a` and `b` may keep only excerpts though all was compared."""
 
     @classmethod
     def between(
@@ -83,25 +97,65 @@ class Diff(Result):
     @property
     def equal(self) -> bool:
         """Whether all bits are equal."""
-        return self.differing == 0 and self.digests_equal is not False
+        return self.differing == 0 and self.digests_equal is not False and not self.structure_changes
 
     @property
     def is_excerpt(self) -> bool:
         """Whether only a stretch of the outputs was at hand, so that the counts cover that stretch alone."""
-        return any(leaf.is_excerpt for leaf in self.a)
+        return self.gaps is None and any(leaf.is_excerpt for leaf in self.a)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each array that differs, ranked by `max_absolute` relative to its largest value in `a`.
+
+        Those with NaN mismatches come first, and text last.
+        """
+        rows = []
+        for leaf in self.outputs:
+            if (spread := leaf.spread).changed:
+                relative = spread.max_absolute / spread.scale if spread.scale else math.inf * spread.max_absolute
+                distances = spread.max_ulp, spread.max_absolute, relative if spread.max_absolute else 0.0
+                counts = leaf.size, spread.changed, spread.nan_elements
+                rows.append((leaf.path, *counts, *([None] * 3 if leaf.dtype == "text" else distances)))
+        rank = pl.col("nan_mismatches") > 0, "relative_to_largest"
+        table = pl.DataFrame(rows, _TABLE_SCHEMA, orient="row")
+        return table.sort(rank, descending=True, nulls_last=True, maintain_order=True)
 
     @property
     def summary(self) -> str:
-        elements = sum(leaf.size for leaf in self.a)
+        elements = sum(leaf.size for leaf in self.outputs)
         scope = " in the kept excerpt" if self.is_excerpt else ""
         if self.is_excerpt and self.digests_equal:
             return "Equal: the whole outputs have the same digest."
+        if changes := self.structure_changes:
+            more = f", and {len(changes) - 1:,} more differ in structure" * (len(changes) > 1)
+            rest = self._extent if self.differing else f"the same bits in {counted(elements, 'element')}."
+            return f"Different: {changes[0]}{more}. " + (f"In the rest, {rest}" if self.outputs else "None is in both.")
         if not self.equal and not self.differing:
             return "Different: the whole outputs have different digests, but the kept excerpts do not show where."
         if self.equal:
             return f"Equal{scope}: the same bits in {counted(elements, 'element')}.{not_compared(self.a)}"
-        extent = wording.extent(self.differing, elements, self.max_ulp, self.nan_mismatches, self.outputs)
-        return f"Different{scope}: {extent}."
+        return f"Different{scope}: {self._extent}"
+
+    def within(self, rtol: float = 0.0, atol: float = 0.0) -> bool:
+        """Whether `abs(a - b) <= atol + rtol * min(abs(a), abs(b))` for every element whose bits differ.
+
+        It never excuses a NaN mismatch, an infinity against another value, or a change of text or structure.
+
+        Examples
+        --------
+        >>> diff = compare([100.0, 0.0], [100.001, 1e-9])
+        >>> diff.within(rtol=1e-4), diff.within(rtol=1e-4, atol=1e-8)
+        (False, True)
+        """
+        tolerance = Tolerance(rtol, atol)
+        if self.structure_changes or self.nan_mismatches or not self._gaps.within(tolerance):
+            return False
+        if self.is_excerpt and not self.digests_equal:
+            raise WorkbenchError(
+                f"The kept excerpts are within {tolerance}, but say nothing of the rest. Compare whole outputs."
+            )
+        return True
 
     def elements(self, start: int = 0, count: int = 20, *, differing_only: bool = True) -> pl.DataFrame:
         """Up to `count` elements side by side, in decimal and hex, after skipping the first `start`.
@@ -134,6 +188,24 @@ class Diff(Result):
     def plot_positions(self, output: str | None = None) -> Figure:
         """Where in the output the differences lie."""
         return self._view("plot_positions", output)
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return self.gaps or Gaps().plus(self._changed)
+
+    @property
+    def _changed(self) -> list[tuple[Leaf, Leaf]]:
+        return [(a, b) for a, b, leaf in zip(self.a, self.b, self.outputs, strict=True) if leaf.spread.changed]
+
+    @property
+    def _extent(self) -> str:
+        elements, changed = sum(leaf.size for leaf in self.outputs), self._changed
+        text = wording.extent(self.differing, elements, self.max_ulp, self.nan_mismatches, self.outputs) + "."
+        is_quick = self.gaps or sum(a.size for a, _ in changed) <= QUICK_ELEMENTS
+        text += wording.relative_error(self._gaps if is_quick else None, self.outputs)
+        if self.gaps and len(self.outputs) > 1:
+            text += f" Tensors that differ: {len(changed):,} of {len(self.outputs):,}."
+        return text
 
 
 def _element_row(a: Leaf, b: Leaf, index: int, left: np.ndarray, right: np.ndarray) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import polars as pl
@@ -13,9 +14,11 @@ from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.core.leaf import Leaf, not_compared
 from workbench.core.phrases import counted
 from workbench.core.result import Result
+from workbench.core.tolerance import Tolerance
 from workbench.measure import wording
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.diff import Diff
+from workbench.measure.gaps import QUICK_ELEMENTS, Gaps
 from workbench.measure.orders import ArrivalOrder
 from workbench.measure.statistics import LeafStatistics
 from workbench.measure.workers import Worker, differs_between, finding, varies_within, worker_table
@@ -56,6 +59,8 @@ class Study(Result):
     """Why the study is not `reproducible`, though all that it compared was equal."""
     workers: list[Worker] = field(default_factory=list)
     """Those of `executor=` that made a run, each with its device and versions."""
+    gaps: Gaps | None = None
+    """Between the whole `lowest` and `highest`, once `excerpt` has cut those."""
 
     @property
     def runs(self) -> int:
@@ -153,7 +158,32 @@ class Study(Result):
                 sentence += f", with {counted(nans, 'NaN mismatch')}"
         if self.stopped:
             sentence += f"; {self.stopped} after {self.runs:,} of {self.planned_runs:,} runs"
-        return f"{sentence}.{not_compared(self.kept.get(0, ()))}"
+        is_quick = self.gaps or sum(leaf.size for leaf in self.lowest) <= QUICK_ELEMENTS
+        relative = wording.relative_error(self._gaps if is_quick else None, self.outputs)
+        return f"{sentence}.{relative}{not_compared(self.kept.get(0, ()))}"
+
+    def within(self, rtol: float = 0.0, atol: float = 0.0) -> bool:
+        """Whether each element's minimum and maximum over all runs are as close as `Diff.within` asks.
+
+        It never excuses a NaN mismatch, a change of text or structure, or an inconclusive study.
+        """
+        tolerance = Tolerance(rtol, atol)
+        if self.distinct == 1:
+            return self.reproducible
+        changed = [leaf for leaf in self.outputs if leaf.spread.changed]
+        if self.structure_changes or self.nan_mismatches or any(leaf.dtype == "text" for leaf in changed):
+            return False
+        if self._gaps is not None:
+            return self._gaps.within(tolerance)
+        # Without the whole extremes, only the statistics and the kept excerpts can decide.
+        if changed and all(leaf.spread.max_absolute * leaf.format.lanes**0.5 <= atol for leaf in changed):
+            return True
+        if not Gaps().plus(zip(self.lowest, self.highest, strict=True)).within(tolerance):
+            return False
+        raise WorkbenchError(
+            f"This study lacks the minimum and maximum of some elements, so it cannot show {tolerance}. "
+            "Let it end, or repeat it."
+        )
 
     def output(self, run: int = 0) -> Any:
         """A kept run's output on the host: an array, or for a nested output a dict of them by path."""
@@ -183,7 +213,7 @@ class Study(Result):
             start = min(starts.get(leaf.path, 0), leaf.start + leaf.size - count)
             return leaf.excerpt(start, count).on_host().copy()
 
-        return self._with_leaves(cut)
+        return dataclasses.replace(self._with_leaves(cut), gaps=self._gaps)
 
     def on_host(self) -> Study:
         """The same study, holding no device memory."""
@@ -219,6 +249,12 @@ class Study(Result):
                 "for other code use workbench.capture and workbench.compare_traces."
             )
         return self._view("plot_order")
+
+    @cached_property
+    def _gaps(self) -> Gaps | None:
+        if self.gaps or not self.lowest or any(leaf.is_excerpt for leaf in self.lowest):
+            return self.gaps
+        return Gaps().plus(zip(self.lowest, self.highest, strict=True))
 
     @property
     def _elements(self) -> int:

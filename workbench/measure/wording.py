@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from workbench.core.phrases import counted  # users' copies of the notebooks import it from here
 from workbench.core.provenance import Provenance
+from workbench.measure.gaps import Gaps
 from workbench.measure.statistics import LeafStatistics
 
 CONFIDENCE = 0.95
@@ -52,6 +54,18 @@ def extent(changed: int, elements: int, max_ulp: int, nans: int, outputs: Iterab
             phrase += f" (on values near zero, as after cancellation; {at_scale})"
         phrase += _in_narrow_ulps(ranged)
     return phrase + (f", with {counted(nans, 'NaN mismatch')}" if nans else "")
+
+
+def relative_error(gaps: Gaps | None, outputs: Iterable[LeafStatistics]) -> str:
+    """A sentence to follow the extent, with a space before it. Without `gaps`, it goes by each leaf's largest value."""
+    if gaps is not None:
+        return f" Relative error: up to {gaps.max_relative:.2g}." * bool(gaps.max_relative)
+    errors = [leaf.spread.max_absolute / leaf.spread.scale for leaf in outputs if _has_scale(leaf)]
+    return f" Error relative to the largest value: up to {max(errors):.2g}." if errors else ""
+
+
+def _has_scale(leaf: LeafStatistics) -> bool:
+    return leaf.format.kind == "float" and leaf.spread.scale > 0 and 0 < leaf.spread.max_absolute < math.inf
 
 
 def _in_narrow_ulps(ranged: list[LeafStatistics]) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from workbench.batching import BatchAxis, Invariance, invariance
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.files import PathLike, as_path
+from workbench.core.tolerance import Tolerance
 from workbench.measure import Study, repeat
 from workbench.measure.loop import MAX_RUNS
 from workbench.measure.rates import runs_to_exclude
@@ -29,6 +30,8 @@ def assert_deterministic(
     runs: int | None = None,
     rate: float | None = None,
     max_ulp: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     restore: Restoring = False,
     executor: Executor | None = None,
     report: PathLike | Literal[False] | None = None,
@@ -43,6 +46,8 @@ def assert_deterministic(
     max_ulp
         The widest spread that an element may have; None demands equal bits. It never excuses a NaN mismatch,
         or a change of text, shape or structure.
+    rtol, atol
+        Likewise, as `Study.within` takes them. With `max_ulp` too, both must hold.
     restore, executor
         As for `repeat`.
     report
@@ -54,16 +59,17 @@ def assert_deterministic(
     299
     """
     __tracebackhide__ = True
-    tolerance = None if max_ulp is None else require_integer("max_ulp", max_ulp, 0)
+    max_ulp = None if max_ulp is None else require_integer("max_ulp", max_ulp, 0)
+    tolerance = Tolerance.given(rtol, atol)
     place = report if report is None or report is False else as_path(report)
     planned = _planned_runs(runs, rate)
     study = repeat(fn, args, kwargs=kwargs, runs=planned, restore=restore, executor=executor, progress=False)
     if study.stopped:  # `repeat` hands back what an interrupt leaves, but a guard must not pass on it
         raise KeyboardInterrupt
-    if (fault := verdict.fault(study, tolerance)) is not None:
+    if (fault := verdict.fault(study, max_ulp, tolerance)) is not None:
         lines = verdict.evidence(study) | ({} if place is False else {"report": _write_report(study, place)})
         raise AssertionError(verdict.message(f"{study.title} {fault}", lines))
-    running.record(verdict.passed(study, tolerance))
+    running.record(verdict.passed(study, max_ulp, tolerance))
     return study
 
 

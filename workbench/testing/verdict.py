@@ -10,17 +10,18 @@ import polars as pl
 from workbench.batching import Invariance
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import not_compared
+from workbench.core.tolerance import Tolerance
 from workbench.measure import Diff, Study, wording, workers
 from workbench.measure.statistics import LeafStatistics
 
 
-def fault(study: Study, max_ulp: int | None) -> str | None:
+def fault(study: Study, max_ulp: int | None, tolerance: Tolerance | None = None) -> str | None:
     """What is wrong, as the rest of a sentence about the function; None for a pass."""
     if study.reproducible:
         return None
     if study.inconclusive:
         return f"gave no clear answer: {study.inconclusive}."
-    if max_ulp is None:
+    if max_ulp is None and tolerance is None:
         return "varies from run to run."
     never_excused = {
         "its shape or structure changed": study.structure_changes,
@@ -28,17 +29,22 @@ def fault(study: Study, max_ulp: int | None) -> str | None:
         "its text changed": any(leaf.dtype == "text" and leaf.spread.changed for leaf in study.outputs),
     }
     if reasons := [reason for reason, holds in never_excused.items() if holds]:
-        return f"varies, and {' and '.join(reasons)}, which max_ulp={max_ulp} does not excuse."
-    return f"varies by {study.max_ulp:,} ULP, more than max_ulp={max_ulp}." if study.max_ulp > max_ulp else None
+        return f"varies, and {' and '.join(reasons)}, which {tolerance or f'max_ulp={max_ulp}'} does not excuse."
+    if max_ulp is not None and study.max_ulp > max_ulp:
+        return f"varies by {study.max_ulp:,} ULP, more than max_ulp={max_ulp}."
+    if tolerance and not study.within(tolerance.rtol, tolerance.atol):
+        return f"varies by more than {tolerance}.{wording.relative_error(study._gaps, study.outputs)}"
+    return None
 
 
-def passed(study: Study, max_ulp: int | None) -> str:
+def passed(study: Study, max_ulp: int | None, tolerance: Tolerance | None = None) -> str:
     """The finding, and whatever it leaves out."""
     finding = wording.identical_in(study.runs)
     if not study.reproducible:
         rate = wording.percent(wording.excluded_rate(study.runs))
+        allowed = tolerance or f"{max_ulp:,} ULP"
         finding = (
-            f"varies, by {study.max_ulp:,} ULP in {study.runs:,} runs (for runs more than {max_ulp:,} ULP from the "
+            f"varies, by {study.max_ulp:,} ULP in {study.runs:,} runs (for runs more than {allowed} from the "
             f"first, a rate above {rate} is excluded at {wording.CONFIDENCE:.0%})"
         )
     caveats = " ".join([not_compared(study.kept.get(0, ())), *study.notes]).strip()
