@@ -36,7 +36,7 @@ test: install ## run the tests
 test-lowest: install ## run the tests on the lowest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate --no-header \
-		--extra dask $(CUPY:%=--extra %) --output-file $(LOWEST)/constraints.txt pyproject.toml
+		--extra dask --extra files $(CUPY:%=--extra %) --output-file $(LOWEST)/constraints.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/constraints.txt --editable '.[$(CUPY:%=%,)dev]'
 	$(LOWEST)/bin/python -m pytest --ignore=tests/project
 

@@ -12,12 +12,13 @@ from workbench.core.version import VERSION
 if TYPE_CHECKING:
     from workbench import algorithms, atlas, ops, random, testing, widgets
     from workbench.batching import Invariance, invariance
-    from workbench.comparing import compare
+    from workbench.comparing import compare, read_output
     from workbench.core.devices import gpu_available
     from workbench.diagnosis import Diagnosis, diagnose
     from workbench.fixes import Fixes, try_fixes
     from workbench.loading import load
     from workbench.locating import Audit, Location, audit, locate
+    from workbench.logs import Drift, compare_logs
     from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
     from workbench.switch import DeterminismWarning, Switch, deterministic
     from workbench.targets import Command, Kernel
@@ -33,13 +34,14 @@ _HOMES = {
     name: home
     for home, names in {
         "batching": ["Invariance", "invariance"],
-        "comparing": ["compare"],
+        "comparing": ["compare", "read_output"],
         "core.devices": ["gpu_available"],
         "diagnosis": ["Diagnosis", "diagnose"],
         "fixes": ["Fixes", "try_fixes"],
         "locating": ["Audit", "Location", "audit", "locate"],
         "targets": ["Command", "Kernel"],
         "loading": ["load"],
+        "logs": ["Drift", "compare_logs"],
         "measure": ["Diff", "Study", "Sweep", "last_partial", "repeat", "sweep", "ulp_distance"],
         "switch": ["DeterminismWarning", "Switch", "deterministic"],
         "traces": ["Trace", "TraceComparison", "capture", "compare_traces", "read_trace"],
@@ -56,6 +58,7 @@ __all__ = [
     "DeterminismWarning",
     "Diagnosis",
     "Diff",
+    "Drift",
     "Fixes",
     "Invariance",
     "Kernel",
@@ -72,6 +75,7 @@ __all__ = [
     "audit",
     "capture",
     "compare",
+    "compare_logs",
     "compare_traces",
     "deterministic",
     "diagnose",
@@ -83,6 +87,7 @@ __all__ = [
     "locate",
     "ops",
     "random",
+    "read_output",
     "read_trace",
     "repeat",
     "report",

@@ -1,20 +1,41 @@
-"""`compare`, which takes files as well as outputs and results."""
+"""`compare`, which takes files as well as outputs and results, and `read_output`."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from workbench import measure
 from workbench.core.errors import WorkbenchError, brief
-from workbench.core.files import as_path
+from workbench.core.files import PathLike, as_path, file_labels
+from workbench.core.result import Result
 from workbench.loading import load
+from workbench.logs import compare_logs
+from workbench.logs.as_table import read_table
+from workbench.measure.checkpoints import compare_tensors
 from workbench.measure.saved import compare_results
-from workbench.targets.array_files import kind_of, read_arrays
+from workbench.targets.array_files import Tensors, TensorsInFile, kind_of, read_arrays
 from workbench.traces import Trace, compare_traces, read_trace
+from workbench.traces.reading import NotATrace
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """It is read only as it is compared."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class LogFile:
+    """Text that is no trace."""
+
+    path: Path
+    refusal: NotATrace
 
 
 def compare(a: Any, b: Any) -> Any:
@@ -23,8 +44,9 @@ def compare(a: Any, b: Any) -> Any:
     A study or a sweep, such as one saved on another machine and opened with `load`, stands for its run 0.
     The result's `notes` then say whether each side was steady, and how device and versions differ.
 
-    A `pathlib.Path` is read: an `.npy` or `.npz` file, or a saved result. Two files of traces go to
-    `compare_traces`, and give its result. A str is compared as text.
+    A `pathlib.Path` is read: a saved result, or arrays or a checkpoint as `read_output` takes them, but tensor by
+    tensor. A key that only one side has is then a finding, and the rest is still compared. Two traces give the
+    result of `compare_traces`, and two logs or CSV files that of `compare_logs`. A str is compared as text.
 
     Examples
     --------
@@ -41,20 +63,60 @@ def compare(a: Any, b: Any) -> Any:
     if not paths:
         return measure.compare(a, b)
     left, right = (open_file(as_path(side)) if isinstance(side, os.PathLike) else side for side in (a, b))
-    if isinstance(left, Trace) and isinstance(right, Trace):
+    labels = iter(file_labels(paths))
+    first, second = (next(labels) if isinstance(side, os.PathLike) else "the value" for side in (a, b))
+    require_alike(left, right, (first, second))
+    if isinstance(left, Trace):
         return compare_traces([left, right])
-    labels = file_labels(paths)
-    return compare_results(left, right, (labels[0], labels[1]) if len(labels) == 2 else None)
+    return compare_logs(paths) if isinstance(left, LogFile) else compare_outputs(left, right, (first, second))
+
+
+def read_output(path: PathLike) -> Any:
+    """Read arrays, a checkpoint or a table as a nested output. No code from the file is run.
+
+    `.npy` gives an array; `.npz`, safetensors and HDF5 dicts of arrays; `torch.save` what was saved, on the CPU;
+    Parquet, CSV and TSV a polars frame. The format is known by the content.
+
+    Examples
+    --------
+    >>> np.savez("state.npz", x=[1.0, 2.0])
+    >>> read_output("state.npz")
+    {'x': array([1., 2.])}
+    """
+    kind = kind_of(file := as_path(path))
+    if kind == "result":
+        raise WorkbenchError(f"{file} is a saved result. Open it with load.")
+    return read_arrays(file) if kind == "arrays" else read_table(file)
 
 
 def open_file(path: Path) -> Any:
-    """Arrays, a saved result or a trace, known by the file's content."""
+    """An `ArrayFile`, a saved result, a trace or a `LogFile`, by the file's content."""
     kind = kind_of(path)
-    return read_arrays(path) if kind == "arrays" else load(path) if kind == "result" else read_trace(path)
+    try:
+        return ArrayFile(path) if kind == "arrays" else load(path) if kind == "result" else read_trace(path)
+    except NotATrace as refusal:
+        if refusal.is_binary:
+            raise WorkbenchError(
+                f"{refusal} Nor is it a log, or a file of NumPy, safetensors, torch.save, HDF5 or Parquet."
+            ) from refusal
+        return LogFile(path, refusal)
 
 
-def file_labels(files: Sequence[Path]) -> list[str]:
-    """Names without folders, which are private; numbered where those are alike or are no file names."""
-    names = [path.name for path in files]
-    clear = len(set(names)) == len(names) and all("." in name for name in names)
-    return names if clear else [f"{name} (file {number})" for number, name in enumerate(names, 1)]
+def require_alike(a: Any, b: Any, labels: tuple[str, str]) -> None:
+    for kind, noun in ((Trace, "a trace"), (LogFile, "a log")):
+        if isinstance(a, kind) != isinstance(b, kind):
+            why = "".join(f" {side.refusal}" for side in (a, b) if kind is Trace and isinstance(side, LogFile))
+            raise WorkbenchError(f"Only one of {labels[0]} and {labels[1]} is {noun}. Compare like with like.{why}")
+
+
+def compare_outputs(a: Any, b: Any, labels: tuple[str, str]) -> measure.Diff:
+    """Each side is an `ArrayFile`, a study, a sweep or an output."""
+    if isinstance(a, Result) or isinstance(b, Result):
+        a, b = (read_arrays(side.path) if isinstance(side, ArrayFile) else side for side in (a, b))
+        return compare_results(a, b, labels)
+    with closing(_tensors(a)) as left, closing(_tensors(b)) as right:
+        return compare_tensors(left, right, labels)
+
+
+def _tensors(side: Any) -> Tensors:
+    return TensorsInFile(side.path) if isinstance(side, ArrayFile) else Tensors(side)

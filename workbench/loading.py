@@ -12,6 +12,7 @@ from workbench.core.files import PathLike, as_path
 _CLASSES = {
     "study": "workbench.measure.study:Study",
     "diff": "workbench.measure.diff:Diff",
+    "drift": "workbench.logs:Drift",
     "sweep": "workbench.measure.sweep:Sweep",
     "trace": "workbench.traces:Trace",
     "trace_comparison": "workbench.traces:TraceComparison",

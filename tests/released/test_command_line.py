@@ -51,6 +51,7 @@ compare a.npy b.npy
 compare a.npy longer.npy
 compare study.wb study.wb
 compare run.log run.log
+compare steps.csv steps.csv --rtol 0.1
 report study.wb -o again.html
 atlas --recorded cumsum
 lab copies --copy-only
@@ -89,6 +90,7 @@ def promises(folder):
     with contextlib.chdir(folder), mock.patch.multiple(sys, path=list(sys.path), argv=list(sys.argv)):
         Path("released_model.py").write_text(MODEL)
         Path("run.log").write_text(writers.nvbit(writers.launches_for(writers.nvbit)), encoding="utf-8")
+        Path("steps.csv").write_text("step,loss\n1,2.5\n2,2.4\n")
         for name, values in {"a": [1.0], "b": [2.0], "longer": [1.0, 2.0]}.items():
             np.save(name, values)
         for line in LINES.strip().splitlines():

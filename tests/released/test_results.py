@@ -40,6 +40,9 @@ def results(folder):
     yield wb.read_trace(log)
     yield wb.compare_traces([log, log])
     yield wb.atlas.recorded()
+    for name, loss in (("a", 2.5), ("b", 2.6)):
+        (folder / name).write_text(f"step 1 loss 3\nstep 2 loss {loss}\n")
+    yield wb.compare_logs([folder / "a", folder / "b"])
 
 
 def members(name, value):

@@ -84,5 +84,5 @@ def test_compare_reads_traces(tmp_path):
         writers.nsys_sqlite(tmp_path / "b", writers.LAUNCHES[::-1]),
     )
     assert wb.compare(a, b).verdict == "reordered"
-    with pytest.raises(wb.WorkbenchError, match="A Trace cannot be compared"):
+    with pytest.raises(wb.WorkbenchError, match=r"Only one of a .* and the value is a trace"):
         wb.compare(a, X)

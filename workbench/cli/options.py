@@ -13,6 +13,7 @@ from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.core.result import Result
+    from workbench.core.tolerance import Tolerance
 
 FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "mask", "timeout")
 
@@ -54,6 +55,17 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     add_function_options(parser)
     add_destinations(parser)
     add_program_options(parser)
+
+
+def add_tolerance(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rtol", type=float, help="exit with 0 if values differ by at most ATOL + RTOL * the smaller")
+    parser.add_argument("--atol", type=float, help="see --rtol; without either, any difference counts")
+
+
+def tolerance_of(given: argparse.Namespace) -> Tolerance | None:
+    from workbench.core.tolerance import Tolerance
+
+    return Tolerance.given(given.rtol, given.atol)
 
 
 def add_budget(parser: argparse.ArgumentParser) -> None:

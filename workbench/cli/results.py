@@ -7,7 +7,9 @@ from typing import Any
 
 from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
+from workbench.core.errors import WorkbenchError
 from workbench.core.result import Result
+from workbench.core.tolerance import Tolerance
 from workbench.diagnosis import Diagnosis
 from workbench.fixes import Fixes
 from workbench.locating import Location
@@ -24,7 +26,8 @@ _ATTRIBUTES = {
     "study": "title parameters runs distinct reproducible differing_runs excluded_rate digest max_ulp "
     "varying_fraction nan_mismatches structure_changes stopped notes inconclusive",
     "sweep": "title reproducible invariant table stopped",
-    "diff": "labels equal differing max_ulp nan_mismatches notes",
+    "diff": "labels equal differing max_ulp nan_mismatches notes structure_changes table",
+    "drift": "labels equal first_step first_line first_columns growth ignored cut notes",
     "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
     "diagnosis": "title verdict causes sensitivities depends_on evidence stopped notes",
     "fixes": "title verdict table remaining runs distinct max_ulp stopped notes",
@@ -37,6 +40,25 @@ _ATTRIBUTES = {
 
 def answer_for(result: Result, status: ExitCode) -> Answer:
     return Answer(status, result.summary, card(result._view("page")), details(result), result)
+
+
+def judged(result: Any, tolerance: Tolerance | None, *, differs: bool, decided: bool = True) -> Answer:
+    """For a result with `within`. A difference that the tolerance allows is shown, but does not count."""
+    answer = answer_for(result, ExitCode.of(differs=differs, decided=decided))
+    if tolerance is None:
+        return answer
+    try:
+        within = result.within(tolerance.rtol, tolerance.atol) if differs else decided or None
+        verdict = f"{'Within' if within else 'Not within' if differs else 'Not shown to be within'} {tolerance}."
+    except WorkbenchError as error:  # too little was kept to tell
+        within, verdict = None, str(error)
+    return Answer(
+        ExitCode.of(differs=within is False, decided=decided and within is True),
+        f"{verdict} {answer.summary}",
+        f"{answer.text}\n\n{verdict}",
+        answer.details | {"within": within, **vars(tolerance)},
+        result,
+    )
 
 
 def details(result: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -51,3 +51,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def file_labels(files: Sequence[Path]) -> list[str]:
+    """Names without folders, which are private; numbered where those are alike or are no file names."""
+    names = [path.name for path in files]
+    clear = len(set(names)) == len(names) and all("." in name for name in names)
+    return names if clear else [f"{name} (file {number})" for number, name in enumerate(names, 1)]

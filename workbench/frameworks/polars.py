@@ -28,7 +28,7 @@ class Polars(Framework):
 
 
 def _column(column: pl.Series) -> Any:
-    dtype = column.dtype
+    column, dtype = column.alias(""), column.dtype  # polars takes a name such as "^a$" for a pattern
     if dtype == pl.Object:
         return column.to_list()
     if column.has_nulls():

@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.core.bits import FORMATS
 from workbench.core.errors import WorkbenchError
+from workbench.logs.printed import PrintedLogs
 from workbench.targets.array_files import read_arrays
 from workbench.targets.program_text import TextReader
 
@@ -25,6 +26,8 @@ class OutputReader:
     ignore: Sequence[re.Pattern[str]]
     mask: Sequence[re.Pattern[str]]
 
+    logs: PrintedLogs | None = field(default=None, init=False)
+    """If set, it gets what was compared of each run's first text."""
     _notes: dict[str, str] = field(default_factory=dict, init=False)
     _has_read_bytes: bool = field(default=False, init=False)
     _texts: dict[str, TextReader] = field(default_factory=dict, init=False)
@@ -54,6 +57,8 @@ class OutputReader:
     def read(self, files: dict[str, Path]) -> Any:
         """One run's output, from its files by their labels."""
         values = {label: self._read(path, label) for label, path in files.items()}
+        if self.logs is not None and self._texts:
+            self.logs.add(next(iter(self._texts.values())).as_log, self._runs)
         self._runs += 1
         return values if len(values) > 1 else next(iter(values.values()))
 

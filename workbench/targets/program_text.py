@@ -15,13 +15,13 @@ from workbench.core import printed_numbers
 from workbench.core.digest import short_hash
 from workbench.core.phrases import counted
 from workbench.core.privacy import anonymous
+from workbench.core.text_file import COLOUR_CODE
 
 Lines = dict[int, str]
 """By line number."""
 
 _MASKED = "…"
 _SHOWN_CHARACTERS = 120
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # it ends in a letter, which would make the next number a name
 _DIGIT = re.compile(r"\d")
 _ANY_NUMBER = re.compile(rf"{printed_numbers.NUMBER.pattern}|0x[0-9a-f]+|\d+(?:\.\d+)*", printed_numbers.NUMBER.flags)
 
@@ -41,13 +41,21 @@ class TextReader:
     has_read_something: bool = field(default=False, init=False)
     latest: str = field(default="", init=False)
     """What was compared of the last run's text."""
+    _latest_kept: Lines = field(default_factory=dict, init=False)
     _first: tuple[Lines, Lines] | None = field(default=None, init=False)
     _first_digest: bytes = field(default=b"", init=False)
     _changed_in_match: set[int] = field(default_factory=set, init=False)
     _changed_beside_match: dict[int, tuple[str, int]] = field(default_factory=dict, init=False)
 
+    @property
+    def as_log(self) -> str:
+        """The last run's text, masked, and with an empty line in place of each that is ignored."""
+        kept = self._latest_kept
+        return "".join(kept.get(number, "\n") for number in range(1, max(kept, default=0) + 1))
+
     def read(self, text: str, run: int) -> Any:
         kept, ignored = self._split(text)
+        self._latest_kept = kept
         self._first = first_kept, first_ignored = self._first or (kept, ignored)
         if ignored != first_ignored and "beside match" not in self.notes:
             self._watch_ignored(first_ignored, ignored, run)
@@ -72,8 +80,8 @@ class TextReader:
         if self.mask:
             masked = sum(line != lines[number] for number, line in kept.items())
             self.notes.setdefault("mask", f"Masked a part of {masked:,} {share}.")
-        if self.numbers is not None:
-            kept = {number: _COLOUR.sub(" ", line) for number, line in kept.items()}
+        if self.numbers is not None:  # a colour code ends in a letter, which would make the next number a name
+            kept = {number: COLOUR_CODE.sub(" ", line) for number, line in kept.items()}
         return kept, ignored
 
     def _masked(self, line: str) -> str:

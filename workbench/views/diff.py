@@ -15,17 +15,19 @@ from workbench.views.chart import Chart, draw
 from workbench.views.page import Page, Plot, Section, Table
 
 _CARD_ELEMENTS = 8
+_LISTED = 1000
 
 
 def page(diff: Diff) -> Page:
+    changes, ranking = diff.structure_changes, [_ranking(diff, _CARD_ELEMENTS)] if diff.table.height > 1 else []
     return Page(
         title=" against ".join(diff.labels),
         verdict=diff.summary,
         tone="same" if diff.equal else "differs",
         provenance=diff.provenance,
-        facts=leaves.facts(diff.outputs, "difference"),
-        notes=diff.notes,
-        highlights=[first_elements(diff, _CARD_ELEMENTS)] if diff.differing else [],
+        facts=leaves.facts(diff.outputs, "difference") if diff.outputs and not ranking else {},
+        notes=[*diff.notes, *(f"{change}." for change in changes[:_CARD_ELEMENTS] if len(changes) > 1)],
+        highlights=[*ranking, first_elements(diff, 3 if ranking else _CARD_ELEMENTS)] if diff.differing else [],
         sections=lambda: _sections(diff),
     )
 
@@ -46,7 +48,7 @@ def plot_ulp(diff: Diff, output: str | None = None) -> Figure:
 
 def positions_chart(result: Diff | Study, leaf: LeafStatistics) -> Chart:
     """A diff of recordings covers only their kept excerpts; a study's statistics cover the whole output."""
-    held = result.a if isinstance(result, Diff) else []
+    held = result.a if isinstance(result, Diff) and result.is_excerpt else []
     return bit_charts.positions(leaf, next((part for part in held if part.path == leaf.path and part.is_excerpt), None))
 
 
@@ -72,4 +74,24 @@ def _sections(diff: Diff) -> Iterator[Section]:
         positions = [plot_positions] if leaves.choose(diff.outputs, None).size > 1 else []
         plots = [Plot(partial(plot, diff)) for plot in (plot_bits, *positions, plot_ulp)]
         yield Section("Bitwise differences", plots)
-    yield Section("Outputs", [leaves.table(diff.outputs)])
+    if diff.table.height > _CARD_ELEMENTS:
+        yield Section("Ranking", [_ranking(diff, _LISTED)])
+    if diff.structure_changes:
+        yield Section(
+            "Differences in structure", [Table(pl.DataFrame({"finding": diff.structure_changes}), "", _LISTED)]
+        )
+    if diff.outputs:
+        yield Section("Outputs", [leaves.table(diff.outputs)])
+
+
+def _ranking(diff: Diff, rows: int) -> Table:
+    table = diff.table
+    frame = table.select(
+        ("output" + pl.col("path")).alias("output"),
+        leaves.rounded(table["relative_to_largest"].alias("relative gap")),
+        pl.Series("changed", [f"{row['differing']:,} of {row['elements']:,}" for row in table.iter_rows(named=True)]),
+        *[pl.col("nan_mismatches").alias("NaN mismatches")] * bool(diff.nan_mismatches),
+        pl.col("max_ulp").alias("max ULP"),
+        leaves.rounded(table["max_absolute"].alias("max absolute")),
+    )
+    return Table(frame, "Ranked by the widest gap, relative to the largest value in that array.", rows, ["output"])

@@ -22,7 +22,7 @@ def most_changed_first(outputs: Sequence[LeafStatistics]) -> list[LeafStatistics
 
 def choose(outputs: Sequence[LeafStatistics], path: str | None) -> LeafStatistics:
     """The leaf with this path or name; for None, the one that changed most."""
-    if path is None:
+    if path is None and outputs:
         return most_changed_first(outputs)[0]
     for leaf in outputs:
         if path in (leaf.path, leaf.name):

@@ -1,7 +1,8 @@
-"""Compare .npy or .npz files, saved results, or profilers' traces.
+"""Compare logs, checkpoints, arrays, saved results, or profilers' traces.
 
 examples:
-  workbench compare before.npy after.npy
+  workbench compare run1.log run2.log run3.log --html drift.html
+  workbench compare a.safetensors b.safetensors --rtol 1e-5 --atol 1e-8
   workbench compare h100.wb a100.wb --html machines.html
   workbench compare run1.sqlite run2.sqlite run3.sqlite
 
@@ -13,45 +14,80 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.cli import options
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core.errors import WorkbenchError
 
+if TYPE_CHECKING:
+    from workbench.core.tolerance import Tolerance
+
+_FOR_LOGS = ("log", "step", "ignore", "compare")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="two or more; known by their content")
     parser.add_argument("--tolerance", type=float, help="for traces: the share by which instruction counts may differ")
+    options.add_tolerance(parser)
     options.add_destinations(parser)
+    logs = parser.add_argument_group("for logs")
+    logs.add_argument("--log", action="store_true", help="read them as logs, though they hold a profiler's lines")
+    logs.add_argument("--step", metavar="COLUMN", help="the column that numbers the steps")
+    logs.add_argument("--ignore", action="append", metavar="COLUMN", help="set it aside; * stands for any text")
+    logs.add_argument("--compare", action="append", metavar="COLUMN", help="compare it, though it looks like a timing")
 
 
 def execute(given: argparse.Namespace) -> Answer:
-    from workbench.comparing import file_labels, open_file
+    from workbench.comparing import LogFile, open_file, require_alike
+    from workbench.core.files import file_labels
     from workbench.traces import Trace
 
     if len(given.files) < 2:
         raise WorkbenchError(f"There is nothing to compare {given.files[0]} with. Name two or more files.")
+    tolerance = options.tolerance_of(given)
+    if given.log:
+        return _logs(given, tolerance)
     first = open_file(given.files[0])
 
-    def like_the_first(path: Path) -> Any:
-        if isinstance(other := open_file(path), Trace) != isinstance(first, Trace):
-            raise WorkbenchError(f"Only one of {given.files[0]} and {path} is a trace. Compare like with like.")
-        return other
+    def others() -> Iterator[Any]:  # one at a time, since saved studies may be large
+        for path in given.files[1:]:
+            require_alike(first, other := open_file(path), (str(given.files[0]), str(path)))
+            yield other
 
-    others = map(like_the_first, given.files[1:])  # one at a time, since arrays may be large
+    if isinstance(first, LogFile):
+        list(others())  # refuses any that is no log
+        return _logs(given, tolerance, first.refusal)
     if isinstance(first, Trace):
-        return _traces([first, *others], given.tolerance)
-    options.refuse(given, ("tolerance",), "arrays and studies, which are compared by their bits")
+        options.refuse(given, (*_FOR_LOGS, "rtol", "atol"), "traces")
+        return _traces([first, *others()], given.tolerance)
+    options.refuse(given, (*_FOR_LOGS, "tolerance"), "arrays and studies")
     label, *labels = file_labels(given.files)
     pairs, result = [], None
-    for other, its_label in zip(others, labels, strict=True):
-        pair = _pair(first, other, (label, its_label))
-        if pair.result is not None and (result is None or (result.equal and pair.status is ExitCode.DIFFERENT)):
-            result = pair.result
+    for other, its_label in zip(others(), labels, strict=True):
+        pair = _pair(first, other, (label, its_label), tolerance)
+        if pair.result is not None and (result is None or _gravity(pair) > _gravity(result)):
+            result = pair
         pairs.append(dataclasses.replace(pair, result=None))
-    return dataclasses.replace(_together(pairs, label), result=result)
+    return dataclasses.replace(_together(pairs, label), result=result and result.result)
+
+
+def _gravity(pair: Any) -> tuple[bool, bool]:
+    return pair.status is ExitCode.DIFFERENT, not pair.result.equal
+
+
+def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exception | None = None) -> Answer:
+    from workbench.cli.results import judged
+    from workbench.logs.comparing import NothingToCompare, compare_logs
+
+    options.refuse(given, ("tolerance",), "logs")
+    try:
+        drift = compare_logs(given.files, step=given.step, ignore=given.ignore or (), compare=given.compare or ())
+    except NothingToCompare as error:
+        raise WorkbenchError(f"{error} {as_trace or ''}".strip()) from error
+    return judged(drift, tolerance, differs=not drift.equal)
 
 
 def _traces(traces: list[Any], tolerance: float | None) -> Answer:
@@ -68,19 +104,21 @@ def _traces(traces: list[Any], tolerance: float | None) -> Answer:
     return answer_for(order, ExitCode.of(differs=order.verdict != "identical" and not only_shorter, decided=whole))
 
 
-def _pair(a: Any, b: Any, labels: tuple[str, str]) -> Any:
-    from workbench.cli.results import answer_for
-    from workbench.measure.saved import compare_results
+def _pair(a: Any, b: Any, labels: tuple[str, str], tolerance: Tolerance | None) -> Any:
+    from workbench.cli.results import judged
+    from workbench.comparing import compare_outputs
     from workbench.measure.tally import StructureError
 
     try:
-        diff = compare_results(a, b, labels)
+        diff = compare_outputs(a, b, labels)
     except StructureError as error:
         summary = f"Different: {error.change}."
         details = {"labels": labels, "equal": False, "structure_change": error.change}
         return Answer(ExitCode.DIFFERENT, summary, f"{' against '.join(labels)}\n{summary}", details)
     steady = all(getattr(side, "reproducible", True) for side in (a, b))
-    return answer_for(diff, ExitCode.of(differs=not diff.equal, decided=steady))
+    answer = judged(diff, tolerance, differs=not diff.equal, decided=steady)
+    first_change = {"structure_change": diff.structure_changes[0]} if diff.structure_changes else {}
+    return dataclasses.replace(answer, details=answer.details | first_change)
 
 
 def _together(pairs: list[Answer], first: str) -> Answer:

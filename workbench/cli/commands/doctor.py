@@ -110,6 +110,8 @@ def _extras() -> Iterator[Check]:
         remedy = "" if there else "put the CUDA toolkit's bin folder on PATH"
         yield Check("compute-sanitizer", "ok" if there else "absent", "for finding races in diagnose", remedy)
     yield _package("distributed", "a Dask cluster as executor=", _install("dask"))
+    yield _package("safetensors", "reading its files", _install("files"))
+    yield _package("h5py", "reading HDF5", _install("files"))
     yield _package("pytest", "the test plugin", "pip install pytest")
 
 

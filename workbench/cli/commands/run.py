@@ -6,6 +6,7 @@ examples:
   workbench run model.py:step --args make_batch --rate 0.01
   workbench run model.py:step --over block=64,256
   workbench run --output result.bin --dtype float32 -- ./solver --steps 100
+  workbench run --log --html drift.html -- python train.py
   workbench run --ignore '^elapsed' -- python train.py
   workbench run --mask 'time [0-9.]+' --numbers float32 -- python train.py
 """
@@ -14,6 +15,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from workbench.cli import options, terminal
@@ -21,6 +23,7 @@ from workbench.cli.answer import Answer, ExitCode
 from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.core.tolerance import Tolerance
     from workbench.measure import Study, Sweep
 
 _PROGRAM_RUNS = 20
@@ -42,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     restoring.add_argument("--restore", action="store_true", help="give each run of a function fresh arguments")
     restoring.add_argument("--restore-all", action="store_true", help="put back all that it can reach, before each run")
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), help="where an algorithm runs (default: auto)")
+    parser.add_argument("--log", action="store_true", help="judge a program's text by step, without its timings")
+    options.add_tolerance(parser)
     options.add_destinations(parser)
 
     options.add_program_options(parser)
@@ -52,16 +57,25 @@ def execute(given: argparse.Namespace) -> Answer:
         raise WorkbenchError("Give one thing to run: a NAME from --list, FILE.py:FUNCTION, or -- COMMAND.")
     if given.list:
         return _catalogue()
-    from workbench.cli.results import answer_for
+    tolerance = options.tolerance_of(given)
+    if given.passed_on:
+        return _program(given, _how_often(given), tolerance)
+    options.refuse(given, ("log",), "anything but a program")
+    if given.over:
+        options.refuse(given, ("rtol", "atol"), "a sweep")
+    is_function = ":" in given.target or given.target.endswith(".py")
+    return _answer((_function if is_function else _algorithm)(given, _how_often(given)), tolerance)
+
+
+def _answer(result: Study | Sweep, tolerance: Tolerance | None) -> Answer:
+    from workbench.cli.results import judged
     from workbench.measure import Study
 
-    is_function = given.target and (":" in given.target or given.target.endswith(".py"))
-    result = (_program if given.passed_on else _function if is_function else _algorithm)(given, _how_often(given))
     if isinstance(result, Study):
         differs, decided = result.distinct > 1, result.runs > 1 and not result.inconclusive
     else:
         differs, decided = not result.invariant, result.studies[0].runs > 1
-    return answer_for(result, ExitCode.of(differs=differs, decided=decided and not result.stopped))
+    return judged(result, tolerance, differs=differs, decided=decided and not result.stopped)
 
 
 def _how_often(given: argparse.Namespace) -> dict[str, Any]:
@@ -104,16 +118,37 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
     return repeat(call.fn, call.args, **keywords)
 
 
-def _program(given: argparse.Namespace, how_often: dict[str, Any]) -> Study:
+def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: Tolerance | None) -> Answer:
     from workbench.cli.functions import find_command
+    from workbench.cli.results import details, judged
+    from workbench.logs.printed import PrintedLogs
     from workbench.measure.loop import Plan, measure
     from workbench.measure.repeat import job_for
 
     options.refuse(given, ("args", "set", "over", "restore", "restore_all", "device"), "a program")
+    if given.log:
+        options.refuse(given, ("dtype", "numbers"), "a log")
+        if len(given.output or ()) > 1:
+            raise WorkbenchError("--log reads one output. Give one --output, or none for what the program prints.")
     command = find_command(given)
+    command._reader.logs = logs = PrintedLogs()
     plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
     code = command._shell_code("run", "--runs", str(plan.runs))
-    return measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)
+    study = measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)
+    drift = None
+    with suppress(*[WorkbenchError] * (not given.log)):  # the study stands without it
+        drift = logs.drift(study.provenance, with_steps_only=not given.log)
+    if drift is None:
+        return _answer(study, tolerance)
+    if given.log:
+        counts = f"{study.title} printed {study.distinct:,} distinct texts in {study.runs:,} runs; each is a log here."
+        drift = dataclasses.replace(drift, notes=[counts, *drift.notes, *study.notes])
+        whole = not (study.stopped or command.inconclusive or logs.first_left_out)
+        return judged(drift, tolerance, differs=not drift.equal, decided=whole)
+    advice = "With --log, that decides the exit code, and a report plots the gap by step."
+    study = dataclasses.replace(study, notes=[f"As logs: {drift.summary} {advice}", *drift.notes, *study.notes])
+    answer = _answer(study, tolerance)
+    return dataclasses.replace(answer, details=answer.details | {"drift": details(drift)})
 
 
 def _catalogue() -> Answer:

@@ -1,0 +1,227 @@
+import random
+import re
+
+import pytest
+
+import workbench as wb
+from tests.logs import fuzz, writers
+from workbench.logs import reading
+
+formats = pytest.mark.parametrize("write", writers.FORMATS.values(), ids=writers.FORMATS)
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def of_contents(*contents, **options):
+        paths = [tmp_path / f"{name}.log" for name, _ in zip("abcdef", contents, strict=False)]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return wb.compare_logs(paths, **options)
+
+    return of_contents
+
+
+@formats
+@pytest.mark.parametrize("resave", writers.RESAVED.values(), ids=writers.RESAVED)
+def test_one_changed_digit_is_found_however_the_log_was_saved(compare, write, resave):
+    rng = random.Random(write(writers.run(0)) + repr(resave("a\n")[:1]))
+    row, place = rng.randrange(writers.STEPS), rng.choice([1, 2])
+    first, again, other = (resave(write(run)) for run in (writers.run(1), writers.run(2), writers.run(3, (row, place))))
+    same, drift = compare(first, again), compare(first, other)
+    assert same.equal
+    assert same.table["column"].str.contains("(?i)^(loss|acc)$").sum() == 2 * writers.STEPS
+    assert same.ignored_columns
+    assert (drift.equal, drift.first_step) == (False, 10 * row)
+    assert [name.lower() for name in drift.first_columns] == [("loss", "acc")[place - 1]]
+    assert (drift.within(atol=3e-5), drift.within(atol=1e-5)) == (True, False)
+
+
+@formats
+def test_a_log_that_is_cut_short_is_not_equal(compare, write):
+    text = write(writers.run(1))
+    end_of_results = max(text.rindex(str(value)) + len(str(value)) for value in writers.run(1)[-1][1:3])
+    for size in [*range(1, end_of_results, 67), end_of_results - 1]:
+        assert not compare(text, text[:size]).equal, size
+        assert not compare(text[:size], text).within(1, 1) or size == end_of_results - 1, size
+
+
+def test_a_cut_is_named(compare):
+    text = "step,loss,elapsed\n1,2.5,0.1\n2,2.4,0.2\n3,2.3,0.3\n"
+    assert "b.log ends before step 3" in compare(text, text[:-10]).summary
+    assert compare(text, text[:-5]).cut == ["b.log"]
+    assert compare(text, writers.RESAVED["gzip"](text)[:-4]).cut == ["b.log"]
+
+
+@formats
+def test_damaged_logs_give_an_answer_or_our_error(write, tmp_path):
+    for seed in range(6):
+        fuzz.compare_damaged(write(writers.run(1)).encode(), seed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "step;loss\r\n1;2,5\r\n;\r\n2;1234,25\r\n",
+        'Run 7\n\n"STEP","Loss"\n"1","2.50"\n"2","1,234.25"\n',
+        "loss\tstep\n2.5\t1\n1.23425e3\t2\n",
+        "step 1 loss 2,5\nstep 2 loss 1234,25\n",
+    ],
+)
+def test_another_spelling_of_the_same_table_is_equal(compare, other):
+    drift = compare("step,loss\n1,2.5\n2,1234.25\n", other)
+    assert (drift.equal, drift.table["b_value"].to_list()) == (True, [2.5, 1234.25])
+
+
+def test_a_comma_that_may_be_either_is_named(compare):
+    assert "1,234 may have decimals or thousands" in compare(*["step;loss\n1;1,234\n2;1,500\n"] * 2).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("form", "a", "b"),
+    [
+        ("step @ hash {}", "3fa9c2d1", "3fa9c2d2"),
+        ("step @ checksum {}", 2**63 + 1, 2**63 + 2),
+        ("step @ x {}", "0.0", "-0.0"),
+        ("step @ x {}", "nan", "1"),
+        ("step @ x {}", "0.10000000000000000001", "0.10000000000000000002"),
+        ("step @ x 0,5 shape [1,{}]", 10, 100),
+        ("step @ x 1 | 8 ms/it {}", 1, 2),
+        ("step @ x 1 ppl {} samples/s 100", 1, 2),
+        ("step @ x 1 runtime_penalty {}", 1, 2),
+        ("step @ x 1 dt {} s", 1, 2),
+        ("step @ x 1 simulated time {}", 1, 2),
+        ("step @ x 1 runtime_checksum {}", 1, 2),
+        ("step @ x 1 train_time_mse {}", 1, 2),
+        ("step @ x 1 travel_time {}", 0.2500001, 0.2500002),
+        ("step @ x 1 set to loss/total:{}", 1, 2),
+        ('step @ x 1 | sample "{}"', "no, thanks", "no thanks"),
+        ('{{"step": @, "x": 1, "elapsed": {{"perplexity": {}}}}}', 1, 2),
+        ("step @ x tensor({}, device='cuda:0')", 1, 2),
+        ('{{"step": @, "x": 1, "path": {}}}', 1, 2),
+        ('{{"step": @, "x": {{"y": [1, {}]}}}}', 1, 2),
+    ],
+)
+def test_what_may_be_a_result_is_compared(compare, form, a, b):
+    logs = ("".join(form.format(value).replace("@", step) + "\n" for step in "123") for value in (a, b))
+    assert compare(*logs).first_step == 1
+
+
+def test_time_is_a_result_where_it_behaves_as_simulated_time(compare):
+    def log(*times):
+        return "step time x\n" + "".join(f"{step} {time} 1\n" for step, time in enumerate(times))
+
+    assert compare(log(0, 1, 2, 3, 4, 5), log(0, 1, 2, 3, 4.5, 5)).first_columns == ["time"]
+    assert compare(log(0, 1, 2, 3, 4, 5), log(0, 1.1, 2.1, 3.2, 4.5, 5.1)).ignored == ["time"]
+    assert compare(log(2, 1, 2, 1, 1, 2), log(2, 1, 2, 1, 2, 2)).ignored == ["time"]
+
+
+def test_a_date_is_a_result_where_it_changes_in_one_row(compare):
+    def log(name, *days):
+        return f"step,x,{name}\n" + "".join(f"{step},1,2020-01-0{day}\n" for step, day in enumerate(days))
+
+    assert compare(log("forecast", 1, 1, 1, 1), log("forecast", 1, 1, 1, 2)).first_step == 3
+    assert compare(log("date", 1, 1, 1, 1), log("date", 1, 1, 1, 2)).ignored == ["date"]
+    assert compare(log("when", 1, 1, 1, 1), log("when", 2, 2, 2, 2)).ignored == ["when"]
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        "dt: {0}ms | tok/sec: {0}",
+        "wps={0}, ups={0}, wall={0}",
+        "elapsed time per iteration (ms): {0} | throughput per GPU (TFLOP/s/GPU): {0}",
+        "in {0} seconds",
+        "time 170000000{0}",
+        "saved to /tmp/run-{0}/model.pt",
+    ],
+)
+def test_timings_of_common_training_scripts(compare, timing):
+    logs = ("".join(f"step {step} | loss 1.5 | {timing.format(value)}\n" for step in "123") for value in (2.1, 3.4))
+    assert compare(*logs).equal
+
+
+def test_options_override_the_choice_of_columns(compare):
+    a, b = "k,loss,mem,elapsed\n5,2,7,0.1\n6,3,8,0.2\n", "k,loss,mem,elapsed\n5,2,7,0.1\n6,3,9,0.3\n"
+    assert (compare(a, b).first_step, compare(a, b).first_line) == (None, 3)
+    assert compare(a, b, step="K").first_step == 6
+    assert compare(a, b, ignore="m*").ignored == ["mem", "elapsed"]
+    assert compare(a, b, ignore=["mem"], compare="elapsed").first_columns == ["elapsed"]
+    for option in ("step", "ignore", "compare"):
+        with pytest.raises(wb.WorkbenchError, match="Their columns are k, loss, mem and elapsed"):
+            compare(a, b, **{option: "los"})
+
+
+def test_rows_are_paired_by_step(compare):
+    drift = compare("step 1 x 5\nstep 2 x 6\nstep 3 x 7\n", "step 1 x 5\nstep 3 x 7\n")
+    assert drift.table.select("step", "a", "b").rows() == [(1, "5", "5"), (2, "6", None), (3, "7", "7")]
+    assert (drift.equal, drift.first_step) == (False, 2)
+    ranks = [f"[rank{rank}] step {step} x {rank}.{step}\n" for step in (1, 2) for rank in (0, 1)]
+    assert compare("".join(ranks), "".join(ranks[index] for index in (1, 0, 2, 3))).equal
+
+
+def test_lines_without_a_step_are_listed_and_decide_only_where_there_are_no_steps(compare):
+    steps = "step 1 x 5\nstep 2 x 6\n"
+    drift = compare(f"{steps}score 0.9\n", f"{steps}score 0.8\n")
+    assert (drift.equal, drift.ignored) == (True, ["line 3 of a.log: score 0.9", "line 3 of b.log: score 0.8"])
+    assert "1 differing line without a step" in drift.summary
+    assert not compare("time step: 1\nscore 0.9\n", "time step: 1\nscore 0.8\n").equal
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "no numbers"),
+        ("step 1 took 3 s\nstep 2 took 4 s\n", "but took (s), which were set aside"),
+        (bytes(range(8)) * 100, "is no text"),
+        ("x " * 2**19 + "1\n", "a line of more than 1,048,576 characters"),
+    ],
+    ids=["empty", "timings", "binary", "long line"],
+)
+def test_refusals(compare, content, words):
+    with pytest.raises(wb.WorkbenchError, match=re.escape(words)):
+        compare(content, content)
+
+
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_NUMBERS"])
+def test_limits(compare, monkeypatch, limit):
+    monkeypatch.setattr(reading, limit, 100)
+    with pytest.raises(wb.WorkbenchError, match=r"more than 100 .* which is the limit"):
+        compare(*["step 1 x 2\n" * 20] * 2)
+
+
+@pytest.mark.parametrize("logs", ["a.log", ["a.log"], None])
+def test_one_log_is_refused(logs):
+    with pytest.raises(wb.WorkbenchError, match="from two to"):
+        wb.compare_logs(logs)
+
+
+def test_the_plot_has_a_line_for_each_column_or_run(compare, tmp_path):
+    a, b, c = (f"step,<b>x,y\n1,1,1\n2,{x},1\n3,{x * x},{x}\n" for x in (1, 2, 4))
+    pair, many = compare(a, b).plot(), compare(a, b, c).plot("y")
+    assert pair.layout.yaxis.type == "log"
+    assert [(line.name, [*line.x], [*line.y]) for line in pair.data] == [
+        ("&lt;b&gt;x", [2, 3], [0.5, 0.75]),
+        ("y", [3], [0.5]),
+    ]
+    assert [(line.name, [*line.y]) for line in many.data] == [("b.log", [0.5]), ("c.log", [0.75])]
+    page = wb.load(compare(a, b, c).save(tmp_path / "d.wb")).to_html(tmp_path / "d.html").read_text(encoding="utf-8")
+    assert "Different from step 2" in page
+    assert "Equal to a.log as printed: c.log." in compare(a, b, a)._repr_html_()
+    assert "<b>x" not in page
+    assert str(tmp_path) not in page
+
+
+def test_a_table_is_read_as_a_frame(tmp_path):
+    (path := tmp_path / "t").write_text("Run 7\nstep;loss;phase\n1;2,5;a\n2;;b\n")
+    with pytest.warns(UserWarning, match="Left out line 1"):
+        assert wb.read_output(path).rows() == [(1, 2.5, "a"), (2, None, "b")]
+
+
+def test_a_tolerance_does_not_excuse_what_float64_cannot_show(compare):
+    assert not compare(f"sum {2**63 + 1}\n", f"sum {2**63 + 9}\n").within(atol=1)
+
+
+def test_lines_after_json_are_still_read(compare):
+    start = '[{"step": 1, "x": 1}, {"step": 2, "x": 1}]\n'
+    drift = compare(f"{start}step 3 x 1\n", f"{start}step 3 x 2\n")
+    assert (drift.first_step, drift.first_line) == (3, 2)

@@ -1,0 +1,251 @@
+"""Files that each format's own library wrote."""
+
+import os
+import random
+import re
+import sys
+import tracemalloc
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+import pytest
+
+import workbench as wb
+from tests.traces.fuzz import damaged
+from workbench.measure import checkpoints
+from workbench.targets.array_files import file_format, reading
+
+X = np.arange(1, 1001, dtype=np.float32)
+
+
+def save_npz(tensors, path):
+    with path.open("wb") as file:
+        np.savez(file, **tensors)
+
+
+def save_safetensors(tensors, path, **options):
+    pytest.importorskip("safetensors.numpy").save_file(tensors, path, **options)
+
+
+def save_torch(tensors, path, **options):
+    torch = pytest.importorskip("torch", minversion="2.6")
+    torch.save({name: torch.from_numpy(array) for name, array in tensors.items()}, path, **options)
+
+
+def save_old_torch(tensors, path):
+    save_torch(tensors, path, _use_new_zipfile_serialization=False)
+
+
+def save_hdf5(tensors, path, **options):
+    with pytest.importorskip("h5py").File(path, "w", **options) as file:
+        file.update(tensors)
+
+
+def save_parquet(tensors, path):
+    pl.DataFrame(tensors).write_parquet(path)
+
+
+formats = pytest.mark.parametrize(
+    "save", [save_npz, save_safetensors, save_torch, save_old_torch, save_hdf5, save_parquet]
+)
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Their names give nothing away."""
+    return tmp_path / "a.bin", tmp_path / "b[1].bin"
+
+
+def changed(index, by):
+    return X + np.float32(by) * (np.arange(X.size) == index)
+
+
+@formats
+@pytest.mark.parametrize("room", [0, 1 << 20])
+def test_tensors_are_ranked_and_a_lone_key_is_a_finding(save, room, files, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_KEPT_BYTES", room)
+    monkeypatch.setattr(reading, "_MAPPED_BYTES", room)
+    late = changed(0, 2**-10)
+    late[900] += 100
+    save({"^a$": X, "same": X, "wide": X, "old": X, "cast": X}, files[0])
+    save({"^a$": changed(500, 1), "same": X, "wide": late, "cast": X.astype(np.float64)}, files[1])
+    diff = wb.load(wb.compare(*files).save(tmp_path / "d.wb"))
+    assert diff.table.select("path", "differing", "max_absolute").rows()[:2] == [
+        ("['wide']", 2, 100),
+        ("['^a$']", 1, 1),
+    ]
+    assert set(diff.structure_changes) == {
+        "output['cast'] is float32 (1000,) in a.bin and float64 (1000,) in b[1].bin",
+        "output['old'] is only in a.bin",
+    }
+    assert diff.elements().row(0)[:4] == ("output['^a$'][500]", 500, "501.0", "502.0")
+    assert (diff.equal, diff.is_excerpt, diff.within(1e9, 1e9)) == (False, False, False)
+    assert wb.compare(files[0], files[0]).equal
+    assert wb.compare(files[1], wb.read_output(files[1])).equal
+    assert np.array_equal(wb.read_output(files[1])["wide"], late)
+
+
+def test_a_tolerance_covers_what_was_not_kept(files, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_KEPT_BYTES", 0)
+    save_npz({"x": X}, files[0])
+    save_npz({"x": changed(0, 2**-10) + changed(999, 100) - X}, files[1])
+    diff = wb.compare(*files)
+    assert (diff.differing, diff.elements().height, diff.within(0.1), diff.within(0.09)) == (2, 1, True, False)
+
+
+def test_a_second_is_no_millisecond(files):
+    for unit, path in zip(("s", "ms"), files, strict=True):
+        save_npz({"t": np.array([1], f"timedelta64[{unit}]")}, path)
+    assert wb.compare(*files).first_path == "['t'].dtype"
+
+
+def test_files_with_nothing_in_common(files, tmp_path):
+    save_npz({"x": X}, files[0])
+    save_npz({"y": X}, files[1])
+    diff = wb.compare(*files)
+    assert not diff.equal
+    assert "is only in b[1].bin" in diff.to_html(tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("save", [save_npz, save_safetensors, save_hdf5])
+def test_memory_follows_the_largest_tensor(save, files, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_KEPT_BYTES", 0)
+    for value, path in enumerate(files):
+        save({f"t{n}": np.r_[value, np.zeros(1 << 16)] for n in range(48)}, path)
+    wb.compare(*files)  # imports
+    tracemalloc.start()
+    try:
+        assert wb.compare(*files).differing == 48
+        assert tracemalloc.get_traced_memory()[1] < files[0].stat().st_size / 2
+    finally:
+        tracemalloc.stop()
+
+
+@formats
+def test_a_cut_file_is_refused_and_a_damaged_one_raises_only_our_error(save, files):
+    save({"x": X[:8], "y": X[:8]}, files[0])
+    content = files[0].read_bytes()
+    files[1].write_bytes(content[:-20])
+    with pytest.raises(wb.WorkbenchError, match=re.escape(files[1].name)):
+        wb.compare(*files)
+    for seed in range(10):
+        files[1].write_bytes(damaged(content, random.Random(seed)))
+        with suppress(wb.WorkbenchError):
+            wb.compare(*files)
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_no_code_from_a_checkpoint_is_run(zipped, files, tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch", minversion="2.6")
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    torch.save({"x": MakesAFolder(tmp_path / "made")}, files[0], _use_new_zipfile_serialization=zipped)
+    for read in (wb.read_output, lambda path: wb.compare(path, path)):
+        with pytest.raises(wb.WorkbenchError, match=r"pickled \w+\.mkdir"):
+            read(files[0])
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_training_checkpoint(files):
+    torch = pytest.importorskip("torch", minversion="2.6")
+    model = torch.nn.Linear(2, 2).bfloat16()
+    state = {"model": model.state_dict(), "optimizer": torch.optim.Adam(model.parameters()).state_dict()}
+    for path, dtype in zip(files, (torch.float16, torch.bfloat16), strict=True):
+        torch.save(state | {"settings": [dtype, None], "steps": [torch.tensor(1), torch.tensor(2)]}, path)
+    assert wb.compare(*files).table["path"].to_list() == ["['settings'][0]"]
+    weight = wb.read_output(files[0])["model"]["weight"]
+    files[0].write_bytes(bytes(files[0].stat().st_size))
+    assert torch.equal(weight, model.weight)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+def test_narrow_floats_in_safetensors_against_torch(dtype, files):
+    torch = pytest.importorskip("torch", minversion="2.6")
+    x = torch.tensor([1.0, 2.0]).to(getattr(torch, dtype))
+    pytest.importorskip("safetensors.torch").save_file({"x": x}, files[0])
+    torch.save({"x": x}, files[1])
+    assert wb.compare(*files).equal
+    assert wb.read_output(files[0])["x"].dtype.name == dtype
+
+
+def test_metadata_that_differ_are_named(files):
+    for step, path in enumerate(files):
+        save_safetensors({"x": X}, path, metadata={"format": "np", "step": str(step)})
+    diff = wb.compare(*files)
+    assert diff.equal
+    assert "differ in 'step', and do not count" in diff.notes[0]
+
+
+def test_all_that_hdf5_holds_is_compared(files):
+    h5py = pytest.importorskip("h5py")
+    for n, path in enumerate(files):
+        with h5py.File(path, "w", userblock_size=512) as file:
+            file["g/big_endian"] = np.array([1, n], ">f8")
+            file["g/names"] = ["a", f"b{n}"]
+            file["g/records"] = np.array([(1, n)], "i4,f4")
+            file["g/loop"], file["empty"] = file["g"], h5py.Empty("f4")
+            file.attrs["energy"], file["g/names"].attrs["of"] = n, [file, file["g"]][n].ref
+    assert set(wb.compare(*files).table["path"]) == {
+        "['g']['big_endian']",
+        "['g']['names'][1]",
+        "['g']['records']['f1']",
+        "['g']['names@of']",
+        "['@energy']",
+    }
+
+
+@pytest.mark.parametrize("case", ["link", "virtual", "huge"])
+def test_hdf5_data_that_cannot_be_read_is_not_called_equal(case, files):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(files[0], "w") as file:
+        if case == "link":
+            file["x"] = h5py.ExternalLink("absent.h5", "x")
+        elif case == "virtual":
+            (layout := h5py.VirtualLayout((4,), "f4"))[:] = h5py.VirtualSource("absent.h5", "x", (4,))
+            file.create_virtual_dataset("x", layout)
+        else:
+            file.create_dataset("x", (2**40,), "f4", chunks=(1024,))
+    with pytest.raises(wb.WorkbenchError, match="the limit is" if case == "huge" else "is missing"):
+        wb.compare(files[0], files[0])
+
+
+def test_parquet_tells_nulls_units_and_strings_apart(files):
+    for n, path in enumerate(files):
+        text = ["x" * 500, "ab"[n]]
+        times = pl.Series([1, 2]).cast(pl.Datetime(("ms", "us")[n]))
+        pl.DataFrame({"x": [[1.0, None], [None, 1.0]][n], "text": text, "t": times}).write_parquet(path)
+    diff = wb.compare(*files)
+    assert set(diff.table["path"]) == {"['x']['is_null']", "['text']", ".dtypes"}
+    assert diff.elements().filter(element="output['text']")["b"][0].endswith("'b'")
+
+
+@pytest.mark.parametrize(("suffix", "library"), [("safetensors", "safetensors"), ("h5", "h5py"), ("pt", "torch")])
+def test_a_missing_library_is_named_with_its_command(suffix, library, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    (path := tmp_path / f"a.{suffix}").write_bytes(b"\0")
+    with pytest.raises(wb.WorkbenchError, match=f"pip install {library}"):
+        wb.read_output(path)
+
+
+def test_too_many_tensors(files, monkeypatch):
+    monkeypatch.setattr(file_format, "MAX_TENSORS", 1)
+    save_npz({"x": X, "y": X}, files[0])
+    with pytest.raises(wb.WorkbenchError, match="more than 1 tensors"):
+        wb.compare(files[0], files[0])
+
+
+def test_the_segmenter(shared_files):
+    pytest.importorskip("safetensors")
+    diff = wb.compare(shared_files / "segmenter/a.safetensors", shared_files / "segmenter/b.safetensors")
+    assert (diff.differing, diff.table.height, len(diff.outputs)) == (2887, 10, 11)
+    pytest.importorskip("torch", minversion="2.6")
+    table = wb.compare(shared_files / "segmenter/a.pt", shared_files / "segmenter/b.pt").table
+    assert table.filter(pl.col("path").str.starts_with("['model']"))["differing"].sum() == 2887

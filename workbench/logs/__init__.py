@@ -1,0 +1,6 @@
+"""At which step did the logs of two runs part, in which quantity, and how fast does the gap grow?"""
+
+from workbench.logs.comparing import compare_logs
+from workbench.logs.drift import Drift
+
+__all__ = ["Drift", "compare_logs"]

@@ -1,0 +1,64 @@
+"""What the reader of a format is, and what it returns."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from workbench.core.errors import WorkbenchError
+
+MAX_TENSOR_BYTES = 16 << 30
+MAX_TENSORS = 100_000
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Stands for a tensor in a nested output, until it is needed."""
+
+    read: Callable[[], Any]
+
+
+class NamedParts(list[tuple[str, Any]]):
+    """A value that is already taken apart: the step to each part, such as "['x']", and the part."""
+
+
+@dataclass
+class Opening:
+    path: Path
+    in_parts: bool
+    """Whether the values are read one by one and then dropped, so that they may stay mapped to the file."""
+    stack: ExitStack = field(default_factory=ExitStack)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """The reader sets this to the remarks in the file's header."""
+
+    def library(self, name: str) -> ModuleType:
+        try:
+            return importlib.import_module(name)
+        except ImportError as error:
+            raise WorkbenchError(f"Reading {self.path} needs {name} ({error}). Run: pip install {name}") from error
+
+    def check(self, *, tensors: int = 0, tensor_bytes: int = 0) -> None:
+        if tensors > MAX_TENSORS:
+            raise WorkbenchError(f"{self.path} holds more than {MAX_TENSORS:,} tensors, which is the limit. Split it.")
+        if tensor_bytes > MAX_TENSOR_BYTES:
+            raise WorkbenchError(
+                f"{self.path} holds a tensor of {tensor_bytes:,} bytes, and the limit is {MAX_TENSOR_BYTES:,}. "
+                "Compare slices of it."
+            )
+
+
+class FileFormat(NamedTuple):
+    title: str
+    suffixes: tuple[str, ...]
+    """They count where the content shows no format, so that a damaged file is called what it is."""
+    starts: Callable[[bytes], bool]
+    open: Callable[[Opening], Any]
+    """Gives a nested output, which may hold `Unread` values."""
+    remedy: str = "Copy or save the file again."
+    is_mapped: bool = False
+    """Whether what was read stays in the process's memory until the file is closed."""

@@ -1,0 +1,79 @@
+"""HDF5, as nested dicts of NumPy arrays. An attribute is an item beside its owner, named `owner@attribute`."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.targets.array_files.file_format import FileFormat, Opening, Unread
+
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+
+
+class _Hdf5Walk:
+    def __init__(self, opening: Opening) -> None:
+        self._opening, self._h5py, self._count = opening, opening.library("h5py"), 0
+
+    def root(self) -> dict[str, Any]:
+        file = self._opening.stack.enter_context(self._h5py.File(self._opening.path, "r"))
+        found = self._group(file, ())
+        self._add_attributes(found, file, "", file)
+        return found
+
+    def _group(self, group: Any, above: tuple[Any, ...]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name in group:
+            self._count += 1
+            self._opening.check(tensors=self._count)
+            if (item := group.get(name)) is None:
+                raise ValueError(f"{name} in {group.name} is a link to something that is missing")
+            if isinstance(item, self._h5py.Dataset):
+                self._opening.check(tensor_bytes=(item.size or 0) * item.dtype.itemsize)
+                found[name] = Unread(partial(self._dataset, group, name))
+            elif isinstance(item, self._h5py.Datatype):
+                found[name] = str(item.dtype)
+            elif item in (line := (group, *above)):
+                found[name] = f"a link {line.index(item)} levels up"
+            else:
+                found[name] = self._group(item, line)
+            self._add_attributes(found, group, name, item)
+        return found
+
+    def _add_attributes(self, found: dict[str, Any], group: Any, owner: str, item: Any) -> None:
+        for name, value in item.attrs.items():
+            key = f"{owner}@{name}"
+            while key in found or key in group:
+                key += " (attribute)"
+            found[key] = self._plain(value, item.file)
+
+    def _dataset(self, group: Any, name: str) -> Any:
+        dataset = group[name]
+        # HDF5 would fill in for a missing source, and the fill is the same in both files.
+        for source in dataset.virtual_sources() if dataset.is_virtual else ():
+            if source.file_name != "." and not Path(dataset.file.filename).parent.joinpath(source.file_name).exists():
+                raise ValueError(f"{dataset.name} takes its values from {source.file_name}, which is missing")
+        return self._plain(dataset[()], dataset.file)
+
+    def _plain(self, value: Any, file: Any) -> Any:
+        if isinstance(value, self._h5py.Reference):
+            target = file[value] if value else None
+            is_region = value and isinstance(value, self._h5py.RegionReference)
+            return file[value][value] if is_region else f"a reference to {getattr(target, 'name', None)}"
+        if isinstance(value, self._h5py.Empty):
+            return f"empty {value.dtype}"
+        if not (isinstance(value, np.ndarray | np.void) and value.dtype.hasobject):
+            return value
+        if value.dtype.names:
+            return {name: self._plain(value[name], file) for name in value.dtype.names}
+        return [self._plain(item, file) for item in np.asarray(value)]
+
+
+FORMAT = FileFormat(
+    "HDF5",
+    (".h5", ".hdf5"),
+    lambda head: any(head.startswith(_MAGIC, at) for at in (0, 512, 1024, 2048)),  # a user block may come first
+    lambda opening: _Hdf5Walk(opening).root(),
+)
