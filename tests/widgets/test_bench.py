@@ -103,6 +103,31 @@ def test_a_result_that_gives_way_to_a_recording_can_be_brought_back(bench_for, c
     assert "set aside" not in text_of(bench)
 
 
+def test_a_result_is_marked_while_the_controls_are_not_its_own(bench_for):
+    def is_marked():
+        is_faded = any("wb-outdated" in part._dom_classes for part in parts(bench))
+        assert is_faded == ("Edited since this result" in text_of(bench))
+        return is_faded
+
+    bench = bench_for("ops_sum", device="cpu", runs=2)
+    assert not is_marked()
+    for level, expected in (("not_guaranteed", True), ("gpu_to_gpu", False)):
+        bench.controls["determinism"].value = level
+        assert is_marked() == expected
+    bench.controls["size"].value = 100
+    press(bench, "Run")
+    bench.wait()
+    assert not is_marked()
+    bench.controls["algorithm"].value = "atomic_sum"
+    assert not is_marked()
+    bench.controls["recording"].index = 2
+    assert not is_marked()
+    press(bench, "Bring it back")
+    assert not is_marked()
+    bench.controls["size"].value = 101
+    assert is_marked()
+
+
 def test_the_guarantee_is_that_of_the_chosen_level(bench_for):
     bench = bench_for("ops_sum", determinism="run_to_run")
     assert "Guarantee: the same bits in every run of one launch shape" in text_of(bench)

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.browser import chromium, write_notebook
+from tests.targets.test_kernel import TOTAL
+from tests.views.screen import CUT_OR_OVERLAPPING
 from tests.widgets.lab import (
     clear_cell,
     click,
@@ -30,6 +32,10 @@ ENDLESS = "bench = wb.Workbench(time.perf_counter, runs=10_000_000)\nbench"
 PLOTTED_RUNS = """() => {
     const plot = document.querySelectorAll('.wb-bench .js-plotly-plot')[1];
     return plot?.data?.[0]?.y.reduce((total, count) => total + count) ?? 0;
+}"""
+CHOICE_FITS = """list => {
+    const pen = Object.assign(new OffscreenCanvas(1, 1).getContext('2d'), { font: getComputedStyle(list).font });
+    return pen.measureText(list.selectedOptions[0].text).width + 20 < list.clientWidth;
 }"""
 NOTHING_IS_CUT = """bench => {
     const shown = (selector) => [...bench.querySelectorAll(selector)].filter((part) => part.checkVisibility());
@@ -76,6 +82,12 @@ def finish(page, bench, label="Run"):
     bench.locator(".wb-status", has_text="Done in").wait_for()
 
 
+def set_width(page, width):
+    if page.evaluate("!jupyterapp.shell.leftCollapsed"):
+        command(page, "application:toggle-left-area")
+    page.set_viewport_size({"width": width, "height": 900})
+
+
 def start_endless(page):
     bench = widget_of(page, ENDLESS)
     click(bench, "Run")
@@ -101,6 +113,48 @@ def test_typed_numbers_are_run_as_typed_or_refused(page):
     click(bench, "Run")
     assert "grid='1.5' is not allowed" in bench.get_by_role("alert").inner_text()
     assert bench.locator(".wb-illegal input").input_value() == "1.5"
+
+
+@pytest.mark.nvrtc
+def test_a_kernels_illegal_launch_and_compile_error_show(page):
+    kernel = f"wb.Kernel({TOTAL!r}, 'total', grid=132, block=256, defines={{'SCALE': 1}})"
+    bench = widget_of(page, f"wb.Workbench({kernel}, (x, x, x.size))")
+    bench.get_by_role("textbox", name="block").fill("64 x 32")
+    click(bench, "Run")
+    bench.locator("[role=alert]", has_text="the limit is 1,024").wait_for()
+    assert bench.locator(".wb-illegal input").input_value() == "64 x 32"
+    bench.get_by_role("textbox", name="block").fill("64")
+    bench.get_by_role("textbox", name="SCALE").fill("two")
+    click(bench, "Run")
+    bench.locator("[role=alert] pre", has_text='source.cu(7): error: identifier "two" is undefined').wait_for()
+    assert bench.locator(".wb-illegal").count() == 0
+
+
+def test_an_edit_changes_the_guarantee_and_fades_the_verdict_and_all_fits_a_phone(page):
+    bench = widget_of(page, "wb.Workbench('ops_sum')")
+    level = bench.get_by_label("determinism")
+    level.select_option("not_guaranteed")
+    bench.locator(".wb-hint", has_text="Guarantee: none").wait_for()
+    bench.locator(".wb-status", has_text="Edited since this result").wait_for()
+    assert float(bench.locator(".wb-outdated .wb-card").evaluate("card => getComputedStyle(card).opacity")) < 1
+    assert level.evaluate(CHOICE_FITS)
+
+    bench.get_by_role("tab", name="Order").click()
+    set_width(page, 390)
+    bench.get_by_text("This result holds").wait_for()
+    page.wait_for_function(f"!({CUT_OR_OVERLAPPING})().length")
+    set_width(page, 1366)
+
+
+def test_audit_and_invariance_show_their_verdicts_and_are_exported_together(page):
+    bench = widget_of(page, "bench = wb.Workbench(lambda rows: rows / rows.max(), (x.reshape(16, -1),))\nbench")
+    finish(page, bench, "Audit")
+    bench.locator(".wb-card", has_text="no kernel and no PyTorch operation was seen").wait_for()
+    finish(page, bench, "Invariance")
+    bench.locator(".wb-card", has_text="depends on neighbours").wait_for()
+    bench.locator(".gtitle", has_text="Trials, by what they changed").wait_for()
+    click(bench, "Export")
+    bench.get_by_text("with 2 parts").wait_for()
 
 
 def test_a_result_that_gave_way_is_brought_back(page):
@@ -131,9 +185,7 @@ def test_a_pin_is_compared_and_nothing_is_cut(page, width, is_stacked):
     bench.get_by_label("block").select_option("1024")
     finish(page, bench)
     bench.locator(".wb-comparison", has_text="The answer changed").wait_for()
-    if page.evaluate("!jupyterapp.shell.leftCollapsed"):
-        command(page, "application:toggle-left-area")
-    page.set_viewport_size({"width": width, "height": 900})
+    set_width(page, width)
     page.wait_for_function(f"({NOTHING_IS_CUT})(document.querySelector('.wb-bench'))")
     pinned, new = (bench.locator(".wb-result .wb-card").nth(at).bounding_box() for at in (0, 1))
     assert (pinned["x"] == new["x"], pinned["y"] > new["y"]) == (is_stacked, is_stacked)
@@ -203,7 +255,7 @@ def test_the_tour_keeps_its_widget_over_a_reload_and_says_so_once_the_kernel_is_
     page, address_of = lab
     open_notebook(page, address_of("00_tour.ipynb"))
     run_cell(page, 1)
-    bench, still = page.locator(".wb-bench"), page.locator(".wb-still")
+    bench, still = page.locator(".wb-bench"), page.locator(".wb-still").first
     click(bench, "Pin")
     bench.locator(".wb-pinned .js-plotly-plot").first.wait_for()
     assert not still.is_visible()

@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.targets.test_kernel import TOTAL, total
-from tests.widgets.screen import labelled, line_of, press, text_of
+from tests.widgets.screen import labelled, line_of, parts, press, text_of
 
 ON_THE_HOST = np.ones(4, np.float32), np.zeros(1, np.float32), 4
 
@@ -32,6 +32,16 @@ def test_an_illegal_launch_names_the_limit(bench_for, typed, message):
     labelled(bench, "block").value = typed
     press(bench, "Run")
     assert message in text_of(bench)
+    assert "wb-illegal" in labelled(bench, "block")._dom_classes
+    labelled(bench, "block").value = "64"
+    assert "wb-illegal" not in labelled(bench, "block")._dom_classes
+
+
+def test_the_order_tab_does_not_point_to_capture_order(bench_for):
+    bench = bench_for(total(), ON_THE_HOST)
+    bench.result = wb.repeat(float, runs=2)
+    (remark,) = (part.value for part in parts(bench) if "holds no order" in str(getattr(part, "value", "")))
+    assert "Capture" not in remark
 
 
 def test_a_kernel_has_no_button_that_would_only_refuse(bench_for):

@@ -106,4 +106,4 @@ def _heading(text: str, x: float) -> dict[str, Any]:
 def _remark(text: str, x: float) -> dict[str, Any]:
     place = {"xref": "paper", "x": x, "xanchor": "center", "yref": "paper", "y": 0.5}
     lines = "<br>".join(theme.escape(line) for line in textwrap.wrap(text, 46))
-    return {"text": lines, "font": {"color": palette.GREY, "size": 13}, "showarrow": False, **place}
+    return {"name": "remark", "text": lines, "font": {"color": palette.GREY, "size": 13}, "showarrow": False, **place}

@@ -54,7 +54,8 @@ def times(study: Study) -> Chart:
     }
     # A first call that compiles can be a thousand times slower than the rest.
     wide = shown.max() > 10 * median > 0
-    y = {"title": f"{unit} (log scale)", "type": "log", "dtick": 1} if wide else {"title": unit, "rangemode": "tozero"}
+    logarithmic = {"title": f"{unit} (log scale)", "type": "log", "dtick": 1, "exponentformat": "none"}
+    y = logarithmic if wide else {"title": unit, "rangemode": "tozero"}
     what = "Time per run of the model" if study.source == "simulated" else "Time per run"
     x = whole_axis("run" if step == 1 else f"run; each point is the median of {step:,}", study.runs)
     return Chart(f"{what}: median {duration(median)}", [trace], x=x, y=y)

@@ -39,6 +39,7 @@ from workbench.widgets.toolbar import Toolbar
 
 _CLOSE_SECONDS = 1.0
 _COMPANY = "Another widget ran at the same time, which affects times and may affect orders."
+_EDITED = "Edited since this result"
 _SET_ASIDE = "Your last result is set aside until the next run."
 _NOTHING_TO_COMPARE = '<p class="wb-waiting">The pinned result is compared with the next one, once that has ended.</p>'
 
@@ -93,6 +94,7 @@ class Workbench(Composite):
         self._worker = TaskThread()
         self._history, self._cells = History(), ShowingCells(self.stop)
         self._set_aside: Result | None = None
+        self._controls_of_result: Mapping[str, Any] = {}
         self._lock = threading.RLock()  # a task's end and the next click both set the controls
         self._bar = RunBar(runs, self._form.actions, self.run, self.stop)
         self._notice, self._set_aside_notice, self._printed = Notice(), Notice(), Printed()
@@ -107,6 +109,7 @@ class Workbench(Composite):
         super().__init__(self._form, self._bar, *news, self._comparison, self._columns, self._toolbar, css="wb-bench")
         self._view_count = 0  # asks the browser to count this widget's views
         self._form.observe(self._show_recording, ["recording", "subject"])
+        self._form.observe(self._show_edits, "edits")
         self._show_recording()
         self._show_result()
 
@@ -251,8 +254,18 @@ class Workbench(Composite):
         if self.result is not None and self.result.source != "recorded" and self.result is not self.pinned:
             self._offer_back(self.result)
         self.result = self._form.recording
+        self._controls_of_result = self._form.values()
         self._notice.clear()
-        self._bar.idle()
+        self._show_edits()
+
+    def _show_edits(self, _change: object = None) -> None:
+        if not self.running:
+            self._bar.idle(_EDITED * self._is_outdated)
+            self._view.fade(self._is_outdated)
+
+    @property
+    def _is_outdated(self) -> bool:
+        return self.result is not None and not self.running and self._controls_of_result != self._form.values()
 
     def _offer_back(self, result: Result | None) -> None:
         self._set_aside = result
@@ -268,6 +281,7 @@ class Workbench(Composite):
             self._form.starting()
             self._offer_back(None)
             self.result = result
+            self._show_edits()
 
     def _new_view(self) -> ResultView:
         def code_of(result: Result) -> str:
@@ -296,7 +310,11 @@ class Workbench(Composite):
         return [compared, *pages, dataclasses.replace(pinned, title=f"Pinned: {pinned.title}", explains=False)]
 
     @traitlets.observe("result")
-    def _show_result(self, _change: object = None) -> None:
+    def _take_result(self, _change: object) -> None:
+        self._controls_of_result = self._form.values()
+        self._show_result()
+
+    def _show_result(self) -> None:
         if self.comm is not None:
             self._view.show(self.result)
             self._show_comparison()
@@ -327,6 +345,7 @@ class Workbench(Composite):
             idle = not self.running
             self._form.set_enabled(idle)
             self._bar.set_enabled(idle)
+            self._view.fade(self._is_outdated)
             set_visible(self._set_aside_notice, idle and self._set_aside is not None)
             self._toolbar.offer(self.result if idle else None)
             self._pin.disabled = self.result is None or self.result is self.pinned or not idle

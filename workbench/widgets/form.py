@@ -73,7 +73,9 @@ class Form(Composite):
     subject = traitlets.Unicode()
     """Changes when the user picks something else to run, to which the result on show does not belong."""
 
-    controls: dict[str, w.ValueWidget]
+    edits = traitlets.Int()
+    """Counts the changes to the controls."""
+
     actions: dict[str, Action]
     order_advice = "Capture order records the kernels of each run."
     """What the Order tab says of a result that holds no order."""
@@ -81,6 +83,19 @@ class Form(Composite):
     def __init__(self, *children: w.Widget) -> None:
         super().__init__(*children, css="wb-form")
         self.variables = NotebookVariables()
+
+    @property
+    def controls(self) -> dict[str, w.ValueWidget]:
+        return self._controls
+
+    @controls.setter
+    def controls(self, controls: dict[str, w.ValueWidget]) -> None:
+        self._controls = controls
+        for control in controls.values():
+            control.observe(self._count_edit, "value")
+
+    def _count_edit(self, _change: object) -> None:
+        self.edits += 1
 
     def starting(self) -> None:
         """Called when a task starts."""

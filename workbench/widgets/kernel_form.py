@@ -11,6 +11,7 @@ from typing import Any
 import ipywidgets as w
 import traitlets
 
+from workbench.core.errors import WorkbenchError
 from workbench.targets.kernel_call import KernelCall
 from workbench.widgets.base import close_tree
 from workbench.widgets.form import Task
@@ -25,6 +26,8 @@ _TOOLTIPS = {
 
 
 class KernelForm(FunctionForm):
+    order_advice = "The card above says why."
+
     def __init__(self, call: KernelCall, over: Mapping[str, Iterable[Any]] | None, reference: Any) -> None:
         super().__init__(call, over, False, reference)
         for name, values in self._over.items():
@@ -33,6 +36,8 @@ class KernelForm(FunctionForm):
         self._given, self._initial = call, call.parameters
         swept = {*self._over, *(name for defines in self._over.get("defines", ()) for name in defines)}
         self._fields = {name: _SettingField(name, value) for name, value in self._initial.items() if name not in swept}
+        for name, field in self._fields.items():
+            field.observe(functools.partial(self._mark, name), "value")
         order = dict.fromkeys([*self._initial, *self._choices])
         inputs = self._fields | self._choices
         self.controls = {name: inputs[name] for name in order if name in inputs}
@@ -47,6 +52,14 @@ class KernelForm(FunctionForm):
 
     def options(self) -> dict[str, Any]:
         return {}
+
+    def _mark(self, name: str, change: Any) -> None:
+        try:
+            _ = self._given.with_keywords({name: change.new}).parameters
+        except WorkbenchError:
+            change.owner.add_class("wb-illegal")
+        else:
+            change.owner.remove_class("wb-illegal")
 
     def _prepare(self, prepare: Callable[[int], Task], runs: int) -> Task:
         typed = {name: field.value for name, field in self._fields.items() if field.value != self._initial[name]}

@@ -76,6 +76,10 @@ class ResultView(Composite):
             set_visible(self.tabs, isinstance(result, Study | Sweep))
             self._draw_panels()
 
+    def fade(self, is_outdated: bool) -> None:
+        """A verdict must not seem to be that of controls that were edited after it."""
+        (self.card.add_class if is_outdated else self.card.remove_class)("wb-outdated")
+
     def follow(self, other: ResultView) -> None:
         """Keep the same tab open as `other` does, and share its axes, until this view closes."""
         self._link = traitlets.link((other.tabs, "selected_index"), (self.tabs, "selected_index"))

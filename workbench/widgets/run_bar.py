@@ -63,8 +63,8 @@ class RunBar(Composite):
     def fail(self) -> None:
         self._enter(False, "Failed", share=0)
 
-    def idle(self) -> None:
-        self._enter(False, "", share=0)
+    def idle(self, text: str) -> None:
+        self._enter(False, text, share=0)
 
     def _enter(self, working: bool, text: str, share: float | None) -> None:
         with self._lock:

@@ -79,6 +79,9 @@ function fitted(figure, width) {
   if (yaxis?.ticktext) rows.push((yaxis.ticktext = yaxis.ticktext.map((text) => wrapped(text, width / 16))));
   if (width < NARROW) {
     for (const { name, font } of layout.annotations ?? []) if (name === "band" && width < 400) font.size = 9;
+    for (const remark of layout.annotations?.filter(({ name }) => name === "remark") ?? []) {
+      remark.text = wrapped(remark.text.replaceAll("<br>", " "), Math.min(46, (width - 80) / 7.4));
+    }
     if (xaxis?.title?.text) xaxis.title.text = wrapped(xaxis.title.text, (width - (yaxis?.ticktext ? 150 : 70)) / 6.4);
     const below = { yref: "container", y: 0, yanchor: "bottom", xref: "container", x: 0, xanchor: "left" };
     layout.legend = { ...layout.legend, ...below };
@@ -120,7 +123,7 @@ function wrapped(text, columns) {
   for (let start = 0, at = 0; at < parts.length; at++) {
     if (parts[at] === "<br>") start = at + 1;
     else if (shown(start, at + 1) > Math.max(columns, 8)) {
-      const gaps = [" · ", "; ", " ", "&lt;", "_"].map((gap) => parts.lastIndexOf(gap, at));
+      const gaps = [" · ", "; ", " ", "&lt;", "_", "-"].map((gap) => parts.lastIndexOf(gap, at));
       const gap = gaps.find((gap) => gap > start && shown(start, gap) > columns / 5);
       at = gap ?? at;
       parts.splice(at, Number(parts[at].includes(" ") && widthOf(parts[at]) > 0), "<br>");
