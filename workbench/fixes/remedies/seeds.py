@@ -16,6 +16,7 @@ _GLOBAL_SEEDS = (
     Lines("numpy", ("import numpy as np",), each_call=("np.random.seed(0)",)),
     Lines("torch", ("import torch",), each_call=("torch.manual_seed(0)",)),
 )
+_WARNING = "# Every call gets the same numbers. Where they must differ, as in training, seed only at the start."
 _CUPY = Lines("cupy", ("import cupy",), each_call=("cupy.random.seed(0)",))
 # That call would start CUDA before the script has chosen its GPU.
 _CUPY_IN_A_SCRIPT = Lines("cupy", ("import os",), ('os.environ["CUPY_SEED"] = "0"',))
@@ -26,6 +27,7 @@ def change(situation: Situation) -> Change | None:
     if situation.function is None:
         lines += [_CUPY_IN_A_SCRIPT] * ("cupy" in situation.libraries)
     else:
+        lines.insert(0, Lines("", each_call=(_WARNING,)))
         lines += [_CUPY] * situation.uses_on_gpu("cupy")
         lines.append(Lines("", each_call=tuple(_own_generators(situation.function))))
     return Change(tuple(lines)) if lines else None
