@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import sys
 import tempfile
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,10 +28,15 @@ CHANGES = {
 """What to replace in the script, so that it does without its culprits."""
 
 
-def script(*, changed: bool = False) -> str:
+def script(*, changed: bool = False, switched: bool = False) -> str:
     text = (bundled("notebooks") / "programs" / "train.py").read_text(encoding="utf-8")
     for old, new in CHANGES.items() if changed else ():
         text = text.replace(old, new)
+    if switched:
+        setup, start, loop = text.replace("import torch\n", "import torch\nimport workbench as wb\n").partition(
+            "for step"
+        )
+        text = f"{setup}with wb.deterministic(torch=True):\n{textwrap.indent(start + loop, '    ')}"
     return text
 
 
@@ -45,9 +51,9 @@ def plot_losses(symptom: Study) -> Figure:
     return figure
 
 
-def _on_the_script(verb: Callable[..., Result], runs: int, *, changed: bool = False) -> Result:
+def _on_the_script(verb: Callable[..., Result], runs: int, **edits: bool) -> Result:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "train.py").write_text(script(changed=changed), encoding="utf-8")
+        Path(folder, "train.py").write_text(script(**edits), encoding="utf-8")
         return verb(Command([sys.executable, "train.py"], numbers="float32", cwd=folder), runs=runs, progress=False)
 
 
@@ -57,6 +63,8 @@ _EXPERIMENTS = Experiments(
         "symptom": lambda: _on_the_script(repeat, 3),
         "audit": lambda: _on_the_script(audit, 3),
         "changed_audit": lambda: _on_the_script(audit, 3, changed=True),
+        "switched": lambda: _on_the_script(repeat, 3, switched=True),
+        "switched_audit": lambda: _on_the_script(audit, 3, switched=True),
     },
     can_run=lambda _: importlib.util.find_spec("torch") is not None,
 )

@@ -30,7 +30,7 @@ ADVICE = {
     Cause.ROUNDING_ORDER: Advice(
         "Floats are added in an order that timing decides, and each order rounds differently.",
         "Add in a fixed order, with `wb.ops.sum`, `cumsum`, `scatter_add`, `segmented_sum` or `reduce_by_key`. "
-        "Under `wb.deterministic()`, CuPy's own calls go there; PyTorch has `use_deterministic_algorithms(True)`. "
+        "Under `wb.deterministic()`, CuPy's own calls go there; with `torch=True`, PyTorch's get a fixed order too. "
         "With threads, keep a partial result for each piece of work, and add those up in order.",
     ),
     Cause.OUTPUT_ORDER: Advice(
