@@ -5,20 +5,23 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
+import logging
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout, suppress
+from contextlib import chdir, contextmanager, nullcontext, redirect_stdout, suppress
 from typing import NoReturn
 
 from workbench.cli import failures, options, terminal
 from workbench.cli.answer import Answer, ExitCode, Successor
 from workbench.cli.commands import COMMANDS
+from workbench.cli.verbose import logging_to_stderr
 from workbench.core.errors import WorkbenchError
 from workbench.core.version import VERSION
 
+_LOG = logging.getLogger(__name__)
 _EXIT_CODES = "exit codes: 0 no difference, 1 a difference, 2 an error, 3 inconclusive"
 
 
@@ -32,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except WorkbenchError as error:
         answer = failures.answer_for(error)
     else:
-        answer = _execute(given)
+        with logging_to_stderr() if given.verbose else nullcontext():
+            answer = _execute(given)
     if answer.successor is not None:
         answer = _hand_over(answer.successor)
     try:
@@ -69,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object instead of text")
         command.add_argument("--traceback", action="store_true", help="show where an error came from")
+        command.add_argument("--verbose", action="store_true", help="log each step to stderr, for a bug report")
         command.set_defaults(command=module)
     return parser
 
@@ -103,6 +108,8 @@ def _hand_over(successor: Successor) -> Answer:
 def _failed(error: BaseException, given: argparse.Namespace) -> Answer:
     if given.traceback:
         traceback.print_exception(error)
+    else:
+        _LOG.debug("The command failed", exc_info=error)
     return failures.answer_for(error)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 
 from workbench.core import nvrtc
 from workbench.core.errors import WorkbenchError
+
+_LOG = logging.getLogger(__name__)
 
 UNNAMED = "source.cu"
 
@@ -92,6 +95,7 @@ def _by_nvrtc(source: CudaSource, options: tuple[str, ...]) -> Compiled:
 
 
 def _by_nvcc(nvcc: str, source: CudaSource, options: tuple[str, ...]) -> Compiled:
+    _LOG.debug("Compiling %s with %s", source.path, nvcc)
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
         file = Path(folder, UNNAMED)
         quoted = source.path.replace("\\", "\\\\").replace('"', '\\"')

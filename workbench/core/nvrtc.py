@@ -6,6 +6,7 @@ CuPy's own compiler appends `-ftz=true`, which flushes float32 subnormals, so we
 from __future__ import annotations
 
 import functools
+import logging
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -16,6 +17,8 @@ from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import cache_path, replacing
 from workbench.core.versions import OLDEST_CUPY, release, why_unknown_cupy
+
+_LOG = logging.getLogger(__name__)
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "-default-device")
 
@@ -71,6 +74,7 @@ def compile_ptx(file: str, arch: str, *options: str) -> str:
 def _compiled(file: str, texts: dict[str, str], options: list[str], read: Callable[[int], bytes]) -> bytes:
     from cupy.cuda import nvrtc
 
+    _LOG.debug("Compiling %s with NVRTC %s: %s", file, nvrtc.getVersion(), " ".join(options))
     headers = {name.encode(): text.encode() for name, text in texts.items() if name != file}
     program = nvrtc.createProgram(texts[file], file, list(headers.values()), list(headers))
     try:

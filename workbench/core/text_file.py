@@ -6,6 +6,7 @@ import bz2
 import codecs
 import copy
 import gzip
+import logging
 import lzma
 import re
 import zlib
@@ -17,6 +18,8 @@ from typing import Any
 import chardet
 
 from workbench.core.errors import WorkbenchError
+
+_LOG = logging.getLogger(__name__)
 
 FIRST_BLOCK_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 23
@@ -56,6 +59,7 @@ class TextFile:
             self.head = next(blocks, b"")
         guess = chardet.detect(self.head, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
         self._encoding = "utf-8" if guess is None or guess == "ascii" else guess  # the rest of the file may hold more
+        _LOG.debug("%s: %d bytes, %s%s", path.name, self._size, self._encoding, ", packed" * self.is_packed)
 
     def error(self, predicate: str) -> WorkbenchError:
         return WorkbenchError(f"{self.path} {predicate}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -14,6 +15,7 @@ from workbench.diagnosis.evidence import Evidence, Experiment, Knowledge, OutOfT
 from workbench.diagnosis.reasoning.conclusion import Ending, conclude
 from workbench.targets.target import Target
 
+_LOG = logging.getLogger(__name__)
 _AMPLE_SECONDS, _AMPLE_RUNS = 1.5, 100  # for each unit of weight; a larger budget does not lengthen an experiment
 
 
@@ -39,11 +41,14 @@ class Procedure(ABC):
             self.budget.check()
             ample = _AMPLE_SECONDS + _AMPLE_RUNS * self.knowledge.observation.seconds
             seconds = pending[0].weight * min(self.budget.left / sum(each.weight for each in pending), ample)
+            _LOG.debug("Experiment, in %.1f s: %s", seconds, pending[0].title)
             try:
                 results[pending[0]] = self.perform(pending[0], seconds)
             except OutOfTime as error:
                 results[pending[0]] = [*error.found, not_run(error)]
                 raise
+            for row in results[pending[0]]:
+                _LOG.debug("%s: %s", row.status, row.conclusion)
             self.show_progress(bar)
 
     def show_progress(self, bar: Progress | None) -> None:

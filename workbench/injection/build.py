@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 import shlex
 import shutil
@@ -19,6 +20,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.files import cache_path
 from workbench.core.privacy import scrub
 
+_LOG = logging.getLogger(__name__)
 _OPTIONS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
 _OLDEST_DRIVER = (12, 4)  # the first to tell a kernel's parameters
 _NEWEST_CUDA = 13
@@ -64,10 +66,12 @@ def build_library(toolkit: Toolkit) -> Path:
     folder = bundled("kernels") / "injection"
     texts = [path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*")) if path.is_file()]
     library = cache_path(repr((texts, _OPTIONS, toolkit, toolkit.cupti.stat().st_size, os.uname().machine)), ".so")
+    _LOG.debug("The injected library for %s is %s", toolkit.cupti, library)
     if library.exists():
         return library
     includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
     command = [*find_compiler(), *includes, str(folder / "injection.cpp"), *_OPTIONS]
+    _LOG.debug("Building it: %s", shlex.join(command))
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent) as scratch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
 from typing import Any
@@ -20,6 +21,7 @@ from workbench.targets import Command, as_function, as_target
 from workbench.targets.child import refuse_in_a_child
 from workbench.targets.target import Target
 
+_LOG = logging.getLogger(__name__)
 _MOST_RUNS = 1000
 _DIGEST_RUNS = 3
 _ELSEWHERE = " So look at the host's own code, or for unwritten memory or a missing wait, which `diagnose` tests for."
@@ -77,6 +79,9 @@ class Auditing:
         self._watched, logs = subject.watched(Mode.REPLAY)
         self._bar.advance()
         self.found = tally(logs, subject.user)
+        _LOG.debug(
+            "Replayed %d kernels or operations, of which %d vary", len(self.found.rows), len(self.found.culprits)
+        )
         self._notes += _notes_on(logs, self.found, subject)
         while self.output_varies is False and len(self._as_written) < runs and self._go_on():
             self._run_as_written()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +20,8 @@ from workbench.logs import columns, lines, reading
 from workbench.logs.columns import Timing
 from workbench.logs.drift import Drift
 from workbench.logs.reading import Log, LogRow
+
+_LOG = logging.getLogger(__name__)
 
 MAX_LOGS = 1000
 
@@ -89,6 +92,13 @@ def drift_of(
     has_steps, notes, cells = any(log.has_steps for log in logs), [], []
     for log in logs:
         found, doubtful = log.cells(with_steps_only=has_steps)
+        _LOG.debug(
+            "%s: %d rows, %d values; steps from %s",
+            log.label,
+            len(log.rows),
+            found.height,
+            {*found["counter"].unique()},
+        )
         cells.append(_keyed(found))
         if doubtful:
             notes.append(reading.doubt(log.label, doubtful))

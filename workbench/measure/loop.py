@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -25,6 +26,8 @@ from workbench.measure.tally import Tally
 from workbench.targets import Target
 from workbench.targets.loop import run_loop
 from workbench.values.outputs import flatten
+
+_LOG = logging.getLogger(__name__)
 
 MAX_RUNS = 10_000_000
 
@@ -74,6 +77,7 @@ Measurer = Callable[[Job, Plan, Progress | None], Study]
 
 def measure(job: Job, plan: Plan, progress: Progress | None = None) -> Study:
     """Run the job. An interrupt or `plan.stop` ends it early; an exception is raised with the finished runs."""
+    _LOG.debug("Repeating %s %s times", job.title, plan.runs)
     with nullcontext() if job.target is None else job.target.repeated():
         return conclude(Loop(job, plan, Tally(plan.keep)), progress)
 

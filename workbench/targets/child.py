@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import logging
 import os
 import pickle
 import queue
@@ -20,6 +21,8 @@ from typing import Any, NamedTuple
 from workbench.core.errors import WorkbenchError
 from workbench.core.processes import end_with_its_children
 from workbench.targets.target import CannotRun
+
+_LOG = logging.getLogger(__name__)
 
 IN_CHILD = "WORKBENCH_DIAGNOSIS_CHILD"
 
@@ -94,6 +97,7 @@ class ChildProcess:
             env={**os.environ, **environment, IN_CHILD: str(folder)},
             start_new_session=True,
         )
+        _LOG.debug("Started the child %d under %s", self._process.pid, wrapper[0] if wrapper else "no tool")
         self._reader = threading.Thread(target=self._listen, name="workbench-child", daemon=True)
         self._reader.start()
 
@@ -170,6 +174,7 @@ class ChildProcess:
         if reply in (Reply.DYING, Reply.ENDED):
             self._inbox.put((reply, content))
             cause = content or self._ending()
+            _LOG.debug("The child %d ended: %s", self._process.pid, cause)
             self.close()
             raise ChildFailed(f"crashed ({cause})", doing)
         return reply, content

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from typing import IO, Any
 from workbench.core.errors import WorkbenchError
 from workbench.core.processes import end_with_its_children
 
+_LOG = logging.getLogger(__name__)
 _BACKDATE_NS = 10 * 10**9  # longer than any file system's tick
 _SHOWN_ERROR_BYTES = 1000
 
@@ -40,6 +42,7 @@ def run_program(
 
 
 def _wait_for(command: Sequence[str], timeout: float | None, **options: Any) -> int:
+    _LOG.debug("Starting %s", command[0])  # its arguments and environment may hold secrets
     try:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0, **options)
     except OSError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +22,7 @@ from workbench.traces.readers.reader import NotThisFormat, Reader, Reading
 from workbench.traces.readers.source import TraceFile
 from workbench.traces.trace import Trace
 
+_LOG = logging.getLogger(__name__)
 _HOST_IN_NAME = re.compile(r"^.+_\d+(?=\.\d+\.pt\.trace\.)")  # PyTorch names its traces HOST_PID.TIME.pt.trace.json
 
 
@@ -41,6 +43,7 @@ def read_trace(path: PathLike, *, decimal: Literal[".", ","] | None = None) -> T
     try:
         for reader in _candidates(source):
             with suppress(NotThisFormat):
+                _LOG.debug("Reading %s as %s", source.path.name, reader.format)
                 reading = reader.read(source)
                 # A tool's banner may stand above kernels in a form that we do not read.
                 if reading.launches.is_empty() and (advice := how_to_export(source)):

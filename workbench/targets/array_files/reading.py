@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ from workbench.values.nested import children, walk
 from workbench.values.objects import extra_attributes
 from workbench.values.outputs import MAX_DEPTH, flatten
 
+_LOG = logging.getLogger(__name__)
 _FORMATS = (numpy.FORMAT, safetensors.FORMAT, torch.FORMAT, hdf5.FORMAT, parquet.FORMAT)
 _HEAD_BYTES = 4096
 _MAPPED_BYTES = 64 << 20
@@ -66,6 +68,7 @@ class Tensors:
 class TensorsInFile(Tensors):
     def __init__(self, path: Path) -> None:
         self._format, self._opening = _format_of(path) or numpy.FORMAT, Opening(path, in_parts=True)
+        _LOG.debug("Reading %s as %s", path.name, self._format.title)
         try:
             self._open()
         except BaseException:
