@@ -23,8 +23,10 @@ import workbench as wb
 from tests.traces import writers
 from tests.traces.making import trace_of
 from workbench.core import storage
+from workbench.logs import reading
 from workbench.measure.loop import MAX_RUNS
 from workbench.measure.sweep import MAX_SETTINGS
+from workbench.targets.array_files.file_format import MAX_TENSORS
 from workbench.traces import limits
 
 REFUSAL_CAP, WORK_CAP = (120, 2), (1800, 16)  # seconds and GB
@@ -80,6 +82,23 @@ def json_event(path):
 
 def json_nesting(path):
     return packed(path, ('{"traceEvents": [', 1), ("[" * (1 << 24), 16))
+
+
+def log_bytes(path):
+    packed(path, ("x" * (1 << 24), (reading.MAX_BYTES >> 24) + 1))
+    return functools.partial(wb.compare_logs, [path, path])
+
+
+def log_numbers(path, numbers=reading.MAX_NUMBERS + 10):
+    """Each row counts as four numbers and a line, in each of two logs."""
+    path.write_text("".join(f"step {n} | loss {n}.5 | lr 0.1 | 8.1ms/it\n" for n in range(numbers // 10)))
+    return functools.partial(wb.compare_logs, [path, path])
+
+
+def tensors(path, count=MAX_TENSORS + 1):
+    with path.open("wb") as file:
+        np.savez(file, *np.zeros((count, 4)))
+    return functools.partial(wb.compare, path, path)
 
 
 def compared_launches(path):
@@ -166,12 +185,15 @@ PAST = {
         f"launches_{case.__name__}": functools.partial(case, launches=limits.MAX_LAUNCHES + PER_PART)
         for case in FORMATS
     },
+    **{case.__name__: case for case in (log_bytes, log_numbers, tensors)},
     **{case.__name__: case for case in (compared_launches, compared_runs, runs, settings, output_nesting)},
     **{case.__name__: case for case in (saved_manifest, saved_bytes, saved_cells, saving_a_manifest)},
 }
 WITHIN = {
     **{f"most_{case.__name__}": functools.partial(case, launches=limits.MAX_LAUNCHES) for case in FORMATS},
     **{case.__name__: case for case in (most_runs, most_settings, most_compared_runs, many_leaves)},
+    "most_log_numbers": functools.partial(log_numbers, numbers=reading.MAX_NUMBERS),
+    "most_tensors": functools.partial(tensors, count=MAX_TENSORS),
 }
 
 
