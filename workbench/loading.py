@@ -29,6 +29,12 @@ def load(path: PathLike) -> Any:
     """Open a `.wb` file written by a result's `save`. This runs no code from the file.
 
     What was measured comes back with the source "recorded".
+
+    Examples
+    --------
+    >>> study = load(repeat(np.ones, (3,), runs=5).save("study.wb"))
+    >>> study.runs, study.source
+    (5, 'recorded')
     """
     file = as_path(path)
     kind, tree = storage.read(file)

@@ -31,7 +31,13 @@ def names() -> list[str]:
 
 
 def get(name: str) -> Algorithm:
-    """The algorithm of this name."""
+    """The algorithm of this name.
+
+    Examples
+    --------
+    >>> get("atomic_sum").run(runs=5, device="cpu").source
+    'simulated'
+    """
     return _catalogue()[require_choice("name", name, names())]
 
 

@@ -38,6 +38,8 @@ _EXCERPTS = f"The statistics cover the whole output; the recording keeps {RECORD
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Algorithm:
+    """What `algorithms.get` returns: a kernel with its parameters, its guarantee, a NumPy twin and recordings."""
+
     name: str
     title: str
     group: str

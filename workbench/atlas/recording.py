@@ -11,7 +11,13 @@ from workbench.loading import load
 
 
 def recorded() -> Atlas:
-    """The whole atlas as an H100 measured it. This needs no GPU."""
+    """The whole atlas as an H100 measured it. This needs no GPU.
+
+    Examples
+    --------
+    >>> recorded().table.filter(call="cumsum(x)")["verdict"].item()
+    'fixed'
+    """
     return load(bundled("data") / "atlas" / "atlas.wb")
 
 

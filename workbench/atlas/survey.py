@@ -50,6 +50,11 @@ def run(
         Any of float16, float32, float64, complex64 and int32. Each call is run in those that it is listed for.
 
     An interrupt returns what has been measured, with `.stopped` set.
+
+    Examples
+    --------
+    >>> run("cumsum", sizes=[1024], dtypes=["int32"], runs=3).table["verdict"][0]  # needs a GPU
+    'identical'
     """
     runs, plan = require_integer("runs", runs, 2), _plan(calls, sizes, dtypes)
     cupy = require_cupy("Measuring the atlas", "workbench.atlas.recorded() has the results of an H100.")

@@ -49,7 +49,8 @@ def audit(
 
     Examples
     --------
-    >>> audit(Command(["./solver", "--steps", "100"], output="result.npy")).culprits  # doctest: +SKIP
+    >>> audit(cupy.sort, (cupy.arange(1000.0),)).verdict
+    'reproducible'
     """
     refuse_in_a_child("audit")
     target, runs = as_target(fn, args, kwargs), require_integer("runs", runs, 1, _MOST_RUNS)

@@ -33,6 +33,11 @@ def ulp_distance(a: Any, b: Any) -> Array:
     For integers it is the absolute difference; for complex numbers, the larger of the two parts' distances.
     The two zeros are 0 apart, as are NaNs with equal bits; any other pair with a NaN gives the largest uint64.
     Shapes broadcast, and a Python number takes the other side's dtype. The result is on the GPU if either is.
+
+    Examples
+    --------
+    >>> ulp_distance([0.1 + 0.2, 0.0], [0.3, -0.0]).tolist()
+    [1, 0]
     """
     left, right = _broadcast(*_as_arrays(a, b))
     fmt = left.format

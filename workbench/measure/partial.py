@@ -12,7 +12,16 @@ _last: object = None
 
 
 def last_partial() -> Any:
-    """The finished runs of the latest `repeat`, `sweep` or `capture` that an exception ended, or None."""
+    """The finished runs of the latest `repeat`, `sweep` or `capture` that an exception ended, or None.
+
+    Examples
+    --------
+    >>> repeat([1.0, 2.0].pop, runs=5)
+    Traceback (most recent call last):
+    IndexError: ...
+    >>> last_partial().runs
+    2
+    """
     return _last
 
 

@@ -52,6 +52,11 @@ def normal(
 
     The tails reach 7.5 standard deviations in float32 and 9.3 in float64.
     The numbers are independent of those that `uniform` and `integers` give for the same seed.
+
+    Examples
+    --------
+    >>> bool(normal(7, 100)[42] == normal(7, 1, offset=42)[0])
+    True
     """
     return Stretch.checked(Normal(_dtype_among(_FLOATS, dtype)), seed, n, offset, item).on(device)
 

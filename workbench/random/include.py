@@ -16,6 +16,10 @@ def header() -> str:
 
     Examples
     --------
-    >>> kernel = cupy.RawKernel(header() + source, "simulate")  # doctest: +SKIP
+    >>> source = 'extern "C" __global__ void draw(float* x) { *x = wb::Random(7, 0, 0).normal(); }'
+    >>> x = cupy.empty(1, "float32")
+    >>> cupy.RawKernel(header() + source, "draw")((1,), (1,), (x,))
+    >>> bool(x[0] == normal(7, 1)[0])
+    True
     """
     return nvrtc.source("random/workbench_random.cuh")

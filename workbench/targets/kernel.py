@@ -57,9 +57,11 @@ class Kernel(Target):
 
     Examples
     --------
-    >>> total = Kernel(Path("total.cu"), "total", grid=132, block=256)  # doctest: +SKIP
-    >>> total(x, out, x.size, block=64)  # doctest: +SKIP
-    >>> repeat(total, (x, out, x.size)).summary  # doctest: +SKIP
+    >>> count = Kernel("__global__ void count(int* n) { atomicAdd(n, 1); }", "count", grid=4, block=32)
+    >>> n = cupy.zeros(1, "int32")
+    >>> count(n, block=64)
+    >>> int(n[0]), repeat(count, (n,), runs=5).reproducible
+    (256, True)
     """
 
     noun = "a kernel"

@@ -18,6 +18,13 @@ def assert_golden(study: Study, name: str, path: PathLike = DEFAULT_FILE, *, upd
 
     With `update`, record the digest instead. The file has a line for each name and device. A device that has
     no line of its own must match another device's.
+
+    Examples
+    --------
+    >>> assert_golden(repeat(np.ones, (3,), runs=5), "ones", update=True)
+    >>> assert_golden(repeat(np.zeros, (3,), runs=5), "ones")
+    Traceback (most recent call last):
+    AssertionError: ...
     """
     __tracebackhide__ = True
     if not isinstance(study, Study):

@@ -39,6 +39,12 @@ def capture(
     It records the name, grid, block, stream, start and end of every kernel in the process, whichever
     library or thread launched it. The first call counts like any other. Needs a GPU and `cupti-python`.
     A `Command` needs no profiler, but what `audit` needs.
+
+    Examples
+    --------
+    >>> traces = capture(cupy.negative, (cupy.ones(1000),), runs=3)
+    >>> traces[0].launches.height, compare_traces(traces).verdict
+    (1, 'identical')
     """
     runs = require_integer("runs", runs, 1, limits.MAX_RUNS)
     target = as_target(fn, args, kwargs)

@@ -45,6 +45,14 @@ def compare_traces(traces: Iterable[Trace | PathLike], *, tolerance: float | Non
 
     A launch is known by its name, its shape and, where instructions were counted, its work. Two counts match if
     they differ by at most `tolerance` times the larger: by default 0.01, and 0 for a simulator's logs.
+
+    Examples
+    --------
+    >>> line = "kernel {} - {} - #thread-blocks 8,  kernel instructions 9, total instructions {}\\n"
+    >>> _ = Path("a.log").write_text(line.format(0, "fill", 9) + line.format(1, "scale", 18))
+    >>> _ = Path("b.log").write_text(line.format(0, "scale", 9) + line.format(1, "fill", 18))
+    >>> compare_traces(["a.log", "b.log"]).verdict
+    'reordered'
     """
     _check_tolerance(tolerance)
     runs = _as_traces(traces)

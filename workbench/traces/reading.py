@@ -38,6 +38,13 @@ def read_trace(path: PathLike, *, decimal: Literal[".", ","] | None = None) -> T
     The format is recognised by content: NVBit, GPGPU-Sim, Accel-Sim, the PyTorch profiler, TensorFlow, JAX,
     Nsight Systems, Nsight Compute, nvprof or rocprof.
     `decimal` names a CSV file's decimal mark, where its numbers leave it open.
+
+    Examples
+    --------
+    >>> line = "kernel 0 - fill - #thread-blocks 8,  kernel instructions 900, total instructions 900"
+    >>> _ = Path("nvbit.log").write_text(line + "\\n")
+    >>> read_trace("nvbit.log").launches.select("name", "blocks").rows()
+    [('fill', 8)]
     """
     source = TraceFile(as_path(path), None if decimal is None else require_choice("decimal", decimal, (".", ",")))
     try:

@@ -22,7 +22,9 @@ def report(results: Iterable[Result] | Mapping[str, Result], path: PathLike, *, 
 
     Examples
     --------
-    >>> report([study, found], "investigation.html", title="Why the loss drifts")  # doctest: +SKIP
+    >>> before, after = repeat(np.random.random, runs=5), repeat(np.ones, (3,), runs=5)
+    >>> report({"before": before, "after": after}, "fix.html", title="Why the loss drifts").name
+    'fix.html'
     """
     if title is not None and not isinstance(title, str):
         raise WorkbenchError(f"title={brief(title)} is not allowed: give a str.")

@@ -37,6 +37,13 @@ def export_notebook(notebook: PathLike, html_path: PathLike, *, execute: bool = 
 
     A live widget appears as the result that it opened with; to export a later one, display
     `bench.result.show()` in a cell. With `execute=True` the cells are run first, in a fresh kernel.
+
+    Examples
+    --------
+    >>> import nbformat
+    >>> nbformat.write(nbformat.v4.new_notebook(), "notes.ipynb")
+    >>> export_notebook("notes.ipynb", "notes.html").name
+    'notes.html'
     """
     from nbconvert import HTMLExporter
 
