@@ -11,11 +11,18 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FENCED = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
-LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
+LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 
 def name_of(page):
     return page.relative_to(ROOT).as_posix()
+
+
+def anchors_of(page):
+    """As GitHub makes them."""
+    headings = HEADING.findall(page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def runnable_examples(page):
@@ -34,4 +41,6 @@ def test_examples_run_as_written(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     links = LOCAL_LINK.findall(FENCED.sub("", page.read_text(encoding="utf-8")))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    targets = [(page.parent / file if file else page, anchor) for file, anchor in links]
+    assert [file for file, _ in targets if not file.exists()] == []
+    assert [(file.name, anchor) for file, anchor in targets if anchor and anchor not in anchors_of(file)] == []

@@ -1,4 +1,4 @@
-"""The digest of an output. Users keep digests, so this never changes; docs/formats.md defines it."""
+"""The digest of an output. Users keep digests, so this never changes; docs/interface.md defines it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The `.wb` file: a zip of a JSON manifest, Parquet tables and `.npy` arrays. See docs/formats.md."""
+"""The `.wb` file: a zip of a JSON manifest, Parquet tables and `.npy` arrays. See docs/interface.md."""
 
 from __future__ import annotations
 

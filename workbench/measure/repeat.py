@@ -48,7 +48,7 @@ def repeat(
     reference
         The right answer, or a function of the same arguments that computes it. It may be more precise.
     executor
-        Spread the runs over the workers of any `concurrent.futures.Executor`; see docs/many-machines.md.
+        Spread the runs over the workers of any `concurrent.futures.Executor`; see docs/measuring.md.
     keep
         Bytes of distinct outputs to keep whole; by default up to 8 outputs within 64 MiB.
         The first output and the first that differs from it are always kept.
