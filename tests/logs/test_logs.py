@@ -49,6 +49,8 @@ def test_a_cut_is_named(compare):
     text = "step,loss,elapsed\n1,2.5,0.1\n2,2.4,0.2\n3,2.3,0.3\n"
     assert "b.log ends before step 3" in compare(text, text[:-10]).summary
     assert compare(text, text[:-5]).cut == ["b.log"]
+    assert compare(f"{text}all done\n", f"{text}all do").cut == ["b.log"]
+    assert compare(f"{text}all done\n", f"{text}all done").equal
     assert compare(text, writers.RESAVED["gzip"](text)[:-4]).cut == ["b.log"]
 
 
@@ -157,6 +159,12 @@ def test_rows_are_paired_by_step(compare):
     assert (drift.equal, drift.first_step) == (False, 2)
     ranks = [f"[rank{rank}] step {step} x {rank}.{step}\n" for step in (1, 2) for rank in (0, 1)]
     assert compare("".join(ranks), "".join(ranks[index] for index in (1, 0, 2, 3))).equal
+
+
+def test_without_steps_the_order_of_lines_counts(compare):
+    assert compare("n 0\nx 1\ny 2\n", "n 0\ny 2\nx 1\n").first_line == 2
+    assert compare("[rank0] x 1\n[rank1] y 2\n", "[rank1] y 2\n[rank0] x 1\n").equal
+    assert compare("x,y\n1,2\n", "y,x\n2,1\n").equal
 
 
 def test_lines_without_a_step_are_listed_and_decide_only_where_there_are_no_steps(compare):

@@ -104,8 +104,13 @@ def drift_of(
             notes.append(reading.doubt(log.label, doubtful))
         if log.ends_mid_line:
             notes.append(f"{log.label} ends without a line break, so its last line may be cut.")
-    pairs = pl.concat(_paired(cells[0], other, run) for run, other in enumerate(cells[1:], 1))
-    cut = [log.label for run, log in enumerate(logs) if log.is_cut or (log.ends_mid_line and _lacks_end(pairs, run))]
+    pair = _paired if has_steps else _paired_in_order
+    pairs = pl.concat(pair(cells[0], other, run) for run, other in enumerate(cells[1:], 1))
+    cut = [
+        log.label
+        for run, log in enumerate(logs)
+        if log.is_cut or (log.ends_mid_line and (_lacks_end(pairs, run) or _breaks_off(log, logs)))
+    ]
     aside = _set_aside(pairs, ignore, compare)
     pairs = pairs.filter(~pl.col("column").is_in(aside))
     is_number = pl.col("a_value").is_not_null() | pl.col("b_value").is_not_null()
@@ -177,6 +182,24 @@ def _paired(first: pl.DataFrame, other: pl.DataFrame, run: int) -> pl.DataFrame:
     return pairs.with_columns(
         equal=(_A.fill_null("") == _B.fill_null("")) | (_A + " " + _B).is_in(alike).fill_null(False)
     )
+
+
+def _paired_in_order(first: pl.DataFrame, other: pl.DataFrame, run: int) -> pl.DataFrame:
+    """Without steps, the same lines in another order are a difference, unless they come from different ranks."""
+    pairs = _paired(first, other, run)
+    if pairs["a"].has_nulls() or pairs["b"].has_nulls():  # pairing by place would lose its way after an extra line
+        return pairs
+    place = pl.col("row").rank("dense").over(pl.col("key").str.extract(r"(\[rank\d+\])$"))
+    key = pl.format("{} {}", place, "key")
+    return _paired(first.with_columns(key=key), other.with_columns(key=key), run)
+
+
+def _breaks_off(log: Log, logs: Sequence[Log]) -> bool:
+    """Whether its last line has no step, and goes on in a log that ends with a line break."""
+    if not log.rows or log.rows[-1].step is not None or not (last := log.rows[-1].source.strip()):
+        return False
+    whole = {row.source.strip() for other in logs if not other.ends_mid_line for row in other.rows}
+    return last not in whole and any(line.startswith(last) for line in whole)
 
 
 def _lacks_end(pairs: pl.DataFrame, run: int) -> bool:
