@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from workbench.batching import Invariance, invariance
     from workbench.comparing import compare, read_output
     from workbench.core.devices import gpu_available
-    from workbench.diagnosis import Diagnosis, diagnose
+    from workbench.diagnosis import Diagnosis
+    from workbench.diagnosis.diagnose import diagnose  # by its module, for which mypy would take the name
     from workbench.fixes import Fixes, try_fixes
     from workbench.loading import load
-    from workbench.locating import Audit, Location, audit, locate
+    from workbench.locating import Audit, Location
+    from workbench.locating.audit import audit
+    from workbench.locating.locate import locate
     from workbench.logs import Drift, compare_logs
     from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
     from workbench.switch import DeterminismWarning, Switch, deterministic
