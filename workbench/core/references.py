@@ -157,7 +157,7 @@ class StoredEntries(Entries):
         return OrderedDict if isinstance(self.owner, OrderedDict) else dict
 
 
-class Fields(Entries):
+class InstanceDict(Entries):
     """The `__dict__` of an object."""
 
     def _step(self, key: Any) -> str:

@@ -179,7 +179,7 @@ class ReachableState:
                 self._seen[id(cell)] = cell
                 yield from self._hold_variable(refs.Cell(cell, Origin(name)))
         yield from self._globals(function.__globals__, global_names)
-        yield from self._hold_variable(refs.Fields(vars(function), Origin(function.__name__)))
+        yield from self._hold_variable(refs.InstanceDict(vars(function), Origin(function.__name__)))
         yield from self._hold_variable(
             refs.Attributes(function, ["__defaults__", "__kwdefaults__"], Origin(function.__name__))
         )
@@ -222,7 +222,7 @@ class ReachableState:
     def _attributes(self, origin: Origin, value: Any) -> Found:
         yield origin, type(value)
         yield from self._hold(
-            refs.Fields(vars(value) if isinstance(value, threading.local) else fields_of(value), origin)
+            refs.InstanceDict(vars(value) if isinstance(value, threading.local) else fields_of(value), origin)
         )
         if slots := slots_of(type(value)):
             yield from self._hold(refs.Attributes(value, slots, origin))
