@@ -33,9 +33,8 @@ def script(*, changed: bool = False, switched: bool = False) -> str:
     for old, new in CHANGES.items() if changed else ():
         text = text.replace(old, new)
     if switched:
-        setup, start, loop = text.replace("import torch\n", "import torch\nimport workbench as wb\n").partition(
-            "for step"
-        )
+        text = text.replace("import torch\n", "import torch\nimport workbench as wb\n")
+        setup, start, loop = text.partition("for step")
         text = f"{setup}with wb.deterministic(torch=True):\n{textwrap.indent(start + loop, '    ')}"
     return text
 
