@@ -1,6 +1,8 @@
 """`diagnose`, `locate` and `audit` on programs that need no GPU."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 
@@ -39,6 +41,26 @@ def _plain_environment(monkeypatch):
 def test_the_cause_is_named(source, tmp_path):
     found = wb.diagnose(python(source, tmp_path), budget=300)
     assert (found.causes, found.verdict) == (SCRIPTS[source], "varies" if SCRIPTS[source] else "reproducible")
+
+
+@pytest.mark.parametrize(
+    ("step", "advice"), [("2**-52", "Only the last digits differ"), ("0.25", "If the program prints timings")]
+)
+def test_an_unknown_cause_gets_the_advice_that_fits_its_values(step, advice, tmp_path):
+    (count := tmp_path / "count").write_text("1")
+    (folder := tmp_path / "folder").mkdir()
+    source = (
+        f"n = int(open({str(count)!r}).read()); print(n + 1, file=open({str(count)!r}, 'w')); print(1 + n % 2 * {step})"
+    )
+    (finding,) = wb.diagnose(python(source, folder), budget=300).findings
+    assert (finding.cause, finding.remedy[: len(advice)]) == ("unknown", advice)
+
+
+def test_a_program_that_only_logs_is_told_how_to_be_compared():
+    with pytest.raises(wb.WorkbenchError, match="nothing to compare") as raised:
+        wb.repeat(wb.Command(["sh", "-c", 'echo "it\'s" >&2']), runs=2)
+    pasted = shlex.split(re.search(r"run (sh -c .*)\. Name", str(raised.value))[1])
+    assert subprocess.run(pasted, capture_output=True, text=True).stdout == "it's\n"
 
 
 def test_rounding_that_ends_with_one_thread(tmp_path):

@@ -60,7 +60,14 @@ def test_the_command_finds_a_fix_and_prints_a_line_that_works(monkeypatch, capfd
     text = capfd.readouterr().out
     (line,) = (line for line in text.splitlines() if "--with seeds" in line)
     assert outputs_of(line, 1) == {"0.8444218515250481\n"}
-    assert "A diagnosis would have taken too long" in text
+    assert "too slow for a diagnosis" in text
+
+
+def test_a_files_bytes_get_no_distance(tmp_path, naming):
+    source = "import random; open('state', 'wb').write(bytes(1) + random.randbytes(64))"
+    command = wb.Command([sys.executable, "-c", source], output="state", cwd=tmp_path)
+    found = wb.try_fixes(command, diagnosis=naming("unseeded-rng"), runs=2, progress=False)
+    assert (found.best.name, found.best.max_ulp, found.max_ulp) == ("seeds", None, None)
 
 
 def test_code_for_a_library_waits_until_the_library_that_imports_it_is_whole(tmp_path):

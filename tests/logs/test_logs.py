@@ -133,6 +133,7 @@ def test_a_date_is_a_result_where_it_changes_in_one_row(compare):
         "wps={0}, ups={0}, wall={0}",
         "elapsed time per iteration (ms): {0} | throughput per GPU (TFLOP/s/GPU): {0}",
         "in {0} seconds",
+        "done in {0}s, saved ckpt.pt",
         "time 170000000{0}",
         "saved to /tmp/run-{0}/model.pt",
     ],

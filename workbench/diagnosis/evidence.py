@@ -52,7 +52,7 @@ class Evidence:
     yields_to: Cause | None = None
     """A cause that, if it is found too, explains this one."""
     remedy: str | None = None
-    """In place of the cause's usual one."""
+    """In place of the cause's usual one. Without a cause: what to do if no experiment finds any."""
     is_sensitivity: bool = False
     depends_on: Dependence | None = None
     """A sensitivity that belongs in the headline."""

@@ -17,8 +17,8 @@ from workbench.measure.tally import Tally
 
 _STATE_ALONE = frozenset({restore_state.REMEDY})
 _NO_DIAGNOSIS = (
-    "A diagnosis would have taken too long, so every remedy that applies was a candidate, and a bug that one of them "
-    "hides could go unseen. To rule that out, pass `diagnosis=wb.diagnose(...)`."
+    "The runs are too slow for a diagnosis within this search, so every remedy that applies was a candidate, and a "
+    "bug that one of them hides could go unseen. `diagnose` rules that out."
 )
 
 
@@ -90,7 +90,7 @@ def _note(search: FixSearch, chosen: Combination, runs: TrialRuns) -> str:
     if runs.error:
         return f"Fails: {runs.error}"
     if runs.varies:
-        return "Still varies."
+        return " ".join(["Still varies.", *(remedy.meaning for remedy in chosen if len(chosen) == 1)])
     if runs.inconclusive:
         return f"What was compared was equal, but {runs.inconclusive}."
     if _has_spare(search, chosen):
@@ -114,6 +114,8 @@ def _movement(before: list[Leaf], after: list[Leaf]) -> Movement:
         return Movement(None, f"The output's structure is not as written: {row.structure_change}.")
     if row.nan_mismatches:
         return Movement(row.max_ulp, "Its NaNs are not those of the result as written.")
+    if row.max_ulp and all(leaf.dtype == "uint8" and len(leaf.shape) == 1 for leaf in before):
+        return Movement(None)  # a file's bytes, which have no distance either
     texts = ([leaf.text for leaf in leaves] for leaves in (before, after))
     return Movement(row.max_ulp if row.max_ulp or next(texts) == next(texts) else None)  # text has no distance
 

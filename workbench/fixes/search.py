@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -14,6 +15,7 @@ from workbench.fixes.trials import RunLimits, TrialRunner, TrialRuns, runs_again
 
 Combination = frozenset[Remedy]
 
+_LOG = logging.getLogger(__name__)
 _SECONDS_FOR_MORE_RUNS = 2.0
 _SECOND_LOOK = 4  # times as long, at what a diagnosis saw vary
 
@@ -100,6 +102,7 @@ class FixSearch:
         """Each combination is tried once."""
         if (chosen := self._base | frozenset(remedies)) not in self.trials:
             self._before_trial()
+            _LOG.debug("Trying %s", " + ".join(self.changes(chosen)))
             self.trials[chosen] = self.runner.run(self.changes(chosen), limits or self._limits_for(chosen))
         return self.trials[chosen]
 

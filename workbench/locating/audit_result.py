@@ -79,7 +79,10 @@ class Audit(Result):
             output = "" if self.output_varies is None else f", and the output was {wording.identical_in(self.runs)}"
             return f"Reproducible: {checked} gave equal bits when replayed{output}."
         if self.culprits.is_empty():
-            return "The output varies, but no kernel or operation was seen to give other bits from equal inputs."
+            return (
+                "The output varies, but no kernel or operation was seen to give other bits from equal inputs. "
+                "`diagnose` tests for the other causes."
+            )
         names = list(dict.fromkeys(f"`{name_of(row)}`" for row in self.culprits.iter_rows(named=True)))
         first = self.culprits.row(0, named=True)
         place = (

@@ -44,8 +44,8 @@ _TIMING = re.compile(
     rf"|[kmgt]i?b s){_QUALIFIERS}$|^(?:pid|{CLOCK}|{PATH})$"
 )
 _PERHAPS_TIMING = re.compile(
-    rf"(?:\b(?:time|duration|latency|eta|remaining)|\w\w\w {_SECONDS}"
-    rf"|^(?:cpu|wall|ms|secs?|seconds|ups|dt ms|in {_SECONDS}))$"
+    rf"(?:\b(?:time|duration|latency|eta|remaining)|(?:\w\w\w|\bin) {_SECONDS}"
+    rf"|^(?:cpu|wall|ms|secs?|seconds|ups|dt ms))$"
 )
 _DATE = re.compile(r"\b(?:date|day|time|eta|remaining)\b")
 _REMARK = re.compile(r" #\d+| \[rank\d+\]")

@@ -76,7 +76,7 @@ class Command(Target):
             )
         if not isinstance(env, Mapping | None):
             raise WorkbenchError(f"env is a {type(env).__name__}. Give a dict of names and values.")
-        self._words = [_word(word) for word in words]
+        self._words = self._as_given = [_word(word) for word in words]  # a wrapper may join the first
         self._outputs = list(dict.fromkeys(map(_word, _several(output)))) or [STDOUT]
         self._timeout = None if timeout is None else require_seconds("timeout", timeout)
         self._cwd = None if cwd is None else as_path(cwd)
@@ -115,7 +115,8 @@ class Command(Target):
             if STDOUT not in self._outputs and printed.stat().st_size:
                 self._reader.note_unread("stdout", "To compare it, add the output -.")
             if wrote_to_stderr:
-                self._reader.note_unread("stderr", "To compare it, run sh -c '... 2>&1'.")
+                merged = shlex.quote(f"{shlex.join(map(scrub, self._as_given))} 2>&1")
+                self._reader.note_unread("stderr", f"To compare it, run sh -c {merged}.")
             return self._reader.read({label: files.get(name, printed) for name, label in self._labels().items()})
 
     def __repr__(self) -> str:

@@ -75,7 +75,8 @@ class OutputReader:
             return read_arrays(path)
         if self.dtype is None:
             self._notes[label] = (
-                f"{label} is compared as bytes. For distances in ULPs, give its type with --dtype or dtype=."
+                f"{label} is compared as bytes. For distances in ULPs, give the type of raw values with --dtype or "
+                "dtype=, or keep two checkpoints for workbench compare."
             )
         dtype = FORMATS[self.dtype or "uint8"].dtype
         if len(data) % dtype.itemsize:

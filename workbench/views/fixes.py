@@ -46,6 +46,7 @@ def _tone(found: Fixes) -> Tone:
 
 def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
     if best is not None and best.shareable_code is not None:
+        yield Text("The fix, to paste:")
         yield Code(best.shareable_code, _SHORTENED * ("…/" in best.shareable_code or best.code != best.shareable_code))
         if best.script_lines:
             yield Text("In place of `workbench fix --with`, the script can begin with:")

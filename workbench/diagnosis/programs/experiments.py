@@ -27,6 +27,15 @@ _FILLS = {str(pattern.word & 0xFFFF_FFFF): pattern.name for pattern in PATTERNS}
 _HOST_FILLS = {"1": "the byte 0xfe", "165": "the byte 0x5a"}
 _NO_GPU, _NO_PYTHON = "The program does not use a GPU.", "The program runs no Python."
 _MOST_CHECKED_KERNELS = 64
+_OWN_THREADS = (
+    "Only the last digits differ, as when threads add in any order. Threads that the program asks for itself, as with "
+    "`num_threads(4)` or `std::thread`, were not held still. Keep a partial sum for each fixed piece of work, and add "
+    "those up in order. If those digits are a clock's, leave it out with `--mask`."
+)
+_TIMINGS_FIRST = (
+    "If the program prints timings, leave them out with `--ignore` or `--mask`, and diagnose it again. Otherwise look "
+    "for files, the network, clocks, generators inside a library, and threads that the program asks for itself."
+)
 
 
 def remaining_variation(runner: ProgramRunner) -> Iterator[Evidence]:
@@ -34,7 +43,10 @@ def remaining_variation(runner: ProgramRunner) -> Iterator[Evidence]:
     if not held.differing:
         yield Evidence("Nothing varies with seeds, memory, files, threads and launches held still.", as_written, held)
         return
-    yield Evidence("It varies with seeds, memory, files, threads and launches held still.", as_written, held)
+    remedy = _OWN_THREADS if cause_of_outputs(runner.baseline)[0] is Cause.ROUNDING_ORDER else _TIMINGS_FIRST
+    yield Evidence(
+        "It varies with seeds, memory, files, threads and launches held still.", as_written, held, remedy=remedy
+    )
     for row in runner.replayed.culprits:
         if row.symptom is not Symptom.READS_SHARED and not row.stays_inside:
             cause, reason = cause_of_replay(row.values, has_type=row.has_type)

@@ -60,7 +60,7 @@ def conclude(
             rows.append(replace(row, title=row.title or experiment.title))
     is_complete = all(_is_done(each, knowledge.results.get(each)) for each in planned if each.is_essential)
     if ending in (Ending.FINISHED, Ending.OUT_OF_TIME) and seen.varies and not knowledge.causes:
-        rows.append(_unexplained(seen, is_complete))
+        rows.append(_unexplained(seen, is_complete, next((row.remedy for row in rows if row.remedy), None)))
     findings = [
         _finding(cause, found, knowledge) for cause in Cause if (found := [row for row in rows if row.cause == cause])
     ]
@@ -91,7 +91,7 @@ def _as_written(seen: Observation) -> Evidence:
     return Evidence(conclusion, seen.count, title="run as written")
 
 
-def _unexplained(seen: Observation, is_complete: bool) -> Evidence:
+def _unexplained(seen: Observation, is_complete: bool, remedy: str | None) -> Evidence:
     title = "run 0 against the rest"
     if not is_complete:
         conclusion = "But not all of them could be made, so the cause may well be one of the named ones."
@@ -99,7 +99,8 @@ def _unexplained(seen: Observation, is_complete: bool) -> Evidence:
     if len(set(seen.digests[1:])) == 1 and seen.runs > _RUNS_AFTER_A_LONE_FIRST:
         conclusion = "Only the first call differed. No experiment could bring that state back to try it again."
         return Evidence(conclusion, seen.count, cause=Cause.FIRST_CALL, subject="the output", title=title)
-    return Evidence("No experiment accounts for the variation.", cause=Cause.UNKNOWN, subject="the output", title="all")
+    conclusion = "No experiment accounts for the variation."
+    return Evidence(conclusion, cause=Cause.UNKNOWN, subject="the output", title="all", remedy=remedy)
 
 
 def _verdict(seen: Observation, has_causes: bool, is_complete: bool) -> Verdict:

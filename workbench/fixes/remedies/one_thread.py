@@ -21,7 +21,7 @@ def change(situation: Situation) -> Change | None:
 
 REMEDY = Remedy(
     "one-thread",
-    "OpenMP and BLAS use one thread.",
+    "OpenMP and BLAS use one thread, unless the code asks for more.",
     change,
     cures=frozenset({Cause.ROUNDING_ORDER, Cause.OUTPUT_ORDER}),
     hides=frozenset({Cause.RACE}),
