@@ -51,9 +51,9 @@ def test_a_difference_beyond_the_first_array(tmp_path, name, content, path):
     ("content", "words"),
     [
         (saved(X, X)[:-3], "as NumPy arrays"),
-        (saved(X, X, save=np.savez), "outside its archive"),
-        (saved(X, save=np.savez) * 2, "outside its archive"),
-        (saved(X, save=np.savez) + saved(X), "outside its archive"),
+        (saved(X, X, save=np.savez), "saved to twice"),
+        (saved(X, save=np.savez) * 2, "saved to twice"),
+        (saved(X, save=np.savez) + saved(X), "saved to twice"),
         (zipped(), "empty"),
         (b"", "neither"),
     ],

@@ -249,3 +249,24 @@ def test_the_segmenter(shared_files):
     pytest.importorskip("torch", minversion="2.6")
     table = wb.compare(shared_files / "segmenter/a.pt", shared_files / "segmenter/b.pt").table
     assert table.filter(pl.col("path").str.starts_with("['model']"))["differing"].sum() == 2887
+
+
+@pytest.mark.parametrize("save", [save_npz, save_torch, save_old_torch, save_safetensors, save_parquet])
+def test_a_second_save_in_a_file_is_not_passed_over(save, files):
+    saves = []
+    for value in (1.0, 2.0, 3.0):
+        save({"x": np.array([value])}, files[0])
+        saves.append(files[0].read_bytes())
+    for path, second in zip(files, saves[1:], strict=True):
+        path.write_bytes(saves[0] + second)
+    with pytest.raises(wb.WorkbenchError, match="Cannot read"):
+        wb.compare(*files)
+
+
+def test_opaque_bytes_and_the_names_of_an_enum_in_hdf5(files):
+    h5py = pytest.importorskip("h5py")
+    for n, path in enumerate(files):
+        with h5py.File(path, "w") as file:
+            file["blob"] = np.void(bytes([7, n]))
+            file.create_dataset("phase", data=[0], dtype=h5py.enum_dtype({("solid", "gas")[n]: 0}))
+    assert set(wb.compare(*files).table["path"]) == {"['blob']", "['phase/enum']"}

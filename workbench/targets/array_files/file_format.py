@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,6 +16,9 @@ from workbench.core.errors import WorkbenchError
 
 MAX_TENSOR_BYTES = 16 << 30
 MAX_TENSORS = 100_000
+SAVED_TWICE = "it has more data than one save writes, as when an open file is saved to twice"
+
+_ZIP_END, _ZIP_END_BYTES = b"PK\5\6", 22  # the record that closes an archive, before its comment
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,13 @@ class Opening:
                 f"{self.path} holds a tensor of {tensor_bytes:,} bytes, and the limit is {MAX_TENSOR_BYTES:,}. "
                 "Compare slices of it."
             )
+
+    def require_one_archive(self, archive: zipfile.ZipFile) -> None:
+        """The libraries read one archive, and pass over whatever else the file holds."""
+        with self.path.open("rb") as file:
+            file.seek(-_ZIP_END_BYTES - len(archive.comment), os.SEEK_END)
+            if file.read(len(_ZIP_END)) != _ZIP_END or min(member.header_offset for member in archive.infolist()):
+                raise ValueError(SAVED_TWICE)
 
 
 class FileFormat(NamedTuple):

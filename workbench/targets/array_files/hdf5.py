@@ -33,6 +33,8 @@ class _Hdf5Walk:
             if isinstance(item, self._h5py.Dataset):
                 self._opening.check(tensor_bytes=(item.size or 0) * item.dtype.itemsize)
                 found[name] = Unread(partial(self._dataset, group, name))
+                if members := self._h5py.check_enum_dtype(item.dtype):
+                    found[f"{name}/enum"] = str(sorted(members.items()))
             elif isinstance(item, self._h5py.Datatype):
                 found[name] = str(item.dtype)
             elif item in (line := (group, *above)):
@@ -64,7 +66,11 @@ class _Hdf5Walk:
             return file[value][value] if is_region else f"a reference to {getattr(target, 'name', None)}"
         if isinstance(value, self._h5py.Empty):
             return f"empty {value.dtype}"
-        if not (isinstance(value, np.ndarray | np.void) and value.dtype.hasobject):
+        if not isinstance(value, np.ndarray | np.void):
+            return value
+        if value.dtype.type is np.void and not value.dtype.names:  # opaque bytes
+            return np.frombuffer(value.tobytes(), np.uint8).reshape(*value.shape, value.dtype.itemsize)
+        if not value.dtype.hasobject:
             return value
         if value.dtype.names:
             return {name: self._plain(value[name], file) for name in value.dtype.names}

@@ -11,8 +11,6 @@ import numpy as np
 
 from workbench.targets.array_files.file_format import FileFormat, Opening, Unread
 
-_ZIP_END, _ZIP_END_BYTES = b"PK\5\6", 22  # the record that closes an archive, before its comment
-
 
 def _open(opening: Opening) -> Any:
     file = opening.stack.enter_context(opening.path.open("rb"))
@@ -41,9 +39,7 @@ def _open_npz(opening: Opening, file: IO[bytes]) -> dict[str, Any]:
     archive = opening.stack.enter_context(zipfile.ZipFile(file))
     if not (members := archive.infolist()):
         raise ValueError("the archive is empty")
-    file.seek(-_ZIP_END_BYTES - len(archive.comment), os.SEEK_END)
-    if file.read(len(_ZIP_END)) != _ZIP_END or min(member.header_offset for member in members):
-        raise ValueError("it has data outside its archive, as when an open file is saved to twice")
+    opening.require_one_archive(archive)
     found: dict[str, Any] = {}
     for member in members:
         name = member.filename.removesuffix(".npy")

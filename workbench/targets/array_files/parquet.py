@@ -8,7 +8,11 @@ from typing import Any
 import polars as pl
 
 from workbench.frameworks import framework_of
-from workbench.targets.array_files.file_format import FileFormat, NamedParts, Opening, Unread
+from workbench.targets.array_files.file_format import SAVED_TWICE, FileFormat, NamedParts, Opening, Unread
+
+_START = b"PAR1\x15"
+_SEAM = b"\0PAR1" + _START  # the end of one file's footer, and the start of another
+_BLOCK_BYTES = 1 << 20
 
 
 def _open(opening: Opening) -> Any:
@@ -16,6 +20,7 @@ def _open(opening: Opening) -> Any:
     schema = table.collect_schema()
     rows = table.select(pl.len()).collect().item()
     opening.check(tensors=len(schema), tensor_bytes=8 * rows)
+    _require_one_table(opening)
     if not opening.in_parts:
         return table.collect()
     opening.metadata = pl.read_parquet_metadata(opening.stack.enter_context(opening.path.open("rb")))
@@ -29,8 +34,17 @@ def _open(opening: Opening) -> Any:
     return NamedParts((step, Unread(partial(column, at)) if at < len(schema) else part) for at, (step, part) in parts)
 
 
+def _require_one_table(opening: Opening) -> None:
+    """In joined files, the last footer points at the first table's values."""
+    with opening.path.open("rb") as file:
+        block = b""
+        while more := file.read(_BLOCK_BYTES):
+            if _SEAM in (block := block[-len(_SEAM) :] + more):
+                raise ValueError(SAVED_TWICE)
+
+
 def _parts(frame: pl.DataFrame) -> list[tuple[str, Any]]:
     return framework_of(frame).parts(frame) or []
 
 
-FORMAT = FileFormat("Parquet", (".parquet",), lambda head: head.startswith(b"PAR1\x15"), _open)
+FORMAT = FileFormat("Parquet", (".parquet",), lambda head: head.startswith(_START), _open)

@@ -6,10 +6,12 @@ import pickle
 import re
 import warnings
 import zipfile
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from workbench.core.errors import WorkbenchError
-from workbench.targets.array_files.file_format import FileFormat, Opening
+from workbench.targets.array_files.file_format import SAVED_TWICE, FileFormat, Opening
 
 _OLD_MAGIC = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"  # a pickled number, in the format before the zip archive
 
@@ -21,10 +23,9 @@ def _open(opening: Opening) -> Any:
             f"PyTorch {torch.__version__} can be made to run code from a file such as {path}, even with weights_only. "
             "Run: pip install 'torch>=2.6'"
         )
-    is_mapped = opening.in_parts and zipfile.is_zipfile(path)
     try:
         with warnings.catch_warnings(action="ignore"):  # of pickle protocols and storage classes
-            content = torch.load(path, map_location="cpu", weights_only=True, mmap=is_mapped)
+            content = _load(opening, partial(torch.load, map_location="cpu", weights_only=True))
     except pickle.UnpicklingError as error:
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise WorkbenchError(
@@ -33,6 +34,18 @@ def _open(opening: Opening) -> Any:
             ) from error
         raise ValueError("it is damaged, or holds more than tensors and plain values") from error
     return _with_names(content, (torch.dtype, torch.device))
+
+
+def _load(opening: Opening, load: Callable[..., Any]) -> Any:
+    if zipfile.is_zipfile(opening.path):
+        with zipfile.ZipFile(opening.path) as archive:
+            opening.require_one_archive(archive)
+        return load(opening.path, mmap=opening.in_parts)
+    with opening.path.open("rb", buffering=0) as file:
+        content = load(file)
+        if file.read(1):
+            raise ValueError(SAVED_TWICE)
+    return content
 
 
 def _with_names(value: Any, named: tuple[type, ...]) -> Any:
