@@ -234,3 +234,14 @@ def test_lines_after_json_are_still_read(compare):
     start = '[{"step": 1, "x": 1}, {"step": 2, "x": 1}]\n'
     drift = compare(f"{start}step 3 x 1\n", f"{start}step 3 x 2\n")
     assert (drift.first_step, drift.first_line) == (3, 2)
+
+
+def test_brackets_give_a_list_its_shape(compare):
+    text = "step 1 tokens [[1, 2], [3]]\nstep 2 tokens {}\n"
+    assert compare(text.format("[[4, 5], [6]]"), text.format("[[4], [5, 6]]")).first_step == 2
+
+
+def test_a_word_that_changes_its_case_before_a_number_is_named(compare):
+    text = "step 1 | in the year 1999\nstep 2 | in {} year 1999\n"
+    assert "'in the year' against 'in The year'" in compare(text.format("the"), text.format("The")).notes[0]
+    assert not compare(text.format("the"), text.format("the").upper()).notes

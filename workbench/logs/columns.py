@@ -41,11 +41,11 @@ _TIMING = re.compile(
     rf"\b(?:elapsed|took|runtime|walltime|wall (?:time|clock)|wallclock|timestamp|datetime|throughput"
     rf"|mfu|[gt]flop ?s|fps|ips|wps|cpu ?left|[st] cpu|{_WORK}s? (?:per )?s(?:ec(?:ond)?)?|{_SECONDS} (?:per )?{_WORK}"
     rf"|time per {_WORK}|(?:{_WORK}|cpu|gpu|data|train|eval|loop|run|execution|clock|forward|backward) ?time"
-    rf"|[kmgt]i?b s){_QUALIFIERS}$|^(?:pid|{CLOCK}|{PATH})$"
+    rf"|ns (?:per )?day|[kmgt]i?b s){_QUALIFIERS}$|^(?:pid|{CLOCK}|{PATH})$"
 )
 _PERHAPS_TIMING = re.compile(
     rf"(?:\b(?:time|duration|latency|eta|remaining)|(?:\w\w\w|\bin) {_SECONDS}"
-    rf"|^(?:cpu|wall|ms|secs?|seconds|ups|dt ms))$"
+    rf"|^(?:cpu|wall|ms|secs?|seconds|ups|tps|dt ms))$"
 )
 _DATE = re.compile(r"\b(?:date|day|time|eta|remaining)\b")
 _REMARK = re.compile(r" #\d+| \[rank\d+\]")

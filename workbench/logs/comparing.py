@@ -53,7 +53,7 @@ def compare_logs(
     step
         The column that numbers the steps, where its name is none such as step, iteration or epoch.
     ignore, compare
-        Further columns to set aside, and columns to compare though they look like timings.
+        Further columns to set aside, and columns to compare though they look like timings or have no step.
         Letter case does not count, and `*` stands for any text.
 
     Examples
@@ -91,6 +91,8 @@ def drift_of(
 ) -> Drift:
     has_steps, notes, cells = any(log.has_steps for log in logs), [], []
     for log in logs:
+        if has_steps and compare:
+            log.give_steps_to(compare)
         found, doubtful = log.cells(with_steps_only=has_steps)
         _LOG.debug(
             "%s: %d rows, %d values; steps from %s",
@@ -106,6 +108,10 @@ def drift_of(
             notes.append(f"{log.label} ends without a line break, so its last line may be cut.")
     pair = _paired if has_steps else _paired_in_order
     pairs = pl.concat(pair(cells[0], other, run) for run, other in enumerate(cells[1:], 1))
+    if respelled := pairs.filter(_is_cased_unevenly()).select("column", "column_b").head(1).rows():
+        notes.append(
+            "Letter case was not compared in names, such as {!r} against {!r}.".format(*map(scrub, respelled[0]))
+        )
     cut = [
         log.label
         for run, log in enumerate(logs)
@@ -169,6 +175,7 @@ def _paired(first: pl.DataFrame, other: pl.DataFrame, run: int) -> pl.DataFrame:
     place = pl.col("place").fill_null(pl.col("place").forward_fill()).fill_null(0)
     pairs = joined.sort(place, pl.col("place").is_null(), "place_b").select(
         *(pl.coalesce(name, f"{name}_b") for name in ("line", "column", "is_step", "is_text")),
+        "column_b",
         "counter",
         "step",
         run=pl.lit(run, pl.Int64),
@@ -192,6 +199,12 @@ def _paired_in_order(first: pl.DataFrame, other: pl.DataFrame, run: int) -> pl.D
     place = pl.col("row").rank("dense").over(pl.col("key").str.extract(r"(\[rank\d+\])$"))
     key = pl.format("{} {}", place, "key")
     return _paired(first.with_columns(key=key), other.with_columns(key=key), run)
+
+
+def _is_cased_unevenly() -> pl.Expr:
+    """A name that changes its case only at some steps may be generated text, and no column."""
+    differs = pl.col("column") != pl.col("column_b")
+    return differs & (~differs).any().over("run", "column")
 
 
 def _breaks_off(log: Log, logs: Sequence[Log]) -> bool:

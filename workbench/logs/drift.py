@@ -131,6 +131,8 @@ class Drift(Result):
             return f"{lead} in {extent} of {len(self.labels):,} logs: {listed(names.to_list())}"
         where = f"line {first['line']:,}" if first["step"] is None else f"{first['counter']} {first['step']:,}"
         run = pl.col("run") == first["run"]
+        if self.table.filter(run, pl.col("step") == pl.lit(first["step"]), column=first["column"]).height > 1:
+            where += f" (line {first['line']:,})"
         if first["a"] is None or first["b"] is None:
             side = "a" if first["a"] is None else "b"
             label = self.labels[0 if side == "a" else first["run"]]

@@ -6,6 +6,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from workbench.core import printed_numbers
@@ -31,12 +32,13 @@ _WRAPPER = re.compile(r"\b(?:tensor|array|np\.\w+|tf\.tensor)\(", re.IGNORECASE)
 _BEFORE_KEY = re.compile(r"[|,;{}\t\]:=]|\s[-–—]+\s|\s{2,}|\b(?:INFO|DEBUG|WARNING) |[()\[](?!\w{1,8}\)$|$)")
 _AFTER_KEY = " \t:='\"([#~"
 _PUNCTUATION = re.compile(r"[\s|,;:='\"{}\[\]()]+")
+_NEXT_LIST = re.compile(r"[\])]+, ?[\[(]+")
 _RANK = re.compile(r"\[rank ?(\d+)\]", re.IGNORECASE)
 _LONGEST_KEY = 60
 _PROGRESS = re.compile(
     r"(?:(?<!\d)\d{1,3}%\|[^|]{0,400}\| *(?P<done>[\d.]+\w?)/(?P<all>[\d.]+\w?)|(?<!\w)\d+it)"
     r" \[[\d:]+(?:<[\d:?]+)?, [^,\]]{0,40}(?:, (?P<postfix>[^\]]*))?\]"
-    r"|^ *(?P<batch>\d+)/(?P<batches>\d+) +(?:\[[=>.]+\]|━+)(?P<metrics>.*)"
+    r"|^ *(?P<batch>\d+)/(?P<batches>\d+) +(?:\[[=>.]+\]|━+|(?=- \d+m?s - ))(?P<metrics>.*)"
 )
 
 
@@ -47,6 +49,9 @@ class Fields(NamedTuple):
     values: Sequence[str]
     counters: Sequence[tuple[int, int]]
     """The rank and the place of each value that may be the step, best first."""
+
+    def only(self, chosen: Sequence[bool]) -> Fields:
+        return Fields([*compress(self.names, chosen)], [*compress(self.values, chosen)], ())
 
 
 def fields_of(line: str, step: str | None) -> Fields:
@@ -72,7 +77,8 @@ def without_progress(lines: Sequence[str]) -> Iterator[tuple[int, str | None]]:
     finished: tuple[int, str] | None = None
     for number, whole in enumerate(lines, 1):
         for line in whole.split("\r"):
-            if ("%|" in line or "it [" in line or "━" in line or "=" in line) and (bar := _PROGRESS.search(line)):
+            may_be_a_bar = "%|" in line or "it [" in line or "━" in line or "=" in line or "s - " in line
+            if may_be_a_bar and (bar := _PROGRESS.search(line)):
                 is_done = (bar["done"] or bar["batch"] or "") == (bar["all"] or bar["batches"])
                 if finished and not is_done:
                     yield finished
@@ -95,7 +101,7 @@ def _layout(
     """From the text between the values: their names, the other words, and the counters."""
     names: list[str] = []
     words: list[str] = []
-    rest, seen, fractions = between[0], Counter[str](), []
+    rest, seen, fractions, lists = between[0], Counter[str](), [], 1
     for place, (kind, following) in enumerate(zip(kinds, between[1:], strict=True), 1):
         unit = None if kind else columns.UNIT.match(following)
         before, key = (rest, kind) if kind else _split_key(rest, follows_value=bool(names))
@@ -112,6 +118,9 @@ def _layout(
             # "time 4.1 (3.9)" is one timing and its mean, but after "8 ms/it" a bare number may be a result.
             if columns.timing(key) is not columns.Timing.NO and rest.strip() not in ("(", "/"):
                 key = "value"
+            elif _NEXT_LIST.fullmatch(rest):  # so that [1, 2], [3] is not [1], [2, 3]
+                lists += 1
+                key = f"{key.partition(' (list ')[0]} (list {lists})"
         seen[key] += 1
         names.append(key if seen[key] == 1 else f"{key} #{seen[key]}")
         rest = following[unit.end() :] if unit else following

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +57,18 @@ class Log:
                         return True
         return False
 
+    def give_steps_to(self, patterns: Sequence[str]) -> None:
+        """Values of these columns on lines without a step get the step before them, or else the first."""
+        latest, rows = next((row for row in self.rows if row.step is not None), None), []
+        for row in self.rows:
+            if row.step is not None:
+                latest = row
+            elif latest and any(chosen := [columns.matches(name, patterns) for name in row.fields.names]):
+                rows.append(row._replace(fields=row.fields.only(chosen), counter=latest.counter, step=latest.step))
+                row = row._replace(fields=row.fields.only([not each for each in chosen]))
+            rows.append(row)
+        self.rows = rows
+
     def cells(self, *, with_steps_only: bool) -> tuple[pl.DataFrame, str | None]:
         """`row`, `line`, `counter`, `step`, `column`, `printed` and `value`; and a number of doubtful notation."""
         rows = [row for row in self.rows if row.step is not None or not with_steps_only]
@@ -96,6 +109,7 @@ def count_numbers(text: str, so_far: int, label: str) -> int:
 
 def parse(text: str, label: str, step: str | None = None) -> Log:
     text = COLOUR_CODE.sub("", text).replace("\0", "").replace("\b", "")
+    text = text.replace("│", "|").replace("┃", "|")
     text = text if "\n" in text else text.replace("\r", "\n")
     log = Log(label)
     if document := json_records.in_document(text, step):
@@ -134,12 +148,11 @@ class _LogScan:
             rows.append(LogRow(number, _of_line(line, self._step, self.log.label), line))
             return
         if not self._possible_headers and (row := self._table_row(self._header, number, line)):
-            rows.append(row)
+            (self._add_table_row if self._heading else rows.append)(row)
             return
         if row := self._first_row(number, line) or self._table_row(self._header, number, line):
             self._possible_headers.clear()
-            self._heading = None
-            rows.append(row)
+            self._add_table_row(row)
             return
         row = _row(number, _of_line(line, self._step, self.log.label), line)
         if row.step is None and (headers := [*tables.headers_in(line, self._step)]):
@@ -157,10 +170,17 @@ class _LogScan:
         self.log.rows = [row for index, row in enumerate(rows) if index not in self._header_rows]
         return self.log
 
+    def _add_table_row(self, row: LogRow) -> None:
+        """GROMACS prints a table of one row for the step, and below it others for that step's energies."""
+        if row.step is not None:
+            self._heading = None
+        self._add_free(row)
+
     def _add_free(self, row: LogRow) -> None:
         if row.step is not None:
             if not _results(row):
-                self._heading = row
+                closes_a_dict = row.source.count("}") > row.source.count("{")  # its results are above it
+                self._heading = None if closes_a_dict else row
             elif self._heading and (self._heading.counter, self._heading.step) != (row.counter, row.step):
                 self._heading = None
         elif self._heading and (results := _results(row)):

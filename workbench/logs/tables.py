@@ -43,6 +43,8 @@ class TableHeader(NamedTuple):
         counters = [(rank, place) for rank, place in self.counters if place < len(cells)]
         if self.separator and len(cells) < width:
             return Fields(self.names[: len(cells)], cells, counters)
+        if not self.separator and all("e" in cells[place].lower() for _, place in counters):
+            return None  # 1.2e+03 is a result in another table
         # Under the header's names, a shifted result could pass for a timing.
         places = {place for _, place in counters}
         names = [self.names[place] if place in places else _unnamed(place) for place in range(len(cells))]
@@ -57,7 +59,8 @@ def headers_in(line: str, step: str | None) -> Iterator[TableHeader]:
     if "  " in line.strip():
         readings.append((None, re.split(r"\s{2,}", line.strip())))
     if separator in line:
-        readings = [(separator, _cells(line, separator)), *readings * (separator == "\t")]
+        may_be_spaced = separator == "\t" or (separator == "|" and " | " not in line)  # "iter cost |gradient|"
+        readings = [(separator, _cells(line, separator)), *readings * may_be_spaced]
     for mark, names in readings:
         while names and not names[-1]:
             names.pop()

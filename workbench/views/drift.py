@@ -27,12 +27,13 @@ _HAS_GAP = (pl.col("relative") > 0) & pl.col("relative").is_finite()
 
 def page(drift: Drift) -> Page:
     lines = drift.ignored_lines[: min(2 * drift.differing_lines, _CARD_LINES) * drift.equal]
+    advice = ["To let a value on such a line count, name its column in compare= or --compare."] * bool(lines)
     return Page(
         title=" against ".join(drift.labels) if len(drift.labels) == 2 else f"{len(drift.labels):,} logs",
         verdict=drift.summary,
         tone="differs" if not drift.equal else "caution" if drift.differing_lines else "same",
         provenance=drift.provenance,
-        notes=[*_equal_logs(drift), *drift.notes, *(f"Differs, but has no step: {line}" for line in lines)],
+        notes=[*_equal_logs(drift), *drift.notes, *(f"Differs, but has no step: {line}" for line in lines), *advice],
         highlights=[_growth(drift)] if drift.growth.height else [],
         sections=lambda: sections(drift),
     )

@@ -37,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     logs.add_argument("--log", action="store_true", help="read them as logs, though they hold a profiler's lines")
     logs.add_argument("--step", metavar="COLUMN", help="the column that numbers the steps")
     logs.add_argument("--ignore", action="append", metavar="COLUMN", help="set it aside; * stands for any text")
-    logs.add_argument("--compare", action="append", metavar="COLUMN", help="compare it, though it looks like a timing")
+    logs.add_argument(
+        "--compare", action="append", metavar="COLUMN", help="compare it, though a timing or without a step"
+    )
 
 
 def execute(given: argparse.Namespace) -> Answer:
