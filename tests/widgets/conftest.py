@@ -35,6 +35,6 @@ def notebook(monkeypatch):
 
     yield run
     for value in list(shell.user_ns.values()):
-        if isinstance(value, wb.Workbench):
+        if type(value) is wb.Workbench:  # isinstance raises on a dead weak proxy
             value.close()
     InteractiveShell.clear_instance()

@@ -247,7 +247,7 @@ def test_plots_follow_the_dark_theme(page):
     plot = widget_of(page, "wb.Workbench()").locator(".js-plotly-plot").first
     assert plot.evaluate("plot => getComputedStyle(plot).filter") == "none"
     command(page, "apputils:change-theme", theme="JupyterLab Dark")
-    page.locator("[data-jp-theme-light=false]").wait_for()
+    page.locator("[data-jp-theme-light=false]").wait_for(state="attached")
     assert "invert" in plot.evaluate("plot => getComputedStyle(plot).filter")
 
 
