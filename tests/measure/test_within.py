@@ -113,3 +113,8 @@ def test_on_the_device():
     for result in (wb.compare(cupy.asarray(a), cupy.asarray(b)), study_of(cupy.asarray(a), cupy.asarray(b))):
         assert (result.within(rtol=0.34), result.within(rtol=0.33)) == (True, False)
         assert result.summary.endswith("Relative error: up to 0.25.")
+
+
+def test_beside_a_reference_the_relative_error_says_that_it_is_between_runs():
+    study = wb.repeat(iter([3.0, 4.0]).__next__, runs=2, reference=8.0)
+    assert study.summary.endswith("from the reference. Relative error between runs: up to 0.25.")

@@ -159,7 +159,8 @@ class Study(Result):
         if self.stopped:
             sentence += f"; {self.stopped} after {self.runs:,} of {self.planned_runs:,} runs"
         is_quick = self.gaps or sum(leaf.size for leaf in self.lowest) <= QUICK_ELEMENTS
-        relative = wording.relative_error(self._gaps if is_quick else None, self.outputs)
+        between = " between runs" * bool(self.accuracy)  # or it would be read as the error against the reference
+        relative = wording.relative_error(self._gaps if is_quick else None, self.outputs, between)
         return f"{sentence}.{relative}{not_compared(self.kept.get(0, ()))}"
 
     def within(self, rtol: float = 0.0, atol: float = 0.0) -> bool:

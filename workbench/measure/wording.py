@@ -56,12 +56,12 @@ def extent(changed: int, elements: int, max_ulp: int, nans: int, outputs: Iterab
     return phrase + (f", with {counted(nans, 'NaN mismatch')}" if nans else "")
 
 
-def relative_error(gaps: Gaps | None, outputs: Iterable[LeafStatistics]) -> str:
+def relative_error(gaps: Gaps | None, outputs: Iterable[LeafStatistics], between: str = "") -> str:
     """A sentence to follow the extent, with a space before it. Without `gaps`, it goes by each leaf's largest value."""
     if gaps is not None:
-        return f" Relative error: up to {gaps.max_relative:.2g}." * bool(gaps.max_relative)
+        return f" Relative error{between}: up to {gaps.max_relative:.2g}." * bool(gaps.max_relative)
     errors = [leaf.spread.max_absolute / leaf.spread.scale for leaf in outputs if _has_scale(leaf)]
-    return f" Error relative to the largest value: up to {max(errors):.2g}." if errors else ""
+    return f" Error{between} relative to the largest value: up to {max(errors):.2g}." if errors else ""
 
 
 def _has_scale(leaf: LeafStatistics) -> bool:
