@@ -11,11 +11,13 @@ def red_bars(figure):
 
 
 def test_the_cause_comes_first_and_each_bar_names_its_condition():
-    figure = wb.diagnose(lambda x: np.add(x, 1, out=x), (np.zeros(3),)).plot_evidence()
+    figure = wb.diagnose(lambda x: np.add(x, 1, out=x), (np.zeros((16, 3)),)).plot_evidence()
     control = figure.data[0]
     assert figure.layout.yaxis.ticktext[0] == "the arguments<br><b>input-mutation</b>"
     assert (control.text[0].partition(":")[0], control.x[0]) == ("restored", 0)
     assert red_bars(figure) == [("not restored", 1)]
+    assert {"the batch size", "the batch's layout"} <= set(figure.layout.yaxis.ticktext)
+    assert not [text for text in control.text if text.startswith("control")]
 
 
 def test_a_treatment_that_ends_the_variation_is_not_the_red_one():

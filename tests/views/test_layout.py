@@ -18,6 +18,22 @@ pytestmark = pytest.mark.browser
 TABLES_THAT_OVERFLOW = """() => [...document.querySelectorAll('.wb-table')]
     .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.querySelector('thead').textContent)"""
 
+CELLS_THAT_SPILL = """() => [...document.querySelectorAll('th, td')]
+    .filter((cell) => cell.scrollWidth > cell.clientWidth + 1).map((cell) => cell.textContent)"""
+NUMBERS_ON_TWO_LINES = """() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode()) {
+        if (texts.currentNode.parentElement.closest('script, svg')) continue;
+        for (const { 0: number, index } of texts.currentNode.data.matchAll(/\\de-\\d+/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, index);
+            range.setEnd(texts.currentNode, index + number.length);
+            if (range.getClientRects().length > 1) broken.push(number);
+        }
+    }
+    return broken;
+}"""
+
 
 def with_long_names():
     kernels = [
@@ -43,6 +59,7 @@ def address(tmp_path_factory):
         nvbit.recorded().orders["6 threads, 6 streams"],
         wb.compare_traces([gpgpusim.trace("original", host, seed=0) for host in hosts]),
         *(wb.load(bundled("data") / "cases" / name) for name in ("pipeline/diagnosis.wb", "training/audit.wb")),
+        wb.compare(np.float64(1), np.float64(1.5)),  # whose exponent has the narrowest band
         *with_long_names(),
     ]
     return wb.report(results, tmp_path_factory.mktemp("layout") / "all.html").as_uri()
@@ -54,6 +71,8 @@ def test_no_figure_is_cut_or_overlaps(address, width):
         page.goto(address)
         page.wait_for_function(ALL_DRAWN)
         assert page.evaluate(CUT_OR_OVERLAPPING) == []
+        assert page.evaluate(CELLS_THAT_SPILL) == []
+        assert page.evaluate(NUMBERS_ON_TWO_LINES) == []
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert (page.outside, page.errors) == ([], [])
 

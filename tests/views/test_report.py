@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import plotly.graph_objects as go
@@ -6,6 +7,7 @@ import polars as pl
 import pytest
 from bs4 import BeautifulSoup
 
+import workbench as wb
 from tests.browser import chromium
 from workbench import WorkbenchError, repeat
 from workbench.core.provenance import Provenance
@@ -13,6 +15,7 @@ from workbench.views import theme
 from workbench.views.page import Bullets, Code, Page, Plot, Section, Table, Text
 from workbench.views.report import card, fragment, write_report
 
+RELEASED = Path(__file__).parents[1] / "released" / "v1"
 RECORDED = Provenance("recorded", "NVIDIA H100", "2026-01-02", {"cupy": "14.2.0"})
 MARKUP = "reduce<b, &c>($x$, %{y})</script><i>"
 
@@ -123,3 +126,14 @@ def test_a_report_names_neither_host_nor_user_in_a_text_output(tmp_path, monkeyp
         text = result.to_html(tmp_path / "report.html").read_text()
         assert [word for word in ("someone", "gpubox", "secret plans") if word in text] == []
         assert "may look alike" in text
+
+
+def test_a_large_difference_is_not_rounded_to_zeros_that_look_exact():
+    card = wb.compare(np.float64(0), np.float64(2_067_718_144))._repr_html_()
+    assert BeautifulSoup(card, "html.parser").select("td")[-1].text == "2067718144.0"
+
+
+def test_a_findings_line_of_source_follows_its_place_and_not_its_remedy():
+    card = BeautifulSoup(wb.load(RELEASED / "fixes.wb").diagnosis._repr_html_(), "html.parser")
+    assert card.pre.find_previous("li").text.startswith("Where:")
+    assert card.pre.find_next("li").text.startswith("Remedy:")

@@ -128,7 +128,7 @@ def test_sweep_shows_each_setting():
     figure = grid.plot()
     assert list(figure.data[0].x) == [1, 3]
     assert [label.strip() for label in figure.layout.yaxis.ticktext] == ["tag=a", "tag=&lt;i&gt;"]
-    assert "tag=&lt;i&gt;" in grid._repr_html_()
+    assert "tag=<i>" in BeautifulSoup(grid._repr_html_(), "html.parser").text
 
 
 @pytest.mark.parametrize("outputs", AWKWARD.values(), ids=AWKWARD)

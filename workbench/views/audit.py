@@ -122,10 +122,10 @@ def _cut(names: pl.Series) -> pl.Series:
 
 
 def _sections(audit: Audit) -> Iterator[Section]:
-    caption = "A culprit's lane marks each time that it ran. A sample of early and late launches is replayed."
-    yield Section("The run", [Plot(audit.plot_launches, caption)])
     if audit.table.is_empty():
         return
+    caption = "A culprit's lane marks each time that it ran. " * bool(audit.culprits.height)
+    yield Section("The run", [Plot(audit.plot_launches, caption + "A sample of early and late launches is replayed.")])
     table = audit.table.sort(pl.col("status") != "varies", pl.col("kernel").is_null(), maintain_order=True)
     shown = table.select(
         "status",

@@ -69,12 +69,12 @@ def _out_of(side: str) -> pl.Expr:
 def finding_blocks(found: Diagnosis) -> list[StaticBlock]:
     blocks: list[StaticBlock] = []
     for finding in found.findings:
-        blocks += [
-            Text(f"`{finding.cause}`, in {finding.subject}"),
-            Bullets([finding.explanation, *_where(finding.where), f"Remedy: {finding.remedy}"]),
-        ]
+        blocks.append(Text(f"`{finding.cause}`, in {finding.subject}"))
+        facts, remedy = [finding.explanation, *_where(finding.where)], f"Remedy: {finding.remedy}"
         if finding.where and finding.where.text:
-            blocks.append(source_of(finding.where))
+            blocks += [Bullets(facts), source_of(finding.where), Bullets([remedy])]
+        else:
+            blocks.append(Bullets([*facts, remedy]))
     if found.sensitivities:
         blocks += [Text("No fault, but worth knowing:"), Bullets(found.sensitivities)]
     return blocks

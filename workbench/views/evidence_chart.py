@@ -36,6 +36,8 @@ _SIDES = {
     "delay warps": ("timing of warps", "as written", "delayed"),
     "serialise the launches": ("timing of launches", "serialised", "as written"),
     "move the arguments": ("the arguments' addresses", "as given", "moved"),
+    "shrink the batch": ("the batch size", "as given", "smaller"),
+    "transpose the batch in memory": ("the batch's layout", "as given", "transposed"),
     "hold everything still": ("everything at once", "as written", "held still"),
     InputChange.EXACT.value: ("the inputs", "as given", "exactly summable"),
     InputChange.PERTURBED.value: ("the inputs", "as given", "perturbed"),

@@ -57,7 +57,12 @@ def table(outputs: Sequence[LeafStatistics]) -> Table:
 
 def rounded(differences: pl.Series) -> pl.Series:
     """To four digits. Unlike the values themselves, a difference need not round-trip, and would crowd its table."""
-    return pl.Series(differences.name, [size and float(f"{size:.4g}") for size in differences], pl.Float64)
+    return pl.Series(differences.name, [size and _rounded(size) for size in differences], pl.Float64)
+
+
+def _rounded(size: float) -> float:
+    # Python prints these without an exponent, where zeros in place of digits would pass for exact.
+    return float(round(size) if 1e4 <= size < 1e16 else f"{size:.4g}")
 
 
 def _narrow_columns(leaves: list[LeafStatistics]) -> Iterator[pl.Series]:

@@ -23,6 +23,7 @@ from workbench.views import palette
 from workbench.views.page import Block, Page, Plot, Section, StaticBlock, Table, Text
 
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
+_SMALL_NUMBER = re.compile(r"\b\d(\.\d+)?e-\d+\b")
 
 
 def card(page: Page) -> str:
@@ -121,12 +122,17 @@ def _table_without_folders(table: Table) -> Table:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
+    return _numbers_unbroken(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def _numbers_unbroken(html: str) -> Markup:
+    """A browser would break 6.2e-04 at its hyphen."""
+    return Markup(_SMALL_NUMBER.sub(r'<span style="white-space:nowrap">\g<0></span>', str(html)))
 
 
 def _breakable(cell: str) -> Markup:
     """A kernel's name may be broken before its template's arguments, so that a table keeps to the page."""
-    return escape(cell).replace(Markup("&lt;"), Markup("<wbr>&lt;"))
+    return _numbers_unbroken(escape(cell).replace(Markup("&lt;"), Markup("<wbr>&lt;")))
 
 
 def _cells(table: Table) -> list[tuple[str, ...]]:

@@ -78,7 +78,7 @@ function fitted(figure, width) {
   for (const axis of [xaxis, layout.xaxis2]) if (axis?.ticktext && axis.tickangle === 0) thinOutTicks(axis, width);
   if (yaxis?.ticktext) rows.push((yaxis.ticktext = yaxis.ticktext.map((text) => wrapped(text, width / 16))));
   if (width < NARROW) {
-    for (const { name, font } of layout.annotations ?? []) if (name === "band" && width < 400) font.size = 9;
+    if (width < 400) fitBands(layout, width);
     for (const remark of layout.annotations?.filter(({ name }) => name === "remark") ?? []) {
       remark.text = wrapped(remark.text.replaceAll("<br>", " "), Math.min(46, (width - 80) / 7.4));
     }
@@ -95,6 +95,16 @@ function fitted(figure, width) {
     layout.height = Math.max(layout.height, 140 + texts.length * (6 + LINE_HEIGHT * Math.max(...texts.map(lines))));
   }
   return { data, layout };
+}
+
+// The fields of a float. The sign's label stands upright, and that of the exponent must keep clear of it.
+function fitBands({ annotations = [], xaxis }, width) {
+  const bands = annotations.filter(({ name }) => name === "band");
+  if (!bands.length) return;
+  for (const { font } of bands) font.size = 9;
+  const [sign, next] = bands;
+  if (sign.textangle) next.xshift = Math.max(0, 30 - ((sign.x - next.x) * (width - 90)) / xaxis.range[0]);
+  xaxis.tickvals = xaxis.tickvals.filter((_, at, all) => at % 2 === 0 || at === all.length - 1);
 }
 
 function thinOutTicks(axis, width) {
