@@ -99,7 +99,10 @@ add("avg_pool3d_backward", F.avg_pool3d, SHAPES[3][1:], 3, 1, 1)
 for axes, padding in [(1, (36, 5)), (1, (-2, 7)), (2, (3, 8, 0, 12)), (3, (2, 5, -1, 3, 4, 4))]:
     for shape in (SHAPES[axes], SHAPES[axes][1:]):
         add(f"replication_pad{axes}d_backward", F.pad, shape, padding, "replicate")
-        add(None if axes == 2 else f"reflection_pad{axes}d_backward", F.pad, shape, padding, "reflect")
+        add(f"reflection_pad{axes}d_backward", F.pad, shape, padding, "reflect")
+for shape, padding in [((2, 3, 3, 3), (1, 1, 1, 1)), (SHAPES[2], (1, 1, 6, 6)), (SHAPES[2], (-2, 1, 3, -1))]:
+    add("reflection_pad2d_backward", F.pad, shape, padding, "reflect")
+add(None, F.pad, SHAPES[2], (3, 4, 6, 5), "reflect")  # the widest that is left to PyTorch
 
 PADDINGS, BOTH = ["zeros", "border", "reflection"], [False, True]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from workbench.switch.route import AnyCallable
+from workbench.switch.route import UNCHANGED, AnyCallable
 from workbench.switch.torch.launch import C_TYPES, Tensor, is_channels_last, launch, per_axis, wide_type
 from workbench.switch.torch.overrides import Override
 
@@ -86,6 +86,14 @@ def _padding(kernel: str, _: AnyCallable, grad: Tensor, images: Tensor, padding:
     return _gathered(kernel, grad, images.shape, [(before,) for before in reversed(padding[::2])])
 
 
+def _reflection_of_images(original: AnyCallable, grad: Tensor, images: Tensor, padding: list[int]) -> Any:
+    """PyTorch's own deterministic form is fast, but loses a term for an input that is mirrored at both ends."""
+    axes = zip(padding[::2], padding[1::2], (images.shape[-1], images.shape[-2]), strict=True)
+    if min(padding) >= 0 and all(before + after < length - 1 for before, after, length in axes):
+        return UNCHANGED
+    return _padding("reflection", original, grad, images, padding)
+
+
 OVERRIDES = (
     Override("upsample_linear1d_backward", partial(_interpolation, _LINEAR, False)),
     Override("upsample_bilinear2d_backward", partial(_interpolation, _LINEAR, False)),
@@ -95,7 +103,7 @@ OVERRIDES = (
     Override("_upsample_bicubic2d_aa_backward", partial(_interpolation, _CUBIC, True)),
     Override("avg_pool3d_backward", _average),
     *(Override(f"_adaptive_avg_pool{axes}d_backward", partial(_adaptive_average, axes)) for axes in (2, 3)),
-    # For two axes, PyTorch has a fast form of its own.
+    Override("reflection_pad2d_backward", _reflection_of_images),
     *(Override(f"reflection_pad{axes}d_backward", partial(_padding, "reflection")) for axes in (1, 3)),
     *(Override(f"replication_pad{axes}d_backward", partial(_padding, "replication")) for axes in (1, 2, 3)),
 )
