@@ -150,3 +150,8 @@ def test_a_stream_that_is_not_compared_is_named(tmp_path):
     program = wb.Command(["sh", "-c", "echo $$; echo $$ >&2; echo 1 > out"], output="out", cwd=tmp_path)
     found = wb.repeat(program, runs=2)
     assert (found.reproducible, says(found, "to stdout"), says(found, "to stderr")) == (True, True, True)
+
+
+def test_a_checkpoint_under_an_option_for_text_is_not_quoted(printing):
+    found = wb.repeat(printing("PK\0\0\0\0a", "PK\0\0\0\0b", mask="time"), runs=2)
+    assert (found.distinct, says(found, "is no text"), says(found, "PK")) == (2, True, False)

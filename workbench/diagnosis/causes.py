@@ -31,7 +31,8 @@ ADVICE = {
         "Floats are added in an order that timing decides, and each order rounds differently.",
         "Add in a fixed order, with `wb.ops.sum`, `cumsum`, `scatter_add`, `segmented_sum` or `reduce_by_key`. "
         "Under `wb.deterministic()`, CuPy's own calls go there; with `torch=True`, PyTorch's get a fixed order too. "
-        "With threads, keep a partial result for each piece of work, and add those up in order.",
+        "In a kernel of your own, or with threads, keep a partial sum for each block or piece of work in place of the "
+        "atomics, and add those up in order.",
     ),
     Cause.OUTPUT_ORDER: Advice(
         "The same items come out in an order that timing decides.",

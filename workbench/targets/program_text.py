@@ -22,6 +22,7 @@ Lines = dict[int, str]
 
 _MASKED = "…"
 _SHOWN_CHARACTERS = 120
+_NOT_TEXT = re.compile("(?:[\0\udc80-\udcff].{0,3}){4}")  # more than a stray NUL, or an accent in another encoding
 _DIGIT = re.compile(r"\d")
 _ANY_NUMBER = re.compile(rf"{printed_numbers.NUMBER.pattern}|0x[0-9a-f]+|\d+(?:\.\d+)*", printed_numbers.NUMBER.flags)
 
@@ -175,6 +176,8 @@ class TextReader:
 
     def _change(self, number: int, old: str, new: str, run: int) -> str:
         place = f"Line {number:,} of {self.label}"
+        if _NOT_TEXT.search(old + new):
+            return f"{place} differs between runs 0 and {run:,}, and is no text. `workbench compare` reads checkpoints."
         old, new = anonymous(old), anonymous(new)
         if old == new:
             return f"{place} differs between runs 0 and {run:,} in a folder or a name, which is not shown."
