@@ -84,12 +84,12 @@ _EXPERIMENTS = Experiments(
     "pipeline",
     {
         "symptom": lambda: repeat(embed, arguments("gpu"), runs=200, keep=0),
-        "diagnosis": lambda: diagnose(embed, arguments("gpu")),
+        "diagnosis": lambda: diagnose(embed, arguments("gpu"), budget=120),  # a busy GPU needs over the default
         "first_line": _located,
         "half_fixed": lambda: repeat(embed, arguments("gpu"), kwargs=FIRST_FIX, runs=200, keep=0),
         "second_line": lambda: _located(**FIRST_FIX),
         "fixed": lambda: repeat(embed, arguments("gpu"), kwargs=BOTH_FIXES, runs=200, keep=0),
-        "fixed_diagnosis": lambda: diagnose(embed, arguments("gpu"), kwargs=BOTH_FIXES),
+        "fixed_diagnosis": lambda: diagnose(embed, arguments("gpu"), kwargs=BOTH_FIXES, budget=120),
     },
 )
 result, record = _EXPERIMENTS.result, _EXPERIMENTS.record
