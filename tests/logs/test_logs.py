@@ -74,6 +74,13 @@ def test_another_spelling_of_the_same_table_is_equal(compare, other):
     assert (drift.equal, drift.table["b_value"].to_list()) == (True, [2.5, 1234.25])
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "equal"), [("0e123456", "0e654321", False), ("1e000007", "10000000", False), ("1e3", "1000", True)]
+)
+def test_a_checksum_that_looks_like_a_number_is_compared_as_printed(compare, a, b, equal):
+    assert compare(f"step 1 sum {a}\n", f"step 1 sum {b}\n").equal == equal
+
+
 def test_a_comma_that_may_be_either_is_named(compare):
     assert "1,234 may have decimals or thousands" in compare(*["step;loss\n1;1,234\n2;1,500\n"] * 2).notes[0]
 

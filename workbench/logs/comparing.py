@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
@@ -29,6 +30,7 @@ _LISTED_LINES = 200
 _SHOWN_CHARACTERS = 160
 _KEY = ("counter", "step", "key", "occurrence")
 _RECORDED = Provenance("recorded", "the machines that wrote the logs")
+_HEX_LIKE_A_NUMBER = re.compile(r"\d+[eE]\d{3,}")  # a checksum such as 0e123456, which is not zero
 _A, _B = pl.col("a"), pl.col("b")
 
 
@@ -223,6 +225,8 @@ def _lacks_end(pairs: pl.DataFrame, run: int) -> bool:
 
 def _is_same_number(a: str, b: str) -> bool:
     """1.50 is 1.5, but float64 cannot tell long integers apart, and -0.0 is not 0.0."""
+    if _HEX_LIKE_A_NUMBER.fullmatch(a) or _HEX_LIKE_A_NUMBER.fullmatch(b):
+        return a.lower() == b.lower()
     try:
         left, right = Decimal(a), Decimal(b)
         return (left == right or (left.is_nan() and right.is_nan())) and left.is_signed() == right.is_signed()
