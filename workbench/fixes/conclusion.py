@@ -10,7 +10,7 @@ from workbench.core.privacy import scrub
 from workbench.diagnosis.causes import Cause
 from workbench.fixes.remedies import restore_state
 from workbench.fixes.remedy import Change
-from workbench.fixes.result import Fix, Fixes, FixesVerdict
+from workbench.fixes.result import STILL_VARIES, Fix, Fixes, FixesVerdict
 from workbench.fixes.search import Combination, FixSearch
 from workbench.fixes.trials import Pasteable, TrialRuns
 from workbench.measure.tally import Tally
@@ -90,7 +90,7 @@ def _note(search: FixSearch, chosen: Combination, runs: TrialRuns) -> str:
     if runs.error:
         return f"Fails: {runs.error}"
     if runs.varies:
-        return " ".join(["Still varies.", *(remedy.meaning for remedy in chosen if len(chosen) == 1)])
+        return " ".join([STILL_VARIES, *(remedy.meaning for remedy in chosen if len(chosen) == 1)])
     if runs.inconclusive:
         return f"What was compared was equal, but {runs.inconclusive}."
     if _has_spare(search, chosen):

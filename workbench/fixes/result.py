@@ -15,6 +15,7 @@ from workbench.diagnosis import Diagnosis
 from workbench.measure import wording
 
 FixesVerdict = Literal["fixed", "hidden", "stateful", "unfixed", "unverified"]
+STILL_VARIES = "Still varies."
 
 _SCHEMA: dict[str, Any] = {
     "fix": pl.String,

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from workbench.core.phrases import counted
-from workbench.fixes.result import Fix, Fixes
+from workbench.fixes.result import STILL_VARIES, Fix, Fixes
 from workbench.views.diagnosis import finding_blocks
-from workbench.views.page import Code, Page, Section, StaticBlock, Table, Text, Tone
+from workbench.views.page import Bullets, Code, Page, Section, StaticBlock, Table, Text, Tone
 
 _TONES: dict[str, Tone] = {
     "hidden": "caution",
@@ -53,19 +53,19 @@ def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
             yield Code(best.script_lines)
 
 
-def _table(found: Fixes) -> Iterator[Table]:
-    """Those that work come first, the cheapest at the top."""
+def _table(found: Fixes) -> Iterator[StaticBlock]:
+    """Those that work come first, the cheapest at the top. One that fails has too few runs for its time to count."""
     fixes = sorted(found.tried, key=lambda fix: (fix != found.best, not fix.reproducible, fix.slowdown or 1e9))
     rows = [
         {
             "fix": fix.name,
             "repeats": {True: "yes", False: "no", None: "unsure"}[fix.reproducible],
+            "slowdown": f"{fix.slowdown:.2f}×" if fix.slowdown and fix.reproducible is not False else "",
             "runs": fix.runs,
-            "slowdown": "" if fix.slowdown is None else f"{fix.slowdown:.2f}×",
             "max ULP": fix.max_ulp,
-            "note": fix.note.replace("`", ""),
         }
         for fix in fixes
     ]
     if rows:
         yield Table(pl.DataFrame(rows, schema_overrides={"max ULP": pl.UInt64}), _COLUMNS, max_rows=len(rows))
+        yield Bullets([f"`{fix.name}`: {fix.note}" for fix in fixes if fix.note != STILL_VARIES])
