@@ -22,7 +22,7 @@ def test_the_summary_gives_both_distances():
     a, b = stepped(2.5, 0, 1)
     words = "by up to 536,870,912 ULP (all values seen are float32 values, up to 1 float32 ULP apart)."
     for result in (replay(a, b), wb.compare(a, b)):
-        assert result.summary.endswith(words)
+        assert result.summary.endswith(f"{words} Relative error: up to {2**-22 / 2.5:.2g}.")
         assert result.max_ulp == 2**29
 
 
