@@ -6,6 +6,7 @@ import time
 import ipywidgets as w
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 
 import workbench as wb
 from tests.widgets.screen import Gated, labelled, parts, press, text_of
@@ -316,7 +317,7 @@ def test_save_and_export_never_replace_a_file(bench_for, tmp_path, monkeypatch):
     assert wb.load("result-2.wb").digest == bench.result.digest
     assert (tmp_path / "result.wb").read_text() == "precious"
     press(bench, "Export")
-    assert bench.result.summary in (tmp_path / "result.html").read_text()
+    assert bench.result.summary in BeautifulSoup((tmp_path / "result.html").read_text(), "html.parser").text
 
 
 def test_two_widgets_run_at_once_and_say_so(bench_for):
@@ -344,7 +345,7 @@ def test_closing_while_running_leaves_no_thread_and_no_widget(bench_for):
 def test_readers_without_a_kernel_get_the_verdict_and_figures(bench_for):
     bench = bench_for()
     bundle = bench._repr_mimebundle_()
-    assert bench.result.summary in bundle["text/html"]
+    assert bench.result.summary in BeautifulSoup(bundle["text/html"], "html.parser").text
     assert bundle[WIDGET_FIGURES][0]["layout"]["title"]["text"] == "Flips per bit"
 
 
