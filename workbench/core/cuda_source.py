@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -56,7 +57,8 @@ def compiled(source: CudaSource, arch: str) -> Compiled:
     except CompileError as error:
         if source.name_expressions:
             raise
-        if (nvcc := cupy.cuda.get_nvcc_path()) is None:
+        # CuPy 14.0 looks only among NVIDIA's wheels, if those are installed.
+        if (nvcc := cupy.cuda.get_nvcc_path() or shutil.which("nvcc")) is None:
             raise CompileError(f"{error}\n{_NO_NVCC}") from None
     return _by_nvcc(nvcc, source, options)
 
