@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from workbench.cli import options, terminal
@@ -135,9 +134,12 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
     plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
     code = command._shell_code("run", "--runs", str(plan.runs))
     study = measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)
-    drift = None
-    with suppress(*[WorkbenchError] * (not given.log)):  # the study stands without it
+    try:
         drift = logs.drift(study.provenance, with_steps_only=not given.log)
+    except WorkbenchError:
+        if given.log:
+            raise
+        drift = None  # the study stands without it
     if drift is None:
         return _answer(study, tolerance)
     if given.log:
