@@ -8,20 +8,34 @@
 #define RESULT float
 #endif
 
-// `grad` has the shape (any, outputs, inner), and `result`, of `count` elements, (any, inputs, inner).
-#define AXIS const Element* __restrict__ grad, RESULT* __restrict__ result, u64 count, u64 inner, i64 inputs, i64 outputs
-#define GATHER(...) gather(grad, result, count, inner, inputs, outputs, __VA_ARGS__)
+// `grad` has the shape (outers, outputs, inner), and `result` (outers, inputs, inner).
+#define AXIS const Element* __restrict__ grad, RESULT* __restrict__ result, u64 outers, u64 inner, i64 inputs, i64 outputs
+#define GATHER(...) gather(grad, result, outers, inner, inputs, outputs, __VA_ARGS__)
+
+// Finding the weights costs more than using them, so a thread serves so many of the outers. Mirrored in resampling.py.
+constexpr int SHARING = 4;
 
 // `stencil(input, add)` calls `add(output, weight)` for each output that reads the input.
 template <class Stencil> __device__ __forceinline__ void gather(AXIS, Stencil stencil) {
+  const u64 apart = (outers + SHARING - 1) / SHARING, count = apart * inputs * inner;
   for (u64 at = thread_rank(); at < count; at += thread_count()) {
     const u64 line = at / inner, outer = line / u64(inputs);
-    const Element* column = grad + outer * outputs * inner + (at - line * inner);
-    Wide sum = 0;
+    const Element* columns[SHARING];
+#pragma unroll
+    for (int each = 0; each < SHARING; ++each) {
+      const u64 served = outer + each * apart;
+      columns[each] = grad + (served < outers ? served : outer) * outputs * inner + (at - line * inner);
+    }
+    Wide sums[SHARING] = {};
     stencil(int(line - outer * inputs), [&](int output, Wide weight) {
-      if (weight != 0) sum = fma(weight, widen(column[output * inner]), sum);
+      if (weight == 0) return;
+#pragma unroll
+      for (int each = 0; each < SHARING; ++each) sums[each] = fma(weight, widen(columns[each][output * inner]), sums[each]);
     });
-    result[at] = narrow<RESULT>(sum);
+#pragma unroll
+    for (int each = 0; each < SHARING; ++each) {
+      if (outer + each * apart < outers) result[at + each * count] = narrow<RESULT>(sums[each]);
+    }
   }
 }
 
@@ -53,8 +67,8 @@ template <int TAPS> __device__ __forceinline__ void interpolated(AXIS, Wide scal
 }
 
 extern "C" __global__ void interpolation(AXIS, double scale, i64 taps, i64 align_corners) {
-  if (taps == 2) interpolated<2>(grad, result, count, inner, inputs, outputs, scale, align_corners);
-  else interpolated<4>(grad, result, count, inner, inputs, outputs, scale, align_corners);
+  if (taps == 2) interpolated<2>(grad, result, outers, inner, inputs, outputs, scale, align_corners);
+  else interpolated<4>(grad, result, outers, inner, inputs, outputs, scale, align_corners);
 }
 
 // The filter widens with the scale, and each output's weights are divided by their sum.

@@ -22,9 +22,9 @@ def _gathered(grad: Tensor, images: Tensor, winners: Tensor, windows: list[tuple
     channels_last = images.dim() == axes + 2 and is_channels_last(images)
     if channels_last:
         grad, images, winners = (each.movedim(1, -1) for each in (grad, images, winners))
-    result, inner = grad.new_empty(images.shape), images.shape[-1] if channels_last else 1
-    arguments = (grad.contiguous(), winners.contiguous(), result, result.numel(), inner, *numbers)
-    launch("max_pooling", "max_pooling", result.numel(), *arguments, ELEMENT=C_TYPES[grad.dtype])
+    result, inner = grad.new_zeros(images.shape), images.shape[-1] if channels_last else 1
+    arguments = (grad.contiguous(), winners.contiguous(), result, grad.numel(), inner, *numbers)
+    launch("max_pooling", "max_pooling", grad.numel(), *arguments, ELEMENT=C_TYPES[grad.dtype])
     return result.movedim(-1, 1) if channels_last else result
 
 

@@ -14,6 +14,7 @@ from workbench.switch.torch.launch import C_TYPES, Tensor, is_channels_last, lau
 from workbench.switch.torch.overrides import Override
 
 _LINEAR, _CUBIC = 2, 4  # taps along an axis
+_SHARING = 4  # as in kernels/torch/resampling.cu
 
 
 def _gathered(kernel: str, grad: Tensor, shape: Sequence[int], options: Sequence[tuple[Any, ...]]) -> Tensor:
@@ -27,9 +28,10 @@ def _gathered(kernel: str, grad: Tensor, shape: Sequence[int], options: Sequence
         axis, sizes = first_axis - channels_last + done - 1, list(grad.shape)
         outputs, sizes[axis] = sizes[axis], inputs
         result = grad.new_empty(sizes, dtype=dtype if done == len(options) else wide_type(dtype))
-        count, types = result.numel(), {"ELEMENT": C_TYPES[grad.dtype], "RESULT": C_TYPES[result.dtype]}
-        arguments = (grad, result, count, math.prod(sizes[axis + 1 :]), inputs, outputs, *axis_options)
-        launch("resampling", kernel, count, *arguments, **types)
+        outers, inner = math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])
+        threads = -(-outers // _SHARING) * inputs * inner
+        types = {"ELEMENT": C_TYPES[grad.dtype], "RESULT": C_TYPES[result.dtype]}
+        launch("resampling", kernel, threads, grad, result, outers, inner, inputs, outputs, *axis_options, **types)
         grad = result
     return grad.movedim(-1, 1) if channels_last else grad
 
