@@ -70,6 +70,18 @@ def test_a_files_bytes_get_no_distance(tmp_path, naming):
     assert (found.best.name, found.best.max_ulp, found.max_ulp) == ("seeds", None, None)
 
 
+def test_an_array_of_bytes_beside_such_a_file_keeps_its_distance(tmp_path, naming):
+    source = """
+import random, numpy
+is_seeded = random.random() == random.Random(0).random()
+open('state', 'wb').write(bytes(1) + random.randbytes(64))
+numpy.save('levels.npy', numpy.uint8([7 if is_seeded else 10]))
+"""
+    command = wb.Command([sys.executable, "-c", source], output=["state", "levels.npy"], cwd=tmp_path)
+    found = wb.try_fixes(command, diagnosis=naming("unseeded-rng"), runs=2, progress=False)
+    assert (found.best.name, found.best.max_ulp) == ("seeds", 3)
+
+
 def test_code_for_a_library_waits_until_the_library_that_imports_it_is_whole(tmp_path):
     (tmp_path / "outer.py").write_text("import inner\nLAST = 'whole'")
     (tmp_path / "inner.py").write_text("")

@@ -114,8 +114,6 @@ def _movement(before: list[Leaf], after: list[Leaf]) -> Movement:
         return Movement(None, f"The output's structure is not as written: {row.structure_change}.")
     if row.nan_mismatches:
         return Movement(row.max_ulp, "Its NaNs are not those of the result as written.")
-    if row.max_ulp and all(leaf.dtype == "uint8" and len(leaf.shape) == 1 for leaf in before):
-        return Movement(None)  # a file's bytes, which have no distance either
     texts = ([leaf.text for leaf in leaves] for leaves in (before, after))
     return Movement(row.max_ulp if row.max_ulp or next(texts) == next(texts) else None)  # text has no distance
 

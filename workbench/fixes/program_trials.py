@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from workbench.core.devices import driver_version
 from workbench.core.errors import WorkbenchError
+from workbench.core.leaf import Leaf
 from workbench.core.privacy import scrub
 from workbench.core.provenance import Provenance
 from workbench.diagnosis import Diagnosis, diagnose
@@ -121,7 +122,7 @@ class ProgramTrials(TrialRunner):
             outcome, seconds = _timed(command)
             times.append(seconds)
             runs.digests.append(outcome.digest)
-            runs.keep(outcome.digest, list(outcome.leaves.values()))
+            runs.keep(outcome.digest, _with_bytes_as_text(outcome, command._reader.as_bytes))
 
         run_loop(once, limits.most, lambda: limits.is_reached(runs.digests, sum(times)))
         runs.processes, runs.inconclusive = len(times), command.inconclusive
@@ -134,6 +135,14 @@ def _timed(command: Command) -> tuple[Outcome, float]:
     output = command()
     seconds = monotonic() - started
     return Outcome.of(output), seconds
+
+
+def _with_bytes_as_text(outcome: Outcome, as_bytes: set[str]) -> list[Leaf]:
+    """Like text, a file's bytes are equal or not, and have no distance."""
+    return [
+        Leaf.of_text(path, str(outcome.digests[path]), is_string=False) if path in as_bytes else leaf
+        for path, leaf in outcome.leaves.items()
+    ]
 
 
 def _inside_the_script(changes: Mapping[str, Change]) -> list[str]:

@@ -28,6 +28,8 @@ class OutputReader:
 
     logs: PrintedLogs | None = field(default=None, init=False)
     """If set, it gets what was compared of each run's first text."""
+    as_bytes: set[str] = field(default_factory=set, init=False)
+    """The paths, within the output, of the files whose values are not known."""
     _notes: dict[str, str] = field(default_factory=dict, init=False)
     _has_read_bytes: bool = field(default=False, init=False)
     _texts: dict[str, TextReader] = field(default_factory=dict, init=False)
@@ -56,13 +58,13 @@ class OutputReader:
 
     def read(self, files: dict[str, Path]) -> Any:
         """One run's output, from its files by their labels."""
-        values = {label: self._read(path, label) for label, path in files.items()}
+        values = {label: self._read(path, label, f"[{label!r}]" * (len(files) > 1)) for label, path in files.items()}
         if self.logs is not None and self._texts:
             self.logs.add(next(iter(self._texts.values())).as_log, self._runs)
         self._runs += 1
         return values if len(values) > 1 else next(iter(values.values()))
 
-    def _read(self, path: Path, label: str) -> Any:
+    def _read(self, path: Path, label: str, step: str) -> Any:
         data = path.read_bytes()
         is_arrays = data.startswith(np.lib.format.MAGIC_PREFIX) or path.suffix == ".npz"
         # A log with a stray NUL is still text to a user who gave an option for text.
@@ -74,6 +76,7 @@ class OutputReader:
         if is_arrays:
             return read_arrays(path)
         if self.dtype is None:
+            self.as_bytes.add(step)
             self._notes[label] = (
                 f"{label} is compared as bytes. For distances in ULPs, give the type of raw values with --dtype or "
                 "dtype=, or keep two checkpoints for workbench compare."
