@@ -98,15 +98,16 @@ def device():
 def many_arrays(cupy, torch):
     for varying in (False, True):
         runs = [[part.copy() for part in run.reshape(200, -1)] for run in outputs(cupy, 200 * 1024, varying)]
-        times = {"wb.repeat": repeat_ms(runs, 200)}
-        times["as 32 x 32"] = repeat_ms([[part.reshape(32, 32) for part in run] for run in runs], 200)
-        if torch:
-            tensors = [[torch.from_dlpack(part) for part in run] for run in runs]
-            first = torch.cat(tensors[0])
-            times["as PyTorch tensors"] = repeat_ms(tensors, 50)
-            times["torch.cat and torch.equal"] = wall_ms(lambda a=first, b=tensors[1]: torch.equal(a, torch.cat(b)), 50)
+        kinds = {"CuPy": runs}
         print(f"  200 arrays of 1,024 float32, {'varying' if varying else 'identical'}; required 0.8 ms")
-        print("    " + "; ".join(f"{name} {ms:.4g}" for name, ms in times.items()))
+        if torch:
+            tensors = kinds["PyTorch"] = [[torch.from_dlpack(part) for part in run] for run in runs]
+            first = torch.cat(tensors[0])
+            peer = wall_ms(lambda a=first, b=tensors[1]: torch.equal(a, torch.cat(b)), 50)
+            print(f"    torch.cat and torch.equal {peer:.4g}")
+        for name, each in kinds.items():
+            long, short = repeat_ms(each, 1000), repeat_ms(each, 100)
+            print(f"    {name}: wb.repeat {long:.3f} over 1,000 runs, {short:.3f} over 100")
 
 
 if __name__ == "__main__":

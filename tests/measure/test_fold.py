@@ -150,6 +150,26 @@ def test_many_arrays_in_one_output_are_folded_as_on_the_host():
         )
 
 
+@pytest.mark.parametrize(
+    "library", ["numpy", *(pytest.param(each, marks=pytest.mark.gpu) for each in ("cupy", "torch"))]
+)
+def test_an_array_among_many_keeps_its_spread_after_a_run_of_another_structure(library):
+    module = pytest.importorskip(library)
+    place = {"device": "cuda"} if library == "torch" else {}
+    values = [(5, 5, 5), (5, 6, 5, 0), (5, 9, 5), (4, 2, 5), (5, 5, 5)]
+    study = replay([[module.full((2, 3), value, dtype=module.int32, **place) for value in run] for run in values])
+    assert [leaf.spread.max_ulp for leaf in study.outputs] == [1, 7, 0]
+    assert study.table.select("result", "differing", "max_ulp", "first_path").rows() == [
+        (0, 0, 0, None),
+        (1, 6, 1, "[1]"),
+        (2, 6, 4, "[1]"),
+        (3, 12, 3, "[0]"),
+        (0, 0, 0, None),
+    ]
+    assert [int(leaf.ulp_histogram.sum()) for leaf in study.outputs] == [6, 18, 0]
+    assert study.output(3)["[1]"].tolist() == [[2] * 3] * 2
+
+
 @pytest.mark.gpu
 def test_a_list_of_tensors_has_the_digest_of_its_copy_on_the_host():
     torch = pytest.importorskip("torch")

@@ -6,13 +6,13 @@ import dataclasses
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import FORMATS, Format
-from workbench.core.digest import short_hash
+from workbench.core.digest import Layout, short_hash
 from workbench.core.phrases import listed
 
 
@@ -51,12 +51,15 @@ class Leaf:
         return self.bits.nbytes + len(self.text or "")
 
     @property
-    def layout(self) -> tuple[str, str, tuple[int, ...]]:
+    def layout(self) -> Layout:
         return self.path, self.dtype, self.shape
 
     @property
     def is_excerpt(self) -> bool:
         return self.size != math.prod(self.shape)
+
+    def resolved(self) -> Leaf:
+        return self
 
     def describe(self) -> str:
         return "text" if self.text is not None else f"{self.dtype} {self.shape}"
@@ -85,6 +88,35 @@ class Leaf:
             return self.text
         values = np.array(to_host(self.bits)).view(self.format.dtype)
         return values if self.is_excerpt else values.reshape(self.shape)
+
+
+@dataclass(slots=True, eq=False)
+class LazyLeaf:
+    """A contiguous array on a GPU, known by its address. A view of a small one takes longer than comparing it."""
+
+    path: str
+    layout: Layout
+    address: int
+    device: int
+    owner: Any
+    """Keeps the memory alive."""
+
+    start: ClassVar[int] = 0
+
+    @property
+    def nbytes(self) -> int:
+        fmt = FORMATS[self.layout[1]]
+        return math.prod(self.layout[2]) * fmt.lanes * fmt.width // 8
+
+    def resolved(self) -> Leaf:
+        import cupy
+
+        unsigned, nbytes = FORMATS[self.layout[1]].unsigned, self.nbytes
+        memory = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(self.address, nbytes, self.owner, self.device), 0)
+        return Leaf(*self.layout, cupy.ndarray((nbytes // unsigned.itemsize,), unsigned, memory))
+
+
+AnyLeaf = Leaf | LazyLeaf
 
 
 def not_compared(leaves: Iterable[Leaf]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ from cupy.random import _generator
 
 from workbench.core.arrays import Array
 from workbench.core.bits import format_of, has_format
-from workbench.frameworks.framework import DeviceBits, Framework, OpaqueState, Parts, Rebuilder
+from workbench.core.leaf import LazyLeaf
+from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 from workbench.frameworks.numpy import has_chosen_seed
 from workbench.frameworks.scipy import sparse_parts
 
@@ -29,19 +31,15 @@ class CuPy(Framework):
     def view(self, array: Any) -> Array:
         return array
 
-    def plain_device_bits(self, values: list[Any]) -> list[DeviceBits] | None:
+    def lazy_leaves(self, paths: list[str], values: list[Any]) -> list[LazyLeaf] | None:
         if cupy.ndarray.__dictoffset__ or set(map(type, values)) != {cupy.ndarray}:
             return None
         device, found = cuda.runtime.getDevice(), []
-        for array in values:
-            dtype, shape = array.dtype, array.shape
-            if not (array._c_contiguous and array.data.device_id == device and has_format(dtype)):
+        for path, array in zip(paths, values, strict=True):
+            name, data = _format_name(array.dtype), array.data
+            if not (name and array._c_contiguous and data.device_id == device and array.size):
                 return None
-            fmt = format_of(dtype)
-            if len(shape) == 1:
-                found.append((fmt, shape, array.view(fmt.unsigned)))
-            else:
-                found.append((fmt, shape, cupy.ndarray((array.size * fmt.lanes,), fmt.unsigned, array.data)))
+            found.append(LazyLeaf(path, (path, name, array.shape), data.ptr, device, data))
         return found
 
     def rebuilder(self, array: Any) -> Rebuilder:
@@ -104,6 +102,11 @@ class CuPy(Framework):
 
     def uses_gpu(self) -> bool:
         return True
+
+
+@functools.cache
+def _format_name(dtype: Any) -> str | None:
+    return format_of(dtype).name if has_format(dtype) else None
 
 
 def _rebuilt(view: Array, _: Array) -> Array:

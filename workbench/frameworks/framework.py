@@ -11,16 +11,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from workbench.core.arrays import Array
-from workbench.core.bits import Format
 from workbench.core.dlpack import cupy_from_dlpack
+from workbench.core.leaf import LazyLeaf
 from workbench.core.references import Origin, References
 
 Parts = list[tuple[str, Any]]
 """The values within a value, each with the step of the path that leads to it."""
 Functions = Iterable[tuple[Any, str]]
 """Functions to intercept, each as its module or class and its name."""
-DeviceBits = tuple[Format, tuple[int, ...], Array]
-"""An array's format and shape, and a flat CuPy view of its lanes."""
 Rebuilder = Callable[[Array, Array], Any]
 """Makes a library's array on other memory, given as a view of the same layout and as the bytes from its start."""
 
@@ -70,7 +68,7 @@ class Framework:
     def is_array(self, value: Any) -> bool:
         return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
 
-    def plain_device_bits(self, values: list[Any]) -> list[DeviceBits] | None:
+    def lazy_leaves(self, paths: list[str], values: list[Any]) -> list[LazyLeaf] | None:
         """A shortcut for many arrays, once the GPU is idle. None unless all are contiguous arrays on the current GPU,
         with no parts or attributes of their own."""
         return None

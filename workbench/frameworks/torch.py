@@ -15,8 +15,9 @@ from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available, require_cupy
 from workbench.core.dlpack import cupy_from_dlpack
 from workbench.core.errors import WorkbenchError
+from workbench.core.leaf import LazyLeaf
 from workbench.core.references import Attributes, Contents, Origin, References
-from workbench.frameworks.framework import DeviceBits, Framework, OpaqueState, Parts, Rebuilder
+from workbench.frameworks.framework import Framework, OpaqueState, Parts, Rebuilder
 
 _SETTERS = {
     "are_deterministic_algorithms_enabled": "use_deterministic_algorithms",
@@ -32,9 +33,8 @@ _SPARSE_PARTS = {
     **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), ("values", "col_indices", "crow_indices")),
     **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("values", "row_indices", "ccol_indices")),
 }
-_FORMATS = {
-    getattr(torch, name): fmt for name, fmt in FORMATS.items() if isinstance(getattr(torch, name, 0), torch.dtype)
-}
+_NAMES = {getattr(torch, name): name for name in FORMATS if isinstance(getattr(torch, name, 0), torch.dtype)}
+_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
 _OUR_SEEDS = 1 << 32  # above those that people choose
 
 
@@ -66,21 +66,17 @@ class PyTorch(Framework):
         with cupy.cuda.Device(tensor.device.index):
             return cupy_from_dlpack(tensor)
 
-    def plain_device_bits(self, values: list[Any]) -> list[DeviceBits] | None:
-        if not set(map(type, values)) <= {torch.Tensor, torch.nn.Parameter} or not (
-            values[0].is_cuda and gpu_available()
-        ):
+    def lazy_leaves(self, paths: list[str], values: list[Any]) -> list[LazyLeaf] | None:
+        if not (set(map(type, values)) <= _PLAIN_TYPES and values[0].is_cuda and gpu_available()):
             return None
         import cupy
 
         device, found = cupy.cuda.runtime.getDevice(), []
-        for tensor in values:
-            fmt = _FORMATS.get(tensor.dtype)
-            if fmt is None or not (tensor.is_cuda and tensor.get_device() == device and _is_plain(tensor)):
+        for path, tensor in zip(paths, values, strict=True):
+            name = _NAMES.get(tensor.dtype)
+            if not (name and tensor.is_cuda and tensor.get_device() == device and (address := _address(tensor))):
                 return None
-            memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor.detach(), device)
-            bits = cupy.ndarray((tensor.numel() * fmt.lanes,), fmt.unsigned, cupy.cuda.MemoryPointer(memory, 0))
-            found.append((fmt, tuple(tensor.shape), bits))
+            found.append(LazyLeaf(path, (path, name, tuple(tensor.shape)), address, device, tensor.untyped_storage()))
         return found
 
     def is_writable_memory(self, array: Any) -> bool:
@@ -93,7 +89,7 @@ class PyTorch(Framework):
         return None if array.requires_grad else partial(_rebuilt, array.dtype)
 
     def can_be_rearranged(self, array: Any) -> bool:
-        return type(array) in (torch.Tensor, torch.nn.Parameter) and self.is_writable_memory(array)
+        return type(array) in _PLAIN_TYPES and self.is_writable_memory(array)
 
     def array_like(self, array: Any, view: Array, raw: Array) -> Any:
         return _rebuilt(array.dtype, view, raw).requires_grad_(array.requires_grad)
@@ -142,7 +138,7 @@ class PyTorch(Framework):
         return isinstance(value, torch.cuda.Stream | torch.cuda.Event | torch.cuda.CUDAGraph)
 
     def reduce(self, value: Any) -> Any:
-        if type(value) in (torch.Tensor, torch.nn.Parameter) and _is_trainable(value):
+        if type(value) in _PLAIN_TYPES and _is_trainable(value):
             grad = value.grad if value.is_leaf else None
             return _trainable, (value.data, value.requires_grad, type(value) is torch.nn.Parameter, grad)
         if type(value) is torch.cuda.Stream:
@@ -238,14 +234,14 @@ class _Clone:
         return [FRAMEWORK.view(part.cpu()).tobytes() if torch.is_tensor(part) else part for part in parts]
 
 
-def _is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its value is just the bytes at its address."""
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_conj() or tensor.is_neg() or vars(tensor):
-        return False
+def _address(tensor: torch.Tensor) -> int:
+    """0 unless its value is just the bytes there."""
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_conj() or tensor.is_neg() or vars(tensor):
+        return 0
     try:
-        return tensor.is_contiguous() and tensor.data_ptr() != 0
+        return tensor.data_ptr() if tensor.is_contiguous() else 0
     except RuntimeError:  # a wrapper, as under vmap, has no storage
-        return False
+        return 0
 
 
 def _layout(tensor: Any) -> tuple[Any, ...]:

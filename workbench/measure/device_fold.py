@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -14,8 +15,9 @@ from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import ULP_BUCKETS, Format
 from workbench.core.devices import wait_for_gpu
+from workbench.core.digest import Layout
 from workbench.core.launching import launch_words
-from workbench.core.leaf import Leaf
+from workbench.core.leaf import AnyLeaf, LazyLeaf, Leaf
 from workbench.measure.statistics import EXPONENTS, POSITION_BINS, FoldTotals, RunSummary, Spread, bin_count, bin_size
 
 # These mirror kernels/fold.cu.
@@ -24,6 +26,8 @@ _VECTOR_BYTES = 16
 _TILE_BYTES = _BLOCK * _VECTOR_BYTES * 2
 _SCALARS = 5
 _SUMMARY_WORDS = _SCALARS + 64 + ULP_BUCKETS
+_DIFFERING = 1  # among the scalars
+_LOWEST = 2  # among the arguments
 
 _MOST_BATCHED_BLOCKS = 64  # a larger array is worth a launch of its own
 _BATCH_SIZES = range(3, 1 << 16)  # up to the most rows that a grid can have
@@ -108,15 +112,14 @@ class DeviceFold:
                 return self.finish()
         wait_for_gpu()
         bits, self._begun = self._begun, None
-        return self._summarized(bits, self._scalars, self._run_counts)
-
-    def _summarized(self, bits: Array, scalars: np.ndarray, counts: np.ndarray) -> RunSummary:
-        digest, differing, nan_mismatches, max_ulp, not_first_index = scalars.tolist()
+        digest, differing, nan_mismatches, max_ulp, not_first_index = self._scalars.tolist()
         if not differing:
             return RunSummary(digest)
         if self._extremes is None:
-            self._start_extremes(bits)
-        self._counts += counts
+            self._start_extremes()
+            launch_words(self._kernel, self._grid, _BLOCK, (bits, *self._arguments))
+            wait_for_gpu()
+        self._counts += self._run_counts
         return RunSummary(digest, differing, nan_mismatches, max_ulp, not_first_index ^ _WORD_MASK)
 
     def extremes(self) -> tuple[Leaf, Leaf]:
@@ -154,17 +157,24 @@ class DeviceFold:
         ulps, absolute, changed = (part.astype(np.int64) for part in (ulps, absolute, changed[:bins]))
         return Spread(int(nans[0]), max_absolute, scale, ulps, absolute, changed, max_ulp[:bins])
 
-    def _start_extremes(self, bits: Array) -> None:
+    def _start_extremes(self) -> None:
         """A stable output needs no room for them, so the first run that differs is folded twice."""
         first = self._padded_first
         self._extremes = first.copy(), first.copy(), cupy.zeros(self.first.size, np.uint8)
         self._arguments = *(array.data.ptr for array in (first, *self._extremes)), *self._ends
-        launch_words(self._kernel, self._grid, _BLOCK, (bits, *self._arguments))
-        wait_for_gpu()
 
     @staticmethod
     def _unpadded(padded: Array, like: Leaf) -> Array:
         return padded[: like.bits.nbytes].view(like.bits.dtype)
+
+
+class BatchSummary(NamedTuple):
+    """The leaves of a batch that differ from the first run's."""
+
+    digests: Iterable[tuple[Layout, int]]
+    first_place: int
+    summary: RunSummary
+    """The counts are of them all; the digest and the index are those of the first."""
 
 
 class FoldBatch:
@@ -181,6 +191,10 @@ class FoldBatch:
         self._table[:, 1:] = [fold._arguments for fold in self._folds]
         self._table[:, -1] = self._summaries.ctypes.data + 8 * _SUMMARY_WORDS * np.arange(len(folds))
         self._table_address = np.uint64(self._table.ctypes.data)
+        self._layouts = [fold.first.layout for fold in self._folds]
+        self._counts = np.array([fold._counts for fold in self._folds])
+        for fold, counts in zip(self._folds, self._counts, strict=True):
+            fold._counts = counts  # so that one addition serves them all
 
     @classmethod
     def gather(cls, folds: list[Any]) -> list[FoldBatch]:
@@ -191,21 +205,35 @@ class FoldBatch:
                 alike[fold.first.dtype, fold._device.id, fold._grid.bit_length() // 2][place] = fold
         return [cls(group) for group in alike.values() if len(group) in _BATCH_SIZES]
 
-    def differing(self, leaves: list[Leaf]) -> list[tuple[int, RunSummary]]:
-        """Fold one more run, and give the place and the summary of each leaf that differs from the first run's."""
-        arrays: list[Array] = [leaves[place].bits for place in self.places]
-        device = self._device.id
+    def fold(self, leaves: Sequence[AnyLeaf]) -> BatchSummary | None:
+        """Fold one more run. None if it equals the first."""
+        own, device = [leaves[place] for place in self.places], self._device.id
+        addresses = [leaf.address for leaf in own if isinstance(leaf, LazyLeaf) and leaf.device == device]
         with self._device:
-            if not all(isinstance(bits, cupy.ndarray) and bits.data.device_id == device for bits in arrays):
-                arrays = [beside(bits, self._like) for bits in arrays]
-            self._table[:, 0] = [bits.data.ptr for bits in arrays]
-            self._kernel(self._grid, (_BLOCK,), (self._table_address,))
-            wait_for_gpu()
-            found = []
-            for row in np.flatnonzero(self._summaries[:, 1]).tolist():
-                fold, summary = self._folds[row], self._summaries[row]
-                had_varied = fold.varied
-                found.append((self.places[row], fold._summarized(arrays[row], summary[:_SCALARS], summary[_SCALARS:])))
-                if not had_varied:
+            if len(addresses) < len(own):
+                arrays = [beside(leaf.resolved().bits, self._like) for leaf in own]
+                addresses = [bits.data.ptr for bits in arrays]
+            self._table[:, 0] = addresses
+            self._launch_and_wait()
+            if not (rows := np.flatnonzero(self._summaries[:, _DIFFERING])).size:
+                return None
+            # The table is asked, since a fold runs outside its batch while the output has another structure.
+            if without_extremes := rows[self._table[rows, _LOWEST] == 0].tolist():
+                for row in without_extremes:
+                    if not (fold := self._folds[row]).varied:
+                        fold._start_extremes()
                     self._table[row, 1:-1] = fold._arguments[:-1]
-        return found
+                self._launch_and_wait()
+        self._counts += self._summaries[:, _SCALARS:]
+        digests, differing, nan_mismatches, max_ulps, not_first_indices = self._summaries[rows, :_SCALARS].T.tolist()
+        return BatchSummary(
+            zip(map(self._layouts.__getitem__, rows.tolist()), digests, strict=True),
+            self.places[rows[0]],
+            RunSummary(
+                digests[0], sum(differing), sum(nan_mismatches), max(max_ulps), not_first_indices[0] ^ _WORD_MASK
+            ),
+        )
+
+    def _launch_and_wait(self) -> None:
+        self._kernel(self._grid, (_BLOCK,), (self._table_address,))
+        wait_for_gpu()

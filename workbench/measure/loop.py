@@ -25,7 +25,7 @@ from workbench.measure.study import Study
 from workbench.measure.tally import Tally
 from workbench.targets import Target
 from workbench.targets.loop import run_loop
-from workbench.values.outputs import flatten
+from workbench.values.outputs import flatten_lazily
 
 _LOG = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ class Loop:
             finished = perf_counter()
 
             gate.closed = True
-            tally.add(flatten(output, settled=settled), finished - started)
+            tally.add(flatten_lazily(output, settled=settled), finished - started)
             if job.orders is not None and job.read_order is not None:
                 job.orders.add(job.read_order())
             if run == 0:

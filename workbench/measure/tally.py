@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -11,7 +12,7 @@ import polars as pl
 from workbench.core.arrays import on_device
 from workbench.core.digest import Layout, array_digest, output_digest
 from workbench.core.errors import WorkbenchError
-from workbench.core.leaf import Leaf
+from workbench.core.leaf import AnyLeaf, Leaf
 from workbench.measure.host_fold import HostFold
 from workbench.measure.narrowing import narrow_spread
 from workbench.measure.statistics import FoldTotals, LeafStatistics, RunSummary, Spread
@@ -98,21 +99,26 @@ class Tally:
         self._unbatched: list[tuple[int, Fold]] = []
         self._table: pl.DataFrame | None = None
 
-    def add(self, leaves: list[Leaf], seconds: float = 0.0) -> RunRow:
+    def add(self, leaves: Sequence[AnyLeaf], seconds: float = 0.0) -> RunRow:
         layouts = [leaf.layout for leaf in leaves]
         changed: dict[Layout, int | None] = {}
         change = None
         if not self.rows:
-            self._start(leaves, layouts)
+            self._start([leaf.resolved() for leaf in leaves], layouts)
             runs = []
         elif layouts == self._layouts:
-            runs = _differing(leaves, self._unbatched, self._batches)
+            runs = _differing(leaves, self._unbatched)
+            for batch in self._batches:
+                if (found := batch.fold(leaves)) is not None:
+                    changed.update(found.digests)
+                    runs = sorted([*runs, (found.first_place, found.summary)])
         else:
+            whole = [leaf.resolved() for leaf in leaves]
             known = [(place, self.folds[layout]) for place, layout in enumerate(layouts) if layout in self.folds]
-            runs, missing = _differing(leaves, known, []), self.folds.keys() - layouts
-            changed = {leaf.layout: leaf_digest(leaf) for leaf in leaves if leaf.layout not in self.folds}
+            runs, missing = _differing(whole, known), self.folds.keys() - layouts
+            changed = {leaf.layout: leaf_digest(leaf) for leaf in whole if leaf.layout not in self.folds}
             changed |= dict.fromkeys(missing)
-            change = structure_change(self.kept[0], leaves) if changed else None
+            change = structure_change(self.kept[0], whole) if changed else None
             self.reshaped |= missing
 
         differing = max_ulp = nan_mismatches = 0
@@ -167,11 +173,11 @@ class Tally:
         batched = {place for batch in self._batches for place in batch.places}
         self._unbatched = [(place, fold) for place, fold in enumerate(folds) if place not in batched]
 
-    def _consider_keeping(self, leaves: list[Leaf]) -> None:
+    def _consider_keeping(self, leaves: Sequence[AnyLeaf]) -> None:
         run, size = len(self.rows) - 1, sum(leaf.nbytes for leaf in leaves)
         if run and self._has_room(size):
             with suppress(MemoryError):  # the statistics do not need it
-                self.kept[run] = [leaf.copy() for leaf in leaves]
+                self.kept[run] = [leaf.resolved().copy() for leaf in leaves]
         if run in self.kept:
             self._kept_bytes += size
 
@@ -184,16 +190,11 @@ class Tally:
         return self._kept_bytes + size <= self._keep
 
 
-def _differing(
-    leaves: list[Leaf], folds: list[tuple[int, Fold]], batches: list[FoldBatch]
-) -> list[tuple[int, RunSummary]]:
+def _differing(leaves: Sequence[AnyLeaf], folds: list[tuple[int, Fold]]) -> list[tuple[int, RunSummary]]:
     """Fold one more run. Gives the place and the summary of each leaf that differs from the first run's, in order."""
     for place, fold in folds:
-        fold.begin(leaves[place])
-    found = [(place, run) for place, fold in folds if (run := fold.finish()).differing or run.digest != fold.digest]
-    for batch in batches:
-        found += batch.differing(leaves)
-    return sorted(found) if batches else found
+        fold.begin(leaves[place].resolved())
+    return [(place, run) for place, fold in folds if (run := fold.finish()).differing or run.digest != fold.digest]
 
 
 class StructureError(WorkbenchError):

@@ -22,7 +22,7 @@ from workbench.core.arrays import Array, is_cupy
 from workbench.core.bits import Format, format_of, has_format
 from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
-from workbench.core.leaf import Leaf
+from workbench.core.leaf import AnyLeaf, Leaf
 from workbench.core.references import Origin
 from workbench.frameworks import framework_of, is_array, view_of
 from workbench.frameworks.framework import Parts
@@ -44,11 +44,13 @@ class LateOutput(NamedTuple):
     gather: Callable[[], Any]
 
 
-def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
-    """The leaves of `output`, sharing its memory where they can.
+def flatten(output: Any) -> list[Leaf]:
+    """The leaves of `output`, sharing its memory where they can. Waits for the GPU first."""
+    return [leaf.resolved() for leaf in flatten_lazily(output, settled=False)]
 
-    Waits for the GPU first, unless the caller has just done so and says `settled`.
-    """
+
+def flatten_lazily(output: Any, *, settled: bool) -> list[AnyLeaf]:
+    """For every run of a loop. `settled` says that the caller has just waited for the GPU."""
     if settled and is_cupy(output):  # the commonest case of all, once in every run
         return [_device_leaf(output, "", settled)]
     found = _Flattening(settled or wait_for_gpu())
@@ -57,7 +59,7 @@ def flatten(output: Any, *, settled: bool = False) -> list[Leaf]:
         return found.leaves
     walk(_Position(""), output.gather() if isinstance(output, LateOutput) else output, found.visit)
     leaves = found.leaves
-    if len(leaves) == found.class_names + sum(leaf.is_placeholder for leaf in leaves):
+    if len(leaves) == found.class_names + found.placeholders:
         raise _refusal("", output)
     if len(leaves) > 1 and len({leaf.path for leaf in leaves}) < len(leaves):
         raise WorkbenchError("Two keys of a dict in the output print alike. Use strings or numbers as keys.")
@@ -76,7 +78,7 @@ def flatten_state(variables: Parts, elsewhere: Parts, without: Mapping[str, Any]
     for name, value in elsewhere:
         if id(value) not in found.seen and identity(value) not in met:
             walk(_Position(name, is_attribute=True), value, found.visit)
-    return found.leaves
+    return [leaf.resolved() for leaf in found.leaves]
 
 
 def values_of(leaves: Iterable[Leaf]) -> Any:
@@ -96,8 +98,8 @@ class _Flattening:
     """`met` is given for variables, and not for an output. By identity, it holds the path of each array met."""
 
     def __init__(self, settled: bool, met: dict[Any, str] | None = None) -> None:
-        self.leaves: list[Leaf] = []
-        self.class_names = 0
+        self.leaves: list[AnyLeaf] = []
+        self.class_names = self.placeholders = 0
         self._settled, self._met = settled, met
         self.seen: MutableMapping[int, tuple[str, Any]] = {}
         self._is_sort_key = False
@@ -110,6 +112,7 @@ class _Flattening:
                 raise
             text = Leaf.of_text(at.path, type(value).__name__, is_string=False)
             self.leaves.append(dataclasses.replace(text, is_placeholder=True))
+            self.placeholders += 1
             return []
         if self._met is None and self._add_plain_arrays(at.path, items):
             items = []
@@ -132,6 +135,7 @@ class _Flattening:
             return self._once(path, value, parts)
         if isinstance(value, Leaf):
             self.leaves.append(dataclasses.replace(value, path=path))
+            self.placeholders += value.is_placeholder
         elif (array := _numbers_as_array(value)) is not None:
             return [("", array)], extra_attributes(value, [])
         elif (text := _as_text(value)) is not None:
@@ -203,7 +207,7 @@ class _Flattening:
             found.seen, found._is_sort_key = ChainMap({}, self.seen), True
             with suppress(WorkbenchError):  # raised again where its path is known
                 walk(_Position("", at.depth + 1), item, found.visit)
-            return [(leaf.layout, leaf.on_host().bits.tobytes()) for leaf in found.leaves]
+            return [(leaf.layout, leaf.resolved().on_host().bits.tobytes()) for leaf in found.leaves]
 
         return sorted(items, key=key)
 
@@ -224,15 +228,12 @@ class _Flattening:
 
     def _add_plain_arrays(self, path: str, items: Parts) -> bool:
         """Adds them if that is all they are, as a model's gradients are. It is only quicker than the walk."""
-        values = [item for _, item in items]
-        if values and self._settled and (found := framework_of(values[0]).plain_device_bits(values)):
-            self.leaves += [
-                Leaf(path + step, fmt.name, shape, bits)
-                for (step, _), (fmt, shape, bits) in zip(items, found, strict=True)
-            ]
+        paths, values = [path + step for step, _ in items], [item for _, item in items]
+        if values and self._settled and (found := framework_of(values[0]).lazy_leaves(paths, values)):
+            self.leaves += found
         elif all(map(_is_plain_array, values)):
-            for step, array in items:
-                self.add_array(path + step, array)
+            for each, array in zip(paths, values, strict=True):
+                self.add_array(each, array)
         else:
             return False
         return True

@@ -6,13 +6,14 @@ import dataclasses
 import secrets
 import threading
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.devices import context_is_alive
 from workbench.core.digest import Layout
-from workbench.core.leaf import Leaf
+from workbench.core.leaf import AnyLeaf, Leaf
 from workbench.core.progress import Progress
 from workbench.measure.loop import Job, Loop, Plan
 from workbench.measure.pool.identity import WorkerIdentity
@@ -113,9 +114,9 @@ class _BatchTally(Tally):
         self.borrowed = int(first is not None)
         """How many of the rows are not this batch's."""
 
-    def add(self, leaves: list[Leaf], seconds: float = 0.0) -> RunRow:
+    def add(self, leaves: Sequence[AnyLeaf], seconds: float = 0.0) -> RunRow:
         if self._first is not None and not self.rows:
-            places = {leaf.path: leaf.bits for leaf in leaves}
+            places = {leaf.path: leaf.resolved().bits for leaf in leaves}
             super().add([_beside(leaf, places.get(leaf.path, leaf.bits)) for leaf in self._first])
         return super().add(leaves, seconds)
 
