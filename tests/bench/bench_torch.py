@@ -3,6 +3,7 @@
 python -m tests.bench.bench_torch [calls] [training]
 """
 
+import statistics
 import sys
 import warnings
 from contextlib import contextmanager, nullcontext
@@ -11,7 +12,7 @@ from functools import partial
 import workbench as wb
 from tests.bench.timing import gpu_ms, gpu_or_exit, optional_torch
 
-RUNS, STEPS = 10, 10
+ROUNDS, RUNS, STEPS = 7, 10, 10
 
 
 @contextmanager
@@ -34,18 +35,21 @@ def distinct(torch, call):
 
 
 def calls(torch, workloads):
-    print(f"\nMedian ms of 15 calls, and the distinct results of {RUNS}")
+    """The modes take turns, since the short calls follow the CPU's speed, which drifts."""
+    print(f"\nMedian ms of {ROUNDS} rounds of 15 calls, and the distinct results of {RUNS}")
     print(f"{'':28}{'default':>14}{'flag':>14}{'switch':>14}")
+    modes = (nullcontext, partial(flag, torch), partial(wb.deterministic, torch=True))
     for name, call in workloads.common_calls().items():
-        cells = []
-        for mode in (nullcontext(), flag(torch), wb.deterministic(torch=True)):
-            with mode:
+        times, results = {mode: [] for mode in modes}, {}
+        for mode in modes * ROUNDS:
+            with mode():
                 try:
-                    cells.append(f"{gpu_ms(call, 15):.3f} ({distinct(torch, call):2})")
+                    times[mode].append(gpu_ms(call, 15))
+                    results[mode] = results.get(mode) or distinct(torch, call)
                 except RuntimeError as error:
                     if "does not have a deterministic implementation" not in str(error):
                         raise
-                    cells.append("refused")
+        cells = [f"{statistics.median(ms):.3f} ({results[mode]:2})" if ms else "refused" for mode, ms in times.items()]
         print(f"{name:28}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
 
 

@@ -20,6 +20,7 @@ class HostKernels:
         subprocess.run([*self.compiler, self.shim], check=True)  # precompiled, which halves each build
 
     def launch(self, file, name, threads, arguments, defines):
+        file = f"torch/{file}.cu"
         variant = file, *defines.items()
         if variant not in self.libraries:
             self.libraries[variant] = self.build(file, defines)
@@ -40,6 +41,8 @@ def as_call(instruction):
 
 
 def c_value(argument):
+    if argument is None:
+        return ctypes.c_int64(0)
     if isinstance(argument, float):
         return ctypes.c_double(argument)
     return ctypes.c_int64(argument if isinstance(argument, int) else argument.data_ptr())

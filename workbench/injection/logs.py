@@ -36,8 +36,8 @@ class ProcessLog:
     def kernel_of(self, launch: int) -> Entry:
         return self.entries["kernel"][self.entries["launch"][launch]["group"]]
 
-    def two_versions(self, name: str) -> tuple[bytes, bytes]:
-        both = (self.folder / f"{self.process}.{name}").read_bytes()
+    def two_versions(self, name: str) -> tuple[memoryview, memoryview]:
+        both = memoryview((self.folder / f"{self.process}.{name}").read_bytes())
         return both[: len(both) // 2], both[len(both) // 2 :]
 
 

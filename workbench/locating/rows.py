@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -61,7 +62,9 @@ class Row:
     def max_ulp(self) -> int | None:
         if self.values is None or not self.has_type:
             return None
-        distances = self.values[0].format.distance(self.values[0].bits, self.values[1].bits)
+        fmt, one, other = self.values[0].format, self.values[0].bits, self.values[1].bits
+        differs = fmt.per_element(one != other).repeat(fmt.lanes)  # most often few do
+        distances = fmt.distance(one[differs], other[differs])
         numbers = distances[distances != NAN_DISTANCE]
         return int(numbers.max(initial=0)) or None
 
@@ -187,18 +190,19 @@ class ProcessTally:
         row.symptom = Symptom.READS_SHARED if replay["shared"] else Symptom.REPLAYS_DIFFER
         row.stays_inside = call.get("distinct") == 1
         self._explained.add(call.get("site", -1))
-        if "address" in replay:
+        if call.get("dtype") in FORMATS:
+            self._add_outputs(row, call)
+        elif "address" in replay:
             versions = self._log.two_versions(f"{replay['launch']}.values")
             dtype, part = varying_argument(row.kernel or "", replay, versions)
             row.values, row.has_type = _leaves([each[part] for each in versions], dtype or "uint8"), bool(dtype)
-        self._add_outputs(row, call)
 
     def _add_outputs(self, row: Row, call: Entry) -> None:
         if call.get("dtype") in FORMATS:
             row.values, row.has_type = _leaves(self._log.two_versions(f"{call['number']}.outputs"), call["dtype"]), True
 
 
-def _leaves(versions: list[bytes] | tuple[bytes, bytes], dtype: str) -> tuple[Leaf, Leaf]:
+def _leaves(versions: Sequence[memoryview], dtype: str) -> tuple[Leaf, Leaf]:
     fmt = FORMATS[dtype]
     count = len(versions[0]) // (fmt.width // 8 * fmt.lanes)
     one, other = (Leaf("", dtype, (count,), np.frombuffer(each, fmt.unsigned, count * fmt.lanes)) for each in versions)

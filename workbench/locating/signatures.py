@@ -17,7 +17,7 @@ def short_name(name: str) -> str:
     return _outline(name).partition("(")[0].removeprefix("void ").strip() or name
 
 
-def varying_argument(name: str, replay: Entry, versions: tuple[bytes, bytes]) -> tuple[str | None, slice]:
+def varying_argument(name: str, replay: Entry, versions: tuple[memoryview, memoryview]) -> tuple[str | None, slice]:
     """The dtype, if the signature tells it, and the part of the logged bytes that belongs to that argument.
 
     The argument is the pointer that lies nearest below the first difference, within the same allocation.

@@ -9,6 +9,8 @@ examples:
 from __future__ import annotations
 
 import argparse
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 
 from workbench.cli import options, terminal
 from workbench.cli.answer import Answer, ExitCode
@@ -21,8 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
-    from workbench.cli.results import answer_for
     from workbench.locating import audit
 
-    found = audit(**find_target(given), runs=given.runs, progress=terminal.is_watched())
+    target = find_target(given)
+    with ThreadPoolExecutor(1) as pool:
+        if given.passed_on:  # while the program runs; a function shares this process, which must then be quiet
+            pool.map(importlib.import_module, ["workbench.cli.results", "workbench.views.audit"])
+        found = audit(**target, runs=given.runs, progress=terminal.is_watched())
+    from workbench.cli.results import answer_for
+
     return answer_for(found, ExitCode.of(differs=found.verdict == "varies", decided=found.verdict == "reproducible"))

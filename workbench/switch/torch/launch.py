@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Any
 
@@ -26,21 +27,29 @@ def wide_type(dtype: Any) -> Any:
 def launch(file: str, name: str, threads: int, *arguments: Any, **defines: Any) -> None:
     """Each argument is a tensor, None, an integer or a float, for a parameter of 64 bits. The first is a tensor."""
     if threads:
-        _launch(f"torch/{file}.cu", name, threads, tuple(0 if each is None else each for each in arguments), defines)
+        _launch(file, name, threads, arguments, defines)
 
 
 def _launch(file: str, name: str, threads: int, arguments: tuple[Any, ...], defines: dict[str, Any]) -> None:
+    """The kernels take microseconds, so this avoids torch.cuda's wrappers, which take longer."""
     device = arguments[0].get_device()
-    with torch.cuda.device(device):
-        kernel, blocks = nvrtc.kernel(file, name, **defines), min(-(-threads // _BLOCK), _MOST_BLOCKS)
-        stream = torch._C._cuda_getCurrentRawStream(device)  # a tenth of the time of torch.cuda.current_stream
-        launch_words(kernel, blocks, _BLOCK, tuple(map(_word, arguments)), stream=stream)
+    if device != torch._C._cuda_getDevice():
+        with torch.cuda.device(device):
+            return _launch(file, name, threads, arguments, defines)
+    words = tuple([each if type(each) is int else _word(each) for each in arguments])
+    kernel, blocks = _kernel(device, file, name, *defines.items()), min(-(-threads // _BLOCK), _MOST_BLOCKS)
+    launch_words(kernel, blocks, _BLOCK, words, stream=torch._C._cuda_getCurrentRawStream(device))
+
+
+@functools.cache
+def _kernel(_device: int, file: str, name: str, *defines: tuple[str, Any]) -> Any:
+    return nvrtc.kernel(f"torch/{file}.cu", name, **dict(defines))
 
 
 def _word(argument: Any) -> int:
-    if isinstance(argument, int):
-        return int(argument)
-    return struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else argument.data_ptr()
+    if isinstance(argument, torch.Tensor):
+        return argument.data_ptr()
+    return struct.unpack("q", struct.pack("d", argument))[0] if isinstance(argument, float) else int(argument or 0)
 
 
 def is_channels_last(tensor: Tensor) -> bool:
