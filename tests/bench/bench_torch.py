@@ -3,6 +3,7 @@
 python -m tests.bench.bench_torch [calls] [training]
 """
 
+import os
 import statistics
 import sys
 import warnings
@@ -36,6 +37,8 @@ def distinct(torch, call):
 
 def calls(torch, workloads):
     """The modes take turns, since the short calls follow the CPU's speed, which drifts."""
+    # Autograd's thread inherits this. Waking it on an idle core adds 0 to 0.3 ms to any backward pass, by chance.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(f"\nMedian ms of {ROUNDS} rounds of 15 calls, and the distinct results of {RUNS}")
     print(f"{'':28}{'default':>14}{'flag':>14}{'switch':>14}")
     modes = (nullcontext, partial(flag, torch), partial(wb.deterministic, torch=True))
