@@ -63,9 +63,10 @@ def test_the_command_finds_a_fix_and_prints_a_line_that_works(monkeypatch, capfd
     assert "too slow for a diagnosis" in text
 
 
-def test_a_files_bytes_get_no_distance(tmp_path, naming):
-    source = "import random; open('state', 'wb').write(bytes(1) + random.randbytes(64))"
-    command = wb.Command([sys.executable, "-c", source], output="state", cwd=tmp_path)
+@pytest.mark.parametrize("names", [["state"], [f"state[{number}]" for number in range(40)]], ids=["one", "many"])
+def test_a_files_bytes_get_no_distance(tmp_path, naming, names):
+    source = f"import random; [open(name, 'wb').write(bytes(1) + random.randbytes(64)) for name in {names}]"
+    command = wb.Command([sys.executable, "-c", source], output=names, cwd=tmp_path)
     found = wb.try_fixes(command, diagnosis=naming("unseeded-rng"), runs=2, progress=False)
     assert (found.best.name, found.best.max_ulp, found.max_ulp) == ("seeds", None, None)
 

@@ -134,7 +134,7 @@ def _timed(command: Command) -> tuple[Outcome, float]:
     started = monotonic()
     output = command()
     seconds = monotonic() - started
-    return Outcome.of(output), seconds
+    return Outcome.of(output, may_merge=False), seconds
 
 
 def _with_bytes_as_text(outcome: Outcome, as_bytes: set[str]) -> list[Leaf]:
