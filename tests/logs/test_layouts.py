@@ -6,7 +6,6 @@ import pytest
 
 import workbench as wb
 
-AMBER = " NSTEP = {s}   TEMP(K) = 300.{s}\n Etot = {v}  EKtot = 5.5\n\n"
 LAYOUTS = {
     "a table for the step, and one for its energies": (
         "",
@@ -19,6 +18,13 @@ LAYOUTS = {
     "a box": ("┏━━━━━━┳━━━━━━┓\n┃ step ┃ loss ┃ elapsed ┃\n┡━━━━━━╇━━━━━━┩\n", "│ {s} │ {v} │ {t} │\n", "loss"),
     "norms in the header": ("iter  cost  |gradient|  iter_time\n", "{s}  1.5  {v}  {t}\n", "|gradient|"),
     "simulated time per day": ('#"Step","Energy","Speed (ns/day)"\n', "{s},{v},{t}\n", "Energy"),
+    "AMBER": ("", " NSTEP = {s}   TEMP(K) = 300.{s}\n Etot = {v}  EKtot = 5.5\n\n", "Etot"),
+    "a setting beside the epoch": ("", "Epoch {s}/50, lr=0.01\nTrain Loss: {v} Acc: 0.5\n", "Train Loss"),
+    "a batch in brackets": ("", "Epoch: [0][{s}/500]\tTime 0.{t}\tLoss {v}\n", "Loss"),
+    "samples in brackets": ("", "Train Epoch: 1 [{s}/60000 (3%)]\tLoss: {v}\n", "Loss"),
+    "two fractions": ("", "[0/5][{s}/500]\tLoss_D: {v}\n", "Loss_D"),
+    "XGBoost": ("", "[{s}]\ttrain-rmse:{v}\n", "train-rmse"),
+    "bars copied from the screen": ("", "Epoch {s}: 100%|███| 9/9 [00:00<00:00, {t}it/s, loss={v}]\n", "loss"),
     "tokens per second": ("", "step: {s}  loss: {v}  tps: {t}\n", "loss"),
 }
 
@@ -45,11 +51,12 @@ def test_the_step_and_the_column_are_found(compare, header, row, column):
 
 
 def test_a_value_without_a_step_counts_once_it_is_named(compare):
-    listed = compare("", AMBER)
+    row = "step {s} loss 1.5\nstep {s}1 loss 1.5\nvalidation score {v}\n"
+    listed = compare("", row)
     assert (listed.equal, listed.differing_lines) == (True, 3)
-    named = compare("", AMBER, compare="etot")
-    assert (named.first_step, named.first_columns, named.ignored) == (30, ["Etot"], [])
-    assert compare("", AMBER, parts=False, compare="etot").equal
+    named = compare("", row, compare="validation score")
+    assert (named.first_step, named.first_columns, named.ignored) == (301, ["validation score"], [])
+    assert compare("", row, parts=False, compare="validation score").equal
 
 
 def test_the_step_that_closes_a_dict_does_not_head_the_next(compare):
@@ -58,5 +65,5 @@ def test_the_step_that_closes_a_dict_does_not_head_the_next(compare):
 
 
 def test_a_step_that_comes_again_is_told_by_its_line(compare):
-    assert "from epoch 1 (line 3), in Loss" in compare("", "Epoch: 1 [{s}/60000]\tLoss: {v}\n").summary
+    assert "from epoch 1 (line 3), in Loss" in compare("", "Epoch: 1\tLoss: {v}\n").summary
     assert "from step 30, in loss" in compare("", "step {s} loss {v}\n").summary

@@ -122,6 +122,23 @@ def test_time_is_a_result_where_it_behaves_as_simulated_time(compare):
     assert compare(log(0, 1, 2, 3, 4, 5), log(0, 1, 2, 3, 4.5, 5)).first_columns == ["time"]
     assert compare(log(0, 1, 2, 3, 4, 5), log(0, 1.1, 2.1, 3.2, 4.5, 5.1)).ignored == ["time"]
     assert compare(log(2, 1, 2, 1, 1, 2), log(2, 1, 2, 1, 2, 2)).ignored == ["time"]
+    assert compare(log(0, 0.125, 0.25, 0.375), log(0, 0.125, 0.26, 0.385)).first_columns == ["time"]
+    assert compare(log(2, -1, 2, -1, 1, 2), log(2, -1, 2, -1, 2, 2)).first_columns == ["time"]
+
+
+@pytest.mark.parametrize("separator", ["\r", "\n"])
+def test_a_finished_bar_that_is_drawn_again_counts_once(compare, separator):
+    def log(*states):
+        bars = (f"Epoch {n}: 50%|█| {done}/2 [00:00<00:00, 9it/s, loss={loss}]" for n in "12" for done, loss in states)
+        return separator.join(bars) + "\n"
+
+    assert compare(log((0, 9), (2, 0.5)), log((0, 9), (1, 3), (2, 3), (2, 0.5))).equal
+    assert compare(log((0, 9), (2, 0.5)), log((0, 9), (2, 0.5), (2, 0.6))).first_step == 1
+
+
+def test_a_log_that_starts_late_is_not_said_to_end(compare):
+    lines = [f"step {step} loss 0.5\n" for step in range(1, 5)]
+    assert "b.log lacks values, first at step 1" in compare("".join(lines), "".join(lines[2:])).summary
 
 
 def test_a_date_is_a_result_where_it_changes_in_one_row(compare):

@@ -223,8 +223,32 @@ def test_parquet_tells_nulls_units_and_strings_apart(files):
         times = pl.Series([1, 2]).cast(pl.Datetime(("ms", "us")[n]))
         pl.DataFrame({"x": [[1.0, None], [None, 1.0]][n], "text": text, "t": times}).write_parquet(path)
     diff = wb.compare(*files)
-    assert set(diff.table["path"]) == {"['x']['is_null']", "['text']", ".dtypes"}
+    assert set(diff.table["path"]) == {"['x']", "['x'].is_null()", "['text']", "['t'].dtype"}
     assert diff.elements().filter(element="output['text']")["b"][0].endswith("'b'")
+
+
+def test_a_mask_for_what_is_printed_leaves_a_checkpoint_alone(tmp_path):
+    for name in "ab":
+        save_torch({"x": np.frombuffer(f"time {name * 3}".encode(), np.uint8).copy()}, tmp_path / "state.pt")
+        (tmp_path / "state.pt").rename(tmp_path / name)
+    swap = "cp a state.pt; mv b a; cp state.pt b; echo time $$"
+    program = wb.Command(["sh", "-c", swap], output=["-", "state.pt"], mask=r"time \w+", cwd=tmp_path)
+    study = wb.repeat(program, runs=2)
+    assert study.table["first_path"].to_list() == [None, "['state.pt']"]
+    assert any("state.pt is compared as bytes" in note for note in study.notes)
+
+
+def test_a_parquet_column_with_a_null_is_compared_with_one_without(files):
+    frames = [pl.DataFrame({"x": x, "y": [0, 0, y]}) for x, y in (([0, 1, 2], 0), ([0, 99, None], None))]
+    for frame, path in zip(frames, files, strict=True):
+        frame.write_parquet(path)
+    diff = wb.compare(*files)
+    assert diff.elements()["element"].to_list() == ["output['x'][1]", "output['x'][2]"]
+    assert [change.split()[0] for change in diff.structure_changes] == [
+        "output['x'].is_null()",
+        "output['y'].is_null()",
+    ]
+    assert wb.compare(files[1], frames[1]).equal
 
 
 @pytest.mark.parametrize(("suffix", "library"), [("safetensors", "safetensors"), ("h5", "h5py"), ("pt", "torch")])

@@ -17,30 +17,32 @@ class Polars(Framework):
         if isinstance(value, pl.LazyFrame):
             raise WorkbenchError("A LazyFrame has no values yet to compare. Call its .collect().")
         if isinstance(value, pl.Series):
-            return [("", _column(value)), (".name", value.name), (".dtype", str(value.dtype))]
+            # A null is held as zero, so that a column with one pairs with a column without.
+            nulls = [(".is_null()", value.is_null().to_numpy())] if value.has_nulls() else []
+            name = [(".name", value.name)] if value.name else []
+            return [("", _values(value.alias(""))), *nulls, *name, (".dtype", str(value.dtype))]
         if not isinstance(value, pl.DataFrame):
             return None
-        columns = [(f"[{column.name!r}]", _column(column)) for column in value.get_columns()]
-        return [*columns, (".columns", as_lines(value.columns)), (".dtypes", as_lines(map(str, value.dtypes)))]
+        # The names are taken off, since polars takes one such as "^a$" for a pattern.
+        columns = [(f"[{column.name!r}]", column.alias("")) for column in value.get_columns()]
+        return [*columns, (".columns", as_lines(value.columns))]
 
     def state_of(self, value: Any) -> OpaqueState | None:
         return pickled_state(value) if isinstance(value, pl.Series | pl.DataFrame) else None
 
 
-def _column(column: pl.Series) -> Any:
-    column, dtype = column.alias(""), column.dtype  # polars takes a name such as "^a$" for a pattern
+def _values(column: pl.Series) -> Any:
+    dtype = column.dtype
     if dtype == pl.Object:
         return column.to_list()
-    if column.has_nulls():
-        return {"values": _column(column.drop_nulls()), "is_null": column.is_null().to_numpy()}
     if dtype == pl.Struct:
-        return {field.name: _column(field) for field in column.struct.unnest()}
+        return {field.name: field.alias("") for field in column.struct.unnest()}
     if dtype in (pl.List, pl.Array):
         lists = column if dtype == pl.List else column.arr.to_list()
-        lengths = lists.list.len()
-        return {"items": _column(lists.filter(lengths > 0).explode()), "lengths": lengths.to_numpy()}
+        lengths = lists.list.len().fill_null(0)
+        return {"items": lists.filter(lengths > 0).explode(), "lengths": lengths.to_numpy()}
     if dtype.is_float() or dtype.is_temporal() or dtype in _IN_NUMPY:
-        return column.to_physical().to_numpy()
+        return column.to_physical().fill_null(strategy="zero").to_numpy()
     return as_lines(column.to_list())
 
 

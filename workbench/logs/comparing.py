@@ -241,13 +241,14 @@ def _set_aside(pairs: pl.DataFrame, ignore: Sequence[str], compare: Sequence[str
     is_duration = pl.col("column").first().str.contains(r"(?i)^(?:time|duration)\b") & (
         (change < 0).any() & (2 * (change < 0).sum() >= (change > 0).sum())
     )
-    # No two clocks start alike to five digits, unless they count from 1970.
+    # No two clocks start alike to five digits, unless they count from 1970. Three do for a time that only runs on.
     a, b = pl.col("a_value"), pl.col("b_value")
-    is_precise = _A.str.replace(r"[eE].*", "").str.replace_all(r"^[-+0.]+|\D", "").str.len_chars() >= 5
-    starts_alike = (is_precise & ((a - b).abs() < 1e-5 * a.abs()) & (a < 1e9)).filter(a != 0).first().fill_null(False)
+    digits = _A.str.replace(r"[eE].*", "").str.replace_all(r"^[-+0.]+|\D", "").str.len_chars()
+    is_alike = ((digits >= 5) & ((a - b).abs() < 1e-5 * a.abs())) | ((digits >= 3) & (a == b) & (change >= 0).all())
+    starts_alike = (is_alike & (a < 1e9)).filter(a != 0).first().fill_null(False)
     by_run = pairs.group_by("column", "run", maintain_order=True).agg(
         # A clock differs from the start. Simulated time agrees for as long as the runs do.
-        like_a_clock=((differs.head(3).any() & (differs.mean() >= 0.5)) | is_duration) & ~starts_alike,
+        like_a_clock=((differs.head(3).any() & (differs.mean() >= 0.5)) | is_duration) & ~starts_alike & ~(a < 0).any(),
         is_clock=cell.str.contains(f"(?i)^{lines.CLOCK}?$").all() & (cell != "").any() & ~pl.col("is_text").any(),
     )
     found = by_run.drop("run").group_by("column", maintain_order=True).agg(pl.all().any())

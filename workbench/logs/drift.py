@@ -139,7 +139,7 @@ class Drift(Result):
             if self.table.filter(run, ~pl.col("equal"))[side].is_null().all():
                 rows = self.table.filter(run)
                 is_absent = rows.filter(pl.col("line") == first["line"])[side].is_null().all()
-                has_ended = is_absent and rows[side].is_null().rle_id().last() in (0, 1)
+                has_ended = is_absent and rows[side].is_null().is_sorted()
                 return f"Different: {label} {'ends before' if has_ended else 'lacks values, first at'} {where}" + (
                     "; the values that both have are equal"
                 )

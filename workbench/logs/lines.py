@@ -75,20 +75,23 @@ def without_progress(lines: Sequence[str]) -> Iterator[tuple[int, str | None]]:
     Only the last state of a finished bar has values that two runs share, so that is kept, less the bar itself.
     """
     finished: tuple[int, str] | None = None
+    is_redrawn = False  # a copy of the screen has one line for each bar, and none for its start
     for number, whole in enumerate(lines, 1):
         for line in whole.split("\r"):
             may_be_a_bar = "%|" in line or "it [" in line or "━" in line or "=" in line or "s - " in line
             if may_be_a_bar and (bar := _PROGRESS.search(line)):
                 is_done = (bar["done"] or bar["batch"] or "") == (bar["all"] or bar["batches"])
-                if finished and not is_done:
+                if finished and not (is_done and (is_redrawn or finished[0] == number)):
                     yield finished
+                    is_redrawn = False
+                is_redrawn |= not is_done and (bar["batch"] == "1" or (bar["done"] or "1").strip("0.") == "")
                 shown = f"{line[: bar.start()]} {bar['postfix'] or bar['metrics'] or ''}"
                 finished, line = (number, shown) if is_done else None, line[bar.end() :]
                 yield number, None
             if line.strip(' \t,;|"'):  # a spreadsheet saves an empty row as its separators
                 if finished:
                     yield finished
-                finished = None
+                    finished, is_redrawn = None, False
                 yield number, line
     if finished:
         yield finished
@@ -110,9 +113,11 @@ def _layout(
         words.append(before)
         if unit:
             key = unit[1] if "/" in unit[1] and not key else f"{key or 'time'} ({unit[1]})"
-        elif not key and following.strip() == "/" and set(names) <= {columns.CLOCK}:  # "[12/400]"
-            key = "step"
+        elif not key and set(names) <= {columns.CLOCK} and (following.strip() == "/" or following.startswith("]\t")):
+            key = "step"  # "[12/400]", or XGBoost's "[12]" before a tab
             fractions.append((columns.LAST_RANK, len(names)))
+        elif not key and following.strip() == "/" and rest.rstrip().endswith("[") and _ends_with_an_epoch(names):
+            key = "batch"  # "Epoch: [0][3/500]"
         elif not key:
             key = names[-1].partition(" #")[0] if names else "value"
             # "time 4.1 (3.9)" is one timing and its mean, but after "8 ms/it" a bare number may be a result.
@@ -132,6 +137,11 @@ def _layout(
     pieces = (piece.strip(" \t,;|") for piece in [*words, rest] if not _PUNCTUATION.fullmatch(piece))
     text = " ".join(" ".join(pieces).split())
     return names, text, counters + fractions * (step is None)
+
+
+def _ends_with_an_epoch(names: Sequence[str]) -> bool:
+    """As in "[0/5][3/500]", a bare fraction that is followed by another is one too."""
+    return bool(names) and ("epoch" in names[-1].casefold() or names[-1] == "step #2")
 
 
 def _split_key(text: str, *, follows_value: bool) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -163,7 +163,7 @@ class _LogScan:
 
     def finish(self) -> Log:
         rows = self.log.rows
-        for alike in self._below_headings.values():
+        for alike in [*self._below_headings.values(), *_below_every_step(rows)]:
             if len({heading.line for _, heading in alike}) > 1:  # what comes only once is a remark or a closing word
                 for index, heading in alike:
                     rows[index] = rows[index]._replace(counter=heading.counter, step=heading.step)
@@ -179,8 +179,7 @@ class _LogScan:
     def _add_free(self, row: LogRow) -> None:
         if row.step is not None:
             if not _results(row):
-                closes_a_dict = row.source.count("}") > row.source.count("{")  # its results are above it
-                self._heading = None if closes_a_dict else row
+                self._heading = None if _closes_a_dict(row) else row
             elif self._heading and (self._heading.counter, self._heading.step) != (row.counter, row.step):
                 self._heading = None
         elif self._heading and (results := _results(row)):
@@ -208,6 +207,27 @@ class _LogScan:
         if row.step is None and _row(number, _of_line(line, self._step, self.log.label)).step is not None:
             return None
         return row
+
+
+def _below_every_step(rows: Sequence[LogRow]) -> list[list[tuple[int, LogRow]]]:
+    """A line of results that follows each line of a kind, as "loss 2.3" follows "Epoch 3, lr 0.1", continues it."""
+    below: dict[tuple[tuple[str, ...], ...], list[tuple[int, LogRow]]] = defaultdict(list)
+    above = None
+    for index, row in enumerate(rows):
+        if row.step is not None:
+            above = row
+        elif _OUTSIDE_A_RUN.match(row.source):
+            above = None
+        elif above and (results := _results(row)) and _results(above) and not _closes_a_dict(above):
+            below[tuple(above.fields.names), tuple(results)].append((index, above))
+    kinds = Counter(tuple(row.fields.names) for row in rows if row.step is not None) if below else Counter()
+    # The last may lack it, in a log that is cut.
+    return [alike for (kind, _), alike in below.items() if len({above.line for _, above in alike}) >= kinds[kind] - 1]
+
+
+def _closes_a_dict(row: LogRow) -> bool:
+    """Its results are then above it."""
+    return row.source.count("}") > row.source.count("{")
 
 
 def _of_line(line: str, step: str | None, label: str) -> Fields:

@@ -13,7 +13,7 @@ import numpy as np
 from workbench.core.bits import FORMATS
 from workbench.core.errors import WorkbenchError
 from workbench.logs.printed import PrintedLogs
-from workbench.targets.array_files import read_arrays
+from workbench.targets.array_files import kind_of, read_arrays
 from workbench.targets.program_text import TextReader
 
 
@@ -68,7 +68,7 @@ class OutputReader:
         data = path.read_bytes()
         is_arrays = data.startswith(np.lib.format.MAGIC_PREFIX) or path.suffix == ".npz"
         # A log with a stray NUL is still text to a user who gave an option for text.
-        is_binary = b"\0" in data and not (self.numbers or self.ignore or self.mask)
+        is_binary = b"\0" in data and not (self.numbers or self.ignore or (self.mask and kind_of(path) != "arrays"))
         if not (self.dtype or is_arrays or is_binary):
             text = self._texts.setdefault(label, TextReader(label, self.numbers, self.ignore, self.mask))
             return text.read(data.decode(errors="surrogateescape"), self._runs)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from workbench.core.phrases import counted
+from workbench.core.phrases import counted, listed
 from workbench.fixes.result import STILL_VARIES, Fix, Fixes
 from workbench.views.diagnosis import finding_blocks
 from workbench.views.page import Bullets, Code, Page, Section, StaticBlock, Table, Text, Tone
@@ -49,7 +49,9 @@ def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
         yield Text("The fix, to paste:")
         yield Code(best.shareable_code, _SHORTENED * ("…/" in best.shareable_code or best.code != best.shareable_code))
         if best.script_lines:
-            yield Text("In place of `workbench fix --with`, the script can begin with:")
+            names = listed([f"`{name}`" for name in best.environment]) if best.environment else ""
+            given = f"With {names} set as above, and in" if names else "In"
+            yield Text(f"{given} place of `workbench fix --with`, the script can begin with:")
             yield Code(best.script_lines)
 
 

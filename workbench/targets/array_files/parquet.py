@@ -29,7 +29,7 @@ def _open(opening: Opening) -> Any:
     def column(place: int) -> Any:
         return _parts(table.select(pl.nth(place)).collect())[0][1]
 
-    # The parts of a frame are its columns, and then their names and dtypes.
+    # The parts of a frame are its columns, and then their names.
     parts = enumerate(_parts(schema.to_frame()))
     return NamedParts((step, Unread(partial(column, at)) if at < len(schema) else part) for at, (step, part) in parts)
 
