@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import statistics
+import textwrap
 from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import NamedTuple
@@ -151,4 +152,4 @@ def _inside_the_script(changes: Mapping[str, Change]) -> list[str]:
 
 def _last_words(error: WorkbenchError) -> str:
     """Python ends a traceback with the exception."""
-    return scrub(str(error).strip().rpartition("\n")[2])[:200]
+    return textwrap.shorten(scrub(str(error).strip().rpartition("\n")[2]), 200, placeholder=" …")
