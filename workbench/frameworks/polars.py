@@ -20,10 +20,10 @@ class Polars(Framework):
             # A null is held as zero, so that a column with one pairs with a column without.
             nulls = [(".is_null()", value.is_null().to_numpy())] if value.has_nulls() else []
             name = [(".name", value.name)] if value.name else []
-            return [("", _values(value.alias(""))), *nulls, *name, (".dtype", str(value.dtype))]
+            unnamed = value.alias("")  # polars takes a name such as "^a$" for a pattern
+            return [("", _values(unnamed)), *nulls, *name, (".dtype", str(value.dtype))]
         if not isinstance(value, pl.DataFrame):
             return None
-        # The names are taken off, since polars takes one such as "^a$" for a pattern.
         columns = [(f"[{column.name!r}]", column.alias("")) for column in value.get_columns()]
         return [*columns, (".columns", as_lines(value.columns))]
 

@@ -190,16 +190,16 @@ class ProcessTally:
         row.symptom = Symptom.READS_SHARED if replay["shared"] else Symptom.REPLAYS_DIFFER
         row.stays_inside = call.get("distinct") == 1
         self._explained.add(call.get("site", -1))
-        if call.get("dtype") in FORMATS:
-            self._add_outputs(row, call)
-        elif "address" in replay:
+        if not self._add_outputs(row, call) and "address" in replay:
             versions = self._log.two_versions(f"{replay['launch']}.values")
             dtype, part = varying_argument(row.kernel or "", replay, versions)
             row.values, row.has_type = _leaves([each[part] for each in versions], dtype or "uint8"), bool(dtype)
 
-    def _add_outputs(self, row: Row, call: Entry) -> None:
-        if call.get("dtype") in FORMATS:
+    def _add_outputs(self, row: Row, call: Entry) -> bool:
+        """Returns whether the operation logged any."""
+        if is_logged := call.get("dtype") in FORMATS:
             row.values, row.has_type = _leaves(self._log.two_versions(f"{call['number']}.outputs"), call["dtype"]), True
+        return is_logged
 
 
 def _leaves(versions: Sequence[memoryview], dtype: str) -> tuple[Leaf, Leaf]:

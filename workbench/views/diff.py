@@ -19,7 +19,8 @@ _LISTED = 1000
 
 
 def page(diff: Diff) -> Page:
-    changes, ranking = diff.structure_changes, [_ranking(diff, _CARD_ELEMENTS)] if diff.table.height > 1 else []
+    changes, table = diff.structure_changes, diff.table
+    ranking = [_ranking(diff, table, _CARD_ELEMENTS)] if table.height > 1 else []
     return Page(
         title=" against ".join(diff.labels),
         verdict=diff.summary,
@@ -28,7 +29,7 @@ def page(diff: Diff) -> Page:
         facts=leaves.facts(diff.outputs, "difference") if diff.outputs and not ranking else {},
         notes=[*diff.notes, *(f"{change}." for change in changes[:_CARD_ELEMENTS] if len(changes) > 1)],
         highlights=[*ranking, first_elements(diff, 3 if ranking else _CARD_ELEMENTS)] if diff.differing else [],
-        sections=lambda: _sections(diff),
+        sections=lambda: _sections(diff, table),
     )
 
 
@@ -69,13 +70,13 @@ def side_by_side(diff: Diff, elements: pl.DataFrame, caption: str = "") -> Table
     return Table(frame, caption, max_rows=frame.height, monospace=list(names.values()), contrast=pairs)
 
 
-def _sections(diff: Diff) -> Iterator[Section]:
+def _sections(diff: Diff, table: pl.DataFrame) -> Iterator[Section]:
     if diff.differing:
         positions = [plot_positions] if leaves.choose(diff.outputs, None).size > 1 else []
         plots = [Plot(partial(plot, diff)) for plot in (plot_bits, *positions, plot_ulp)]
         yield Section("Bitwise differences", plots)
-    if diff.table.height > _CARD_ELEMENTS:
-        yield Section("Ranking", [_ranking(diff, _LISTED)])
+    if table.height > _CARD_ELEMENTS:
+        yield Section("Ranking", [_ranking(diff, table, _LISTED)])
     if diff.structure_changes:
         yield Section(
             "Differences in structure", [Table(pl.DataFrame({"finding": diff.structure_changes}), "", _LISTED)]
@@ -84,8 +85,7 @@ def _sections(diff: Diff) -> Iterator[Section]:
         yield Section("Outputs", [leaves.table(diff.outputs)])
 
 
-def _ranking(diff: Diff, rows: int) -> Table:
-    table = diff.table
+def _ranking(diff: Diff, table: pl.DataFrame, rows: int) -> Table:
     frame = table.select(
         ("output" + pl.col("path")).alias("output"),
         leaves.rounded(table["relative_to_largest"].alias("relative gap")),

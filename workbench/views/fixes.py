@@ -49,7 +49,7 @@ def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
         yield Text("The fix, to paste:")
         yield Code(best.shareable_code, _SHORTENED * ("…/" in best.shareable_code or best.code != best.shareable_code))
         if best.script_lines:
-            names = listed([f"`{name}`" for name in best.environment]) if best.environment else ""
+            names = listed([f"`{name}`" for name in best.environment])
             given = f"With {names} set as above, and in" if names else "In"
             yield Text(f"{given} place of `workbench fix --with`, the script can begin with:")
             yield Code(best.script_lines)
