@@ -71,7 +71,7 @@ class OutputReader:
         is_binary = b"\0" in data and not (self.numbers or self.ignore or (self.mask and kind_of(path) != "arrays"))
         if not (self.dtype or is_arrays or is_binary):
             text = self._texts.setdefault(label, TextReader(label, self.numbers, self.ignore, self.mask))
-            return text.read(data.decode(errors="surrogateescape"), self._runs)
+            return text.read(path, self._runs)
         self._has_read_bytes |= bool(data)
         if is_arrays:
             return read_arrays(path)

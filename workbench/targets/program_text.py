@@ -7,6 +7,7 @@ import pickle
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rapidfuzz.distance import Prefix
@@ -35,6 +36,8 @@ class TextReader:
     numbers: str | None
     ignore: Sequence[re.Pattern[str]]
     mask: Sequence[re.Pattern[str]]
+    exact: bool = False
+    """Whether timings count too, as they do in digests and golden files that cover the text alone."""
 
     notes: dict[str, str] = field(default_factory=dict, init=False)
     """By topic, so that each is said once."""
@@ -54,8 +57,8 @@ class TextReader:
         kept = self._latest_kept
         return "".join(kept.get(number, "\n") for number in range(1, max(kept, default=0) + 1))
 
-    def read(self, text: str, run: int) -> Any:
-        kept, ignored = self._split(text)
+    def read(self, path: Path, run: int) -> Any:
+        kept, ignored = self._split(path.read_bytes().decode(errors="surrogateescape"))
         self._latest_kept = kept
         self._first = first_kept, first_ignored = self._first or (kept, ignored)
         if ignored != first_ignored and "beside match" not in self.notes:
