@@ -19,7 +19,7 @@ from workbench.frameworks import PACKAGES
 _PACKAGE = Path(__file__).parent
 _INSTALLED = {"site-packages", "dist-packages"}
 _GENERATED = re.compile(r"^<frozen|^<eval_with_key>|/torchinductor_|/torch_geometric\.nn\.|\.pyx$")
-_LIBRARIES = (*PACKAGES, "workbench")
+_LIBRARIES = (*PACKAGES, __name__.partition(".")[0])  # in a watched program, this package has another name
 
 parents_names: dict[str, str] = {}
 """In a child process: what its parent calls each source file, since only that knows a notebook's cells."""
