@@ -167,3 +167,20 @@ def test_an_audit_is_saved_and_shown(model, tmp_path):
 def test_a_finding_carries_its_place(model):
     (finding,) = wb.diagnose(model["train"], (True,), budget=300).findings
     assert tuple(getattr(finding.where, name) for name in PLACE) == ("example.jitter", "1.0", "backward", NOISY_LINE)
+
+
+def gradient_of_prod(x):
+    return torch.autograd.grad((y := x.clone().requires_grad_()).prod(1).sum(), y)
+
+
+def test_operations_that_take_another_path_under_a_dispatch_mode_are_reproducible():
+    x = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
+    audit = wb.audit(lambda x: (torch.linalg.svdvals(x), torch.linalg.eigvalsh(x), gradient_of_prod(x)), (x,), runs=2)
+    assert audit.verdict == "reproducible"
+    assert any("Watched runs were compared with each other" in note for note in audit.notes)
+
+
+def test_another_path_is_not_taken_for_variation_that_reached_the_output():
+    x = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
+    audit = wb.audit(lambda x: (drift(x.abs()), gradient_of_prod(x)), (x,), runs=2)
+    assert (audit.culprits["operation"].to_list(), audit.output_varies) == (["example.drift"], False)

@@ -39,6 +39,8 @@ _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 class Mode(enum.StrEnum):
     PAUSED = enum.auto()
     """Only follow allocations, and fill them if asked."""
+    OPERATIONS = enum.auto()
+    """Log PyTorch's operations, and replay nothing."""
     REPLAY = enum.auto()
     DIGESTS = enum.auto()
     ACTIVITY = enum.auto()

@@ -24,6 +24,8 @@ from workbench.targets.target import Target
 _LOG = logging.getLogger(__name__)
 _MOST_RUNS = 1000
 _DIGEST_RUNS = 3
+_WITH_TWO_PATHS = ("aten._linalg_", "aten.linalg_", "aten.prod", "aten.cumprod")
+"""Under any dispatch mode, PyTorch computes some of these, or their gradients, in another way."""
 _ELSEWHERE = " So look at the host's own code, or for unwritten memory or a missing wait, which `diagnose` tests for."
 
 
@@ -71,6 +73,8 @@ class Auditing:
         self.parting: Parting | None = None
         self._as_written: list[str | None] = []
         self._watched: str | None = None
+        self._without_replays: str | None = None
+        self._has_two_paths = self._has_unwatched_work = False
         self._notes: list[str] = []
         self._has_compared_runs = False
 
@@ -84,8 +88,13 @@ class Auditing:
             "Replayed %d kernels or operations, of which %d vary", len(self.found.rows), len(self.found.culprits)
         )
         self._notes += _notes_on(logs, self.found, subject)
+        self._has_unwatched_work = bool(errors_in(logs))
+        operations = {row.operation for row in self.found.rows if row.operation}
+        self._has_two_paths = any(name.startswith(_WITH_TWO_PATHS) for name in operations)
         while self.output_varies is False and len(self._as_written) < runs and self._go_on():
             self._run_as_written()
+        if operations and self.output_varies is False and self._watched != self._as_written[0] and self._go_on():
+            self._compare_watched_runs()
         has_kernels = any(row.kernel for row in self.found.rows)
         if has_kernels and not self._telling_culprits and self.output_varies is not False:
             self._compare_runs()
@@ -93,8 +102,14 @@ class Auditing:
     @property
     def output_varies(self) -> bool | None:
         """None without an output. The watched run counts only beside a culprit, as watching may have changed it."""
-        digests = {*self._as_written, *[self._watched] * bool(self.found.culprits)}
+        digests = set(self._as_written)
+        if self.found.culprits and not self._has_two_paths:
+            digests.add(self._watched)
         return None if digests == {None} else len(digests) > 1
+
+    @property
+    def _watching_kept_the_output(self) -> bool:
+        return self._watched in (self._as_written[0], self._without_replays or self._as_written[0])
 
     @property
     def _telling_culprits(self) -> bool:
@@ -103,6 +118,15 @@ class Auditing:
     def _run_as_written(self) -> None:
         self._as_written.append(self._subject.as_written())
         self._bar.advance()
+
+    def _compare_watched_runs(self) -> None:
+        """Tells an operation that takes another path under a dispatch mode from a replay that did harm."""
+        self._without_replays = self._subject.watched(Mode.OPERATIONS).digest
+        if self._watching_kept_the_output:
+            self._notes.append(
+                "The output has other bits while it is watched, with or without replays, since PyTorch computes a few "
+                "operations in another way under a dispatch mode. Watched runs were compared with each other."
+            )
 
     def _compare_runs(self) -> None:
         subject, first = self._subject, None
@@ -131,11 +155,13 @@ class Auditing:
             return "inconclusive", "two runs differ in their GPU memory, and there is no output to compare"
         if not rows:
             return "inconclusive", "no kernel and no PyTorch operation was seen"
+        if self._has_unwatched_work:
+            return "inconclusive", "a part of the program could not be watched"
         if 2 * sum(row.launches for row in rows if not row.checked) > sum(row.launches for row in rows):
             return "inconclusive", "most of the work could not be replayed"
         if self.output_varies is None and not self._has_compared_runs:
             return "inconclusive", "there is no output to compare"
-        if self._watched != self._as_written[0]:
+        if not self._watching_kept_the_output:
             return "inconclusive", "the output is steady as written, but changed while it was watched"
         reason = self._subject.target.inconclusive
         return "inconclusive" if reason else "reproducible", reason
@@ -148,9 +174,9 @@ class Auditing:
             verdict=verdict,
             inconclusive=reason,
             output_varies=self.output_varies,
-            runs=len(self._as_written) + (self._watched == self._as_written[0] or bool(self.found.culprits)),
+            runs=len(self._as_written) + (self._watching_kept_the_output or bool(self.found.culprits)),
             seconds=monotonic() - self._started,
-            notes=[scrub(note) for note in [*self._notes, *target.notes]],
+            notes=[scrub(note) for note in [*self._notes, *self._subject.notes, *target.notes]],
             **tables_of(self.found, self._subject.user),
         )
 

@@ -46,6 +46,7 @@ class Subject(ExitStack, ABC):
 
     target: Target
     user: UserCode
+    notes: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -109,20 +110,21 @@ class ProgramSubject(Subject):
 
 
 class FunctionSubject(Subject):
-    """The library must be in a process from its start, so a function on the GPU runs in a child."""
+    """It runs in a child, since the library must be in a process from its start, and a crash must not end the caller.
+
+    A function that no child can run is run here, where only its operations are seen.
+    """
 
     def __init__(self, function: Function, check: Callable[[], None] = lambda: None) -> None:
         super().__init__()
         self.target, self.user, self._function, self._check = function, function.user, function, check
-        self._sent: SentFunction | None = self.enter_context(SentFunction(function)) if gpu_available() else None
+        self._sent = self.enter_context(SentFunction(function))
+        self._injection = self.enter_context(self._sent.injection_for_children())
         self._child: ChildProcess | None = None
         self._harness: Harness | None = None
-        wants_kernels = self._sent is None or self._sent.may_use_gpu
-        self._injection = self.enter_context(self._sent.injection_for_children() if self._sent else Injection())
-        if self._sent and self._sent.why_not and wants_kernels:
-            self.injection.why_no_kernels = f"Kernels are watched in a child process. {self._sent.why_not}"
-        if self.injection.why_no_kernels or not wants_kernels:
-            self._harness = self.enter_context(Harness.around(function))
+        self._has_run_in_a_child = False
+        if self._sent.why_not:
+            self._use_this_process(str(self._sent.why_not))
 
     @property
     def injection(self) -> Injection:
@@ -144,7 +146,21 @@ class FunctionSubject(Subject):
     def _run(self, mode: Mode | None) -> str:
         if self._harness is not None:
             return _call(self._harness, self.injection.folder, mode)
-        assert self._sent is not None
+        try:
+            return self._run_in_a_child(mode)
+        except CannotRun as error:
+            if error.lacked_time:
+                raise
+            has_crashed = isinstance(error, ChildFailed) and self._child is not None and self._child.is_ready
+            if isinstance(error, ChildFailed):
+                self._dismiss()
+            if has_crashed or self._has_run_in_a_child:
+                raise WorkbenchError(str(error)) from error
+            reason = str(error)
+        self._use_this_process(reason)  # it may need what was set up here, such as a registered operation
+        return self._run(mode)
+
+    def _run_in_a_child(self, mode: Mode | None) -> str:
         if self._child is None:
             variables = (
                 self.injection.variables(mode or Mode.PAUSED, is_paused=True)
@@ -152,17 +168,19 @@ class FunctionSubject(Subject):
                 | {"PYTHONHASHSEED": "1"}
             )
             self._child = self._sent.start(variables, self._check)
-            self._sent.set_up(self._child, _harness_in_a_child, gpu=True)
+            self._sent.set_up(self._child, _harness_in_a_child, gpu=self._sent.may_use_gpu and gpu_available())
         self._child.submit(_call_in_a_child, self.injection.folder, mode)
-        try:
-            (digest,) = self._child.results(math.inf, math.inf)
-        except CannotRun as error:
-            if error.lacked_time:
-                raise
-            if isinstance(error, ChildFailed):
-                self._dismiss()
-            raise WorkbenchError(str(error)) from error
+        (digest,) = self._child.results(math.inf, math.inf)
+        self._has_run_in_a_child = True
         return digest
+
+    def _use_this_process(self, reason: str) -> None:
+        self._dismiss()
+        self._harness = self.enter_context(Harness.around(self._function))
+        if self._sent.may_use_gpu and gpu_available():
+            self.injection.why_no_kernels = f"Kernels are watched in a child process. {reason}"
+        else:
+            self.notes = (f"It was run in this process. {reason}",)
 
     def _dismiss(self) -> None:
         if self._child is not None:
@@ -186,4 +204,4 @@ def _call_in_a_child(harness: Harness, folder: Path, mode: Mode | None) -> Itera
     try:
         yield _call(harness, folder, mode)
     except Exception as error:
-        raise CannotRun(f"{harness.function.name} failed, with {described(error)}") from error
+        raise CannotRun(f"{harness.function.name} failed in a child process, with {described(error)}") from error

@@ -88,7 +88,7 @@ class ChildProcess:
     ) -> None:
         self._check = check
         self._inbox: queue.SimpleQueue[tuple[Reply, Any]] = queue.SimpleQueue()
-        self._is_ready = self._has_run = False
+        self.is_ready = self._has_run = False
         self._process = subprocess.Popen(
             [*wrapper, sys.executable, "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
@@ -115,9 +115,9 @@ class ChildProcess:
         self.send((task, arguments))
 
     def wait_until_ready(self, deadline: float) -> None:
-        while not self._is_ready:
+        while not self.is_ready:
             self._receive(None)
-            if not self._is_ready and self._inbox.empty() and monotonic() > deadline:
+            if not self.is_ready and self._inbox.empty() and monotonic() > deadline:
                 raise StillStarting("A child process was still importing libraries.")
 
     def results(self, patience: float, start_up_deadline: float) -> Iterator[Any]:
@@ -168,7 +168,7 @@ class ChildProcess:
         except queue.Empty:
             self._check()
             return None
-        self._is_ready |= reply is Reply.READY
+        self.is_ready |= reply is Reply.READY
         if reply in (Reply.ALIVE, Reply.DOING):
             self._check()
         if reply in (Reply.DYING, Reply.ENDED):
