@@ -49,7 +49,7 @@ def files(workbench):
         ("one.npy absent.npy", 2, "Cannot read absent.npy"),
         ("one.npy .", 2, "Is a directory"),
         ("one.npy cut.npy", 2, "Cannot read cut.npy as NumPy arrays"),
-        ("one.npy objects.npy", 2, "pickled objects"),
+        ("objects.npy objects.npy", 0, "Equal"),
         ("one.npy abc.json", 2, "like with like"),
         ("notes.txt notes.txt", 2, "no trace"),
         ("one.npy same.npy --tolerance 0", 2, "does not apply"),

@@ -14,7 +14,7 @@ import pytest
 import workbench as wb
 from tests.traces.fuzz import damaged
 from workbench.measure import checkpoints
-from workbench.targets.array_files import file_format, reading
+from workbench.targets.array_files import file_format
 
 X = np.arange(1, 1001, dtype=np.float32)
 
@@ -65,7 +65,6 @@ def changed(index, by):
 @pytest.mark.parametrize("room", [0, 1 << 20])
 def test_tensors_are_ranked_and_a_lone_key_is_a_finding(save, room, files, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "_KEPT_BYTES", room)
-    monkeypatch.setattr(reading, "_MAPPED_BYTES", room)
     late = changed(0, 2**-10)
     late[900] += 100
     save({"^a$": X, "same": X, "wide": X, "old": X, "cast": X}, files[0])
@@ -148,9 +147,8 @@ def test_no_code_from_a_checkpoint_is_run(zipped, files, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch", minversion="2.6")
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     torch.save({"x": MakesAFolder(tmp_path / "made")}, files[0], _use_new_zipfile_serialization=zipped)
-    for read in (wb.read_output, lambda path: wb.compare(path, path)):
-        with pytest.raises(wb.WorkbenchError, match=r"pickled \w+\.mkdir"):
-            read(files[0])
+    assert wb.read_output(files[0])["x"] == f"mkdir({str(tmp_path / 'made')!r})"
+    assert wb.compare(files[0], files[0]).equal
     assert not (tmp_path / "made").exists()
 
 
@@ -159,8 +157,8 @@ def test_a_training_checkpoint(files):
     model = torch.nn.Linear(2, 2).bfloat16()
     state = {"model": model.state_dict(), "optimizer": torch.optim.Adam(model.parameters()).state_dict()}
     for path, dtype in zip(files, (torch.float16, torch.bfloat16), strict=True):
-        torch.save(state | {"settings": [dtype, None], "steps": [torch.tensor(1), torch.tensor(2)]}, path)
-    assert wb.compare(*files).table["path"].to_list() == ["['settings'][0]"]
+        torch.save(state | {"dtypes": [dtype, None], "steps": [torch.tensor(1), torch.tensor(2)]}, path)
+    assert wb.compare(*files).table["path"].to_list() == ["['dtypes'][0]"]
     weight = wb.read_output(files[0])["model"]["weight"]
     files[0].write_bytes(bytes(files[0].stat().st_size))
     assert torch.equal(weight, model.weight)
@@ -181,7 +179,7 @@ def test_metadata_that_differ_are_named(files):
         save_safetensors({"x": X}, path, metadata={"format": "np", "step": str(step)})
     diff = wb.compare(*files)
     assert diff.equal
-    assert "differ in 'step', and do not count" in diff.notes[0]
+    assert "differ in 'metadata.step', and do not count" in diff.notes[0]
 
 
 def test_all_that_hdf5_holds_is_compared(files):
@@ -251,11 +249,10 @@ def test_a_parquet_column_with_a_null_is_compared_with_one_without(files):
     assert wb.compare(files[1], frames[1]).equal
 
 
-@pytest.mark.parametrize(("suffix", "library"), [("safetensors", "safetensors"), ("h5", "h5py"), ("pt", "torch")])
-def test_a_missing_library_is_named_with_its_command(suffix, library, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, library, None)
-    (path := tmp_path / f"a.{suffix}").write_bytes(b"\0")
-    with pytest.raises(wb.WorkbenchError, match=f"pip install {library}"):
+def test_a_missing_library_is_named_with_its_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    (path := tmp_path / "a.h5").write_bytes(b"\0")
+    with pytest.raises(wb.WorkbenchError, match="pip install h5py"):
         wb.read_output(path)
 
 

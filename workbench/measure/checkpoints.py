@@ -15,6 +15,7 @@ from workbench.measure.diff import Diff
 from workbench.measure.gaps import Gaps
 from workbench.measure.tally import require_same_structure
 from workbench.targets.array_files import Tensors
+from workbench.targets.array_files.roles import Role
 
 _KEPT_BYTES = 32 << 20
 _EXCERPT_ELEMENTS = 256
@@ -42,7 +43,12 @@ def compare_tensors(a: Tensors, b: Tensors, labels: tuple[str, str]) -> Diff:
         parts.append(part)
         del left, right  # before the next are read
     first = next((part for part in parts if part.differing), None)
-    unlike = sorted({key for key, _ in a.metadata.items() ^ b.metadata.items()})
+    unlike = [
+        entry.key
+        for path, entry in (a.entries | b.entries).items()
+        if _is_setting(path, a, b)
+        and (path not in a.entries or path not in b.entries or a.entries[path].text() != b.entries[path].text())
+    ]
     return Diff(
         provenance=provenance,
         differing=sum(part.differing for part in parts),
@@ -54,19 +60,21 @@ def compare_tensors(a: Tensors, b: Tensors, labels: tuple[str, str]) -> Diff:
         labels=labels,
         a=[part.a[0] for part in parts],
         b=[part.b[0] for part in parts],
-        notes=[f"The metadata in the headers differ in {listed([*map(brief, unlike)])}, and do not count."]
-        * bool(unlike)
+        notes=[f"The settings differ in {listed([*map(brief, unlike)])}, and do not count."] * bool(unlike)
         + [_EXCERPTS] * any(part.differing and part.is_excerpt for part in parts),
         structure_changes=changes,
         gaps=gaps,
     )
 
 
+def _is_setting(path: str, a: Tensors, b: Tensors) -> bool:
+    return all(side.entries[path].role is Role.SETTING for side in (a, b) if path in side.entries)
+
+
 def _paired(a: Tensors, b: Tensors, labels: tuple[str, str], changes: list[str]) -> Iterator[tuple[Leaf, Leaf]]:
-    in_a, in_b = set(a.paths), set(b.paths)
-    shared = [path for path in a.paths if path in in_b]
-    for path in shared:
-        left, right = ({leaf.path: leaf for leaf in side.leaves(path)} for side in (a, b))
+    in_a, in_b = ({path: None for path in side.entries if not _is_setting(path, a, b)} for side in (a, b))
+    for path in (path for path in in_a if path in in_b):
+        left, right = ({leaf.path: leaf for leaf in side.leaves(side.entries[path])} for side in (a, b))
         if "" in left and "" in right:  # two bare arrays have nothing else to compare
             require_same_structure([left[""]], [right[""]], labels)
         for name in list(left | right):
@@ -77,8 +85,8 @@ def _paired(a: Tensors, b: Tensors, labels: tuple[str, str], changes: list[str])
                 changes.append(f"output{name} is {was} in {labels[0]} and {now} in {labels[1]}")
             else:
                 yield left.pop(name), right.pop(name)
-    for side, label, other in ((a, labels[0], in_b), (b, labels[1], in_a)):
-        changes += [f"output{path} is only in {label}" for path in side.paths if path not in other]
+    for side, label, other in ((in_a, labels[0], in_b), (in_b, labels[1], in_a)):
+        changes += [f"output{path} is only in {label}" for path in side if path not in other]
 
 
 def _shortened(a: Leaf, b: Leaf, start: int) -> list[Leaf]:

@@ -26,20 +26,41 @@ class Unread:
     """Stands for a tensor in a nested output, until it is needed."""
 
     read: Callable[[], Any]
+    nbytes: int | None = None
+
+
+def read_now(value: Any) -> Any:
+    return value.read() if isinstance(value, Unread) else value
 
 
 class NamedParts(list[tuple[str, Any]]):
     """A value that is already taken apart: the step to each part, such as "['x']", and the part."""
 
 
+class Unnamed(list[Any]):
+    """Values whose names are kept in another file."""
+
+
 @dataclass
 class Opening:
     path: Path
     in_parts: bool
-    """Whether the values are read one by one and then dropped, so that they may stay mapped to the file."""
+    """Whether the values are read one by one and then dropped."""
+    is_alone: bool = False
+    """Whether other files stay unread. The values that they hold are then only described."""
     stack: ExitStack = field(default_factory=ExitStack)
     metadata: Mapping[str, str] = field(default_factory=dict)
     """The reader sets this to the remarks in the file's header."""
+    refers_to: list[Path] = field(default_factory=list)
+
+    def beside(self, name: str | Path) -> Path:
+        """Another file that holds some of this one's values."""
+        path = self.path.absolute().parent / name
+        if path not in self.refers_to:
+            if not (self.is_alone or path.is_file()):
+                raise ValueError(f"it takes values from {path.name}, which is missing")
+            self.refers_to.append(path)
+        return path
 
     def library(self, name: str) -> ModuleType:
         try:
@@ -72,5 +93,3 @@ class FileFormat(NamedTuple):
     open: Callable[[Opening], Any]
     """Gives a nested output, which may hold `Unread` values."""
     remedy: str = "Copy or save the file again."
-    is_mapped: bool = False
-    """Whether what was read stays in the process's memory until the file is closed."""

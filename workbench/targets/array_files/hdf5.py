@@ -11,6 +11,7 @@ import numpy as np
 from workbench.targets.array_files.file_format import FileFormat, Opening, Unread
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
+_MAX_SOURCE_DEPTH = 8
 
 
 class _Hdf5Walk:
@@ -28,11 +29,19 @@ class _Hdf5Walk:
         for name in group:
             self._count += 1
             self._opening.check(tensors=self._count)
+            if isinstance(link := group.get(name, getlink=True), self._h5py.ExternalLink):
+                self._locate(link.filename, group)
+                if self._opening.is_alone:
+                    found[name] = f"a link to {link.path} in another file"
+                    continue
             if (item := group.get(name)) is None:
                 raise ValueError(f"{name} in {group.name} is a link to something that is missing")
             if isinstance(item, self._h5py.Dataset):
-                self._opening.check(tensor_bytes=(item.size or 0) * item.dtype.itemsize)
-                found[name] = Unread(partial(self._dataset, group, name))
+                self._opening.check(tensor_bytes=(size := (item.size or 0) * item.dtype.itemsize))
+                if self._other_files(item) and self._opening.is_alone:
+                    found[name] = f"{item.dtype} {item.shape} in other files"
+                else:
+                    found[name] = Unread(partial(self._dataset, group, name), size)
                 if members := self._h5py.check_enum_dtype(item.dtype):
                     found[f"{name}/enum"] = str(sorted(members.items()))
             elif isinstance(item, self._h5py.Datatype):
@@ -53,11 +62,48 @@ class _Hdf5Walk:
 
     def _dataset(self, group: Any, name: str) -> Any:
         dataset = group[name]
-        # HDF5 would fill in for a missing source, and the fill is the same in both files.
-        for source in dataset.virtual_sources() if dataset.is_virtual else ():
-            if source.file_name != "." and not Path(dataset.file.filename).parent.joinpath(source.file_name).exists():
-                raise ValueError(f"{dataset.name} takes its values from {source.file_name}, which is missing")
+        if dataset.external:
+            return self._plain(self._external(dataset), dataset.file)
+        self._require_sources(dataset)
         return self._plain(dataset[()], dataset.file)
+
+    def _locate(self, name: str, owner: Any) -> Path:
+        """HDF5 also looks in the working folder, where two runs would find the same file."""
+        folder = Path(owner.file.filename).absolute().parent
+        path, namesake = folder / name, folder / Path(name).name
+        if Path(name).is_absolute() and path.exists() and namesake.exists() and not path.samefile(namesake):
+            raise ValueError(f"it names a {namesake.name} in another folder, though it has one beside it")
+        return self._opening.beside(path)
+
+    def _other_files(self, dataset: Any) -> list[Path]:
+        names = [name for name, _, _ in dataset.external or ()]
+        if dataset.is_virtual:
+            names += [source.file_name for source in dataset.virtual_sources() if source.file_name != "."]
+        return [self._locate(name, dataset) for name in dict.fromkeys(names)]
+
+    def _external(self, dataset: Any) -> np.ndarray:
+        parts, wanted = [np.zeros(0, np.uint8)], dataset.size * dataset.dtype.itemsize
+        for name, offset, size in dataset.external:
+            path, count = self._locate(name, dataset), min(size, wanted)
+            if count and path.stat().st_size < offset + count:
+                raise ValueError(f"{name}, which holds the values of {dataset.name}, is cut short")
+            parts.append(np.fromfile(path, np.uint8, count, offset=offset))
+            wanted -= count
+        return np.frombuffer(np.concatenate(parts), dataset.dtype).reshape(dataset.shape + dataset.dtype.shape)
+
+    def _require_sources(self, dataset: Any, depth: int = 0) -> None:
+        """HDF5 fills in for what a virtual dataset does not find, and the fill is the same in both files."""
+        for source in dataset.virtual_sources() if dataset.is_virtual else ():
+            path = dataset.file.filename if source.file_name == "." else self._locate(source.file_name, dataset)
+            subject = f"{dataset.name} takes its values from {source.dset_name} in {Path(path).name}"
+            with self._h5py.File(path, "r") as file:
+                if isinstance(link := file.get(source.dset_name, getlink=True), self._h5py.ExternalLink):
+                    self._locate(link.filename, file)
+                if not isinstance(item := file.get(source.dset_name), self._h5py.Dataset):
+                    raise ValueError(f"{subject}, which is missing")
+                if item.external or depth == _MAX_SOURCE_DEPTH:
+                    raise ValueError(f"{subject}, which takes them from yet another file")
+                self._require_sources(item, depth + 1)
 
     def _plain(self, value: Any, file: Any) -> Any:
         if isinstance(value, self._h5py.Reference):

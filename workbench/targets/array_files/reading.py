@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
-from workbench.frameworks import framework_of, is_array
-from workbench.frameworks.framework import Parts
-from workbench.targets.array_files import hdf5, numpy, parquet, safetensors, torch
-from workbench.targets.array_files.file_format import FileFormat, NamedParts, Opening, Unread
-from workbench.values.nested import children, walk
-from workbench.values.objects import extra_attributes
-from workbench.values.outputs import MAX_DEPTH, flatten
+from workbench.targets.array_files import distributed, hdf5, numpy, parquet, pickles, safetensors, sharded, torch
+from workbench.targets.array_files.entries import Entry, entries_of
+from workbench.targets.array_files.file_format import FileFormat, Opening, Unread
+from workbench.targets.array_files.roles import Role
 
 _LOG = logging.getLogger(__name__)
-_FORMATS = (numpy.FORMAT, safetensors.FORMAT, torch.FORMAT, hdf5.FORMAT, parquet.FORMAT)
+_FORMATS = (
+    numpy.FORMAT,
+    safetensors.FORMAT,
+    torch.FORMAT,
+    hdf5.FORMAT,
+    parquet.FORMAT,
+    pickles.FORMAT,
+    sharded.FORMAT,
+    distributed.FORMAT,
+)
 _HEAD_BYTES = 4096
-_MAPPED_BYTES = 64 << 20
 
 
 def kind_of(path: Path) -> Literal["arrays", "result", "other"]:
@@ -44,30 +46,23 @@ def read_arrays(path: Path) -> Any:
 
 
 class Tensors:
-    """The parts of a nested output by their paths, to be flattened one at a time."""
-
-    metadata: Mapping[str, str] = MappingProxyType({})
+    """The entries of a nested output by their paths, to be flattened one at a time."""
 
     def __init__(self, output: Any) -> None:
-        self._parts = _parts_of(output)
+        self.entries = entries_of(output)
 
-    @property
-    def paths(self) -> list[str]:
-        return list(self._parts)
-
-    def leaves(self, path: str) -> list[Leaf]:
-        parts = {path: (value := _read(self._parts[path]))}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "mM":  # its leaf has the counts, without their unit
-            parts[f"{path}.dtype"] = value.dtype.name
-        return [dataclasses.replace(leaf, path=at + leaf.path) for at, part in parts.items() for leaf in flatten(part)]
+    def leaves(self, entry: Entry) -> list[Leaf]:
+        return entry.leaves()
 
     def close(self) -> None:
-        self._parts = {}
+        self.entries = {}
 
 
 class TensorsInFile(Tensors):
-    def __init__(self, path: Path) -> None:
-        self._format, self._opening = _format_of(path) or numpy.FORMAT, Opening(path, in_parts=True)
+    def __init__(self, path: Path, *, is_alone: bool = False) -> None:
+        self._format = _format_of(path) or numpy.FORMAT
+        self._opening = Opening(path, in_parts=True, is_alone=is_alone)
+        self.refers_to = self._opening.refers_to
         _LOG.debug("Reading %s as %s", path.name, self._format.title)
         try:
             self._open()
@@ -75,17 +70,12 @@ class TensorsInFile(Tensors):
             self.close()
             raise
 
-    def leaves(self, path: str) -> list[Leaf]:
-        if self._format.is_mapped and self._bytes_read > _MAPPED_BYTES:  # closing gives the memory back
-            self.close()
-            self._open()
+    def leaves(self, entry: Entry) -> list[Leaf]:
         with _explained(self._opening.path, self._format):
             try:
-                leaves = super().leaves(path)
+                return entry.leaves()
             except WorkbenchError as error:
-                raise WorkbenchError(f"Cannot compare output{path} of {self._opening.path}. {error}") from error
-        self._bytes_read += sum(leaf.nbytes for leaf in leaves)
-        return leaves
+                raise WorkbenchError(f"Cannot compare output{entry.path} of {self._opening.path}. {error}") from error
 
     def close(self) -> None:
         super().close()
@@ -94,37 +84,13 @@ class TensorsInFile(Tensors):
     def _open(self) -> None:
         with _explained(self._opening.path, self._format):
             output = self._format.open(self._opening)
-            if isinstance(output, dict) and not output:
+            if isinstance(output, dict) and not output and self._format not in (torch.FORMAT, pickles.FORMAT):
                 raise ValueError("it holds nothing")
-            self._parts, self._bytes_read = _parts_of(output), 0
-        self._opening.check(tensors=len(self._parts))
-        self.metadata = self._opening.metadata
-
-
-def _parts_of(output: Any) -> dict[str, Any]:
-    """Dicts, frames, and lists of arrays or dicts are taken apart. `flatten` may make any other list one leaf."""
-    found: dict[str, Any] = {}
-
-    def visit(at: tuple[str, int], value: Any) -> list[tuple[tuple[str, int], Any]]:
-        path, depth = at
-        parts: Parts | None = value if isinstance(value, NamedParts) else None
-        if isinstance(value, pl.DataFrame):
-            parts = framework_of(value).parts(value)
-        elif isinstance(value, dict) or (type(value) in (list, tuple) and any(map(_is_large, value))):
-            parts = (items := children(value) or []) and items + extra_attributes(value, items)
-        if parts and depth < MAX_DEPTH:
-            return [((path + step, depth + 1), part) for step, part in parts]
-        if path in found:
-            raise WorkbenchError(f"Two keys print alike at output{path}. Use strings or numbers as keys.")
-        found[path] = value
-        return []
-
-    walk(("", 0), output, visit)
-    return found
-
-
-def _is_large(item: Any) -> bool:
-    return isinstance(item, dict) or (is_array(item) and item.ndim > 0)
+            self.entries = entries_of(output)
+        self._opening.check(tensors=len(self.entries))
+        for name, remark in self._opening.metadata.items():
+            path = f".metadata[{name!r}]"
+            self.entries[path] = Entry(path, f"metadata.{name}", remark, Role.SETTING)
 
 
 def _format_of(path: Path) -> FileFormat | None:
@@ -135,12 +101,14 @@ def _format_of(path: Path) -> FileFormat | None:
             head = file.read(_HEAD_BYTES)
     except OSError as error:
         raise WorkbenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if path.suffix in distributed.FORMAT.suffixes:  # each of its items is a `torch.save`
+        return distributed.FORMAT
     members = _members(path) if head.startswith(b"PK") else []
     if any(name.endswith("/data.pkl") for name in members):
         return torch.FORMAT
     if members and all(name.endswith(".npy") for name in members):
         return numpy.FORMAT
-    by_suffix = (each for each in _FORMATS if path.suffix.lower() in each.suffixes)
+    by_suffix = (each for each in _FORMATS if path.name.lower().endswith(each.suffixes))
     return next((each for each in _FORMATS if each.starts(head)), None) or next(by_suffix, None)
 
 
@@ -150,10 +118,13 @@ def _members(path: Path) -> list[str]:
     return []
 
 
-def _read(value: Any) -> Any:
+def _read(value: Any, above: tuple[int, ...] = ()) -> Any:
     if isinstance(value, Unread):
         return value.read()
-    return {key: _read(item) for key, item in value.items()} if type(value) is dict else value
+    if type(value) is dict and id(value) not in above:  # a pickled one may hold itself
+        for key, item in value.items():
+            value[key] = _read(item, (*above, id(value)))
+    return value
 
 
 @contextmanager
@@ -163,6 +134,5 @@ def _explained(path: Path, file_format: FileFormat) -> Iterator[None]:
     except WorkbenchError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # each library has its own errors for broken bytes
-        # NumPy and PyTorch go on to advise unpickling.
         cause = str(error).partition(". ")[0].partition("\n")[0][:200] or type(error).__name__
         raise WorkbenchError(f"Cannot read {path} as {file_format.title}: {cause}. {file_format.remedy}") from error

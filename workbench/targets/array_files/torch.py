@@ -1,51 +1,52 @@
-"""What `torch.save` writes, through PyTorch's loader for weights, which runs no code from the file."""
+"""What `torch.save` writes. No code from the file is run, and comparing needs no PyTorch."""
 
 from __future__ import annotations
 
+import importlib
+import importlib.util
 import pickle
-import re
 import warnings
 import zipfile
-from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.core.errors import WorkbenchError
-from workbench.targets.array_files.file_format import SAVED_TWICE, FileFormat, Opening
+import numpy as np
 
-_OLD_MAGIC = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"  # a pickled number, in the format before the zip archive
+from workbench.targets.array_files.file_format import SAVED_TWICE, FileFormat, Opening, Unread
+from workbench.targets.array_files.pickled_values import plain_values
+from workbench.targets.array_files.torch_storage import OLD_MAGIC, read_archive, read_old_format
 
 
 def _open(opening: Opening) -> Any:
-    torch, path = opening.library("torch"), opening.path
-    if torch.__version__ < "2.6":
-        raise WorkbenchError(
-            f"PyTorch {torch.__version__} can be made to run code from a file such as {path}, even with weights_only. "
-            "Run: pip install 'torch>=2.6'"
-        )
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of pickle protocols and storage classes
-            content = _load(opening, partial(torch.load, map_location="cpu", weights_only=True))
-    except pickle.UnpicklingError as error:
-        if named := re.search(r"GLOBAL (\S+)", str(error)):
-            raise WorkbenchError(
-                f"{path} holds a pickled {named[1]}, and loading that could run code from the file. Save tensors and "
-                "plain values, such as a state_dict(), or allow the class with torch.serialization.add_safe_globals."
-            ) from error
-        raise ValueError("it is damaged, or holds more than tensors and plain values") from error
-    return _with_names(content, (torch.dtype, torch.device))
-
-
-def _load(opening: Opening, load: Callable[..., Any]) -> Any:
-    if zipfile.is_zipfile(opening.path):
-        with zipfile.ZipFile(opening.path) as archive:
-            opening.require_one_archive(archive)
-        return load(opening.path, mmap=opening.in_parts)
-    with opening.path.open("rb", buffering=0) as file:
-        content = load(file)
+    file = opening.stack.enter_context(opening.path.open("rb"))
+    if OLD_MAGIC not in file.read(32) and zipfile.is_zipfile(file):
+        archive = opening.stack.enter_context(zipfile.ZipFile(file))
+        opening.require_one_archive(archive)
+        recorded = read_archive(file, archive)
+    else:
+        file.seek(0)
+        recorded = read_old_format(file)
         if file.read(1):
             raise ValueError(SAVED_TWICE)
-    return content
+    if opening.in_parts or importlib.util.find_spec("torch") is None:
+        return plain_values(recorded, opening)
+    torch = importlib.import_module("torch")
+    if torch.__version__ >= "2.6":  # earlier ones can be made to run code, even with weights_only
+        # It refuses classes that the user has not allowed, and TorchScript.
+        with suppress(pickle.UnpicklingError, RuntimeError), warnings.catch_warnings(action="ignore"):
+            content = torch.load(opening.path, map_location="cpu", weights_only=True)
+            return _with_names(content, (torch.dtype, torch.device))
+    return plain_values(recorded, opening, partial(_as_tensor, torch))
+
+
+def _as_tensor(torch: Any, unread: Unread) -> Any:
+    array = unread.read()
+    if not hasattr(torch, array.dtype.name):
+        return array
+    data = torch.from_numpy(np.array(array, order="C").reshape(-1).view(np.uint8))
+    dtype = getattr(torch, array.dtype.name)
+    return data.view(dtype).reshape(array.shape) if array.size else torch.zeros(array.shape, dtype=dtype)
 
 
 def _with_names(value: Any, named: tuple[type, ...]) -> Any:
@@ -61,8 +62,6 @@ def _with_names(value: Any, named: tuple[type, ...]) -> Any:
 FORMAT = FileFormat(
     "a PyTorch checkpoint",
     (".pt", ".pth", ".ckpt"),
-    lambda head: head.startswith(b"\x80") and _OLD_MAGIC in head[:32],
+    lambda head: head.startswith(b"\x80") and OLD_MAGIC in head[:32],
     _open,
-    "Save tensors and plain values, such as a state_dict(), with torch.save.",
-    is_mapped=True,
 )
