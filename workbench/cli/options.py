@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from workbench.core.result import Result
     from workbench.core.tolerance import Tolerance
 
-FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "mask", "timeout")
+FOR_PROGRAMS = ("output", "dtype", "numbers", "ignore", "mask", "timeout", "in_place")
 
 _SUFFIXES = {"save": (".wb",), "html": (".html", ".htm")}
 
@@ -37,7 +37,7 @@ def add_function_options(parser: argparse.ArgumentParser) -> None:
 def add_program_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for a program")
     group.add_argument(
-        "--output", action="append", metavar="FILE", help="a file to compare, or - for what it prints (the default)"
+        "--output", action="append", metavar="PATH", help="compare only this file or folder; - is stdout"
     )
     reading = group.add_mutually_exclusive_group()
     reading.add_argument("--dtype", help="the output is raw values of this type, such as float32")
@@ -45,6 +45,7 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--ignore", action="append", metavar="REGEX", help="leave out matching lines")
     group.add_argument("--mask", action="append", metavar="REGEX", help="leave out only the match, within its line")
     group.add_argument("--timeout", type=float, metavar="SECONDS", help="end a run that takes longer")
+    group.add_argument("--in-place", action="store_true", help="let each run change the real files")
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

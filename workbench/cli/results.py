@@ -24,7 +24,7 @@ _FIX = "name runs processes slowdown max_ulp note code environment script_lines"
 # By kind of result, the attributes that go into JSON under their own names.
 _ATTRIBUTES = {
     "study": "title parameters runs distinct reproducible differing_runs excluded_rate digest max_ulp "
-    "varying_fraction nan_mismatches structure_changes stopped notes inconclusive",
+    "varying_fraction nan_mismatches structure_changes stopped notes inconclusive differences",
     "sweep": "title reproducible invariant table stopped",
     "diff": "labels equal differing max_ulp nan_mismatches notes structure_changes table",
     "drift": "labels equal first_step first_line first_columns growth ignored cut notes",

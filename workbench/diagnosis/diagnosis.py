@@ -54,6 +54,8 @@ class Diagnosis(Result):
     notes: list[str] = field(default_factory=list)
     depends_on: list[str] = field(default_factory=list)
     """Those of the sensitivities that `invariance` looks into: "batch-size", "alignment" and "layout"."""
+    inconclusive: str | None = None
+    """Why a program's equal outputs do not show that its runs agreed."""
 
     @property
     def causes(self) -> list[str]:
@@ -67,12 +69,15 @@ class Diagnosis(Result):
         if self.verdict == "varies":
             extent = f"Varies: {self.distinct:,} distinct results in {self.runs:,} runs"
             named = f"; the {'causes are' if len(self.findings) > 1 else 'cause is'} {causes}" if causes else ""
+            if self.stopped and not causes:
+                named = "; no cause is known yet"
             return f"{extent}{named}{f' ({self.stopped})' if self.stopped else ''}.{also}"
         steady = wording.identical_in(self.runs) if self.runs else "no run was finished"
         if self.verdict == "fragile":
             return f"Fragile: {steady}, but provoking it exposed {causes}.{also}"
         if self.verdict == "inconclusive":
-            return f"Inconclusive: {steady}, and too few experiments could be made.{also}"
+            why = f"but {self.inconclusive}" if self.inconclusive else "and too few experiments could be made"
+            return f"Inconclusive: {steady}, {why}.{also}"
         made = int((self.evidence["status"] == "ran").sum()) - 1
         missing = int((self.evidence["status"] == "not run").sum())
         but = f"; {missing} more could not be made" if missing else ""

@@ -61,5 +61,5 @@ class Procedure(ABC):
         fields = conclude(self.knowledge, self.experiments, ending, self.budget.seconds)
         fields["notes"] += self.target.notes
         if fields["verdict"] == "reproducible" and self.target.inconclusive:
-            fields["verdict"] = "inconclusive"
+            fields |= {"verdict": "inconclusive", "inconclusive": self.target.inconclusive}
         return Diagnosis(provenance=self.provenance, title=self.target.name, seconds=self.budget.spent, **fields)

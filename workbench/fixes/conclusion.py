@@ -50,6 +50,7 @@ def conclude(search: FixSearch, title: str, stopped: str | None) -> Fixes:
         seconds=search.runner.budget.spent,
         stopped=stopped,
         notes=[scrub(note) for note in _notes(search, best, stopped)],
+        inconclusive=None if as_written.varies else as_written.inconclusive,
     )
 
 

@@ -67,12 +67,15 @@ class ProgramTrials(TrialRunner):
 
     def run(self, changes: Mapping[str, Change], limits: RunLimits) -> TrialRuns:
         variables, given = dict(Change.combined(changes.values()).environment), self._command._environment
+        shared = []
         if variables.keys() & DEVICE_FILL.names:
             variables |= self._injection.variables(Mode.PAUSED)
+            shared.append(self._injection.folder)
         inside = variables_for(_inside_the_script(changes), given)
-        fixed = self._command._changed(variables | inside, timeout=_HUNG_SECONDS + _HUNG_SLOWDOWN * self._usual_seconds)
+        timeout = _HUNG_SECONDS + _HUNG_SLOWDOWN * self._usual_seconds
+        fixed = self._command._changed(variables | inside, shared=shared, timeout=timeout, must_succeed=True)
         # Loading the agent is not the remedy's cost.
-        plain = self._command._changed(running_code({}, given) if inside else {})
+        plain = self._command._changed(running_code({}, given) if inside else {}, must_succeed=False)
         plain_times: list[float] = []
 
         def time_as_written() -> None:
@@ -96,10 +99,13 @@ class ProgramTrials(TrialRunner):
     @functools.cached_property
     def _first_run(self) -> _FirstRun:
         """It also warms the caches, so it counts for no slowdown."""
-        command, started = self._command.bound((), None), monotonic()
-        with Injection(with_kernels=False) as injection, command.repeated():
-            noting = running_code(dict.fromkeys(PACKAGES.values(), ""), command._environment)
-            command._changed(injection.variables(Mode.PAUSED) | noting)()
+        started = monotonic()
+        with Injection(with_kernels=False) as injection:
+            variables = injection.variables(Mode.PAUSED)
+            variables |= running_code(dict.fromkeys(PACKAGES.values(), ""), self._command._environment)
+            command = self._command._changed(variables, shared=[injection.folder], must_succeed=False)
+            with command.repeated():
+                command._run_past_failures()
             logs = read_logs(injection.folder)
         self.budget.make_room_for(_RUNS_OF_THE_DEFAULT_BUDGET * (seconds := monotonic() - started))
         imported = frozenset(entry["name"] for log in logs for entry in log.entries["import"])
@@ -115,7 +121,7 @@ class ProgramTrials(TrialRunner):
         self, command: Command, limits: RunLimits, before_each: Callable[[], None] = lambda: None
     ) -> tuple[TrialRuns, list[float]]:
         """With each run's time."""
-        command, runs, times = command.bound((), None), TrialRuns(), list[float]()
+        command, runs, times, started = command.bound((), None), TrialRuns(), list[float](), monotonic()
 
         def once(_: int) -> None:
             self.budget.check()
@@ -125,17 +131,14 @@ class ProgramTrials(TrialRunner):
             runs.digests.append(outcome.digest)
             runs.keep(outcome.digest, _with_bytes_as_text(outcome, command._reader.as_bytes))
 
-        run_loop(once, limits.most, lambda: limits.is_reached(runs.digests, sum(times)))
+        run_loop(once, limits.most, lambda: limits.is_reached(runs.digests, monotonic() - started))
         runs.processes, runs.inconclusive = len(times), command.inconclusive
         runs.notes = command.notes + self._first_run.notes
         return runs, times
 
 
 def _timed(command: Command) -> tuple[Outcome, float]:
-    started = monotonic()
-    output = command()
-    seconds = monotonic() - started
-    return Outcome.of(output, may_merge=False), seconds
+    return Outcome.of(command(), may_merge=False), command.latest_seconds or 0.0
 
 
 def _with_bytes_as_text(outcome: Outcome, as_bytes: set[str]) -> list[Leaf]:

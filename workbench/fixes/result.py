@@ -75,6 +75,8 @@ class Fixes(Result):
     stopped: str | None = None
     """Why the trials did not reach their end; "running" in an update."""
     notes: list[str] = field(default_factory=list)
+    inconclusive: str | None = None
+    """Why a program's equal outputs do not show that its runs as written agreed."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -96,6 +98,8 @@ class Fixes(Result):
                 return f"No fix could be verified{ending}"
             but = f" The diagnosis found {causes} all the same." * bool(causes)
             steady = wording.identical_in(self.runs)
+            if self.inconclusive:
+                return f"No fix could be verified: what was compared was {steady}, but {self.inconclusive}{ending}{but}"
             where = " in a fresh process" * (self.diagnosis is not None and self.diagnosis.verdict == "varies")
             return f"No fix could be verified, since it does not vary as written{where}: {steady}{ending}{but}"
         if self.verdict == "stateful":

@@ -21,7 +21,7 @@ from workbench.core.files import cache_path
 from workbench.core.privacy import scrub
 
 _LOG = logging.getLogger(__name__)
-_OPTIONS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
+_OPTIONS = ("-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
 _OLDEST_DRIVER = (12, 4)  # the first to tell a kernel's parameters
 _NEWEST_CUDA = 13
 
@@ -59,31 +59,42 @@ def find_compiler() -> list[str]:
     for words in choices:
         if shutil.which(words[0]):
             return words
-    raise WorkbenchError("Kernels cannot be watched without a C++ compiler. Install g++, or name a compiler in CXX.")
+    raise WorkbenchError("A program cannot be watched without a C++ compiler. Install g++, or name a compiler in CXX.")
 
 
 def build_library(toolkit: Toolkit) -> Path:
     folder = bundled("kernels") / "injection"
     texts = [path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*")) if path.is_file()]
-    library = cache_path(repr((texts, _OPTIONS, toolkit, toolkit.cupti.stat().st_size, os.uname().machine)), ".so")
-    _LOG.debug("The injected library for %s is %s", toolkit.cupti, library)
+    includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
+    arguments = ["-std=c++17", *includes, str(folder / "injection.cpp")]
+    return _built("The library that watches kernels", arguments, (texts, toolkit, toolkit.cupti.stat().st_size))
+
+
+def build_thread_order() -> Path:
+    """It is C, so that it brings no C++ runtime into a program that has another."""
+    source = bundled("kernels") / "host" / "thread_order.c"
+    arguments = ["-Wl,--as-needed", "-x", "c", str(source)]
+    return _built("The library that orders threads", arguments, source.read_text(encoding="utf-8"))
+
+
+def _built(title: str, arguments: list[str], key: object) -> Path:
+    library = cache_path(repr((key, _OPTIONS, os.uname().machine)), ".so")
+    _LOG.debug("%s is %s", title, library)
     if library.exists():
         return library
-    includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
-    command = [*find_compiler(), *includes, str(folder / "injection.cpp"), *_OPTIONS]
+    command = [*find_compiler(), *arguments, *_OPTIONS]
     _LOG.debug("Building it: %s", shlex.join(command))
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        with tempfile.TemporaryDirectory(dir=library.parent, ignore_cleanup_errors=True) as scratch:
             built = subprocess.run([*command, "-o", f"{scratch}/library"], capture_output=True, check=False)
             if built.returncode:
                 said = scrub(built.stderr.decode(errors="replace")[:2000])
-                raise WorkbenchError(f"The library that watches kernels does not build. It needs C++17.\n{said}")
+                raise WorkbenchError(f"{title} does not build. It needs a compiler for C++17.\n{said}")
             Path(scratch, "library").replace(library)
     except OSError as error:
         raise WorkbenchError(
-            f"The library that watches kernels cannot be built ({error.strerror}). "
-            "Set XDG_CACHE_HOME to a writable folder."
+            f"{title} cannot be built ({error.strerror}). Set XDG_CACHE_HOME to a writable folder."
         ) from error
     return library
 

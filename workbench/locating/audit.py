@@ -102,6 +102,8 @@ class Auditing:
     @property
     def output_varies(self) -> bool | None:
         """None without an output. The watched run counts only beside a culprit, as watching may have changed it."""
+        if self._subject.target.differences:
+            return True
         digests = set(self._as_written)
         if self.found.culprits and not self._has_two_paths:
             digests.add(self._watched)

@@ -100,9 +100,7 @@ def _in_a_program(command: Command, bar: Progress, end: float) -> Location | Non
         work.run(_LEAST_TRIES)
     audit, title = work.result(), command.name
     if audit.output_varies is None and not work.found.culprits:
-        raise WorkbenchError(
-            f"{title} wrote nothing to compare. Name the file that it writes with --output or output=."
-        )
+        raise WorkbenchError(f"{title} wrote nothing to compare. Have it print or save its results.")
     if audit.output_varies is False:
         if audit.verdict == "inconclusive" and command.inconclusive:
             raise WorkbenchError(

@@ -6,9 +6,9 @@ import dataclasses
 import functools
 import math
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -88,25 +88,27 @@ class ProgramSubject(Subject):
         super().__init__()
         self.target, self.user, self.command = command, UserCode(), command
         self.enter_context(terminating_as_interrupt())
+        self._preparing = threading.Thread(target=lambda: Injection().close(), name="workbench-prepare", daemon=True)
 
     @functools.cached_property
     def injection(self) -> Injection:
+        while self._preparing.is_alive():
+            self._preparing.join(0.1)  # a wait without a limit would not end at Ctrl-C
         return self.enter_context(Injection())
 
     def as_written(self) -> str | None:
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(lambda: self.injection)  # meanwhile, since importing CuPy and building take seconds
-            output = self.command()
-        return self._digest(output)
+        if not self.command._history.runs:  # importing CuPy and building take seconds, so that goes on meanwhile
+            self._preparing.start()
+        return self._digest(self.command, self.command._run_past_failures())
 
     def _run_watched(self, mode: Mode) -> str | None:
         variables = self.injection.program_variables(mode, self.command._environment)
         timeout = self.command._timeout and _SLOWDOWN * self.command._timeout
-        return self._digest(self.command._changed(variables, timeout=timeout)())
+        command = self.command._changed(variables, shared=[self.injection.folder], timeout=timeout)
+        return self._digest(command, command())
 
-    def _digest(self, output: Any) -> str | None:
-        digest = Outcome.of(output).digest
-        return digest if self.command._has_output else None
+    def _digest(self, command: Command, output: Any) -> str | None:
+        return Outcome.of(output).digest if command._has_output else None
 
 
 class FunctionSubject(Subject):

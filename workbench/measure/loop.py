@@ -115,7 +115,8 @@ class Loop:
             finished = perf_counter()
 
             gate.closed = True
-            tally.add(flatten_lazily(output, settled=settled), finished - started)
+            seconds = (job.target and job.target.latest_seconds) or finished - started
+            tally.add(flatten_lazily(output, settled=settled), seconds)
             if job.orders is not None and job.read_order is not None:
                 job.orders.add(job.read_order())
             if run == 0:
@@ -175,6 +176,7 @@ class Loop:
         if (target := self.job.target) is not None:
             provenance, notes = target.provenance(provenance), list(dict.fromkeys([*notes, *target.notes]))
             fields["inconclusive"] = target.inconclusive if table["digest"].n_unique() == 1 else None
+            fields |= {"differences": target.differences, "verbatim_digest": target.verbatim_digest}
         return Study(
             provenance=provenance,
             notes=notes,

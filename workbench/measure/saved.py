@@ -32,6 +32,7 @@ class _Side:
 def compare_results(a: Any, b: Any, labels: tuple[str, str] | None = None) -> Diff:
     """Either side may also be a plain output."""
     left, right = _side(a), _side(b)
+    left, right = _as_far_as_covered(left, right), _as_far_as_covered(right, left)
     devices = left.provenance.device, right.provenance.device
     labels = labels or (devices if devices[0] != devices[1] else ("a", "b"))
     if left.digests.keys() != right.digests.keys():
@@ -48,6 +49,15 @@ def compare_results(a: Any, b: Any, labels: tuple[str, str] | None = None) -> Di
     provenance = Provenance(source, " and ".join(dict.fromkeys(devices)), versions=versions)
     diff = Diff.between([pair[0] for pair in shared], [pair[1] for pair in shared], provenance, labels)
     return dataclasses.replace(diff, digests_equal=left.digests == right.digests, notes=_notes(left, right, labels))
+
+
+def _as_far_as_covered(side: _Side, other: _Side) -> _Side:
+    """A stored study of a program may cover only its named outputs, and is then matched by those."""
+    if len(side.studies) != 1 or len(other.studies) != 1 or other.studies[0].verbatim_digest is not None:
+        return side
+    if side.studies[0].verbatim_digest != other.studies[0].digest:
+        return side
+    return dataclasses.replace(side, leaves=other.leaves, digests=other.digests)
 
 
 def _has(side: _Side, name: str, version: str) -> bool:

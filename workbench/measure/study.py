@@ -12,7 +12,7 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief, require_integer
 from workbench.core.leaf import Leaf, not_compared
-from workbench.core.phrases import counted
+from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.measure import wording
@@ -61,6 +61,11 @@ class Study(Result):
     """Those of `executor=` that made a run, each with its device and versions."""
     gaps: Gaps | None = None
     """Between the whole `lowest` and `highest`, once `excerpt` has cut those."""
+    differences: list[str] = field(default_factory=list)
+    """For a program, those of its streams and files that differ."""
+    verbatim_digest: str | None = None
+    """For a program, the digest of run 0's named outputs, or else of its stdout, with their timings. Digests that were
+    stored before programs were judged by all that they produce cover that."""
 
     @property
     def runs(self) -> int:
@@ -142,10 +147,12 @@ class Study(Result):
                 sentence += f", on {counted(len(self.workers), 'worker')}"
         else:
             findings = [f"Varies: {self.distinct:,} distinct results in {self.runs:,} runs"]
-            if self.structure_changes:
+            if self.differences:
+                findings[0] += f", in {listed(self.differences, 4)}"
+            elif self.structure_changes:
                 example = self.table["structure_change"].drop_nulls()[0]
                 findings.append(f"the structure changed in {self.structure_changes:,} of them ({example})")
-            if changed := self._changed_in_place:
+            if (changed := self._changed_in_place) and self._has_elements_to_count:
                 findings.append(
                     wording.extent(changed, self._elements, self.max_ulp, self.nan_mismatches, self.outputs)
                 )
@@ -256,6 +263,11 @@ class Study(Result):
         if self.gaps or not self.lowest or any(leaf.is_excerpt for leaf in self.lowest):
             return self.gaps
         return Gaps().plus(zip(self.lowest, self.highest, strict=True))
+
+    @property
+    def _has_elements_to_count(self) -> bool:
+        """Each of a program's texts is one element, and a count of those says nothing."""
+        return not self.differences or any(leaf.spread.changed and leaf.dtype != "text" for leaf in self.outputs)
 
     @property
     def _elements(self) -> int:

@@ -72,3 +72,18 @@ class Target(ABC):
     def inconclusive(self) -> str | None:
         """Why equal outputs would not show that the runs agreed, as a clause. The notes give the details."""
         return None
+
+    @property
+    def differences(self) -> list[str]:
+        """For a program, those of its streams and files that were not the same in all runs so far."""
+        return []
+
+    @property
+    def verbatim_digest(self) -> str | None:
+        """As `Study.verbatim_digest`."""
+        return None
+
+    @property
+    def latest_seconds(self) -> float | None:
+        """The time of the last run, where that is not the time of the call."""
+        return None

@@ -43,7 +43,8 @@ def assert_golden(study: Study, name: str, path: PathLike = DEFAULT_FILE, *, upd
     if not known:
         raise AssertionError(f"{file} has no golden digest for {name}. To record one, {remedy}.")
     known = [entry for entry in known if entry.key == now.key] or known
-    if all(entry.digest != now.digest for entry in known):
+    matching = [entry for entry in known if entry.digest in (study.digest, study.verbatim_digest)]
+    if not matching:
         changes = wording.environment_changes(known[0].provenance, now.provenance)
         lines = {
             "golden": f"{known[0].digest}, recorded on {known[0].provenance.device}",
@@ -52,4 +53,4 @@ def assert_golden(study: Study, name: str, path: PathLike = DEFAULT_FILE, *, upd
             "if that is right": f"{remedy}, and commit {file.name}",
         }
         raise AssertionError(verdict.message(f"{name} no longer gives its golden digest.", lines))
-    running.record(f"matches the golden digest {now.digest}")
+    running.record(f"matches the golden digest {matching[0].digest}")

@@ -80,7 +80,8 @@ def _of_function(function: Function) -> Iterator[Callable[[], Trace]]:
 def _of_program(command: Command) -> Iterator[Callable[[], Trace]]:
     def record() -> Trace:
         injection.clear()
-        command._changed(injection.program_variables(Mode.ACTIVITY, command._environment))()
+        variables = injection.program_variables(Mode.ACTIVITY, command._environment)
+        command._changed(variables, shared=[injection.folder])()
         logs = [log for log in read_logs(injection.folder) if log.entries["started"]]
         if errors := errors_in(logs):
             raise WorkbenchError(f"The kernels of {command.name} cannot be captured: {errors[0]}.")

@@ -88,7 +88,7 @@ def _facts(study: Study) -> dict[str, str]:
         facts["digest"] = study.digest
     elif first := _first_difference(study):
         facts["first change"] = first
-    if study.distinct > 1 and sum(leaf.size for leaf in study.outputs) > 1:
+    if study.distinct > 1 and sum(leaf.size for leaf in study.outputs) > 1 and study._has_elements_to_count:
         facts["elements changed"] = percent(study.varying_fraction)
     facts |= leaves.facts(study.outputs, "spread")
     if study.accuracy:

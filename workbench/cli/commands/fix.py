@@ -46,7 +46,8 @@ def _try(given: argparse.Namespace) -> Answer:
     choices = {"runs": given.runs, "restore": given.restore_all, "budget": given.budget}
     found = try_fixes(**find_target(given), **choices, progress=terminal.is_watched())
     is_faulty = found.verdict != "unverified" or bool(found.remaining)
-    status = ExitCode.OK if found.best else ExitCode.of(differs=is_faulty, decided=not found.stopped)
+    is_decided = not (found.stopped or found.inconclusive)
+    status = ExitCode.OK if found.best else ExitCode.of(differs=is_faulty, decided=is_decided)
     # A terminal is no file to pass around, and its line must work as it stands.
     whole = found.best and dataclasses.replace(found.best, shareable_code=found.best.code)
     tried = [whole if whole and fix is found.best else fix for fix in found.tried]

@@ -10,11 +10,12 @@ from workbench.core.phrases import listed
 from workbench.diagnosis.causes import Cause
 from workbench.diagnosis.evidence import Evidence, Experiment, not_needed
 from workbench.diagnosis.experiments import sanitizer, shared_memory
+from workbench.diagnosis.programs.leftovers import lost_results
 from workbench.diagnosis.programs.runner import ProgramRunner
 from workbench.diagnosis.reasoning.by_values import cause_of_outputs, cause_of_replay
 from workbench.harness import outside
 from workbench.harness.observation import Count
-from workbench.harness.outcome import varying_paths
+from workbench.harness.outcome import Outcome, varying_paths
 from workbench.harness.outside import OutsideControl
 from workbench.harness.patterns import PATTERNS
 from workbench.locating.location import Location
@@ -28,25 +29,28 @@ _HOST_FILLS = {"1": "the byte 0xfe", "165": "the byte 0x5a"}
 _NO_GPU, _NO_PYTHON = "The program does not use a GPU.", "The program runs no Python."
 _MOST_CHECKED_KERNELS = 64
 _OWN_THREADS = (
-    "Only the last digits differ, as when threads add in any order. Threads that the program asks for itself, as with "
+    "That is what threads give that add in any order. Those that the program asks for itself, as with "
     "`num_threads(4)` or `std::thread`, were not held still. Keep a partial sum for each fixed piece of work, and add "
-    "those up in order. If those digits are a clock's, leave it out with `--mask`."
+    "those up in order."
 )
-_TIMINGS_FIRST = (
-    "If the program prints timings, leave them out with `--ignore` or `--mask`, and diagnose it again. Otherwise look "
-    "for files, the network, clocks, generators inside a library, and threads that the program asks for itself."
+_ELSEWHERE = (
+    "Look for seeds from the clock, the network, generators inside a library, and threads that the program asks for "
+    "itself. If what differs is no result, leave it out with `--mask`, `--ignore` or `--output`."
+)
+_THREADS_UNCLEAR = (
+    "Check that no thread reads what another writes in the same loop, as an update in place does. If none does, give "
+    "each sum a fixed order. One thread would hide a race, and not cure it."
 )
 
 
 def remaining_variation(runner: ProgramRunner) -> Iterator[Evidence]:
     as_written, held = runner.knowledge.observation.count, Count.of(runner.baseline)
     if not held.differing:
-        yield Evidence("Nothing varies with seeds, memory, files, threads and launches held still.", as_written, held)
+        yield Evidence("Nothing varies with seeds, memory, threads and launches held still.", as_written, held)
         return
-    remedy = _OWN_THREADS if cause_of_outputs(runner.baseline)[0] is Cause.ROUNDING_ORDER else _TIMINGS_FIRST
-    yield Evidence(
-        "It varies with seeds, memory, files, threads and launches held still.", as_written, held, remedy=remedy
-    )
+    cause, reason = cause_of_outputs(runner.baseline)
+    remedy = f"{reason} {_OWN_THREADS}" if cause is Cause.ROUNDING_ORDER else _ELSEWHERE
+    yield Evidence("It varies with seeds, memory, threads and launches held still.", as_written, held, remedy=remedy)
     for row in runner.replayed.culprits:
         if row.symptom is not Symptom.READS_SHARED and not row.stays_inside:
             cause, reason = cause_of_replay(row.values, has_type=row.has_type)
@@ -108,35 +112,85 @@ def shared_fill(runner: ProgramRunner) -> Iterator[Evidence]:
 
 
 def files(runner: ProgramRunner) -> Iterator[Evidence]:
-    if outside.FRESH_FOLDER not in runner.controls:
-        yield not_needed(
-            "It is steady from its first run on." if runner.changed_files else "It left no file in its folder."
-        )
+    if not (written := runner.command._reader.written_files):
+        yield not_needed("It writes no file.")
         return
-    names = listed([f"`{name}`" for name in runner.changed_files])
-    found, _ = runner.contrast(outside.FRESH_FOLDER, [None, None])
-    if found.treatment is None:
-        yield found.evidence(f"The program writes {names}, but the next run's output does not follow that.")
+    if runner.command._workspace.in_place:
+        raise CannotRun("In place, every run finds the files of the one before. Leave out --in-place or in_place=.")
+    names, baseline = listed([f"`{name}`" for name in written]), Count.of(runner.baseline)
+    assert runner.stable_results is not None
+    with runner.command._carrying_files():
+        runner.run({})
+        if error := runner.run({}).error:
+            yield Evidence(f"It refuses to run beside the files of an earlier run: {error}", baseline)
+            return
+        second = runner.latest_results
+        if not lost_results(runner.stable_results, second):
+            yield Evidence(
+                f"The program writes {names}, but the next run's results do not follow that.", baseline, Count(1, 0)
+            )
+            return
+        runner.run({})
+        third = runner.latest_results
+    for _ in range(2):  # a result that varies now and then is no longer among the stable ones after these
+        runner.run_baseline()
+    if not (changed := lost_results(runner.stable_results, second)):
+        yield Evidence("Its results vary without the files of an earlier run too.", baseline, Count(2, 0))
         return
-    later = [runner.run({outside.FRESH_FOLDER: None}) for _ in range(2)]
-    cause = Cause.HIDDEN_STATE if varying_paths([found.treated[-1], *later]) else Cause.FIRST_CALL
+    goes_on = set(lost_results(second, third)) & set(changed)
+    cause = Cause.HIDDEN_STATE if goes_on else Cause.FIRST_CALL
     remedy = "Start each run in a clean folder, or have the program remove or ignore what earlier runs left."
-    conclusion = "The output changes when the folder is as the run before left it, and not in a fresh copy."
-    yield found.evidence(conclusion, cause=cause, subject=names, remedy=remedy)
+    conclusion = f"A run that finds the files of the one before gives other results, in {listed(changed)}."
+    yield Evidence(conclusion, baseline, Count(2, 2), cause=cause, subject=names, remedy=remedy)
 
 
 def threads(runner: ProgramRunner) -> Iterator[Evidence]:
     found, _ = runner.contrast(outside.ONE_THREAD, [None] * runner.affordable(3, 12))
-    if found.treatment is None:
-        yield found.evidence("Its usual number of threads brings no new variation.")
-    elif not varying_paths(found.treated):
-        yield found.evidence(
-            "Threads: the output is another with one thread, but steady with either.", is_sensitivity=True
-        )
-    else:
-        cause, reason = cause_of_outputs(found.treated)
-        conclusion = f"The output varies with its usual number of threads, and not so with one. {reason}"
-        yield found.evidence(conclusion, cause=cause, subject="the host's threads")
+    varied = found.treated if found.treatment is not None and varying_paths(found.treated) else []
+    try:
+        ordered = _in_other_orders(runner)
+    except CannotRun as error:
+        if not varied and (error.lacked_time or found.treatment is not None):
+            raise
+        ordered = []
+    groups = [group for group in (varied, ordered) if group]
+    if not groups:
+        if found.treatment is None:
+            yield found.evidence("Its usual number of threads brings no new variation, in any order that was tried.")
+        else:
+            conclusion = "Threads: the output is another with one thread, but steady with either, in any order tried."
+            yield found.evidence(conclusion, is_sensitivity=True)
+        return
+    # Threads that nearly keep step make a race look like rounding, so the widest gap decides.
+    cause, reason = max(map(cause_of_outputs, groups), key=lambda judged: judged[0] is Cause.UNKNOWN)
+    how = "with its usual number of threads" if varied else "when its threads take turns in other orders"
+    conclusion = f"The output varies {how}, and not so with one thread. {reason}"
+    remedy = _THREADS_UNCLEAR if cause is Cause.UNKNOWN else None
+    counts = Count.of(found.baseline), Count.of(groups[0])
+    yield Evidence(conclusion, *counts, cause=cause, subject="the host's threads", remedy=remedy)
+
+
+def _in_other_orders(runner: ProgramRunner) -> list[Outcome]:
+    """Runs whose threads take turns in several orders, if those differ where the baseline never does."""
+
+    def run(order: int) -> Outcome:
+        try:
+            variables = outside.thread_order(order, runner.command._environment)
+        except WorkbenchError as error:
+            raise CannotRun(str(error)) from error
+        return runner.run({outside.ONE_THREAD: None}, variables)
+
+    def differ(outcomes: list[Outcome], baseline: list[Outcome]) -> bool:
+        return bool(set(varying_paths(outcomes)) - set(varying_paths(baseline)))
+
+    outcomes = [run(order) for order in range(runner.affordable(3, 6))]
+    if all(outcome.error for outcome in outcomes):
+        raise CannotRun(f"The program fails when its threads take turns: {outcomes[0].error}")
+    if not differ(outcomes, runner.baseline):
+        return []
+    again = [run(order) for order in range(len(outcomes))]
+    runner.baseline = [*runner.baseline, *(runner.run_baseline() for _ in again)]
+    return outcomes + again if differ(again, runner.baseline) else []
 
 
 def launches(runner: ProgramRunner) -> Iterator[Evidence]:
@@ -173,7 +227,9 @@ def sanitize(runner: ProgramRunner) -> Iterator[Evidence]:
         log, trouble = runner.scratch / tool, None
         wrapper = [*sanitizer.command(tool, log), *only, "--target-processes", "all"]
         try:
-            runner.under({})._changed({}, wrapper=wrapper, timeout=max(runner.budget.left / 2, 1))()
+            runner.under({})._changed(
+                {}, wrapper=wrapper, shared=[runner.scratch], timeout=max(runner.budget.left / 2, 1)
+            )()
         except WorkbenchError as error:
             trouble = CannotRun(f"Under the tool: {error}")
         report = log.read_text(errors="replace") if log.exists() else ""
@@ -198,7 +254,7 @@ EXPERIMENTS = (
     Experiment("hold everything still", remaining_variation, 2),
     Experiment("pin the generators", seeds),
     Experiment("other hash seeds", hash_seed),
-    Experiment("files left by the run before", files),
+    Experiment("files left by the run before", files, may_be_impossible=True),
     Experiment("fill fresh device memory", device_fill),
     Experiment("serialise the launches", launches, 2),
     Experiment("one thread", threads),

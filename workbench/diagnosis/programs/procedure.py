@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from time import monotonic
 
 from workbench.core.progress import Progress
 from workbench.diagnosis.evidence import Evidence, Experiment, gathered
@@ -26,7 +27,6 @@ class ProgramProcedure(Procedure):
         with ProgramRunner(self.target, self.knowledge, self.budget) as self._runner:
             with self.target.repeated():
                 self._run_as_written()
-            self._runner.changed_files = self._runner.folder.changed_files()
             self.show_progress(bar)
             self.perform_pending(bar)
 
@@ -39,14 +39,18 @@ class ProgramProcedure(Procedure):
 
         def once(_: int) -> None:
             self.budget.check(seen.seconds)
+            self.target._history.wait_for_turn()
+            started = monotonic()
             outcome = outcome_of(self.target)
-            times.append(outcome.seconds)
+            times.append(monotonic() - started)  # with the time to read its output, which the budget must cover too
             seen.digests.append(outcome.digest)
             seen.first_seconds, seen.seconds = times[0], statistics.median_low(times)
             self.budget.make_room_for(_RUNS_OF_THE_DEFAULT_BUDGET * times[0])
 
         def is_enough() -> bool:
             is_late = sum(times) > min(self.budget.seconds * _SHARE_AS_WRITTEN, 5)
+            if self.target._history.has_only_failed:
+                return False
             return seen.count.differing >= _PLAINLY_VARYING or (seen.runs >= _LEAST_RUNS and is_late)
 
         run_loop(once, _MOST_RUNS, is_enough)

@@ -7,18 +7,18 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from time import monotonic
 
 from workbench.core.errors import WorkbenchError
 from workbench.diagnosis.budget import Budget
 from workbench.diagnosis.evidence import Knowledge
-from workbench.diagnosis.reasoning.by_values import facets_of
+from workbench.diagnosis.programs.leftovers import Results, results_of
+from workbench.diagnosis.reasoning.by_values import with_facets
 from workbench.diagnosis.reasoning.comparing import standing_out
 from workbench.diagnosis.runner import Contrast
 from workbench.harness import outside
 from workbench.harness.control import Conditions
 from workbench.harness.outcome import Outcome
-from workbench.harness.outside import FolderCopy, OutsideControl
+from workbench.harness.outside import OutsideControl
 from workbench.injection.agent import Mode
 from workbench.injection.logs import ProcessLog, errors_in, read_logs
 from workbench.locating.rows import Tallied, tally
@@ -29,7 +29,6 @@ from workbench.targets.target import CannotRun
 Changes = Mapping[OutsideControl, str | None]
 """The controls that get another value than their held one, or with None are let go."""
 
-_MOST_CHARACTERS = 4 << 20
 _CONVINCING = 4  # odd runs, against none in more baseline runs than that
 _MOST_PAIRS = 16
 
@@ -40,55 +39,63 @@ class ProgramRunner(ExitStack):
         self.command, self.knowledge, self.budget = command, knowledge, budget
         self.watcher = self.enter_context(ProgramSubject(command))
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
-        self.folder = FolderCopy(command._cwd or Path(), self.scratch)
-        self.changed_files: list[str] = []
         self.unusable: dict[OutsideControl, str] = {}
         """The controls under which the program fails, with its error."""
         self.share_seconds = 0.0
+        self.latest_results: Results = frozenset()
+        self.stable_results: Results | None = None
+        """What every successful run with everything held still gave."""
 
     def affordable(self, least: int, most: int) -> int:
         return min(max(int(self.share_seconds / max(self.knowledge.observation.seconds, 1e-3)), least), most)
 
-    def run(self, changes: Changes) -> Outcome:
+    def run(self, changes: Changes, variables: Mapping[str, str] | None = None) -> Outcome:
         """A failure is an outcome like any other."""
         self.budget.check(self.knowledge.observation.seconds)
-        self.watcher.injection.clear()
-        command = self.under(changes)
-        variables = self.watcher.injection.program_variables(Mode.PAUSED, command._environment)
+        injection = self.watcher.injection
+        injection.clear()
+        command = self.under(changes)._changed(variables or {})
+        command = command._changed(
+            injection.program_variables(Mode.PAUSED, command._environment), shared=[injection.folder]
+        )
         try:
-            return outcome_of(command._changed(variables))
+            outcome = outcome_of(command)
         except WorkbenchError as error:
             return Outcome.of_error(error)
+        self.latest_results = results_of(command._reader)
+        return outcome
+
+    def run_baseline(self) -> Outcome:
+        if not (outcome := self.run({})).error:
+            known = self.latest_results if self.stable_results is None else self.stable_results
+            self.stable_results = known & self.latest_results
+        return outcome
 
     def under(self, changes: Changes) -> Command:
-        values = {control: None if control in self.unusable else control.held for control in self.controls} | dict(
-            changes
-        )
+        values = {control: None if control in self.unusable else control.held for control in self.controls}
+        values |= changes
         variables = {name: text for control, value in values.items() for name, text in control.variables(value).items()}
-        if values.get(outside.FRESH_FOLDER):
-            self.folder.refresh()
-        is_copy = outside.FRESH_FOLDER in values and outside.FRESH_FOLDER not in self.unusable
-        timeout = 30 + 20 * self.knowledge.observation.first_seconds
-        return self.command._changed(variables, cwd=self.folder.copy if is_copy else None, timeout=timeout)
+        return self.command._changed(variables, timeout=30 + 20 * self.knowledge.observation.first_seconds)
 
     @functools.cached_property
     def controls(self) -> list[OutsideControl]:
         chosen = [outside.SEED, outside.ONE_THREAD, outside.HOST_FILL]
         chosen += [outside.SERIAL_LAUNCHES, outside.DEVICE_FILL, outside.SHARED_FILL]
-        chosen += [outside.HASH_SEED] * (self.command._environment.get("PYTHONHASHSEED", "random") == "random")
-        return chosen + [outside.FRESH_FOLDER] * bool(self.changed_files and self.knowledge.observation.varies)
+        if self.command._environment.get("PYTHONHASHSEED", "random") == "random":
+            chosen.append(outside.HASH_SEED)
+        return chosen
 
     @functools.cached_property
     def baseline(self) -> list[Outcome]:
         """Runs with everything held still."""
-        if (first := self.run({})).error:
+        if (first := self.run_baseline()).error:
             self._find_unusable_controls()
-            if (first := self.run({})).error:
+            if (first := self.run_baseline()).error:
                 raise CannotRun(f"The program fails with everything held still: {first.error}")
         self.logs = read_logs(self.watcher.injection.folder)
         runs, differing = self.knowledge.observation.count
         wanted = max(6, 4 * runs // differing) if differing else 6
-        return [first, *(self.run({}) for _ in range(self.affordable(2, min(wanted, 40))))]
+        return [first, *(self.run_baseline() for _ in range(self.affordable(2, min(wanted, 40))))]
 
     @property
     def is_python(self) -> bool:
@@ -116,7 +123,7 @@ class ProgramRunner(ExitStack):
                 continue
             hits = 1
             for _ in range(self.affordable(_CONVINCING + 1, _MOST_PAIRS)):
-                baseline.append(self.run({}))
+                baseline.append(self.run_baseline())
                 if standing_out(self.baseline, baseline[-1]):
                     self.baseline = baseline  # it varies more than was known
                     return Contrast(baseline, treated), None
@@ -151,11 +158,7 @@ class ProgramRunner(ExitStack):
 
 
 def outcome_of(command: Command) -> Outcome:
-    started = monotonic()
-    outcome = Outcome.of(command())
-    seconds, text = monotonic() - started, command._reader.latest_text
-    if 0 < len(text) <= _MOST_CHARACTERS:
-        more = Outcome.of(facets_of(text))
-        outcome = Outcome(outcome.leaves | more.leaves, outcome.digests | more.digests)
-    outcome.seconds = seconds
+    command()
+    outcome = Outcome.of(with_facets(command._reader.latest_values, command._reader.latest_texts))
+    outcome.seconds = command.latest_seconds or 0.0
     return outcome

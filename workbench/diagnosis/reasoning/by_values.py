@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ _ROUNDING = Cause.ROUNDING_ORDER, "Only the last digits differ."
 _ORDER = Cause.OUTPUT_ORDER, "It holds the same items, in other places."
 _CANNOT_TELL = "The evidence cannot tell a race from rounding that later steps magnify."
 _WORDING, _WORDS = "its text around the numbers", "its words in any order"
-_FLOAT32_MANTISSA = 23
+_NUMBERS, _TEXTS = "its numbers", "its texts"
+_MOST_CHARACTERS = 4 << 20
+_FLOAT32_MANTISSA, _FLOAT32_DIGITS = 23, 9
 _USUAL_FLOATS = (1e-30, 1e30)  # small integers and pointers, read as floats, lie outside
 
 
@@ -40,30 +44,59 @@ def cause_of_replay(values: tuple[Leaf, Leaf] | None, *, has_type: bool) -> tupl
     return Cause.UNKNOWN, "Its name does not tell the type of what it writes, so a race cannot be told from rounding."
 
 
-def facets_of(text: str) -> dict[str, Any]:
-    """To stand beside the hash of a program's text. By them a small change is told from a large one, or from order."""
-    numbers = printed_numbers.as_output(printed_numbers.NUMBER.findall(text), "float64")
-    facets = {_WORDING: printed_numbers.NUMBER.sub("0", text), _WORDS: " ".join(sorted(text.split()))}
-    return {"its numbers": numbers} | {
-        name: short_hash(each.encode(errors="surrogateescape")).hex() for name, each in facets.items()
-    }
+def with_facets(values: Mapping[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
+    """A program's output by label, with its texts taken apart so that a small change is told from a large one.
+
+    `texts` has the text behind each value that is the hash of one, or its numbers.
+    """
+    facets = {label: value for label, value in values.items() if label not in texts}
+    numbers = {label: values[label] for label in texts if not isinstance(values[label], str)}
+    text = "\n".join(texts[label] for label in texts if label not in numbers)
+    if len(text) > _MOST_CHARACTERS:
+        return dict(values)
+    numbers[""] = printed_numbers.as_output(printed_numbers.NUMBER.findall(text), "float64")
+    words = {_WORDING: printed_numbers.NUMBER.sub("0", text), _WORDS: " ".join(sorted(text.split()))}
+    hashes = {name: short_hash(each.encode(errors="surrogateescape")).hex() for name, each in words.items()}
+    whole = [values[label] for label in texts if label not in numbers]
+    return facets | hashes | {_NUMBERS: numbers, _TEXTS: " ".join(whole)}
 
 
 def cause_of_outputs(outcomes: list[Outcome]) -> tuple[Cause, str]:
     paths = varying_paths(outcomes)
     if not all(path in each.leaves for path in paths for each in outcomes):
         return Cause.UNKNOWN, _CANNOT_TELL
-    versions = ([each.leaves[path] for each in outcomes] for path in paths)
-    numeric = [leaves for leaves in versions if leaves[0].text is None]
+    versions = {path: [each.leaves[path] for each in outcomes] for path in paths}
+    numeric = {path: leaves for path, leaves in versions.items() if leaves[0].text is None}
 
-    def is_steady(facet: str) -> bool:
-        return len(numeric) == len(paths) or (facet in outcomes[0].leaves and facet not in paths)
+    def has_other_text_than(*facets: str) -> bool:
+        allowed = tuple(f"[{facet!r}]" for facet in facets)
+        return any(path not in numeric and not path.startswith(allowed) for path in paths)
 
-    if numeric and is_steady(f"[{_WORDING!r}]") and all(map(_is_rounding, numeric)):
-        return _ROUNDING
-    if is_steady(f"[{_WORDS!r}]") and all(same_items(leaves) is not None for leaves in numeric):
+    gaps = [_relative_gap(leaves, is_printed=path.startswith(f"[{_NUMBERS!r}]")) for path, leaves in numeric.items()]
+    if gaps and not has_other_text_than(_TEXTS, _WORDS):
+        widest = max(gap for gap, _ in gaps)
+        if all(gap <= limit for gap, limit in gaps):
+            return Cause.ROUNDING_ORDER, f"Only the last digits differ: the relative gap is at most {widest:.2g}."
+    if not has_other_text_than(_TEXTS, _WORDING) and all(same_items(each) is not None for each in numeric.values()):
         return _ORDER
     return Cause.UNKNOWN, _CANNOT_TELL
+
+
+def _relative_gap(leaves: list[Leaf], *, is_printed: bool) -> tuple[float, float]:
+    """The widest gap, and the widest that rounding explains: that of the last third of the digits.
+
+    An array's gap is relative to its largest value. Printed numbers have no common scale, so each is its own.
+    """
+    samples = Samples.of_leaves(leaves)
+    if samples is None or not samples.is_float:
+        return math.inf, 0.0
+    values, bits = samples.values[:, samples.varies], samples.mantissa_bits
+    if is_printed and all(float(f"{value:.{_FLOAT32_DIGITS}g}") == value for value in values.ravel()):
+        bits = min(bits, _FLOAT32_MANTISSA)
+    scale = np.nan_to_num(np.abs(values)).max(axis=0) if is_printed else samples.scale
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(samples.spread[samples.varies] / scale, posinf=math.inf)
+    return float(gaps.max(initial=0.0)), 2.0 ** (-2 * bits / 3)
 
 
 def _is_rounding(leaves: tuple[Leaf, Leaf] | list[Leaf]) -> bool:

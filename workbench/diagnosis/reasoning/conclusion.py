@@ -59,7 +59,10 @@ def conclude(
                 row = replace(row, cause=None, conclusion=f"{row.conclusion} The `{row.yields_to}` explains that.")
             rows.append(replace(row, title=row.title or experiment.title))
     is_complete = all(_is_done(each, knowledge.results.get(each)) for each in planned if each.is_essential)
-    if ending in (Ending.FINISHED, Ending.OUT_OF_TIME) and seen.varies and not knowledge.causes:
+    is_unexplained = ending in (Ending.FINISHED, Ending.OUT_OF_TIME) and seen.varies and not knowledge.causes
+    if is_unexplained and not is_complete and any(row.lacked_time for row in rows):
+        stopped = Ending.OUT_OF_TIME.value
+    elif is_unexplained:
         rows.append(_unexplained(seen, is_complete, next((row.remedy for row in rows if row.remedy), None)))
     findings = [
         _finding(cause, found, knowledge) for cause in Cause if (found := [row for row in rows if row.cause == cause])
