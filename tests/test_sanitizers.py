@@ -115,7 +115,7 @@ def injection(cupy):
     memory[[7, -1]] = 0
     launch("compare", chunks, found, np.int32(1))
     assert memory.all()
-    launch("digest", chunks, found)
+    launch("digest", chunks, found, np.uint64(1 << 46), np.uint64(1 << 47))
     launch("fill_shared", np.uint32(1), np.int32(1000), shared=4000)
 
 

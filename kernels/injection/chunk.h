@@ -16,6 +16,6 @@ struct Range {
 #ifdef __CUDACC__
 __device__
 #endif
-    inline bool looks_like_a_pointer(u64 word) {
-  return word >> 40 >= 0x55 && word >> 40 <= 0x7f;
+    inline u64 unless_a_pointer(u64 word, Range pointers) {
+  return pointers.begin <= word && word < pointers.end ? 0 : word;
 }

@@ -36,10 +36,10 @@ __device__ void mark_target(u64 word, const Range* ranges, int count, u64* marks
     else
       high = middle - 1;
   }
-  if (word < ranges[low].end) marks[low] = 1;
+  if (word < ranges[low].end) marks[low] = word;
 }
 
-// Also marks each of the sorted `ranges` that a saved word points into.
+// Marks each of the sorted `ranges` with a word that points into it, and copies the chunks that have a place for that.
 extern "C" __global__ void save(const Chunk* chunks, u64* marks, const Range* ranges, int count) {
   const Chunk chunk = chunks[blockIdx.x];
   const u64 begin = count ? ranges[0].begin : 0, span = count ? ranges[count - 1].end - begin : 0;
@@ -49,11 +49,12 @@ extern "C" __global__ void save(const Chunk* chunks, u64* marks, const Range* ra
   each_offset(
       chunk,
       [&](u64 at) {
-        ulonglong2 words = wide_at(chunk.saved + at) = wide_at(chunk.address + at);
+        ulonglong2 words = wide_at(chunk.address + at);
+        if (chunk.saved) wide_at(chunk.saved + at) = words;
         look(words.x), look(words.y);
       },
       [&](u64 at) {
-        byte_at(chunk.saved + at) = byte_at(chunk.address + at);
+        if (chunk.saved) byte_at(chunk.saved + at) = byte_at(chunk.address + at);
         if ((chunk.address + at) % 8 == 0 && at + 8 <= chunk.bytes) look(*reinterpret_cast<u64*>(chunk.address + at));
       });
 }
@@ -79,11 +80,12 @@ extern "C" __global__ void compare(const Chunk* chunks, u64* digests, int restor
   add_up(digest, digests + blockIdx.x);
 }
 
-extern "C" __global__ void digest(const Chunk* chunks, u64* digests) {
+extern "C" __global__ void digest(const Chunk* chunks, u64* digests, u64 first_pointer, u64 end_of_pointers) {
   const Chunk chunk = chunks[blockIdx.x];
+  const Range pointers = {first_pointer, end_of_pointers};
   u64 digest = 0;
   auto add = [&](u64 at, u64 low, u64 high) {
-    low = looks_like_a_pointer(low) ? 0 : low, high = looks_like_a_pointer(high) ? 0 : high;
+    low = unless_a_pointer(low, pointers), high = unless_a_pointer(high, pointers);
     if (low | high) digest += hashed(chunk.salt + at, low, high);
   };
   each_offset(

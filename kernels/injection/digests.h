@@ -8,8 +8,8 @@
 
 inline u64 digest_on_host(const std::string& bytes, u64 digest) {
   for (size_t at = 0; at < bytes.size(); at += 8) {
-    u64 word = word_at(bytes, at);
-    digest = (digest ^ digest >> 29 ^ (looks_like_a_pointer(word) ? 0 : word)) * 0x9E3779B97F4A7C15ull + 1;
+    u64 word = unless_a_pointer(word_at(bytes, at), pointer_range());
+    digest = (digest ^ digest >> 29 ^ word) * 0x9E3779B97F4A7C15ull + 1;
   }
   return digest;
 }
@@ -27,8 +27,12 @@ class Digests : public Check {
     HostWrites& host = the<HostWrites>();
     std::vector<std::string> arguments = launch.arguments();
     std::vector<Allocation> allocations;
-    for (const Allocation& each : the<Allocations>().of(launch.context, gpu.device)) {
-      if (each.kind == Memory::pinned && !points_into(arguments, each.address, each.bytes)) continue;
+    for (auto& [address, each] : the<Allocations>().seen_from(launch.context, gpu.device)) {
+      if ((each.unsaved || each.kind == Memory::pinned) && !points_into(arguments, address, each.bytes)) continue;
+      if (each.unsaved) {
+        has_unseen_input_ = true;
+        continue;
+      }
       allocations.push_back(each);
       shares_memory_ |= each.is_shared_with_host();
     }
@@ -43,7 +47,7 @@ class Digests : public Check {
     host.memory_digest = of_memory(), host.any = shares_memory_;
     Record record("digests");
     record.with("launch", launch_.number).with("arguments", arguments_).with("before", before_);
-    record.with("after", host.memory_digest).write();
+    record.with("after", host.memory_digest).with("unseen", has_unseen_input_).write();
   }
 
  private:
@@ -56,5 +60,5 @@ class Digests : public Check {
   Gpu& gpu_;
   std::vector<Chunk> chunks_;
   u64 before_, arguments_;
-  bool shares_memory_ = false;
+  bool shares_memory_ = false, has_unseen_input_ = false;
 };

@@ -94,16 +94,25 @@ class Gpu {
     return true;
   }
 
-  // Returns, for each range, whether a saved word points into it.
+  // Returns, for each range, a saved word that points into it, or else 0.
   std::vector<u64> save(const std::vector<Chunk>& chunks, const std::vector<Range>& ranges = {}) {
     u64 on_device = ranges_.upload(ranges);
     int count = ranges.size();
     return over("save", chunks, count, {&on_device, &count});
   }
 
+  // The same, for chunks that have been given no place for a copy.
+  std::vector<u64> pointers_in(const std::vector<Chunk>& chunks, const std::vector<Range>& ranges) {
+    return save(chunks, ranges);
+  }
+
   std::vector<u64> changes(const std::vector<Chunk>& chunks) { return compare(chunks, false); }
   std::vector<u64> restore(const std::vector<Chunk>& chunks) { return compare(chunks, true); }
-  std::vector<u64> digests(const std::vector<Chunk>& chunks) { return over("digest", chunks, chunks.size(), {}); }
+
+  std::vector<u64> digests(const std::vector<Chunk>& chunks) {
+    Range pointers = pointer_range();
+    return over("digest", chunks, chunks.size(), {&pointers.begin, &pointers.end});
+  }
 
   void fill_shared(unsigned value, CUstream stream) {
     int bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), words = bytes / 4;

@@ -1,6 +1,8 @@
 // The library that the CUDA driver loads into a program when CUDA_INJECTION64_PATH names it.
 //
 // Its settings are the variables WORKBENCH_INJECTION_*, which workbench/injection/agent.py describes.
+#include <sstream>
+
 #include "activity.h"
 #include "watcher.h"
 
@@ -14,7 +16,10 @@ bool starts_with(const char* name, const char* start) { return !strncmp(name, st
 
 bool is_of_interest(const char* call) {
   for (const char* start : {"cuMem", "cuLaunch", "cuGraphLaunch", "cuStreamBeginCapture", "cuStreamEndCapture",
-                            "cuStreamWriteValue", "cuStreamBatchMemOp", "cuSurfObject"}) {
+                            "cuStreamWriteValue", "cuStreamBatchMemOp", "cuSurfObject", "cuIpc",
+                            "cuGraphAddMemAllocNode", "cuGraphAddNode", "cuExternalMemoryGetMappedBuffer",
+                            "cuGraphicsResourceGetMappedPointer", "cuMulticastBind", "cuModuleGetGlobal",
+                            "cuLibraryGetGlobal", "cuLibraryGetManaged"}) {
     if (starts_with(call, start)) return true;
   }
   return false;
@@ -32,7 +37,9 @@ std::optional<CUstream> ordering_stream(const CUpti_CallbackData& call) {
 }
 
 void fill(const Allocation& fresh, std::optional<CUstream> ordered_on) {
-  if (the<Fills>().fresh_memory.empty() || fresh.kind == Memory::pinned || fresh.bytes < 4) return;
+  if (the<Fills>().fresh_memory.empty() || fresh.bytes < 4) return;
+  CUdevice current = -1;
+  if (fresh.physical && (DRIVER(cuCtxGetDevice)(&current) || current != fresh.device)) return;  // it has no access
   CUstream stream = ordered_on.value_or(nullptr);
   if (!ordered_on) CHECKED(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);  // adds no order to the program's streams
   CHECKED(cuMemsetD32Async, fresh.address, std::stoul(the<Fills>().fresh_memory), fresh.bytes / 4, stream);
@@ -77,9 +84,9 @@ void on_success(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     }
   }
   std::optional<CUstream> stream = ordering_stream(call);
-  if (stream && is_capturing(*stream)) return;  // the memory will be the graph's
-  if (std::optional<Allocation> fresh = the<Allocations>().after(id, call.functionParams, call.context))
-    fill(*fresh, stream);
+  bool is_captured = stream && is_capturing(*stream);
+  for (const Allocation& fresh : the<Allocations>().after(id, call.functionParams, call.context, is_captured))
+    fill(fresh, stream);
 }
 
 void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
@@ -137,6 +144,16 @@ CUptiResult subscribe() {
   return CUPTI_SUCCESS;
 }
 
+// What launchers say of this process, by which two runs' processes are paired.
+void log_ranks() {
+  Record record("process");
+  std::istringstream names(setting("RANK_VARIABLES"));
+  for (std::string name; names >> name;) {
+    if (const char* value = getenv(name.c_str())) record.with(name.c_str(), value);
+  }
+  record.write();
+}
+
 bool has_been_told_a_mode = false;
 
 }  // namespace
@@ -163,6 +180,7 @@ int InitializeInjection() {
     if (!has_been_told_a_mode) workbench_set_mode(mode.c_str());
     the<Watcher>().read_skipped();
     Record("started").with("time", Clock::now().time_since_epoch().count()).write();
+    log_ranks();
     CUptiResult failure = mode == "activity" ? activity::start() : subscribe();
     if (failure == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
       throw Skip("another tool in the program, such as a profiler, is using CUPTI, which serves one at a time");

@@ -66,7 +66,7 @@ inline u64 word_at(const std::string& bytes, size_t offset) {
 
 inline bool points_into(const std::vector<std::string>& arguments, u64 address, u64 bytes) {
   for (const std::string& argument : arguments) {
-    for (size_t at = 0; at + 8 <= argument.size(); at += 8) {
+    for (size_t at = 0; at + 8 <= argument.size(); ++at) {  // a struct may be packed
       if (word_at(argument, at) - address < bytes) return true;
     }
   }

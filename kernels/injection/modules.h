@@ -1,4 +1,4 @@
-// What a kernel's module holds beside code: `__device__` variables, and calls to printf or malloc.
+// What a kernel's module holds beside code: `__device__` and `__constant__` variables, and calls to printf or malloc.
 #pragma once
 
 #include <elf.h>
@@ -13,6 +13,7 @@
 
 struct ModuleContents {
   std::map<std::string, u64> variables;  // with their sizes
+  std::vector<std::string> constants;    // those that are large enough to hold a pointer
   bool prints = false, allocates = false;
 };
 
@@ -39,8 +40,9 @@ class Modules {
           by_kernel_.emplace(std::hash<std::string_view>()(name), contents);
         } else if (each->st_shndx < header->e_shnum && each->st_size && !is_literal(name)) {
           std::string_view section = section_names + sections[each->st_shndx].sh_name;
-          bool is_variable = section.find(".nv.global") == 0 && ELF64_ST_TYPE(each->st_info) != STT_SECTION;
-          if (is_variable) contents->variables[std::string(name)] = each->st_size;
+          if (ELF64_ST_TYPE(each->st_info) == STT_SECTION) continue;
+          if (section.find(".nv.global") == 0) contents->variables[std::string(name)] = each->st_size;
+          if (section == ".nv.constant3" && each->st_size >= 8) contents->constants.emplace_back(name);
         }
       }
     }

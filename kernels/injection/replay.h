@@ -7,7 +7,7 @@
 #include <set>
 
 #include "check.h"
-#include "modules.h"
+#include "reach.h"
 
 // The driver prints for a kernel, and would do so again for each replay.
 class SilencedOutput {
@@ -36,15 +36,14 @@ class Replay : public Check {
 
  public:
   // `varies` is set if the kernel turns out to.
-  Replay(Launch& launch, Gpu& gpu, bool& varies) : launch_(launch), gpu_(gpu), varies_(varies) {
-    arguments_ = launch.arguments();
-    allocations_ = the<Allocations>().of(launch.context, gpu.device);
-    add_module_variables();
-    require_known_pointers();
+  Replay(Launch& launch, Gpu& gpu, bool is_from_pytorch, bool& varies)
+      : launch_(launch), gpu_(gpu), varies_(varies), reach_(launch, gpu, is_from_pytorch) {
     save();
+    reach_.on_host.start();
   }
 
   void finish(Clock::duration took) override {
+    if (reach_.on_host.has_changed()) throw Skip("it may write to ordinary host memory, which is not saved");
     patience_ = 20 * took + 5s;
     Digests first = find_written();
     std::vector<Chunk> result = placed(written_, gpu_.result);
@@ -53,7 +52,7 @@ class Replay : public Check {
     record.with("launch", launch_.number);
     try {
       std::optional<SilencedOutput> silence;
-      if (prints_) silence.emplace();
+      if (reach_.prints) silence.emplace();
       replay(first, took < 2ms ? 11 : 4, record);
       gpu_.restore(result);
     } catch (const Skip& failure) {  // the program's memory is lost, so it must not go on
@@ -66,64 +65,10 @@ class Replay : public Check {
   }
 
  private:
-  void add_module_variables() {
-    CUmodule module;
-    CHECKED(cuFuncGetModule, &module, launch_.function());
-    std::string trouble = "its module's variables are not known";
-    std::map<u64, Allocation> variables;
-    bool has_all_of_one = false;
-    for (const ModuleContents& contents : the<Modules>().with_kernel(launch_.symbol)) {
-      if (contents.allocates) throw Skip("its module calls malloc or free, whose heap cannot be saved");
-      prints_ |= contents.prints;
-      bool has_all = true;
-      for (auto& [name, size] : contents.variables) {
-        CUdeviceptr address;
-        size_t bytes;
-        if (!DRIVER(cuModuleGetGlobal)(&address, &bytes, module, name.c_str()))
-          variables[address] = {address, bytes};
-        else if (size > 1)
-          has_all = false, trouble = "the variable " + demangled(name.c_str()) + " cannot be saved";
-      }
-      has_all_of_one |= has_all;
-    }
-    if (!has_all_of_one) throw Skip(trouble);
-    for (auto& [address, variable] : variables) {
-      if (!the<Allocations>().has(address)) allocations_.push_back(variable);
-    }
-  }
-
-  void require_known_pointers() {
-    bool reaches_any_memory = gpu_.attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS);
-    for (const std::string& argument : arguments_) {
-      u64 pointer = argument.size() == 8 ? word_at(argument, 0) : 0;
-      auto is_in = [&](const Allocation& each) { return pointer - each.address <= each.bytes; };
-      if (pointer >> 32 == 0 || pointer >> 48 || std::any_of(allocations_.begin(), allocations_.end(), is_in)) continue;
-      CUdeviceptr start;
-      size_t bytes;
-      if (!DRIVER(cuMemGetAddressRange)(&start, &bytes, pointer)) {
-        throw Skip("it is given memory of another GPU, process or module, which is not saved");
-      }
-      if (reaches_any_memory && is_writable_by_host(pointer))
-        throw Skip("it is given ordinary host memory, which is not saved");
-    }
-  }
-
-  static bool is_writable_by_host(u64 pointer) {
-    FILE* maps = fopen("/proc/self/maps", "r");
-    u64 begin, end;
-    char access[5];
-    bool found = false;
-    while (maps && !found && fscanf(maps, "%llx-%llx %4s%*[^\n]", &begin, &end, access) == 3) {
-      found = begin <= pointer && pointer < end && access[1] == 'w';
-    }
-    if (maps) fclose(maps);
-    return found;
-  }
-
   // Other threads may be writing to memory that the host shares, so of that only what pointers lead to is saved.
   void save() {
     std::vector<Allocation> on_device, shared;
-    for (const Allocation& each : allocations_) (each.is_shared_with_host() ? shared : on_device).push_back(each);
+    for (const Allocation& each : reach_.to_save) (each.is_shared_with_host() ? shared : on_device).push_back(each);
     std::vector<Chunk> next = on_device_ = placed(chunks_of(on_device), gpu_.before);
     for (size_t round = 0;; ++round) {
       std::vector<Range> ranges;
@@ -131,8 +76,9 @@ class Replay : public Check {
       std::vector<u64> is_pointed_to = gpu_.save(next, ranges);
       std::vector<Allocation> reached, others;
       for (size_t i = 0; i < shared.size(); ++i) {
-        (is_pointed_to[i] || points_into(arguments_, shared[i].address, shared[i].bytes) ? reached : others)
-            .push_back(shared[i]);
+        bool is_given = points_into(reach_.arguments, shared[i].address, shared[i].bytes) ||
+                        points_into(reach_.constants, shared[i].address, shared[i].bytes);
+        (is_pointed_to[i] || is_given ? reached : others).push_back(shared[i]);
       }
       if (reached.empty()) return;
       if (gpu_.host_copies.size() == round) gpu_.host_copies.push_back(std::make_unique<Buffer>());
@@ -223,9 +169,10 @@ class Replay : public Check {
     int file = open(in_folder("." + std::to_string(launch_.number) + ".values").c_str(), O_WRONLY | O_CREAT, 0600);
     for (const std::string& version : versions) write_all(file, version.data(), bytes);
     close(file);
-    auto home = std::find_if(allocations_.begin(), allocations_.end(), [&](auto& each) { return each.holds(address); });
+    auto& saved = reach_.to_save;
+    auto home = std::find_if(saved.begin(), saved.end(), [&](auto& each) { return each.holds(address); });
     std::vector<u64> pointers;
-    for (const std::string& argument : arguments_) {
+    for (const std::string& argument : reach_.arguments) {
       pointers.push_back(argument.size() == 8 && home->holds(word_at(argument, 0)) ? word_at(argument, 0) : 0);
     }
     record.with("address", address).with("end", home->end()).with("pointers", pointers);
@@ -234,9 +181,8 @@ class Replay : public Check {
   Launch& launch_;
   Gpu& gpu_;
   bool& varies_;
-  std::vector<std::string> arguments_;
-  std::vector<Allocation> allocations_;
+  Reach reach_;
   std::vector<Chunk> on_device_, shared_with_host_, written_;
   Clock::duration patience_;
-  bool prints_ = false, is_filling_ = false;
+  bool is_filling_ = false;
 };

@@ -146,7 +146,7 @@ class Watcher {
       throw Skip("earlier work was still running, and may wait for it");
     may_be_waiting_ = false, has_replayed = mode == Mode::replay;
     if (mode == Mode::replay)
-      check_ = std::make_unique<Replay>(launch_, gpu, group.varies);
+      check_ = std::make_unique<Replay>(launch_, gpu, current_operation.number != 0, group.varies);
     else
       check_ = std::make_unique<Digests>(launch_, gpu);
     std::lock_guard guard(lock_);

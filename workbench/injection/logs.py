@@ -11,6 +11,10 @@ from typing import Any, NamedTuple
 
 Entry = dict[str, Any]
 
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
+"""The first that is set counts, since torchrun may itself run under mpirun, and that under Slurm."""
+LOCAL_RANK = "LOCAL_RANK"
+
 _MARK = re.compile(r"#(\d+) (\d+)")
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 
@@ -21,6 +25,20 @@ class StackFrame(NamedTuple):
     function: str
 
 
+class Role(NamedTuple):
+    """What a process has in common with its counterpart in another run. Each is -1 where it has none."""
+
+    rank: int
+    local_rank: int
+    worker: int
+    """Of a data loader."""
+
+    def __str__(self) -> str:
+        rank = self.local_rank if self.rank < 0 else self.rank
+        words = [f"{noun} {number}" for noun, number in (("rank", rank), ("loader worker", self.worker)) if number >= 0]
+        return ", ".join(words)
+
+
 @dataclass
 class ProcessLog:
     folder: Path
@@ -29,6 +47,19 @@ class ProcessLog:
     """By kind. An entry's place in the list numbers it, for the kinds "kernel", "launch" and "site"."""
     stacks: dict[int, list[StackFrame]]
     """By launch, innermost first."""
+
+    @property
+    def role(self) -> Role:
+        said = {name: str(value) for entry in self.entries["process"] for name, value in entry.items()}
+
+        def number(*names: str) -> int:
+            return next((int(said[name]) for name in names if said.get(name, "").isdecimal()), -1)
+
+        return Role(number("group_rank", *RANK_VARIABLES), number(LOCAL_RANK), number("worker"))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.entries["launch"] or self.entries["call"])
 
     def by_launch(self, kind: str) -> dict[int, Entry]:
         return {entry["launch"]: entry for entry in self.entries[kind]}
@@ -42,7 +73,7 @@ class ProcessLog:
 
 
 def read_logs(folder: Path) -> list[ProcessLog]:
-    """In the order in which the processes began to use CUDA."""
+    """By rank and loader worker, and otherwise in the order in which the processes began to use CUDA."""
     logs: dict[int, ProcessLog] = {}
     for path in sorted([*folder.glob("*.kernels"), *folder.glob("*.operations")]):
         log = logs.setdefault(int(path.stem), ProcessLog(folder, int(path.stem), defaultdict(list), {}))
@@ -56,7 +87,9 @@ def read_logs(folder: Path) -> list[ProcessLog]:
                 stack = logs[int(mark[1])].stacks[int(mark[2])] = []
             elif frame := _FRAME.fullmatch(line):
                 stack.append(StackFrame(_unescaped(frame[1]), int(frame[2]), _unescaped(frame[3])))
-    return sorted(logs.values(), key=lambda log: ([entry["time"] for entry in log.entries["started"]], log.process))
+    return sorted(
+        logs.values(), key=lambda log: (log.role, [entry["time"] for entry in log.entries["started"]], log.process)
+    )
 
 
 def errors_in(logs: list[ProcessLog]) -> list[str]:

@@ -14,6 +14,7 @@ from workbench.core import devices, nvrtc
 from workbench.core.errors import WorkbenchError
 from workbench.injection import build
 from workbench.injection.agent import LIBRARY, PREFIX, Mode
+from workbench.injection.logs import LOCAL_RANK, RANK_VARIABLES
 
 _STARTUP = Path(__file__).with_name("startup")
 _NO_GRAPHS = "--xla_gpu_enable_command_buffer="
@@ -30,7 +31,10 @@ class Injection(ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-", dir=within)))
         self.why_no_kernels: str | None = None
         self.has_driver = devices.driver_version() is not None
-        self._variables = {f"{PREFIX}FOLDER": str(self.folder)}
+        self._variables = {
+            f"{PREFIX}FOLDER": str(self.folder),
+            f"{PREFIX}RANK_VARIABLES": " ".join([*RANK_VARIABLES, LOCAL_RANK]),
+        }
         try:
             self._variables |= self._prepare_library() if with_kernels else {}
         except WorkbenchError as error:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from workbench.injection.logs import ProcessLog
+from workbench.injection.logs import ProcessLog, Role
 from workbench.locating.rows import ProcessTally, Row, Symptom
 from workbench.locating.signatures import short_name
 from workbench.usercode import UserCode
@@ -16,28 +19,64 @@ class Parting(NamedTuple):
     note: str
 
 
+class _Gap(NamedTuple):
+    launch: int
+    reason: Symptom | str | None
+    """None if one of the two processes ends there."""
+
+
 def first_parting(one: list[ProcessLog], other: list[ProcessLog], user: UserCode) -> Parting | None:
-    """None if every launch that both runs have digests of left the same memory."""
-    launching = ([log for log in logs if log.entries["launch"]] for logs in (one, other))
-    for process, (a, b) in enumerate(zip(*launching, strict=False)):
-        digests, lengths = (
-            (a.by_launch("digests"), b.by_launch("digests")),
-            [len(log.entries["launch"]) for log in (a, b)],
-        )
-        for launch in range(min(lengths)):
-            if (reason := _difference(a, b, launch, [each.get(launch) for each in digests])) is None:
-                continue
-            row = ProcessTally(a, process, user).place(Row(launches=1, checked=1), launch)
-            if reason is Symptom.RUNS_PART:
-                row.symptom, row.runs, row.distinct = Symptom.RUNS_PART, 2, 2
-            text = reason.value if isinstance(reason, Symptom) else reason
-            return Parting(
-                row, f"Two runs first part at launch {launch:,}, of `{short_name(row.kernel or '')}`: {text}."
-            )
-        if lengths[0] != lengths[1]:
-            row = ProcessTally(a, process, user).place(Row(), min(lengths) - 1)
-            return Parting(row, f"Two runs agree for {min(lengths):,} launches, after which only one goes on.")
-    return None
+    """None if every launch that both runs have digests of left the same memory.
+
+    Of several processes, it tells of the one that differs earliest, since the others may have the difference from it.
+    """
+    numbers = {log.process: number for number, log in enumerate(log for log in one if log.has_work)}
+    left, right = _by_role(one), _by_role(other)
+    if {role: len(logs) for role, logs in left.items()} != {role: len(logs) for role, logs in right.items()}:
+        return Parting(Row(), "The second of two runs has other processes on the GPU than the first.")
+    gaps = [gap for role in left for gap in _gaps(left[role], right[role])]
+    if not gaps:
+        return None
+    log, (launch, reason) = min(gaps, key=lambda pair: (pair[1].launch, pair[1].reason is not Symptom.RUNS_PART))
+    tally, where = ProcessTally(log, numbers[log.process], user), f" on {log.role}" if str(log.role) else ""
+    if reason is None:
+        note = f"Two runs agree for {launch:,} launches{where}, after which only one goes on."
+        return Parting(tally.place(Row(), launch - 1), note)
+    row = tally.place(Row(launches=1, checked=1), launch)
+    if reason is Symptom.RUNS_PART:
+        row.symptom, row.runs, row.distinct = Symptom.RUNS_PART, 2, 2
+    text = reason.value if isinstance(reason, Symptom) else reason
+    name = short_name(row.kernel or "")
+    return Parting(row, f"Two runs first part{where} at launch {launch:,}, of `{name}`: {text}.")
+
+
+def _by_role(logs: list[ProcessLog]) -> dict[Role, list[ProcessLog]]:
+    found = defaultdict(list)
+    for log in logs:
+        if log.entries["launch"]:
+            found[log.role].append(log)
+    return found
+
+
+def _gaps(left: list[ProcessLog], right: list[ProcessLog]) -> Iterator[tuple[ProcessLog, _Gap]]:
+    """Among processes of one role, as in a pool, those that agree for longest are each other's counterparts."""
+    pairs = [(_first_gap(a, b), a, b) for a in left for b in right]
+    paired_left, paired_right = set(), set()
+    for gap, a, b in sorted(pairs, key=lambda pair: -pair[0].launch if pair[0] else -math.inf):
+        if a.process in paired_left or b.process in paired_right:
+            continue
+        paired_left.add(a.process)
+        paired_right.add(b.process)
+        if gap is not None:
+            yield a, gap
+
+
+def _first_gap(a: ProcessLog, b: ProcessLog) -> _Gap | None:
+    digests, lengths = (a.by_launch("digests"), b.by_launch("digests")), {len(log.entries["launch"]) for log in (a, b)}
+    for launch in range(min(lengths)):
+        if (reason := _difference(a, b, launch, [each.get(launch) for each in digests])) is not None:
+            return _Gap(launch, reason)
+    return _Gap(min(lengths), None) if len(lengths) > 1 else None
 
 
 def _difference(
@@ -52,4 +91,6 @@ def _difference(
         return "memory differs before it already, so look at what the host copied to the GPU"
     if left["arguments"] != right["arguments"]:
         return "it is given other arguments or constants, so look at how the host computes those"
+    if left.get("unseen"):
+        return "it is given memory of a CUDA graph, or of another process or GPU, so look at what wrote that"
     return Symptom.RUNS_PART

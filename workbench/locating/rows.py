@@ -95,7 +95,7 @@ class Tallied:
 
 def tally(logs: list[ProcessLog], user: UserCode) -> Tallied:
     found = Tallied()
-    for process, log in enumerate(log for log in logs if log.entries["launch"] or log.entries["call"]):
+    for process, log in enumerate(log for log in logs if log.has_work):
         reader = ProcessTally(log, process, user)
         kernels, operations = reader.kernels(), reader.operations()
         found.sequence += kernels or operations
