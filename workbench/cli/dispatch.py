@@ -139,8 +139,10 @@ def _printing_to_stderr() -> Iterator[None]:
 
 def _print(answer: Answer, *, as_json: bool) -> None:
     if as_json:
+        from workbench.core.privacy import tree_without_secrets
+
         head = {"status": answer.status.name.lower(), "exit_code": int(answer.status), "summary": answer.summary}
-        terminal.write(json.dumps(head | terminal.jsonable(answer.details), indent=2), sys.stdout)
+        terminal.write(json.dumps(terminal.jsonable(tree_without_secrets(head | answer.details)), indent=2), sys.stdout)
     elif answer.status is ExitCode.ERROR:
         terminal.write(f"workbench: {answer.text or answer.summary}", sys.stderr)
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from workbench.cli.answer import Answer, ExitCode
+from workbench.core.credentials import without_secrets
 from workbench.core.errors import WorkbenchError, error_text
 
 
@@ -21,7 +22,7 @@ def answer_for(error: BaseException) -> Answer:
 def _with_place(error: BaseException) -> str:
     from workbench.usercode import UserCode
 
-    what = error_text(error)
+    what = without_secrets(error_text(error))
     if own := UserCode().frames_of(error):
         what = f"{Path(own[-1].filename).name}, line {own[-1].lineno}, in {own[-1].name}: {what}"
     return f"{what} (--traceback shows more)"

@@ -109,9 +109,17 @@ def hide(text: str, spans: list[tuple[int, int]]) -> str:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a setting, variable or option of this name holds a secret, as in ("--api-key", "abc")."""
+    return _is_secret(_naming_of_whole(name), value)
+
+
+def may_name_a_secret(name: str) -> bool:
+    return _naming_of_whole(name) is not None
+
+
+def _naming_of_whole(name: str) -> _Naming | None:
     name = name.rstrip("'\"]")  # the path of a nested value
-    endings = [ending for ending in _END_OF_A_NAME.finditer(name) if ending.end() == len(name)]
-    return bool(endings) and _is_secret(_naming(*_name_at(name, endings[0])), value)
+    endings = (ending for ending in _END_OF_A_NAME.finditer(name) if ending.end() == len(name))
+    return next((_naming(*_name_at(name, ending)) for ending in endings), None)
 
 
 def _named_values(text: str) -> Iterator[re.Match[str]]:

@@ -15,9 +15,19 @@ T = TypeVar("T")
 class WorkbenchError(Exception):
     """Base of the workbench's errors. The message names the value or file, the cause and the remedy."""
 
+    def __str__(self) -> str:
+        """It may quote a command or what a program said, and ends up in CI's logs and in notebooks."""
+        from workbench.core.credentials import without_secrets  # not at every import of the package
+
+        return without_secrets(super().__str__())
+
 
 def brief(value: Any) -> str:
     """A repr short enough for an error message."""
+    if isinstance(value, str):
+        from workbench.core.credentials import without_secrets
+
+        value = without_secrets(value[:1000] + value[1000:][-1000:])  # the cut could part a secret from its name
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 80
     try:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import getpass
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from workbench.core.credentials import HIDDEN, hide, is_secret, secret_spans, without_secrets
+from workbench.core.credentials import HIDDEN, hide, is_secret, may_name_a_secret, secret_spans, without_secrets
 from workbench.core.errors import brief, error_text
 
 _PART = r"[\w.@+~=%-]+"
@@ -78,6 +79,14 @@ def described(error: BaseException) -> str:
     return scrub(error_text(error).partition("\n")[0])[:200]
 
 
+def plain_parameters(parameters: Mapping[str, Any]) -> dict[str, bool | int | float | str | None]:
+    """As they can be stored and shown."""
+    return {
+        name: HIDDEN if isinstance(value, str) and is_secret(name, value) else plain(value)
+        for name, value in parameters.items()
+    }
+
+
 def plain(value: Any) -> bool | int | float | str | None:
     """A parameter's value as something that can be stored and shown."""
     if isinstance(value, np.bool_ | np.integer | np.floating):
@@ -97,3 +106,52 @@ def plain(value: Any) -> bool | int | float | str | None:
         return f"{value.dtype} array {tuple(value.shape)}"
     text = repr(value)
     return _ADDRESS.sub("", scrub(text)) if len(text) <= 200 else scrub(brief(scrub(text)))
+
+
+def tree_without_secrets(node: Any) -> Any:
+    """For dicts, lists and tables on their way into a file. A text output keeps the hash of what it was."""
+    if isinstance(node, str):
+        return without_secrets(node)
+    if isinstance(node, pl.DataFrame):
+        return table_without_secrets(node)
+    if isinstance(node, list | tuple):
+        return [tree_without_secrets(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    cleaned = {}
+    for key, value in node.items():
+        name = node.get("path") if key == "text" else key  # a leaf is named by its path
+        if isinstance(name, str) and isinstance(value, str) and is_secret(name, value):
+            value = HIDDEN
+        cleaned[without_secrets(key) if isinstance(key, str) else key] = tree_without_secrets(value)
+    return cleaned
+
+
+def table_without_secrets(table: pl.DataFrame, values: Collection[str] = ("a", "b")) -> pl.DataFrame:
+    """A cell in one of the columns `values` is also hidden where another cell of its row names it as a secret."""
+    texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
+    labels = [name for name in texts if name not in values]
+    for name in texts:
+        if name in values:
+            for label in labels:
+                table = _hidden_by_label(table, label, name)
+        cells = _with_words(table[name])
+        shown = {cell: HIDDEN if is_secret(name, cell) else without_secrets(cell) for cell in cells}
+        if changed := {cell: new for cell, new in shown.items() if new != cell}:
+            table = table.with_columns(table[name].replace(changed))
+    return table
+
+
+def _hidden_by_label(table: pl.DataFrame, label: str, column: str) -> pl.DataFrame:
+    suspects = [name for name in _with_words(table[label]) if may_name_a_secret(name)]
+    if not suspects:
+        return table
+    rows = table.select(label, column).with_row_index("_row").filter(pl.col(label).is_in(suspects))
+    hidden = [row for row, name, value in rows.iter_rows() if value is not None and is_secret(name, value)]
+    is_hidden = pl.int_range(pl.len()).is_in(hidden)
+    return table.with_columns(pl.when(is_hidden).then(pl.lit(HIDDEN)).otherwise(pl.col(column)).alias(column))
+
+
+def _with_words(cells: pl.Series) -> pl.Series:
+    """The distinct cells that are more than a number. A log has millions that are not."""
+    return cells.filter(cells.str.contains("[A-Za-z]{2}")).unique()

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from workbench.core import records, storage
 from workbench.core.files import PathLike, as_path
+from workbench.core.privacy import tree_without_secrets
 from workbench.core.provenance import Provenance, Source
 
 
@@ -35,7 +36,7 @@ class Result(ABC):
     def save(self, path: PathLike) -> Path:
         """Write one `.wb` file that `workbench.load` reads. An older file is replaced only by a whole one."""
         target = as_path(path)
-        storage.write(target, self.kind, records.to_tree(self))
+        storage.write(target, self.kind, tree_without_secrets(records.to_tree(self)))
         return target
 
     def to_html(self, path: PathLike) -> Path:

@@ -15,7 +15,7 @@ import polars as pl
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.files import PathLike, as_path, file_labels
 from workbench.core.phrases import listed
-from workbench.core.privacy import anonymous, scrub
+from workbench.core.privacy import anonymous, scrub, table_without_secrets
 from workbench.core.provenance import Provenance
 from workbench.logs import columns, lines, reading
 from workbench.logs.columns import Timing
@@ -140,7 +140,7 @@ def drift_of(
     return Drift(
         provenance=provenance,
         labels=[log.label for log in logs],
-        table=table.with_columns(_without_folders(table[name]) for name in ("column", "a", "b")),
+        table=table_without_secrets(table.with_columns(_without_folders(table[name]) for name in ("column", "a", "b"))),
         ignored_columns=[scrub(name) for name in aside]
         + ["progress bars"] * any(log.has_progress_bars for log in logs),
         ignored_lines=shown,

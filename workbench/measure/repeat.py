@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from workbench.core.leaf import Leaf
-from workbench.core.privacy import plain
+from workbench.core.privacy import plain_parameters
 from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.orders import OrderTally
 from workbench.measure.study import Study
@@ -90,7 +90,7 @@ def job_for(target: Target, plan: Plan, restore: Restoring, reference: Any, exec
         code=target.code("repeat", **shown_options(plan, restore, reference, executor)),
         prepare=prepare,
         target=target,
-        parameters={name: plain(value) for name, value in target.parameters.items()},
+        parameters=plain_parameters(target.parameters),
         reference=right,
     )
 

@@ -17,7 +17,7 @@ from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import not_compared
 from workbench.core.pacing import Pacer
 from workbench.core.phrases import counted
-from workbench.core.privacy import plain
+from workbench.core.privacy import plain_parameters
 from workbench.core.progress import Progress
 from workbench.core.result import Result
 from workbench.measure import wording
@@ -197,7 +197,7 @@ def measure_settings(
     plan: Plan,
     run: Measurer = measure,
 ) -> Sweep:
-    shown = [{name: plain(value) for name, value in setting.items()} for setting in settings]
+    shown = [plain_parameters(setting) for setting in settings]
     studies: list[Study] = []
     distances: list[int | None] = []
     pacer = Pacer()

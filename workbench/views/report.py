@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ import polars as pl
 from markupsafe import Markup, escape
 from rapidfuzz.distance import Prefix
 
+from workbench.core.credentials import without_secrets
 from workbench.core.files import replacing
 from workbench.core.phrases import numbered
-from workbench.core.privacy import anonymous, scrub
+from workbench.core.privacy import anonymous, scrub, table_without_secrets
 from workbench.core.provenance import Provenance
 from workbench.views import palette
 from workbench.views.page import Block, Page, Plot, Section, StaticBlock, Table, Text
@@ -28,12 +29,12 @@ _SMALL_NUMBER = re.compile(r"\b\d(\.\d+)?e-\d+\b")
 
 def card(page: Page) -> str:
     """The verdict, source and key figures as static HTML. It draws no figure and holds no script."""
-    return str(_parts().card(page))
+    return str(_parts().card(_without_secrets(page)))
 
 
 def fragment(*blocks: StaticBlock) -> str:
     """Blocks as static HTML."""
-    return "".join(str(_parts().block(block)) for block in blocks)
+    return "".join(str(_parts().block(_without_secrets(block))) for block in blocks)
 
 
 def write_report(page: Page, path: Path) -> Path:
@@ -97,20 +98,40 @@ def _provenances(pages: Sequence[Page]) -> Iterator[tuple[Provenance, str]]:
 
 def _without_folders(part: Any) -> Any:
     """A report is passed around, and a path may stand in any key, label or text output."""
+    return _cleaned(part, scrub, _table_without_folders)
+
+
+def _without_secrets(part: Any) -> Any:
+    """A notebook keeps what it shows."""
+    return _cleaned(part, without_secrets, _table_without_secrets)
+
+
+def _cleaned(part: Any, clean_text: Callable[[str], str], clean_table: Callable[[Table], Table]) -> Any:
+    clean = functools.partial(_cleaned, clean_text=clean_text, clean_table=clean_table)
     if isinstance(part, str):
-        return scrub(part)
+        return clean_text(part)
     if isinstance(part, list | tuple):
-        return type(part)(map(_without_folders, part))
+        return type(part)(map(clean, part))
     if isinstance(part, Mapping):
-        return {_without_folders(key): _without_folders(value) for key, value in part.items()}
+        return {clean(key): clean(value) for key, value in part.items()}
     if isinstance(part, Table):
-        return _table_without_folders(part)
+        return clean_table(part)
     if isinstance(part, Page | Section | Block):
-        return dataclasses.replace(part, **{name: _without_folders(value) for name, value in vars(part).items()})
+        return dataclasses.replace(part, **{name: clean(value) for name, value in vars(part).items()})
     return part
 
 
+def _table_without_secrets(table: Table) -> Table:
+    given, caption = table.frame.head(table.max_rows), without_secrets(table.caption)
+    shown = table_without_secrets(given, [name for pair in table.contrast for name in pair])
+    if shown.equals(given):
+        return dataclasses.replace(table, caption=caption)
+    caption = f"{caption} Tokens and passwords are left out, so values that differ may look alike.".lstrip()
+    return dataclasses.replace(table, frame=pl.concat([shown, table.frame.slice(table.max_rows)]), caption=caption)
+
+
 def _table_without_folders(table: Table) -> Table:
+    table = _table_without_secrets(table)
     given, caption = table.frame.head(table.max_rows), scrub(table.caption)
     outputs = [pl.col(name).map_elements(anonymous, pl.String) for pair in table.contrast for name in pair]
     shown = given.with_columns(outputs)
