@@ -1,5 +1,6 @@
 import importlib.util
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,21 @@ def pytest_runtest_setup(item):
 def xp(request):
     """Runs a test once on host arrays and once on device arrays."""
     return np if request.param == "numpy" else importlib.import_module("cupy")
+
+
+@pytest.fixture
+def lasting():
+    """A folder in shared memory. What a program writes there is not isolated, so its next run finds it."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def numbered_runs(lasting, monkeypatch):
+    """Lets a program tell its runs apart, by the file that RUNS names; see tests/programs.py."""
+    monkeypatch.setenv("RUNS", str(lasting / "runs"))
+    (lasting / "runs").touch()
+    return lasting / "runs"
 
 
 @pytest.fixture

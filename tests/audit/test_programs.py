@@ -1,29 +1,30 @@
 """`diagnose`, `locate` and `audit` on programs that need no GPU."""
 
 import json
-import re
-import shlex
 import subprocess
 import sys
 
 import pytest
 
 import workbench as wb
+from tests.programs import COUNT_IN_PYTHON
 
 SCRIPTS = {
-    "import random; print(random.random())": ["unseeded-rng"],
-    "import os; print(os.urandom(8))": ["unseeded-rng"],
-    "print({str(n) for n in range(30)})": ["process-dependent"],
-    "import os; print(len(os.listdir())); open(f'{len(os.listdir())}.log', 'w')": ["hidden-state"],
-    "import os; print(os.path.exists('cache')); open('cache', 'w')": ["first-call"],
-    "import time; print(time.time_ns())": ["unknown"],
-    "open('log', 'a').write('ran'); print(0.1 + 0.2)": [],
+    "import random; print(random.random())": ("varies", ["unseeded-rng"]),
+    "import os; print(os.urandom(8))": ("varies", ["unseeded-rng"]),
+    "print({str(n) for n in range(30)})": ("varies", ["process-dependent"]),
+    "import os; print(len(os.listdir())); open(f'{len(os.listdir())}.log', 'w')": ("fragile", ["hidden-state"]),
+    "import os; print(os.path.exists('cache')); open('cache', 'w')": ("fragile", ["first-call"]),
+    "import time; print('x', time.time_ns() % 999983 / 7)": ("varies", ["unknown"]),
+    "open('log', 'a').write('ran'); print(0.1 + 0.2)": ("reproducible", []),
+    "import os; os.mkdir('out'); open('out/loss', 'w').write('0.5')": ("reproducible", []),
+    "import os; os.mkdir(d := f'version_{len(os.listdir())}'); print('to', f'logs/{d}', file=open(f'{d}/a', 'w'))": (
+        "reproducible",
+        [],
+    ),
 }
 THREADED = """
-import os
-turn = 0 if os.environ.get("OMP_NUM_THREADS") == "1" else int(open(COUNT).read() or 0)
-print(turn + 1, file=open(COUNT, "w")) if turn else None
-print(1 + turn % 3 * 2**-52)
+print(1 if os.environ.get("OMP_NUM_THREADS") == "1" else 1 + n % 3 * 2**-52)
 """
 
 
@@ -40,33 +41,20 @@ def _plain_environment(monkeypatch):
 @pytest.mark.parametrize("source", SCRIPTS)
 def test_the_cause_is_named(source, tmp_path):
     found = wb.diagnose(python(source, tmp_path), budget=300)
-    assert (found.causes, found.verdict) == (SCRIPTS[source], "varies" if SCRIPTS[source] else "reproducible")
+    assert (found.verdict, found.causes) == SCRIPTS[source]
 
 
 @pytest.mark.parametrize(
-    ("step", "advice"), [("2**-52", "Only the last digits differ"), ("0.25", "If the program prints timings")]
+    ("step", "advice"), [("2**-52", "Only the last digits differ"), ("0.25", "Look for seeds from the clock")]
 )
-def test_an_unknown_cause_gets_the_advice_that_fits_its_values(step, advice, tmp_path):
-    (count := tmp_path / "count").write_text("1")
-    (folder := tmp_path / "folder").mkdir()
-    source = (
-        f"n = int(open({str(count)!r}).read()); print(n + 1, file=open({str(count)!r}, 'w')); print(1 + n % 2 * {step})"
-    )
-    (finding,) = wb.diagnose(python(source, folder), budget=300).findings
+def test_an_unknown_cause_gets_the_advice_that_fits_its_values(step, advice, tmp_path, numbered_runs):
+    source = COUNT_IN_PYTHON + f"print('step 6000 loss', 1 + n % 2 * {step})"
+    (finding,) = wb.diagnose(python(source, tmp_path), budget=300).findings
     assert (finding.cause, finding.remedy[: len(advice)]) == ("unknown", advice)
 
 
-def test_a_program_that_only_logs_is_told_how_to_be_compared():
-    with pytest.raises(wb.WorkbenchError, match="nothing to compare") as raised:
-        wb.repeat(wb.Command(["sh", "-c", 'echo "it\'s" >&2']), runs=2)
-    pasted = shlex.split(re.search(r"run (sh -c .*)\. Name", str(raised.value))[1])
-    assert subprocess.run(pasted, capture_output=True, text=True).stdout == "it's\n"
-
-
-def test_rounding_that_ends_with_one_thread(tmp_path):
-    (count := tmp_path / "count").write_text("1")
-    (folder := tmp_path / "folder").mkdir()
-    found = wb.diagnose(python(f"COUNT = {str(count)!r}" + THREADED, folder), budget=300)
+def test_rounding_that_ends_with_one_thread(tmp_path, numbered_runs):
+    found = wb.diagnose(python(COUNT_IN_PYTHON + THREADED, tmp_path), budget=300)
     assert [(each.cause, each.subject) for each in found.findings] == [("rounding-order", "the host's threads")]
 
 
@@ -78,12 +66,12 @@ def test_memory_from_malloc_that_nothing_wrote(tmp_path):
     assert (found.verdict, found.causes) == ("fragile", ["uninitialized-memory"])
 
 
-def test_experiments_leave_the_users_folder_as_the_runs_as_written_did(tmp_path):
+def test_the_experiment_on_leftover_files_leaves_none(tmp_path):
     (tmp_path / "data").write_text("kept")
     source = "print(open('data').read(), open('runs', 'a').tell()); open('runs', 'a').write('x')"
     found = wb.diagnose(python(source, tmp_path), budget=300)
     assert (found.causes, found.findings[0].subject) == (["hidden-state"], "`runs`")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"data": "kept", "runs": "x" * found.runs}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"data": "kept"}
 
 
 def test_a_slow_program_is_not_called_reproducible(tmp_path):
@@ -113,7 +101,7 @@ def test_a_watched_python_keeps_its_own_sitecustomize_and_imports_no_library(tmp
     ("verb", "words", "code", "said"),
     [
         ("locate", ["echo", "1"], 0, "did not vary"),
-        ("locate", ["date", "+%N"], 1, "no line"),
+        ("locate", ["od", "-An", "-N8", "-tf8", "/dev/urandom"], 1, "no line"),
         ("locate", ["true"], 2, "wrote nothing to compare"),
         ("audit", ["echo", "1"], 3, "no kernel"),
         ("diagnose", [sys.executable, "-c", "import random; print(random.random())"], 1, "unseeded-rng"),

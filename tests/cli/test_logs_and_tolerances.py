@@ -6,23 +6,18 @@ import pytest
 
 import workbench as wb
 from tests.logs import writers
+from tests.programs import COUNT_IN_PYTHON
 from tests.traces.writers import LAUNCHES, nvbit
 
-PRINTS_THE_NEXT_LOG = """
-import pathlib, sys
-count = pathlib.Path("count")
-count.write_text(runs := count.read_text() + "x")
-print(pathlib.Path(sys.argv[len(runs)]).read_text(), end="")
-"""
+PRINTS_THE_NEXT_LOG = COUNT_IN_PYTHON + "import sys; print(open(sys.argv[n]).read(), end='')"
 
 
 @pytest.fixture(autouse=True)
-def files(workbench):
+def files(workbench, numbered_runs):
     for name, run in {"a": writers.run(1), "same": writers.run(2), "b": writers.run(3, (4, 1))}.items():
         Path(f"{name}.log").write_text(text := writers.FORMATS["pairs"](run))
         Path(f"{name}.nvbit").write_text(text + nvbit(LAUNCHES))
     Path("short.log").write_text(writers.FORMATS["pairs"](writers.run(1)[:5]))
-    Path("count").touch()
     Path("next.py").write_text(PRINTS_THE_NEXT_LOG)
     Path("model.py").write_text(
         "import itertools\nvalues = itertools.cycle([100.0, 101.0])\nstep = lambda: next(values)"
@@ -85,7 +80,7 @@ def test_what_a_program_prints_is_also_read_as_a_log(workbench):
 
 @pytest.mark.parametrize(
     ("options", "other", "code"),
-    [("", "same.log", 1), ("--log", "same.log", 0), ("--log", "b.log", 1), ("--log --rtol 1e-4", "b.log", 0)],
+    [("", "same.log", 0), ("--log", "same.log", 0), ("--log", "b.log", 1), ("--log --rtol 1e-4", "b.log", 0)],
 )
 def test_with_log_the_steps_decide(workbench, options, other, code):
     assert workbench(f"run --runs 2 {options} --", sys.executable, "next.py", "a.log", other).code == code

@@ -10,13 +10,15 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.programs import COUNT
 
-COUNT = "echo >> count; n=$(wc -l < count); "
+pytestmark = pytest.mark.usefixtures("numbered_runs")
 
 SOLVER = """
 #include <cstdio>
+#include <cstdlib>
 int main() {
-  FILE* count = std::fopen("count", "a");
+  FILE* count = std::fopen(std::getenv("RUNS"), "a");
   std::fputc('.', count);
   float values[] = {1.0f, std::ftell(count) == 3 ? 2.0000005f : 2.0f};
   std::fwrite(values, sizeof values, 1, std::fopen("out.bin", "wb"));
@@ -48,14 +50,12 @@ def test_a_cpp_program_by_its_raw_floats(workbench):
     assert "--dtype" in workbench("run --runs 2 --output out.bin -- ./solver").out
 
 
-def test_text_shows_its_first_changed_line(workbench):
+def test_text_shows_the_result_that_differs_and_not_the_clock(workbench, numbered_runs):
     script = COUNT + "echo start; echo took $n s; echo loss 0.$((n / 3))"
-    assert "Line 2 of the printed text is 'took 1 s\\n' in run 0 and 'took 2 s\\n' in run 1" in (
-        shell(workbench, "", script).out
-    )
-    os.remove("count")
-    assert "Line 3 of the printed text is 'loss 0.0\\n'" in shell(workbench, "--ignore ^took", script).out
-    assert shell(workbench, "--ignore ^took --ignore loss", script).code == 0
+    done = shell(workbench, "", script)
+    assert (done.code, "loss 0.1" in done.out, "took 2" in done.out) == (1, True, False), done.out
+    numbered_runs.write_text("")
+    assert shell(workbench, "--ignore loss", script).code == 0
 
 
 def test_numbers_in_text_get_ulps(workbench):
@@ -76,15 +76,18 @@ def test_a_stale_file_is_never_taken_for_a_steady_one(workbench):
     before = os.stat("out").st_mtime_ns
     assert "did not write the file out" in shell(workbench, "--output out", "true").err
     assert (Path("out").read_text(), os.stat("out").st_mtime_ns) == ("mine", before)
-    assert shell(workbench, "--output once", "test -e once || echo x > once").code == 2
+    assert "did not write the file out" in shell(workbench, "--output out", ": >> out").err
+    assert "did not write the file out" in shell(workbench, "--in-place --output out", "true").err
+    assert (Path("out").read_text(), os.stat("out").st_mtime_ns) == ("mine", before)
+    assert shell(workbench, "--in-place --output once", "test -e once || echo x > once").code == 2
     assert shell(workbench, "--output out", "echo same > out").code == 0
 
 
-def test_words_reach_the_program_as_they_are_and_folders_stay_out_of_results(workbench, tmp_path):
+def test_words_reach_the_program_as_they_are_and_folders_stay_out_of_results(workbench, tmp_path, numbered_runs):
     words = ["$(touch pwned)", "--json", "a b", "--", str(tmp_path / "input")]
-    script = 'printf "%s\\n" "$@" | tee seen; echo $$ $PWD/x'
+    script = 'printf "%s\\n" "$@" | tee "$RUNS"; echo 0.$$ $PWD/x'
     assert workbench("run --runs 2 --html r.html -- sh -c", script, "sh", *words).code == 1
-    assert Path("seen").read_text().splitlines() == words
+    assert numbered_runs.read_text().splitlines() == words
     assert str(tmp_path) not in Path("r.html").read_text(encoding="utf-8")
 
 
@@ -100,7 +103,7 @@ def test_words_reach_the_program_as_they_are_and_folders_stay_out_of_results(wor
         ("--dtype float", "echo x", "choose one of"),
         ("--ignore (", "echo x", "no regular expression"),
         ("--timeout 0", "echo x", "above 0"),
-        ("", COUNT + "echo x; test $n -lt 3", "Until then: Identical in 2 runs"),
+        ("--output a", COUNT + "test $n -gt 2 || echo x > a", "Until then: Identical in 2 runs"),
     ],
 )
 def test_trouble_is_an_error(workbench, options, script, words):
@@ -113,19 +116,19 @@ def test_a_missing_program(workbench):
     assert "Cannot start ./absent" in workbench("run -- ./absent").err
 
 
-def test_a_program_that_hangs_is_ended_with_its_children(workbench):
-    assert "still running after 1 s" in shell(workbench, "--timeout 1", "sleep 100 & echo $! > pid; wait").err
-    assert soon(lambda: not is_running(Path("pid").read_text()))
+def test_a_program_that_hangs_is_ended_with_its_children(workbench, numbered_runs):
+    assert "still running after 1 s" in shell(workbench, "--timeout 1", "sleep 100 & echo $! > $RUNS; wait").err
+    assert soon(lambda: not is_running(numbered_runs.read_text()))
 
 
-def test_being_terminated_keeps_the_runs_and_leaves_no_child(tmp_path):
-    script = COUNT + "echo x; test $n -lt 3 || { echo $$ > new; mv new pid; exec sleep 100; }"
+def test_being_terminated_keeps_the_runs_and_leaves_no_child(tmp_path, lasting):
+    script = COUNT + f"echo x; test $n -lt 3 || {{ cd {lasting}; echo $$ > new; mv new pid; exec sleep 100; }}"
     command = [sys.executable, "-m", "workbench", "run", "--save", "s.wb", "--", "sh", "-c", script]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
-        assert soon((tmp_path / "pid").exists)
+        assert soon((lasting / "pid").exists)
         process.send_signal(signal.SIGTERM)
     assert (process.returncode, wb.load(tmp_path / "s.wb").runs) == (3, 2)
-    assert not is_running((tmp_path / "pid").read_text())
+    assert not is_running((lasting / "pid").read_text())
 
 
 @pytest.mark.parametrize("option", ["--ignore ^took", "--numbers float32"])

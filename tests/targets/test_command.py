@@ -12,8 +12,8 @@ def python(code, **options):
     return wb.Command([sys.executable, "-S", "-c", code], **options)
 
 
-def test_repeat_compares_the_file_in_the_programs_folder(tmp_path):
-    study = wb.repeat(python(COUNTS_ITS_RUNS, output="n", numbers="float64", cwd=tmp_path), runs=3)
+def test_in_place_each_run_finds_the_file_of_the_one_before(tmp_path):
+    study = wb.repeat(python(COUNTS_ITS_RUNS, output="n", numbers="float64", cwd=tmp_path, in_place=True), runs=3)
     assert [study.output(run).item() for run in range(3)] == [1, 11, 111]
 
 
@@ -42,7 +42,9 @@ def test_a_second_study_does_not_remember_the_first(tmp_path):
 def test_the_assertion_takes_a_program(tmp_path):
     assert wb.testing.assert_deterministic(python("print(1)"), runs=2).runs == 2
     with pytest.raises(AssertionError, match="varies from run to run"):
-        wb.testing.assert_deterministic(python(COUNTS_ITS_RUNS, output="n", cwd=tmp_path), runs=2, report=False)
+        wb.testing.assert_deterministic(
+            python(COUNTS_ITS_RUNS, output="n", cwd=tmp_path, in_place=True), runs=2, report=False
+        )
 
 
 def test_the_widget_takes_a_program():

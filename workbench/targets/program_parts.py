@@ -160,7 +160,7 @@ def _is_text(path: Path) -> bool:
         return False
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return head.count(0) > len(head) // 4
-    return b"\0" not in head and head.decode(errors="replace").count("\ufffd") <= len(head) * _MOST_STRAY_BYTES
+    return b"\0" not in head and head.decode(errors="replace").count("\ufffd") <= 1 + len(head) * _MOST_STRAY_BYTES
 
 
 def _holds_a_nul(path: Path) -> bool:

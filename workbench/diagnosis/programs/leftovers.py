@@ -29,7 +29,8 @@ def results_of(reader: OutputReader) -> Results:
 def lost_results(usual: Results, now: Results) -> list[str]:
     """The labels in which `now` lacks something. A file that was not written again lacks nothing."""
     written = {label for label, _ in now}
-    return sorted({label for label, _ in usual - now if label in written})
+    # A line without an end is doubled by appending.
+    return sorted({label for label, line in usual - now if label in written and (label, 2 * line) not in now})
 
 
 def _without_counters(path: re.Match[str]) -> str:
