@@ -149,10 +149,14 @@ def test_the_arguments_and_the_generator_are_left_as_they_were():
     assert (audit.verdict, audit.culprits.height) == ("varies", 0)
 
 
+@torch.library.custom_op("example::report", mutates_args=())
+def report(x: torch.Tensor) -> None:
+    print(x)
+
+
 def test_what_cannot_be_replayed_is_named():
-    sparse = torch.eye(4).to_sparse()
-    audit = wb.audit(lambda x: (torch.mm(sparse, x + 1) * 2).sum(), (torch.ones(4, 4),))
-    assert audit.table.filter(status="skipped")["operation"].to_list() == ["aten.mm"]
+    audit = wb.audit(lambda x: (report(x), (x + 1) * 2), (torch.ones(4, 4),))
+    assert audit.table.filter(status="skipped")["operation"].to_list() == ["example.report"]
     assert audit.summary.endswith("Not checked: 1 operation, in 1 call.")
 
 

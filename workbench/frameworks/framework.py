@@ -81,6 +81,10 @@ class Framework:
 
         return cupy_from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
+    def looking_at(self, array: Any) -> AbstractContextManager[Any]:
+        """For reading an array in the middle of a call, which must not notice. Gives what to read in its place."""
+        return nullcontext(array)
+
     def is_writable_memory(self, array: Any) -> bool:
         """Whether `view` shares the array's memory, and a call could write to it."""
         return True

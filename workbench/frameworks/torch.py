@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -55,16 +55,48 @@ class PyTorch(Framework):
         return isinstance(value, torch.Tensor)
 
     def view(self, array: Any) -> Array:
-        tensor = array.detach().resolve_conj().resolve_neg()
+        if has_own_dispatch(type(array)):  # it may have no memory of its own, so its class must give the values
+            return array.detach().cpu().numpy()
+        if array._is_zerotensor():  # autograd gives one for a derivative that it knows to be zero; it has no memory
+            array = torch.zeros(array.shape, dtype=array.dtype, device=array.device)
+        if array.layout == torch.strided and (array.is_cpu or array.is_cuda) and not lies_in_its_storage(array):
+            raise ValueError("its storage has been freed")
+        with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # the program may be tracing
+            return self._view(array.detach().resolve_conj().resolve_neg())
+
+    def _view(self, tensor: Any) -> Array:
         fmt = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
         if fmt and fmt.is_ml_dtype:  # NumPy has no DLPack code for it
-            return self.view(tensor.view(getattr(torch, f"int{fmt.width}"))).view(fmt.dtype)
+            return self._view(tensor.view(getattr(torch, f"int{fmt.width}"))).view(fmt.dtype)
         if not (tensor.is_cuda and gpu_available()):
             return tensor.cpu().numpy()
         import cupy
 
         with cupy.cuda.Device(tensor.device.index):
             return cupy_from_dlpack(tensor)
+
+    @contextmanager
+    def looking_at(self, value: Any) -> Iterator[Any]:
+        """A storage that NumPy has viewed can never be resized again, so this gives another on the same memory."""
+        if _is_wrapper(value) and value.is_nested:
+            value = value._values
+        if _is_wrapped(value):
+            raise WorkbenchError("Only its own class, or a transform, can read this tensor.")
+        with ExitStack() as unseen:
+            for guard in (torch._C.DisableTorchFunction, torch._C._DisableTorchDispatch, torch._C._DisableFuncTorch):
+                unseen.enter_context(guard())
+            if (trace := torch._C._get_tracing_state()) is not None:
+                unseen.callback(torch._C._set_tracing_state, trace)
+                torch._C._set_tracing_state(None)
+            if not value.is_cpu or value._is_zerotensor():
+                yield value
+            elif not (self.is_writable_memory(value) and value.numel()):
+                yield value.detach().clone()
+            elif lies_in_its_storage(value):
+                layout = value.storage_offset(), value.shape, value.stride()
+                yield value.detach().new_empty(0).set_(value.untyped_storage()[:], *layout)
+            else:
+                raise WorkbenchError("Its storage has been freed.")
 
     def lazy_leaves(self, paths: list[str], values: list[Any]) -> list[LazyLeaf] | None:
         if not (set(map(type, values)) <= _PLAIN_TYPES and values[0].is_cuda and gpu_available()):
@@ -83,7 +115,9 @@ class PyTorch(Framework):
         if array.is_cuda:
             require_cupy("Protecting CUDA tensors", "Install it beside PyTorch.")
         is_dense = array.layout == torch.strided and not (array.is_quantized or array.is_nested)
-        return is_dense and not (array.is_conj() or array.is_neg()) and array.device.type in ("cpu", "cuda")
+        if not is_dense or array.is_conj() or array.is_neg() or array._is_zerotensor() or _is_wrapped(array):
+            return False
+        return array.device.type in ("cpu", "cuda")
 
     def rebuilder(self, array: Any) -> Rebuilder | None:
         return None if array.requires_grad else partial(_rebuilt, array.dtype)
@@ -121,8 +155,12 @@ class PyTorch(Framework):
             return [(f"[{name}]" if name.isdigit() else f".{name}", item) for name, item in named.items()]
         if not isinstance(value, torch.Tensor):
             return None
+        if value.is_meta or isinstance(value, torch._subclasses.FakeTensor):
+            return [("", f"no values, for a {value.dtype} of shape {list(value.shape)}")]
         if value.is_nested:
             return [("", value.unbind())]
+        if value.is_mkldnn:
+            return [(".to_dense()", value.to_dense())]
         if value.is_quantized:
             return [(".int_repr()", value.int_repr()), (".dequantize()", value.dequantize())]
         if (methods := _SPARSE_PARTS.get(value.layout)) is None:
@@ -234,6 +272,18 @@ class _Clone:
         return [FRAMEWORK.view(part.cpu()).tobytes() if torch.is_tensor(part) else part for part in parts]
 
 
+def has_own_dispatch(cls: Any) -> bool:
+    return cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def lies_in_its_storage(tensor: Any) -> bool:
+    """For a strided tensor. FSDP and others free a storage, and keep the tensors on it."""
+    if not tensor.numel():
+        return True
+    last = tensor.storage_offset() + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return bool((last + 1) * tensor.element_size() <= tensor.untyped_storage().nbytes())
+
+
 def _address(tensor: torch.Tensor) -> int:
     """0 unless its value is just the bytes there."""
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_conj() or tensor.is_neg() or vars(tensor):
@@ -261,7 +311,12 @@ def _refuse_lazy() -> None:
 
 def _is_wrapper(value: Any) -> bool:
     """Whether it is a tensor, such as a DTensor, whose data is in the tensors among its attributes."""
-    return isinstance(value, torch.Tensor) and type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return isinstance(value, torch.Tensor) and has_own_dispatch(type(value))
+
+
+def _is_wrapped(tensor: Any) -> bool:
+    """Whether a subclass, or a transform such as `vmap`, keeps its values elsewhere."""
+    return _is_wrapper(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def _is_trainable(value: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
 from typing import Any
@@ -24,7 +25,7 @@ from workbench.targets.target import Target
 _LOG = logging.getLogger(__name__)
 _MOST_RUNS = 1000
 _DIGEST_RUNS = 3
-_WITH_TWO_PATHS = ("aten._linalg_", "aten.linalg_", "aten.prod", "aten.cumprod")
+_WITH_TWO_PATHS = re.compile(r"aten\.(_?linalg_\w+|ormqr|(cum)?prod|(nan)?median|min|max|aminmax|binary_cross_entropy)")
 """Under any dispatch mode, PyTorch computes some of these, or their gradients, in another way."""
 _ELSEWHERE = " So look at the host's own code, or for unwritten memory or a missing wait, which `diagnose` tests for."
 
@@ -90,7 +91,7 @@ class Auditing:
         self._notes += _notes_on(logs, self.found, subject)
         self._has_unwatched_work = bool(errors_in(logs))
         operations = {row.operation for row in self.found.rows if row.operation}
-        self._has_two_paths = any(name.startswith(_WITH_TWO_PATHS) for name in operations)
+        self._has_two_paths = any(map(_WITH_TWO_PATHS.fullmatch, operations))
         while self.output_varies is False and len(self._as_written) < runs and self._go_on():
             self._run_as_written()
         if operations and self.output_varies is False and self._watched != self._as_written[0] and self._go_on():

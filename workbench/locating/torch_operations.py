@@ -7,13 +7,12 @@ from time import monotonic
 from typing import Any
 
 import torch
-import torch._dynamo  # the first operation under a mode would import it, in the middle of the call
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from workbench.core.leaf import Leaf
 from workbench.harness.control import Run
 from workbench.harness.patches import unpatched
+from workbench.injection.torch_mode import WatchingMode, has_values, is_capturing, is_strided
 from workbench.injection.torch_places import Places
 from workbench.locating.tracer import MOST_KEPT_BYTES, Place, Recording, Step, Tracer, Value
 from workbench.locating.variables import look_at
@@ -25,23 +24,16 @@ class OperationTracer(Tracer):
         run.during_call.enter_context(_OperationRecorder(self, run.function.user, report))
 
 
-class _OperationRecorder(TorchDispatchMode):
-    supports_higher_order_operators = True
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        """Or `torch.compile` would run its functions eagerly, with other kernels."""
-        return True
-
+class _OperationRecorder(WatchingMode):
     def __init__(self, limits: Tracer, user: UserCode, recording: Recording) -> None:
         super().__init__()
         self._limits, self._user, self._recording = limits, user, recording
         self._places, self._end, self._room = Places(user), monotonic() + limits.seconds, MOST_KEPT_BYTES
         self._weights: set[int] = set()
 
-    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, recording = kwargs or {}, self._recording
-        if recording.is_cut_short or not isinstance(operation, torch._ops.OpOverload) or _is_capturing():
+    def watch(self, operation: Any, args: Any, kwargs: Any) -> Any:
+        recording = self._recording
+        if recording.is_cut_short or is_capturing():
             return operation(*args, **kwargs)
         place = self._place(operation)
         given = _floats([args, {name: each for name, each in kwargs.items() if name != "out"}])
@@ -79,14 +71,10 @@ class _OperationRecorder(TorchDispatchMode):
 
 
 def _floats(nested: Any) -> list[Any]:
-    plain = (each for each in tree_leaves(nested) if type(each) in (torch.Tensor, torch.nn.Parameter))
-    dense = (each for each in plain if each.layout == torch.strided and not (each.is_nested or each.is_meta))
+    tensors = (each for each in tree_leaves(nested) if isinstance(each, torch.Tensor))
+    dense = (each for each in tensors if is_strided(each) and has_values(each))
     return [each for each in dense if each.is_floating_point() or each.is_complex()]
 
 
 def _storage(tensor: Any) -> int:
     return tensor.untyped_storage().data_ptr()
-
-
-def _is_capturing() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections import deque
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -71,7 +72,8 @@ def look_at(data: Any, before: Value | None, keep: bool) -> Value | None:
         mark = type(data), hex(data) if type(data) is int else data.tobytes() if hasattr(data, "dtype") else repr(data)
         return None if before and before.digest == mark else Value(mark, None, data)
     try:
-        leaves = flatten(data)
+        with framework_of(data).looking_at(data) if is_array(data) else nullcontext(data) as readable:
+            leaves = flatten(readable)
     except (WorkbenchError, RuntimeError):
         return None
     leaves = [leaf.on_host() if leaf.nbytes <= _SMALL_BYTES else leaf for leaf in leaves]
