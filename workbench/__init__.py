@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workbench.batching import Invariance, invariance
     from workbench.comparing import compare, read_output
     from workbench.core.devices import gpu_available
+    from workbench.core.seeding import seed
     from workbench.diagnosis import Diagnosis
     from workbench.diagnosis.diagnose import diagnose  # by its module, for which mypy would take the name
     from workbench.fixes import Fixes, try_fixes
@@ -39,6 +40,7 @@ _HOMES = {
         "batching": ["Invariance", "invariance"],
         "comparing": ["compare", "read_output"],
         "core.devices": ["gpu_available"],
+        "core.seeding": ["seed"],
         "diagnosis": ["Diagnosis", "diagnose"],
         "fixes": ["Fixes", "try_fixes"],
         "locating": ["Audit", "Location", "audit", "locate"],
@@ -94,6 +96,7 @@ __all__ = [
     "read_trace",
     "repeat",
     "report",
+    "seed",
     "sweep",
     "testing",
     "try_fixes",

@@ -16,8 +16,11 @@ from workbench.fixes import function_in_a_child, function_trials
 from workbench.fixes.python_code import code_to_paste
 from workbench.fixes.remedies import REMEDIES
 from workbench.fixes.remedy import Change, Situation
+from workbench.harness.outside import ONE_THREAD
 from workbench.targets import Function
 
+FIRST_SEED = random.Random(0).getrandbits(32)
+OF_NUMPY = np.random.default_rng(FIRST_SEED).random()
 SIMULATION = """
 class Sim:
     def __init__(self): self.parts = {"rng": np.random.default_rng()}
@@ -107,12 +110,23 @@ def test_a_steady_function_has_no_fix_to_verify(naming):
 @pytest.mark.parametrize(
     ("remedy", "source", "call", "expected"),
     [
-        ("seeds", "rng = np.random.default_rng()\ndef f(): return rng.random()", "f()", 0.6369616873214543),
-        ("seeds", "import random\nr = random.Random()\ndef f(): return r.random()", "f()", 0.8444218515250481),
-        ("seeds", f"{SIMULATION}\nf = Sim()", "fixed_fn()", 0.6369616873214543),
-        ("seeds", f"{SIMULATION}\nf = draw = Sim().draw", "fixed_draw()", 0.6369616873214543),
+        ("seeds", "rng = np.random.default_rng()\ndef f(): return rng.random()", "f()", OF_NUMPY),
+        (
+            "seeds",
+            "import random\nr = random.Random()\ndef f(): return r.random()",
+            "f()",
+            random.Random(FIRST_SEED).random(),
+        ),
+        ("seeds", f"{SIMULATION}\nf = Sim()", "fixed_fn()", OF_NUMPY),
+        ("seeds", f"{SIMULATION}\nf = draw = Sim().draw", "fixed_draw()", OF_NUMPY),
         ("seeds", "f = lambda: np.random.random()", "fixed_fn()", 0.5488135039273248),
         ("seeds", "def f(n): return f(n - 1) if n else np.random.random()", "fixed_f(2)", 0.5488135039273248),
+        (
+            "seeds",
+            "a, b = (np.random.default_rng() for _ in 'ab')\ndef f(): return a.random() - b.random()",
+            "f()",
+            None,
+        ),
         ("copy-arguments", "x = [1]\ndef f(v): v.append(2); return len(v)", "f(x)", 2),
         ("copy-arguments", "from copy import copy\nx = [1]\ndef f(v): v += [2]; return len(copy(v))", "f(v=x)", 2),
         ("seed-new-generators", "def f(): return np.random.default_rng(0).random()", "f()", 0.6369616873214543),
@@ -131,6 +145,20 @@ def test_pasted_code_does_what_it_says(define, remedy, source, call, expected):
     vars(module).update(variables)
     (result,) = {eval(call, vars(module)) for _ in range(3)}
     assert result == expected if expected else result != 0
+
+
+def test_what_is_passed_in_order_to_be_changed_is_not_copied():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(2, 2)
+    for value in (model, model.weight, torch.optim.SGD(model.parameters()), np.random.default_rng(0), iter([1])):
+        assert change_of("copy-arguments", Function(id, [{"state": [value]}], {})) is None
+    assert change_of("copy-arguments", Function(id, [{"batch": [torch.ones(2), np.ones(2), 0.5, "text"]}], {}))
+
+
+def test_one_thread_sets_what_the_experiment_on_a_program_sets():
+    variables = change_of("one-thread", None).environment
+    assert variables == ONE_THREAD.variables("1")
+    assert variables["OMP_NUM_THREADS"] == variables["RAYON_NUM_THREADS"] == "1"
 
 
 def test_only_the_call_and_the_wait_for_its_work_are_timed(monkeypatch):

@@ -1,10 +1,8 @@
 import os
-import random
 import shlex
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
@@ -30,15 +28,17 @@ def fixed(tmp_path_factory, naming):
 
 
 def test_the_command_line_works_when_pasted(fixed):
-    assert fixed.table.select("fix", "reproducible").rows() == [
+    assert fixed.table.select("fix", "reproducible").rows()[:3] == [
         ("seeds", False),
+        ("seed-new-generators", False),
         ("hash-seed", False),
-        ("seeds + hash-seed", True),
     ]
+    assert fixed.best.name == "seeds + hash-seed"
     (output,) = outputs_of(fixed.best.code)
     assert output.startswith("0.8444218515250481 ")
     assert output.endswith(" True\n")
-    assert printed([sys.executable, "-c", f"{fixed.best.script_lines}\nprint(random.random())"]) == output[:18] + "\n"
+    draw = "import random; print(random.random())"
+    assert printed([sys.executable, "-c", f"{fixed.best.script_lines}\n{draw}"]) == output[:18] + "\n"
 
 
 def test_files_and_reports_hold_no_secret_and_no_folder(fixed, tmp_path):
@@ -102,14 +102,14 @@ def test_a_script_does_not_run_without_the_remedies_that_were_asked_for():
 def test_a_remedy_under_which_the_program_fails_is_no_fix(naming):
     source = "import random; x = random.random(); assert x != 0.8444218515250481, 'unlucky'; print(x)"
     found = wb.try_fixes(wb.Command([sys.executable, "-c", source]), diagnosis=naming("unseeded-rng"), progress=False)
-    assert found.table.select("reproducible", "note").rows() == [(False, "Fails: AssertionError: unlucky")]
+    assert found.table.select("reproducible", "note").row(0) == (False, "Fails: AssertionError: unlucky")
 
 
 def test_equal_numbers_beside_one_that_was_not_compared_are_no_fix(naming):
     source = "import random, time; print(random.random(), f'0.1000000000{time.time_ns() % 10**6}')"
     command = wb.Command([sys.executable, "-c", source], numbers="float32")
     found = wb.try_fixes(command, diagnosis=naming("unseeded-rng"), runs=2, progress=False)
-    assert (found.best, found.table["reproducible"].to_list()) == (None, [None])
+    assert (found.best, found.table["reproducible"].to_list()) == (None, [None, False])
 
 
 def test_with_applies_remedies_after_the_scripts_own_imports_and_passes_on_its_exit_code():
@@ -119,16 +119,14 @@ import sys
 assert not {"numpy", "torch"} & sys.modules.keys()
 import numpy as np, torch
 print(torch.are_deterministic_algorithms_enabled(), torch.initial_seed(), end=" ")
-print(np.random.random(), np.random.default_rng().random())
+print(np.random.random())
 sys.exit(7)
 """
     remedies = shlex.split("--with seeds --with torch-deterministic --with seed-new-generators")
     done = subprocess.run(
         [*WORKBENCH, "fix", *remedies, "--", sys.executable, "-c", source], capture_output=True, text=True
     )
-    entropy = random.Random(0).getrandbits(128)
-    expected = f"True 0 0.5488135039273248 {np.random.default_rng(entropy).random()}\n"
-    assert (done.returncode, done.stdout) == (7, expected), done.stderr
+    assert (done.returncode, done.stdout) == (7, "True 0 0.5488135039273248\n"), done.stderr
 
 
 @pytest.mark.parametrize(
@@ -144,3 +142,10 @@ sys.exit(7)
 def test_mistakes_in_the_command(words, message, capfd):
     assert main(["fix", *shlex.split(words)]) == 2
     assert message in capfd.readouterr().err
+
+
+def test_a_result_that_follows_the_systems_entropy_has_no_remedy_and_says_why(naming):
+    command = wb.Command([sys.executable, "-c", "import os; print('noise', int.from_bytes(os.urandom(4)))"])
+    found = wb.try_fixes(command, diagnosis=naming("unseeded-rng"), runs=2, progress=False)
+    assert found.verdict == "unfixed"
+    assert any("system's entropy" in note for note in found.notes)

@@ -37,7 +37,8 @@ ADVICE = {
     Cause.OUTPUT_ORDER: Advice(
         "The same items come out in an order that timing decides.",
         "Sort them by a unique key, or give each item a place of its own: `wb.ops.scan` over the flags gives the "
-        "places that an atomic counter would hand out. With a pool, use `map` and not `as_completed`.",
+        "places that an atomic counter would hand out. With a pool, use `map` and not `as_completed` or "
+        "`imap_unordered`.",
     ),
     Cause.RACE: Advice(
         "Writes conflict, or a barrier is missing, so the result is wrong and not merely different.",
@@ -78,8 +79,11 @@ ADVICE = {
     ),
     Cause.UNSEEDED_RNG: Advice(
         "Random numbers are drawn that no fixed seed decides.",
-        "Seed a generator within the call, as in `np.random.default_rng(seed)`, or use `wb.random.uniform(seed, "
-        "n)`, `normal` and `integers`, which give the same numbers on the GPU and the CPU.",
+        "Put `wb.seed(0)` at the top of the script, or `with wb.seed(0):` around a call. It seeds the global "
+        "generators and those made without a seed, and keeps ranks and workers apart. By hand, that is "
+        "`random.seed(0)`, `np.random.seed(0)`, `torch.manual_seed(0)` and `cupy.random.seed(0)`, plus the rank, and a "
+        "seed of its own for each `default_rng()` and `random.Random()`. No seed reaches `os.urandom`, `secrets`, "
+        "`uuid4`, `SystemRandom` or the clock: draw from a seeded generator in their place, unless it is a secret.",
     ),
     Cause.PROCESS_DEPENDENT: Advice(
         "The result is steady within a process, and different in the next.",

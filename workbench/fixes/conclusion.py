@@ -20,6 +20,10 @@ _NO_DIAGNOSIS = (
     "The runs are too slow for a diagnosis within this search, so every remedy that applies was a candidate, and a "
     "bug that one of them hides could go unseen. `diagnose` rules that out."
 )
+_ENTROPY_IS_LEFT = (
+    "No remedy fixes the system's entropy (`os.urandom`, `secrets`, `uuid4`, `SystemRandom`), since secrets come from "
+    "it, nor a seed from the clock. If the result follows one, draw from a seeded generator in its place."
+)
 
 
 class Movement(NamedTuple):
@@ -127,6 +131,8 @@ def _notes(search: FixSearch, best: Combination | None, stopped: str | None) -> 
     notes = list((search.trials[max(varied, key=len)] if varied else search.as_written).notes)
     if search.diagnosis is None and search.as_written.varies:
         notes.append(_NO_DIAGNOSIS)
+    if Cause.UNSEEDED_RNG in search.causes and best is None and not stopped and search.trials:
+        notes.append(_ENTROPY_IS_LEFT)
     untried = [f"`{remedy.name}`" for remedy in search.fitting if not any(remedy in each for each in search.trials)]
     if stopped and untried:
         notes.append(f"Not tried: {listed(untried, most=15)}.")

@@ -48,15 +48,17 @@ def function_code(change: Change, function: Function, wrapper: str, reference: s
     if _needs_a_wrapper(lines):
         call = f"return {INNER}(*args, **kwargs)"
         contexts = ", ".join(context for each in lines for context in each.around_the_call)
-        body = [*local, *(line for each in lines for line in each.each_call)]
-        body += [f"with {contexts}:", _INDENT + call] if contexts else [call]
+        body = [*dict.fromkeys(line for each in lines for line in each.each_call), call]
+        if contexts:
+            body = [f"with {contexts}:", *(_INDENT + line for line in body)]
+        body = [*local, *body]
         parts.append(f"\n{_INDENT}".join([f"def {wrapper}(*args, {INNER}={reference}, **kwargs):", *body]))
     return "\n\n".join(filter(None, parts))
 
 
 def script_code(lines: Sequence[Lines]) -> str:
     """For the top of a script."""
-    statements = [line for each in lines for line in (*each.once, *each.each_call)]
+    statements = [line for each in lines for line in each.once]
     statements += [f"{context}.__enter__()" for each in lines for context in each.around_the_call]
     return "\n\n".join(filter(None, ["\n".join(_imports(lines)), "\n".join(statements)]))
 

@@ -38,6 +38,7 @@ class Lines(NamedTuple):
     imports: tuple[str, ...] = ()
     once: tuple[str, ...] = ()
     each_call: tuple[str, ...] = ()
+    """Only for a function. They stand within the `with` statement."""
     around_the_call: tuple[str, ...] = ()
     """Expressions for a `with` statement."""
 

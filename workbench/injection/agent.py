@@ -7,7 +7,7 @@ The library and the agent read their settings from variables whose names start w
     CUPTI         the path of CUPTI's library
     FILL          a 32-bit word to fill fresh device memory with
     SHARED_FILL   a word to fill shared memory with before each launch
-    SEED          a seed for Python's, NumPy's and PyTorch's generators, and for the system's entropy
+    SEED          a seed for the global and the new generators, and for the system's entropy
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
 """
 
@@ -18,17 +18,18 @@ import ctypes
 import enum
 import faulthandler
 import functools
-import importlib.util
+import importlib
 import json
 import os
-import random
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO
+
+from workbench.core.after_import import AfterImport
 
 PREFIX = "WORKBENCH_INJECTION_"
 LIBRARY = "CUDA_INJECTION64_PATH"
@@ -107,9 +108,10 @@ def _run_after_imports(code: dict[str, str], agent: Agent | None) -> None:
             agent.log("import", name=module.__name__)
         exec(compile(code[module.__name__], "<workbench fix>", "exec"), {})
 
+    importlib.import_module("random")  # the code for it stands for code that every script runs at once
     imported = [sys.modules[name] for name in code if name in sys.modules]
     # cupyx imports CuPy before it is whole itself, and code for CuPy may need it.
-    sys.meta_path.insert(0, _AfterImport({"cupyx": lambda _: None} | dict.fromkeys(code, run)))
+    sys.meta_path.insert(0, AfterImport({"cupyx": lambda _: None} | dict.fromkeys(code, run)))
     for module in imported:
         run(module)
 
@@ -118,11 +120,11 @@ def _watch(agent: Agent, mode: Mode) -> None:
     """PyTorch is watched from the moment that the script has imported it."""
     agent.log("python")
     if seed := os.environ.get(f"{PREFIX}SEED"):
-        _seed(int(seed))
+        from workbench.core.seeding import fix_everything
+
+        fix_everything(int(seed))
 
     def on_torch(torch: Any) -> None:
-        if seed:
-            torch.manual_seed(int(seed))
         if mode is Mode.PAUSED:
             return
         try:
@@ -133,7 +135,7 @@ def _watch(agent: Agent, mode: Mode) -> None:
         except Exception as error:
             agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
 
-    sys.meta_path.insert(0, _AfterImport({"torch": on_torch}))
+    sys.meta_path.insert(0, AfterImport({"torch": on_torch}))
 
 
 @functools.lru_cache(maxsize=1)
@@ -149,39 +151,3 @@ def _attached(path: str, folder: Path) -> ctypes.CDLL:
     faulthandler.register(number := signal.SIGRTMIN + 11, stacks, all_threads=False)
     library.workbench_set_stack_signal(number, stacks)
     return library
-
-
-def _seed(seed: int) -> None:
-    """NumPy draws its seeds from the `random` module's name for the system's entropy."""
-    random.seed(seed)
-    vars(os)["urandom"] = vars(random)["_urandom"] = random.Random(seed).randbytes
-
-
-class _AfterImport:
-    """Where one of these modules imports another, both actions wait until the outer one is whole."""
-
-    def __init__(self, actions: Mapping[str, Callable[[ModuleType], None]]) -> None:
-        self._actions, self._is_finding, self._depth = actions, False, 0
-        self._due: list[ModuleType] = []
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
-        if name not in self._actions or self._is_finding:
-            return None
-        self._is_finding = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._is_finding = False
-        if spec is not None and spec.loader is not None:
-            spec.loader.exec_module = functools.partial(self._execute, spec.loader.exec_module)
-        return spec
-
-    def _execute(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
-        self._depth += 1
-        try:
-            execute(module)
-            self._due += [module] * (module.__name__ in self._actions)  # a loader may serve other modules too
-        finally:
-            self._depth -= 1
-            while self._due and not self._depth:
-                self._actions[self._due[0].__name__](self._due.pop(0))

@@ -8,7 +8,7 @@ from workbench.harness.outside import HASH_SEED
 
 
 def change(situation: Situation) -> Change | None:
-    is_random = situation.environment.get("PYTHONHASHSEED", "random") == "random"
+    is_random = situation.environment.get("PYTHONHASHSEED", "") in ("", "random")
     return Change(environment=HASH_SEED.variables("0")) if situation.libraries and is_random else None
 
 

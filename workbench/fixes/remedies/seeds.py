@@ -11,26 +11,21 @@ from workbench.fixes.python_code import INNER, globals_of
 from workbench.fixes.remedy import Change, Lines, Remedy, Situation
 from workbench.targets import Function
 
-_GLOBAL_SEEDS = (
-    Lines("random", ("import random",), each_call=("random.seed(0)",)),
-    Lines("numpy", ("import numpy as np",), each_call=("np.random.seed(0)",)),
-    Lines("torch", ("import torch",), each_call=("torch.manual_seed(0)",)),
-)
-_WARNING = "# Every call gets the same numbers. Where they must differ, as in training, seed only at the start."
-_CUPY = Lines("cupy", ("import cupy",), each_call=("cupy.random.seed(0)",))
-# That call would start CUDA before the script has chosen its GPU.
-_CUPY_IN_A_SCRIPT = Lines("cupy", ("import os",), ('os.environ["CUPY_SEED"] = "0"',))
+_WARNING = "# Every call gets the same numbers. Where they must differ, as in training, call wb.seed(0) once instead."
+_DRAWN = "random.getrandbits(32)"  # with a constant, two generators, and all ranks, would draw the same numbers
 
 
 def change(situation: Situation) -> Change | None:
-    lines = [each for each in _GLOBAL_SEEDS if each.library in situation.libraries]
-    if situation.function is None:
-        lines += [_CUPY_IN_A_SCRIPT] * ("cupy" in situation.libraries)
-    else:
-        lines.insert(0, Lines("", each_call=(_WARNING,)))
-        lines += [_CUPY] * situation.uses_on_gpu("cupy")
-        lines.append(Lines("", each_call=tuple(_own_generators(situation.function))))
-    return Change(tuple(lines)) if lines else None
+    if not situation.libraries:
+        return None
+    lines = seeding("wb.seed(0, new_generators=False)")
+    own = tuple(_own_generators(situation.function)) if situation.function is not None else ()
+    return Change((lines, Lines("random", ("import random",), each_call=own)) if own else (lines,))
+
+
+def seeding(call: str) -> Lines:
+    """Every script has imported `random` before its first line, and `wb.seed` waits for the other libraries itself."""
+    return Lines("random", ("import workbench as wb",), each_call=(_WARNING,), around_the_call=(call,))
 
 
 def _own_generators(function: Function) -> Iterator[str]:
@@ -48,8 +43,12 @@ def _own_generators(function: Function) -> Iterator[str]:
 
 def _seeding(name: str, value: Any, generator: object) -> str | None:
     if getattr(value, "bit_generator", None) is generator:
-        return f"{name}.bit_generator.state = type({name}.bit_generator)(0).state"
-    return f"{name}.{'manual_seed' if hasattr(value, 'manual_seed') else 'seed'}(0)" if value is generator else None
+        return f"{name}.bit_generator.state = type({name}.bit_generator)({_DRAWN}).state"
+    return (
+        f"{name}.{'manual_seed' if hasattr(value, 'manual_seed') else 'seed'}({_DRAWN})" if value is generator else None
+    )
 
 
-REMEDY = Remedy("seeds", "Every run draws the same random numbers.", change, frozenset({Cause.UNSEEDED_RNG}))
+REMEDY = Remedy(
+    "seeds", "The global generators draw the same numbers in every run.", change, frozenset({Cause.UNSEEDED_RNG})
+)

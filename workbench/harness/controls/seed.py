@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import random
 import sys
 import traceback
 from collections.abc import Callable
@@ -13,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from workbench.core import lineage, seeding
+from workbench.core.lineage import Fixed, Stream
 from workbench.frameworks import global_sources, loaded_frameworks
 from workbench.frameworks.framework import OpaqueState
 from workbench.harness.control import Control, Run
@@ -35,23 +36,24 @@ class Seed(Control[dict[str, None]]):
 
     def apply(self, run: Run, report: dict[str, None]) -> None:
         user, patches = run.function.user, run.during_call
-        entropy = _Entropy(self._for(SYSTEM_ENTROPY), user)
+        seed = self._for(SYSTEM_ENTROPY)
+        patches.enter_context(seeding.start_stream(seed, Fixed.SYSTEM_ENTROPY))
+        entropy = _Entropy(seed, user)
 
-        def urandom(_: Any, count: int) -> bytes:
+        def read(count: int) -> bytes:
             if line := user.calling_line():
                 report[line] = None
             return entropy.read(count)
 
-        def seed(original: Callable[..., None], a: Any = None, version: int = 2) -> None:
-            original(urandom(None, 16) if a is None else a, version)
+        def read_unless_seeded(count: int) -> bytes:
+            stream = lineage.current()  # it is another within the function's own `wb.seed`
+            return stream.read(count) if stream and Fixed.NEW_GENERATORS in stream.fixed else read(count)
 
         for name, source in unseeded_sources(run.conditions[Restore].state).items():
             if source.seed is not None:
                 source.seed(self._for(name))
-        patches.replace(os, "urandom", urandom)
-        patches.replace(random, "_urandom", urandom)  # `secrets` and NumPy draw their seeds here
-        patches.replace(random, "seed", seed)
-        patches.replace(random.Random, "seed", lambda original, self, *a, **k: seed(original.__get__(self), *a, **k))
+        for replacement in (*seeding.system_entropy(read), *seeding.unseeded_randoms(read_unless_seeded)):
+            patches.replace(*replacement)
         for framework in loaded_frameworks():
             patches.enter_context(framework.unsaved_sources_replaced())
 
@@ -82,17 +84,24 @@ def unseeded_sources(state: Snapshot) -> dict[str, OpaqueState]:
 
 
 class _Entropy:
-    """Starts again for each task of a forked worker, so that it does not matter which worker takes which task."""
+    """Generators start again for each task of a forked worker, so that it does not matter which worker takes it.
+
+    Ids and tokens do not, since workers name their files by them.
+    """
 
     def __init__(self, seed: int, user: UserCode) -> None:
         self._seed, self._user, self._process = seed, user, os.getpid()
+        self._of_the_call = self._of_the_task = Stream(seed, "call", Fixed.SYSTEM_ENTROPY)
         self._task: FrameType | None = None
-        self._generator = np.random.Generator(np.random.PCG64(seed))
 
     def read(self, count: int) -> bytes:
-        if os.getpid() != self._process and (task := self._task_in_worker()) is not self._task:
-            self._task, self._generator = task, np.random.Generator(np.random.PCG64(self._seed))
-        return self._generator.bytes(count)
+        if os.getpid() == self._process:
+            return self._of_the_call.read(count)
+        if set(lineage.callers()[:-1]) != {"random"}:  # through which alone a generator gets its seed
+            return (lineage.current() or self._of_the_call).read(count, self._seed)
+        if (task := self._task_in_worker()) is not self._task:
+            self._task, self._of_the_task = task, Stream(self._seed, "task", Fixed.SYSTEM_ENTROPY)
+        return self._of_the_task.read(count)
 
     def _task_in_worker(self) -> FrameType | None:
         """The outermost frame of the user's code that was entered after the fork."""
