@@ -1,3 +1,4 @@
+import json
 import random
 import re
 
@@ -168,13 +169,13 @@ def test_timings_of_common_training_scripts(compare, timing):
 
 
 def test_options_override_the_choice_of_columns(compare):
-    a, b = "k,loss,mem,elapsed\n5,2,7,0.1\n6,3,8,0.2\n", "k,loss,mem,elapsed\n5,2,7,0.1\n6,3,9,0.3\n"
+    a, b = "k,loss,m1,elapsed\n5,2,7,0.1\n6,3,8,0.2\n", "k,loss,m1,elapsed\n5,2,7,0.1\n6,3,9,0.3\n"
     assert (compare(a, b).first_step, compare(a, b).first_line) == (None, 3)
     assert compare(a, b, step="K").first_step == 6
-    assert compare(a, b, ignore="m*").ignored == ["mem", "elapsed"]
-    assert compare(a, b, ignore=["mem"], compare="elapsed").first_columns == ["elapsed"]
+    assert compare(a, b, ignore="m*").ignored == ["m1", "elapsed"]
+    assert compare(a, b, ignore=["m1"], compare="elapsed").first_columns == ["elapsed"]
     for option in ("step", "ignore", "compare"):
-        with pytest.raises(wb.WorkbenchError, match="Their columns are k, loss, mem and elapsed"):
+        with pytest.raises(wb.WorkbenchError, match="Their columns are k, loss, m1 and elapsed"):
             compare(a, b, **{option: "los"})
 
 
@@ -192,12 +193,14 @@ def test_without_steps_the_order_of_lines_counts(compare):
     assert compare("x,y\n1,2\n", "y,x\n2,1\n").equal
 
 
-def test_lines_without_a_step_are_listed_and_decide_only_where_there_are_no_steps(compare):
+def test_lines_without_a_step_count(compare):
     steps = "step 1 x 5\nstep 2 x 6\n"
     drift = compare(f"{steps}score 0.9\n", f"{steps}score 0.8\n")
-    assert (drift.equal, drift.ignored) == (True, ["line 3 of a.log: score 0.9", "line 3 of b.log: score 0.8"])
-    assert "1 differing line without a step" in drift.summary
+    assert drift.summary.startswith("Different from line 3 (after step 2), in score: 0.9 against 0.8.")
     assert not compare("time step: 1\nscore 0.9\n", "time step: 1\nscore 0.8\n").equal
+    crash = compare(f"{steps}score 0.9\n", f"{steps}Traceback (most recent call last):\nRuntimeError: bad\n")
+    assert (crash.equal, crash.inconclusive, crash.within(1, 1)) == (False, None, False)
+    assert "a.log lacks 'Traceback (most recent call last):' and has score" in crash.summary
 
 
 @pytest.mark.parametrize(
@@ -206,9 +209,8 @@ def test_lines_without_a_step_are_listed_and_decide_only_where_there_are_no_step
         ("", "no numbers"),
         ("step 1 took 3 s\nstep 2 took 4 s\n", "but took (s), which were set aside"),
         (bytes(range(8)) * 100, "is no text"),
-        ("x " * 2**19 + "1\n", "a line of more than 1,048,576 characters"),
     ],
-    ids=["empty", "timings", "binary", "long line"],
+    ids=["empty", "timings", "binary"],
 )
 def test_refusals(compare, content, words):
     with pytest.raises(wb.WorkbenchError, match=re.escape(words)):
@@ -267,5 +269,89 @@ def test_brackets_give_a_list_its_shape(compare):
 
 def test_a_word_that_changes_its_case_before_a_number_is_named(compare):
     text = "step 1 | in the year 1999\nstep 2 | in {} year 1999\n"
-    assert "'in the year' against 'in The year'" in compare(text.format("the"), text.format("The")).notes[0]
-    assert not compare(text.format("the"), text.format("the").upper()).notes
+    drift = compare(text.format("the"), text.format("The"))
+    assert drift.inconclusive
+    assert "in the year against in The year" in drift.summary
+    assert compare(text.format("the"), text.format("the").upper()).equal
+
+
+def steps_of(steps, changed_from=1000, form="step {} loss {}\n"):
+    return "".join(form.format(step, 2 + step + (step >= changed_from) / 8) for step in steps)
+
+
+def test_a_resumed_log_is_compared_on_the_steps_that_both_have(compare):
+    drift = compare(steps_of(range(100)), "Resuming from ckpt-50.pt\n" + steps_of(range(50, 90), 60))
+    assert drift.first_step == 60
+    assert drift.summary.startswith("Different from step 60, in loss")
+    assert "Missing from b.log: step 0 to 49 and 90 to 99." in drift.summary
+
+
+def test_steps_that_a_preempted_job_runs_again_are_compared_twice(compare):
+    whole = steps_of(range(100))
+    assert compare(whole, steps_of(range(70)) + steps_of(range(50, 100))).equal
+    assert compare(steps_of(range(70)) + steps_of(range(50, 100), 60), whole).first_step == 60
+
+
+def test_a_log_that_resumes_at_an_epoch_is_paired_with_that_epoch(compare):
+    def log(epochs):
+        return "".join(f"epoch {epoch} batch {batch} loss {epoch}.{batch}\n" for epoch in epochs for batch in range(3))
+
+    assert "the values that both have are equal" in compare(log([1, 2, 3]), log([2, 3])).summary
+
+
+def test_the_loss_leads_and_each_column_has_its_first_step(compare):
+    def log(*starts):
+        rows = ([step, *(1 + (step >= start) for start in starts)] for step in range(30))
+        return "step,noise,loss,acc\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+    drift = compare(log(99, 99, 99), log(2, 10, 20))
+    assert (drift.first_step, drift.first_columns) == (2, ["noise"])
+    assert drift.summary.startswith(
+        "Different in loss from step 10: 1 against 2. The first difference is at step 2, in noise. "
+        "Also in acc from step 20."
+    )
+
+
+def test_a_doubtful_column_hides_no_result(compare):
+    a, b = (steps_of(range(9), start, f"step {{}} loss {{}} wait time {start}\n") for start in (99, 5))
+    assert (compare(a, b).first_step, compare(a, b).inconclusive) == (5, None)
+    drift = compare(a, b, ignore="loss")
+    assert (drift.equal, drift.inconclusive) == (False, "only wait time differs, which may be a timing or a result")
+    assert compare(a, b, ignore="loss", compare="wait time").inconclusive is None
+
+
+def test_a_run_that_turns_to_nan_is_said_to(compare):
+    nans = "".join(f"step {step} loss nan\n" for step in range(15, 30))
+    summary = compare(steps_of(range(30)), steps_of(range(15), 5) + nans).summary
+    assert summary.startswith("Different from step 5")
+    assert "In b.log, loss is NaN from step 15." in summary
+
+
+def test_a_line_more_puts_no_other_out_of_step(compare):
+    drift = compare("one\ntwo\nthree\nx 1\n", "warning\none\ntwo\nthree\nx 1\n")
+    assert drift.table.filter(equal=False).select("a", "b").rows() == [(None, "warning")]
+
+
+def test_json_reads_the_same_however_it_is_laid_out(compare):
+    state = json.loads(writers.FORMATS["trainer"](writers.run(1)))
+    assert compare(json.dumps(state, indent=2), json.dumps(state), json.dumps(state, separators=(",", ":"))).equal
+    history = [json.dumps({"epoch": [1, 2, 3], "loss": [0.5, last, 0.2]}) for last in (0.3, 0.4)]
+    assert compare(*history).first_step == 2
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Namespace(out='run{run}', hub_token='hf_madeup', lr=0.1)\n",
+        "step 1 x {run} password=madeup-8675309-madeup y 2\n",
+        "step 1 x {run} api_key=8675309{run}\n",
+        '{{"step": 1, "x": {run}, "api_key": "madeup 8675309 madeup"}}\n',
+        "step,x,api_key\n1,{run},madeup8675309\n2,1,8675309{run}\n",
+        "step 1 fetching https://me:madeup@example.org/{run} 5\n",
+        "step 1 hf_madeupmadeupmadeupmadeupmadeup8675309 {run}\n",
+    ],
+)
+def test_a_secret_is_neither_a_name_nor_a_value(compare, form):
+    drift = compare(*(form.format(run=run) for run in (1, 2)))
+    assert not drift.equal
+    assert not re.search("madeup|8675309", f"{drift.table.rows()} {drift.summary} {drift.ignored} {drift.notes}")

@@ -34,13 +34,33 @@ def test_where_real_runs_part(name, step, columns, compared, timing):
     assert (drift.equal, drift.first_step, drift.first_columns) == (False, step, columns)
 
 
-def test_only_the_thermodynamic_table_of_lammps_decides(tmp_path):
-    text = (SAMPLES / "lammps_one_first.log").read_text()
-    (other := tmp_path / "b.log").write_text(text.replace("Update 5", "Update 6").replace("3.119", "2.5"))
-    drift = wb.compare_logs([SAMPLES / "lammps_one_first.log", other])
-    assert drift.equal
-    assert set(drift.table["column"]) == {"Time", "Temp", "PotEng", "TotEng", "Press", "CPU"}
-    assert "line 1 of b.log: LAMMPS (22 Jul 2025 - Update 6)" in drift.ignored
+def test_a_version_counts_and_does_not_hide_the_step(tmp_path):
+    first = SAMPLES / "lammps_one_first.log"
+    (other := tmp_path / "b.log").write_text(first.read_text().replace("3.119", "2.5"))
+    assert wb.compare_logs([first, other]).equal
+    other.write_text(first.read_text().replace("Update 5", "Update 6"))
+    assert wb.compare_logs([first, other]).first_line == 1
+    other.write_text((SAMPLES / "lammps_one_other.log").read_text().replace("Update 5", "Update 6"))
+    assert wb.compare_logs([first, other]).first_step == 800
+
+
+@pytest.mark.parametrize(
+    ("name", "twin", "step", "column"),
+    [
+        ("keras", "changed", 5, "loss"),
+        ("keras", "final", 6, "Test accuracy"),
+        ("mlperf-ssd", "changed", 5080, "Loss function"),
+        ("mlperf-ssd", "final", 5160, "Current AP"),
+        ("detectron2", "changed", 59, "total_loss"),
+        ("llmc-main", "changed", 100, "trl"),
+    ],
+)
+def test_public_logs(shared_files, name, twin, step, column):
+    base, timings, other = (next((shared_files / "logs" / name).glob(f"{n}.*")) for n in ("base", "timings", twin))
+    assert wb.compare_logs([base, timings]).equal
+    drift = wb.compare_logs([base, other])
+    assert (drift.first_step, drift.inconclusive) == (step, None)
+    assert column in drift.first_columns
 
 
 def test_a_trainer_state_that_is_cut_anywhere_is_not_equal(tmp_path):

@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.programs import COUNT
 
 INF, NAN = math.inf, math.nan
 
 
 @pytest.fixture
-def printing(tmp_path):
+def printing(tmp_path, numbered_runs):
     """A program that prints the next of the texts in each run."""
 
     def make(*texts, **options):
-        (tmp_path / "count").write_text("0")
-        for run, text in enumerate(texts):
+        numbered_runs.write_text("")
+        for run, text in enumerate(texts, 1):
             (tmp_path / str(run)).write_text(text, encoding="utf-8")
-        return wb.Command(["sh", "-c", "read n < count; cat $n; echo $((n + 1)) > count"], cwd=tmp_path, **options)
+        return wb.Command(["sh", "-c", f"{COUNT}cat $n"], cwd=tmp_path, **options)
 
     return make
 
@@ -149,7 +150,7 @@ def test_blank_lines_are_nothing_to_compare(study, options):
 def test_a_stream_that_is_not_compared_is_named(tmp_path):
     program = wb.Command(["sh", "-c", "echo $$; echo $$ >&2; echo 1 > out"], output="out", cwd=tmp_path)
     found = wb.repeat(program, runs=2)
-    assert (found.reproducible, says(found, "to stdout"), says(found, "to stderr")) == (True, True, True)
+    assert (found.reproducible, says(found, "to stdout")) == (True, True)
 
 
 def test_a_checkpoint_under_an_option_for_text_is_not_quoted(printing):

@@ -27,7 +27,7 @@ _ATTRIBUTES = {
     "varying_fraction nan_mismatches structure_changes stopped notes inconclusive differences",
     "sweep": "title reproducible invariant table stopped",
     "diff": "labels equal differing max_ulp nan_mismatches notes structure_changes table",
-    "drift": "labels equal first_step first_line first_columns growth ignored cut notes",
+    "drift": "labels equal first_step first_line first_columns growth ignored cut notes inconclusive",
     "trace_comparison": "verdict runs first_divergence distinct_orders whole_graphs caveats table",
     "diagnosis": "title verdict causes sensitivities depends_on evidence stopped notes",
     "fixes": "title verdict table remaining runs distinct max_ulp stopped notes",

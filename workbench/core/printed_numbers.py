@@ -21,6 +21,12 @@ NUMBER = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+CANDIDATE = (
+    r"[-+−]?(?i-u:\b(?:0x[0-9a-f]+(?:\.[0-9a-f]*)?(?:p[-+]?\d+)?|1\.#(?:inf|ind|[qs]nan)\d*"
+    r"|\d\.\d{3,}[-+][1-3]\d\d\b|[0-9a-f]{8,}(?:\.\d*)?(?:e[-+]\d+)?|\d+(?:\.\d*)?(?:[edq][-+]?\d+)?"
+    r"|(?:nanq?|inf(?:inity)?)\b)|\B\.\d+(?:[edq][-+]?\d+)?)"
+)
+"""For polars, which cannot look around a match: each `NUMBER`, but also hashes and the pieces of a version."""
 # Hexadecimal, a decimal that is joined to a word, or a sign that could be a dash. A name such as "run7" is none.
 _LIKE_A_NUMBER = re.compile(r"[-+−]?(?<!\w)(?:\d|\w*\d\.\d|[0-9a-f]{8,}\b)[\w.]*", re.IGNORECASE)
 _FORTRAN_EXPONENT = re.compile(r"[dq]|(?<=\d)(?=[-+])")

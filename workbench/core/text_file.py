@@ -11,11 +11,9 @@ import lzma
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
-
-import chardet
 
 from workbench.core.errors import WorkbenchError
 
@@ -57,8 +55,8 @@ class TextFile:
         self.is_packed = self._open is not nullcontext
         with closing(self.blocks()) as blocks:
             self.head = next(blocks, b"")
-        guess = chardet.detect(self.head, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
-        self._encoding = "utf-8" if guess is None or guess == "ascii" else guess  # the rest of the file may hold more
+        self._encoding = _encoding_of(self.head)
+        self.is_wide = codecs.lookup(self._encoding).name.startswith(("utf-16", "utf-32"))
         _LOG.debug("%s: %d bytes, %s%s", path.name, self._size, self._encoding, ", packed" * self.is_packed)
 
     def error(self, predicate: str) -> WorkbenchError:
@@ -112,3 +110,14 @@ class TextFile:
     def _check_size(self, size: int) -> None:
         if size > self._limit:
             raise self.error(f"holds more than {self._limit:,} bytes, which is the limit. {self._remedy}")
+
+
+def _encoding_of(head: bytes) -> str:
+    if b"\0" not in head:
+        with suppress(UnicodeDecodeError):
+            codecs.getincrementaldecoder("utf-8")().decode(head)
+            return "utf-8"
+    import chardet  # slow to import and to ask, and seldom needed
+
+    guess = chardet.detect(head, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
+    return "utf-8" if guess is None or guess == "ascii" else guess  # the rest of the file may hold more

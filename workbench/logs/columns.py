@@ -1,4 +1,4 @@
-"""What a column's name says about it: that it counts the steps, or that it is a timing."""
+"""What a column's name says about it: that it counts the steps, or that it is a timing or another non-result."""
 
 from __future__ import annotations
 
@@ -10,13 +10,98 @@ from fnmatch import fnmatchcase
 
 TEXT = "text"
 """The column that holds a line's words, as far as they name no number."""
-CLOCK, PATH = "clock", "file path"
+CLOCK, PATH, ID, UNNAMED = "clock", "file path", "temporary id", "value"
 
-_WORK = r"(?:it|iter|iteration|(?:time|\w{0,5}-)?step|batch|batche|epoch|sample|seq|tok|token|img|image|example|frame)"
-_SECONDS = r"(?:[muµ]?s(?:ecs?|econds?)?|mins|minutes?)"
-_RATE = rf"(?:(?:{_WORK}s?|[kmgt]i?b|[gtp]flops?)/s(?:ec(?:ond)?)?|{_SECONDS}/{_WORK})"
-UNIT = re.compile(rf" ?({_RATE}|{_SECONDS})(?![\w/]| *[:=])", re.IGNORECASE)
-"""A unit of time or of speed, after a number."""
+
+class Role(enum.IntEnum):
+    RESULT = 0
+    DOUBTFUL = 1
+    """Such as "waiting time", which a simulation computes and a server measures. Nothing in a log can tell."""
+    LIKELY_CLOCK = 2
+    """Such as "time", which a solver uses for simulated time. The values decide."""
+    ASIDE = 3
+
+
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_RESULTS = _vocabulary(
+    "loss losses nll ppl perplexity err error acc accuracy precision recall auc ap map iou miou bleu wer cer psnr ssim"
+    " mae mse rmse energy residual norm penalty reward score checksum hash digest simulated physical"
+)
+# What a computer spends its time on. A word that a simulation may time, such as "wait" or "travel", is not here.
+_WORK = _vocabulary(
+    "step iter iteration it batch epoch sample token image img frame train training trainer eval evaluation evaluate"
+    " val valid validation test testing predict prediction inference infer generation generate decode decoding prefill"
+    " encode encoding forward backward fwd bwd optimizer optim opt update data dataloader dataloading loader load"
+    " loading read reading write writing save saving io checkpoint ckpt compile compilation compiling build jit init"
+    " initialization setup startup warmup preparation preprocess preprocessing postprocess postprocessing nms fit"
+    " fitting run running execution exec compute computation computing calculation processing loop solve solver"
+    " kernel matmul gemm memcpy copy h2d d2h sync allreduce reduce gather comm communication cpu gpu cuda device host"
+    " real user sys system clock perf performance benchmark profile program script job model pure taken spent used"
+    " finished completed done start started end ended finish stamp log logging overall e2e mpi task core process"
+    " download tokenization sampling rollout learn grads params send recv backprop gc"
+)
+_QUALIFIERS = _vocabulary(
+    "total avg average mean median max maximum min minimum std sum cumulative current last this per in of for on at to"
+    " the is was so far since all one each and utc left remaining estimated approx p50 p90 p95 p99 self main rank"
+    " pct percent percentage value across ranks"
+)
+_SECONDS = _vocabulary("ms us µs μs msec msecs usec millis milliseconds microseconds sec secs second seconds")
+_SECONDS |= _vocabulary("mins minutes hours hrs")
+_TIMES = _vocabulary("time timing timings timer timers duration durations latency eta")
+_CLOCKS = _vocabulary(
+    "elapsed took runtime walltime wallclock cputime realtime uptime timestamp asctime datetime throughput speedup"
+    " mfu hfu tflops gflops tflop gflop fps ips wps tps sps ups cpuleft tottime cumtime percall"
+)
+_BYTES = _vocabulary("b kb mb gb tb kib mib gib tib bytes kbytes mbytes gbytes")
+_MEMORY = _vocabulary("mem memory vram ram rss maxrss vms hwm")
+_OF_MEMORY = _vocabulary(
+    "alloc allocated allocation reserved cached peak peaked usage use free available avail active inactive delta"
+    " before after retries util utilization consumed footprint resident virtual"
+)
+_SHORT_UNITS = _vocabulary("s h t ns")
+_KNOWN = _WORK | _QUALIFIERS | _SECONDS | _TIMES | _CLOCKS | _BYTES | _MEMORY | _OF_MEMORY | _SHORT_UNITS
+_KNOWN |= _vocabulary("wall times speed dt date")
+_PROFILE = _KNOWN | _vocabulary(
+    "section action name function filename lineno activity operation op routine call calls ncalls num count giga cycles"
+    " varavg day hour matom steps instances stddev med type"
+)
+
+_ITEM = (
+    r"(?:[kmg]?(?:it|iter|iteration|(?:time|atom.)?step|batch|batche|epoch|sample|seq|sequence|sentence|tok|token|word"
+    r"|img|image|im|example|frame|update|row|line|record|item|file|doc|op|req|request|cell|element|call|loop|byte"
+    r"|[tp]?flop)s?|[kmgt]i?b|ns|tau)"
+)
+_SPAN = r"(?:[muµμ]?s(?:ecs?|econds?)?|min(?:ute)?s?|h(?:ou)?rs?|h|day)"
+_PER = r"(?: ?/ ?|[ _-]per[ _-])"
+_RATE = re.compile(
+    rf"(?<![a-z])(?:{_ITEM}(?:{_PER}(?:gpu|device))?(?:{_PER}{_SPAN}|_s(?:ec)?|ps)|(?!s/ns){_SPAN}{_PER}{_ITEM}"
+    rf"|[st]/cpu)(?![a-z])(?P<rest>.*)"
+)
+_OTHER_RATE = re.compile(rf"(?<![a-z])(?!(?:[kcmn]?m|rad|deg|k?g|ft|mol|l)/)[a-z]+{_PER}s(?:ec(?:ond)?)?\)?$")
+UNIT = re.compile(
+    rf" ?((?:[a-z*-]{{1,12}}{_PER}(?:{_SPAN})|{_SPAN}{_PER}{_ITEM})(?:/[a-z]+)?"
+    r"|(?-i:[muµμn]s|s)|(?<! )(?:m?s|h)|[mu]?secs?|(?:milli|micro)?seconds?|min(?:ute)?s?|hours?|hrs?"
+    r"|[kmgt]i?b|[kmg]?bytes|[gt]flops|(?<! )(?-i:[MG])|% (?:cpu|gpu|mfu|bf16 mfu))(?![\w/]|-\w| *[:=](?!=))",
+    re.IGNORECASE,
+)
+"""A unit of time, speed or memory, after a number."""
+
+_IDENTITY = re.compile(
+    r"(?:^| )(?:p?pid|tid|(?:process|thread|run|job|session|stream|rdzv|experiment) (?:id|uuid)|jobid|main thread|port"
+    r"|host|hostname|(?:host|node|run|job) name|nodename|nodelist|v num)(?: (?:is|to))?$"
+)
+_BUSY = re.compile(r"\b(?:[cg]pu (?:use|usage|util|utilization|temp|temperature|power|load|percent)|load imb\w*)\b")
+_FINISHED_IN = re.compile(
+    r"(?:^|\b(?:done|finished|complete|completed|passed|failed|skipped|deselected|xfailed|warnings?|errors?|tests?|ran"
+    r"|loaded|saved|written|wrote|read|built|compiled|trained|computed|processed|generated|executed|solved|evaluated"
+    r"|initialized|created|steps|iterations|epochs|samples|tokens)\b.*)\bin$"
+)
+_DATE = re.compile(
+    r"\b(?:date|day|today|time|when|eta|remaining|created|updated|modified|started|finished|built|compiled|ts)\b"
+)
 
 _COUNTERS = {
     **dict.fromkeys(("globalstep", "step", "timestep", "nstep", "istep"), 1),
@@ -24,66 +109,162 @@ _COUNTERS = {
     "batch": 3,
     **dict.fromkeys(("epoch", "episode", "round", "generation"), 4),
 }
-FRACTIONAL_RANKS = (0, 4)
-"""A step that is no whole number is a step size, but an epoch or a column of the user's choice may be any."""
-LAST_RANK = 5
-
-_NOT_A_COUNTER = re.compile(r"\b(?:per|max|min|every|total|warmup|best|last|sub|time|micro) \w+$")
-_RESULT = re.compile(
-    r"\b(?:loss|err|error|acc|accuracy|energy|residual|norm|penalty|reward|score|sim|simulated|simulation|physical)\b"
-)
-# Any other word after it is what the column holds, as in "runtime_checksum".
-_QUALIFIERS = (
-    rf"(?: (?:{_SECONDS}|ns|h|hours?|per {_WORK}|time|wall|real|in|per|gpu|cpu|device|total|avg|mean|max|min|utc|\d+"
-    rf"|(?:{_WORK}s?|[kmgt]i?b) s))*"
-)
-_TIMING = re.compile(
-    rf"\b(?:elapsed|took|runtime|walltime|wall (?:time|clock)|wallclock|timestamp|datetime|throughput"
-    rf"|mfu|[gt]flop ?s|fps|ips|wps|cpu ?left|[st] cpu|{_WORK}s? (?:per )?s(?:ec(?:ond)?)?|{_SECONDS} (?:per )?{_WORK}"
-    rf"|time per {_WORK}|(?:{_WORK}|cpu|gpu|data|train|eval|loop|run|execution|clock|forward|backward) ?time"
-    rf"|ns (?:per )?day|[kmgt]i?b s){_QUALIFIERS}$|^(?:pid|{CLOCK}|{PATH})$"
-)
-_PERHAPS_TIMING = re.compile(
-    rf"(?:\b(?:time|duration|latency|eta|remaining)|(?:\w\w\w|\bin) {_SECONDS}"
-    rf"|^(?:cpu|wall|ms|secs?|seconds|ups|tps|dt ms))$"
-)
-_DATE = re.compile(r"\b(?:date|day|time|eta|remaining)\b")
+CHOSEN_RANK, EPOCH_RANK, FRACTION_RANK, GUESSED_RANK = 0, 4, 5, 6
+_NOT_A_COUNTER = re.compile(r"\b(?:per|max|min|every|total|warmup|best|last|sub|time|micro|from) \w+$")
 _REMARK = re.compile(r" #\d+| \[rank\d+\]")
-
-
-class Timing(enum.Enum):
-    NO = enum.auto()
-    PERHAPS = enum.auto()
-    """Such as "time", which a solver uses for simulated time. The values decide."""
-    YES = enum.auto()
+_WORD = re.compile(r"[^\W\d_][^\W_]*")
+_CAMEL_CASE = re.compile(r"(?<=[a-z]{3})(?=[A-Z][a-z])")
+_WITH_SECONDS = re.compile(r" [(\[](?:s|h|min|ns)[)\]]")
 
 
 @functools.lru_cache(maxsize=4096)
-def timing(name: str) -> Timing:
-    words = _words(_REMARK.sub("", name))
-    if _RESULT.search(words):
-        return Timing.NO
-    return Timing.YES if _TIMING.search(words) else Timing.PERHAPS if _PERHAPS_TIMING.search(words) else Timing.NO
+def role_of(name: str) -> Role:
+    name = _REMARK.sub("", name)
+    words = words_of(_WITH_SECONDS.sub(" seconds", name))
+    if _is_identity(words):
+        return Role.ASIDE
+    if (role := _by_a_sure_word(name, words)) is not None:
+        return role
+    if not _RESULTS.isdisjoint(words):
+        is_timed = words[-1] in _TIMES or "time" in words[-2:-1] or _ends_with_in(words)
+        if _ends_with_in(words) and _FINISHED_IN.search(" ".join(words[:-1])):
+            return Role.ASIDE
+        return Role.DOUBTFUL if is_timed and _is_known(words[-1:]) and "simulated" not in words else Role.RESULT
+    return max(_as_time(name, words), _as_memory(name, words))
+
+
+def is_a_timing(name: str) -> bool:
+    """For the keys of a checkpoint, where a "memory" or a "host" may be part of the model."""
+    return role_of(name) is Role.ASIDE and may_be_a_timing(name)
+
+
+def may_be_a_timing(name: str) -> bool:
+    words = words_of(name)
+    return role_of(name) is not Role.RESULT and not _is_identity(words) and _as_memory(name, words) is Role.RESULT
+
+
+def _is_identity(words: list[str]) -> bool:
+    return _IDENTITY.search(" ".join(words)) is not None and not {"to", "per"} & set(words[-2:-1])
+
+
+def _by_a_sure_word(name: str, words: list[str]) -> Role | None:
+    """Any other word after it is what the column holds, as in "runtime_checksum"."""
+    if rate := _RATE.search(name.casefold()):
+        if not _RESULTS.isdisjoint(words) and not name.endswith(")"):
+            return Role.DOUBTFUL
+        return Role.ASIDE if _RESULTS.isdisjoint(words_of(rate["rest"])) else Role.RESULT
+    if (_BUSY.search(" ".join(words)) or "(% " in name) and _RESULTS.isdisjoint(words):
+        return Role.ASIDE
+    places = [place for place, word in enumerate(words) if word in _CLOCKS]
+    if not places or not _RESULTS.isdisjoint(after := words[places[-1] :]):
+        return None
+    return Role.ASIDE if _is_known(after) or after[1] in ("time", "for", "in", "of") else Role.DOUBTFUL
+
+
+def _as_time(name: str, words: list[str]) -> Role:
+    if words[-2:] in (["time", "step"], ["time", "steps"]) and "/" not in name:
+        return Role.RESULT
+    if _OTHER_RATE.search(name.casefold()):
+        return Role.DOUBTFUL
+    if words in (["cpu"], ["wall"], ["remaining"], ["dt", "ms"], ["ts"]):
+        return Role.LIKELY_CLOCK
+    if words[-1:] == ["cpu"] or (words[-1:] in (["wall"], ["speed"], ["s"], ["times"]) and len(words) > 1):
+        is_work = _is_known(words) and not _WORK.isdisjoint(words[:-1])
+        return Role.ASIDE if is_work else Role.RESULT
+    places = [place for place, word in enumerate(words) if word in _TIMES or word in _SECONDS]
+    if not places or words[places[0] :] == ["second"]:
+        return Role.RESULT
+    if _ends_with_in(words) and _FINISHED_IN.search(" ".join(words[:-1])):
+        return Role.ASIDE
+    if "dt" in words and "ms" not in words:
+        return Role.DOUBTFUL
+    if _is_known(words):
+        return Role.LIKELY_CLOCK if _WORK.isdisjoint(words) and "wall" not in words else Role.ASIDE
+    before, after = words[: places[0]], words[places[0] + 1 :]
+    if before and (before[-1] in _WORK or before[-1] == "wall") and _is_known(after):
+        return Role.ASIDE
+    if after[:1] in (["taken"], ["cost"], ["consumed"]) or before[-1:] in (["takes"], ["taking"], ["cost"]):
+        return Role.ASIDE
+    return Role.DOUBTFUL
+
+
+def _as_memory(name: str, words: list[str]) -> Role:
+    has_unit = not _BYTES.isdisjoint(words[1:]) or words[:1] == ["gb"] or name.endswith(("(M)", "(G)"))
+    if not _MEMORY.isdisjoint(words):
+        return Role.ASIDE if has_unit or _is_known(words) else Role.DOUBTFUL
+    if has_unit and not (_OF_MEMORY - {"before", "after", "delta", "active"}).isdisjoint(words):
+        return Role.ASIDE
+    return Role.RESULT
+
+
+def _ends_with_in(words: list[str]) -> bool:
+    return words[-2:-1] == ["in"] and words[-1] in _SECONDS
+
+
+def _is_known(words: Sequence[str]) -> bool:
+    return _KNOWN.issuperset(words)
+
+
+def only_names_a_timing(text: str) -> bool:
+    """Whether these words say nothing of their own, unlike the "failed" of "3 failed in 0.12s"."""
+    return _is_known(words := words_of(text)) or (len(words) < 3 and _is_identity(words))
+
+
+def names_a_result(text: str) -> bool:
+    return not _RESULTS.isdisjoint(words_of(text))
+
+
+def names_an_identity(name: str) -> bool:
+    """Whether even a word in this column is no result, as a host's name is none."""
+    return _is_identity(words_of(name))
+
+
+def mentions_time(text: str) -> bool:
+    return any(word in _TIMES or word in _CLOCKS or word in _SECONDS for word in words_of(text))
+
+
+def heads_a_profile(line: str) -> bool:
+    """Whether it is the header of a table that only says where the time went."""
+    words = words_of(line.replace("t (s)", "time"))
+    if not _PROFILE.issuperset(words) or ("count" in words and "call" not in words):
+        return False
+    timings = sum(word in _TIMES or word in _CLOCKS for word in words) + line.count("ns/day") + line.count("hour/ns")
+    has_calls = not {"call", "calls", "ncalls"}.isdisjoint(words)
+    if has_calls:
+        return timings > 0
+    return timings > 1 and ("%" in line or "ns/day" in line)
 
 
 def may_be_a_date(name: str) -> bool:
-    return _DATE.search(_words(name)) is not None
+    return _DATE.search(" ".join(words_of(name))) is not None or role_of(name) is Role.ASIDE
 
 
 @functools.lru_cache(maxsize=4096)
 def counter_rank(name: str, chosen: str | None) -> int | None:
     """The lowest rank on a line is its step. None for a column that counts no steps."""
     if chosen is not None:
-        return 0 if matches(name, [chosen]) else None
-    words = re.sub(r" (?:idx|index|no|num|number|id)$", "", _words(name))
-    if timing(name) is not Timing.NO or (_NOT_A_COUNTER.search(words) and words != "time step"):
+        return CHOSEN_RANK if matches(name, [chosen]) else None
+    words = re.sub(r" (?:idx|index|no|num|number|id)$", "", " ".join(words_of(name)))
+    if words == "num updates":
+        return _COUNTERS["update"]
+    if role_of(name) is not Role.RESULT or (_NOT_A_COUNTER.search(words) and words != "time step"):
         return None
+    if words in ("epoch train", "epoch val", "iter train", "iter val"):
+        words = words.partition(" ")[0]
     return _COUNTERS.get(words.rpartition(" ")[2]) if "#" not in name[1:] else None
 
 
-def is_named(name: str, *plain: str) -> bool:
-    """Whether it is one of these, apart from the number or rank that we put after a name."""
-    return (_REMARK.sub("", name) if " " in name else name) in plain
+def is_a_plain_counter(name: str) -> bool:
+    """Such as "step", and unlike "converged at step", which is a result unless it comes again and again."""
+    return len(words_of(name)) == 1 or "global" in name.casefold()
+
+
+def importance(name: str) -> int:
+    """Lowest for the result that people look at first."""
+    words = words_of(name)
+    if "loss" in words and "scale" not in words:
+        return 0 if {"loss", "total", "train", "training", "lm"}.issuperset(words) else 1
+    return 3 if _RESULTS.isdisjoint(words) or "norm" in words else 2
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -92,5 +273,5 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(form, pattern.casefold().replace("[", "[[]")) for form in forms for pattern in patterns)
 
 
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+def words_of(name: str) -> list[str]:
+    return _WORD.findall(_CAMEL_CASE.sub(" ", name).lower())

@@ -2,35 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import os
-import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from workbench.core.credentials import HIDDEN, is_secret, may_name_a_secret
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.files import PathLike, as_path, file_labels
 from workbench.core.phrases import listed
-from workbench.core.privacy import anonymous, scrub, table_without_secrets
+from workbench.core.privacy import anonymous, scrub
 from workbench.core.provenance import Provenance
-from workbench.logs import columns, lines, reading
-from workbench.logs.columns import Timing
+from workbench.logs import columns, doubts, pairing, ranks, reading, steps
+from workbench.logs.columns import Role
 from workbench.logs.drift import Drift
-from workbench.logs.reading import Log, LogRow
+from workbench.logs.reading import Column, Columns, Log
 
 _LOG = logging.getLogger(__name__)
 
 MAX_LOGS = 1000
 
-_LISTED_LINES = 200
-_SHOWN_CHARACTERS = 160
-_KEY = ("counter", "step", "key", "occurrence")
 _RECORDED = Provenance("recorded", "the machines that wrote the logs")
-_HEX_LIKE_A_NUMBER = re.compile(r"\d+[eE]\d{3,}")  # a checksum such as 0e123456, which is not zero
+_ORDER = Column("order of lines", Role.RESULT, is_text=True)
+_CASE = Column("letter case", Role.DOUBTFUL, is_text=True)
 _A, _B = pl.col("a"), pl.col("b")
 
 
@@ -47,15 +45,15 @@ def compare_logs(
 ) -> Drift:
     """Compare the logs of two or more runs with the first, step by step.
 
-    A log is text as a program prints it, CSV or TSV, JSON lines, or the transformers Trainer's state.
-    Timings, clocks and rates are set aside, and named in the result's `ignored`.
+    A log is text as a program prints it, CSV or TSV, JSON, or TensorBoard's event file or folder.
+    Timings, rates, memory figures and ids are set aside, and named in the result's `ignored`. All else counts.
 
     Parameters
     ----------
     step
         The column that numbers the steps, where its name is none such as step, iteration or epoch.
     ignore, compare
-        Further columns to set aside, and columns to compare though they look like timings or have no step.
+        Further columns to set aside, and columns to compare though they look like timings.
         Letter case does not count, and `*` stands for any text.
 
     Examples
@@ -76,78 +74,60 @@ def compare_logs(
     if not isinstance(step, str | None):
         raise WorkbenchError(f"step={brief(step)} is not allowed: give the name of a column.")
     ignore, compare = _names("ignore", ignore), _names("compare", compare)
+    known = Columns(step, ignore, compare)
+    return drift_of(_read(paths, known), known, _RECORDED)
+
+
+def _read(paths: Sequence[Path], known: Columns) -> list[Log]:
     labels, texts, numbers = [anonymous(label) for label in file_labels(paths)], [], 0
     for path, label in zip(paths, labels, strict=True):
         texts.append(reading.text_of(path))
         numbers = reading.count_numbers(texts[-1][0], numbers, label)
-    parsed = [reading.parse(text, label, step) for (text, _), label in zip(texts, labels, strict=True)]
-    for log, (_, was_cut) in zip(parsed, texts, strict=True):
-        log.is_cut |= was_cut
-    if step is not None and not any(row.counter for log in parsed for row in log.rows):
-        _refuse_unknown("step", step, [name for row in parsed[0].rows for name in row.fields.names])
-    return drift_of(parsed, _RECORDED, ignore, compare)
+    logs = [reading.parse(text, label, known, is_cut=cut) for (text, cut), label in zip(texts, labels, strict=True)]
+    names = [column.name for column in known.listed]
+    for option, patterns in (("step", [known.step]), ("ignore", known.ignore), ("compare", known.compare)):
+        for pattern in patterns:
+            if pattern is not None and not any(columns.matches(name, [pattern]) for name in names):
+                _refuse_unknown(option, pattern, (column.name for column in known.listed if not column.is_text))
+    return logs
 
 
-def drift_of(
-    logs: Sequence[Log], provenance: Provenance, ignore: Sequence[str] = (), compare: Sequence[str] = ()
-) -> Drift:
-    has_steps, notes, cells = any(log.has_steps for log in logs), [], []
-    for log in logs:
-        if has_steps and compare:
-            log.give_steps_to(compare)
-        found, doubtful = log.cells(with_steps_only=has_steps)
-        _LOG.debug(
-            "%s: %d rows, %d values; steps from %s",
-            log.label,
-            len(log.rows),
-            found.height,
-            {*found["counter"].unique()},
-        )
-        cells.append(_keyed(found))
-        if doubtful:
-            notes.append(reading.doubt(log.label, doubtful))
-        if log.ends_mid_line:
-            notes.append(f"{log.label} ends without a line break, so its last line may be cut.")
-    pair = _paired if has_steps else _paired_in_order
-    pairs = pl.concat(pair(cells[0], other, run) for run, other in enumerate(cells[1:], 1))
-    if respelled := pairs.filter(_is_cased_unevenly()).select("column", "column_b").head(1).rows():
-        notes.append(
-            "Letter case was not compared in names, such as {!r} against {!r}.".format(*map(scrub, respelled[0]))
-        )
-    cut = [
-        log.label
-        for run, log in enumerate(logs)
-        if log.is_cut or (log.ends_mid_line and (_lacks_end(pairs, run) or _breaks_off(log, logs)))
-    ]
-    aside = _set_aside(pairs, ignore, compare)
-    pairs = pairs.filter(~pl.col("column").is_in(aside))
-    is_number = pl.col("a_value").is_not_null() | pl.col("b_value").is_not_null()
-    if pairs.filter(is_number & ~pl.col("is_step")).is_empty() and pairs["equal"].all():
+def drift_of(logs: Sequence[Log], known: Columns, provenance: Provenance) -> Drift:
+    if {log.title_lines for log in logs} == {0, 1}:  # a spreadsheet's copy of a table
+        logs = [_without_title(log) if log.title_lines else log for log in logs]
+    first, *others = (pairing.keyed(cells, known) for cells in steps.with_steps(logs, known))
+    _LOG.debug("%s: %d rows, %d values", logs[0].label, logs[0].rows.height, first.height)
+    pairs = pl.concat(_pairs(first, other, run, known) for run, other in enumerate(others, 1))
+    clocks = _clocks(pairs, known)
+    aside = [column.name for number, column in enumerate(known.listed) if column.role is Role.ASIDE or number in clocks]
+    aside = [*dict.fromkeys([*map(scrub, aside), *(kind for log in logs for kind in log.left_out)])]
+    if clocks:
+        pairs = pairs.filter(~pl.col("column").is_in(clocks))
+    is_value = ~pl.col("column").is_in([number for number, column in enumerate(known.listed) if column.is_text])
+    if not pairs.select(((is_value & ~pl.col("is_step")) | ~pl.col("equal")).any()).item():
         timings = f" but {listed(aside)}, which were set aside" if aside else ""
         raise NothingToCompare(
             f"{listed([log.label for log in logs])} hold no numbers to compare{timings}. Give logs with results."
         )
-    # Steps and words that agree would only crowd the table.
-    equal, is_step = pl.col("equal"), pl.col("is_step")
-    is_filler = (is_step | pl.col("is_text") | (_A.fill_null("") == "")) & equal
-    is_filler |= is_step & (~equal & ~is_step).any().over("run", "line", "step")
-    table = pairs.filter(~is_filler).select(
-        "run", "line", "counter", _steps(pairs["step"]), "column", "a", "b", "equal", "a_value", "b_value", *_gaps()
-    )
-    other_lines, differing_lines = _other_lines(logs, aside) if has_steps else ([], 0)
-    shown = [anonymous(text)[:_SHOWN_CHARACTERS] for text in other_lines[:_LISTED_LINES]]
-    shown += [f"{len(other_lines) - len(shown):,} more lines"] * (len(other_lines) > len(shown))
+    table = _table(pairs, known)
+    differing = table.filter(~pl.col("equal")).select("run", "line", "column", "doubtful", "has_step")
+    cut = [log.label for log in logs if log.is_cut or _breaks_off(log, logs)]
+    is_open = differing.height and differing["doubtful"].all() and not cut
     return Drift(
         provenance=provenance,
         labels=[log.label for log in logs],
-        table=table_without_secrets(table.with_columns(_without_folders(table[name]) for name in ("column", "a", "b"))),
-        ignored_columns=[scrub(name) for name in aside]
-        + ["progress bars"] * any(log.has_progress_bars for log in logs),
-        ignored_lines=shown,
-        differing_lines=differing_lines,
+        table=table,
+        ignored_columns=aside,
+        differing_lines=differing.filter(~pl.col("has_step"))["line"].n_unique(),
         cut=cut,
-        notes=notes,
+        notes=[*_notes(logs)],
+        inconclusive=doubts.clause(differing["column"].unique(maintain_order=True).to_list()) if is_open else None,
     )
+
+
+def _without_title(log: Log) -> Log:
+    cells = log.cells.filter(pl.col("row") > pl.col("row").min())
+    return dataclasses.replace(log, cells=cells, left_out=[*log.left_out, f"the title of {log.label}"])
 
 
 def _names(option: str, given: Any) -> list[str]:
@@ -158,112 +138,87 @@ def _names(option: str, given: Any) -> list[str]:
 
 
 def _refuse_unknown(option: str, pattern: str, names: Iterable[str]) -> None:
-    known = listed([*dict.fromkeys(names)], 30)
+    known = listed([*dict.fromkeys(map(scrub, names))], 30)
     raise WorkbenchError(f"{option}={brief(pattern)} names no such column in the logs. Their columns are {known}.")
 
 
-def _keyed(cells: pl.DataFrame) -> pl.DataFrame:
-    """A step may come again, as in each epoch. Its n-th value in one log is then paired with the n-th in the other."""
-    key, counter = (pl.col(name).str.to_lowercase().str.replace_all("_", " ") for name in ("column", "counter"))
-    is_text = pl.col("column").str.contains(rf"^{columns.TEXT}(?: \[rank\d+\])?$")
-    keyed = cells.with_columns(counter, key=key, is_step=(key == counter).fill_null(False), is_text=is_text)
-    return keyed.with_columns(occurrence=pl.int_range(pl.len()).over("counter", "step", "key"))
-
-
-def _paired(first: pl.DataFrame, other: pl.DataFrame, run: int) -> pl.DataFrame:
-    """In the order of the first log; what only the other has stands where it does there."""
-    first, other = first.with_row_index("place"), other.with_row_index("place")
-    joined = first.join(other, on=_KEY, how="full", coalesce=True, nulls_equal=True, suffix="_b").sort("place_b")
-    place = pl.col("place").fill_null(pl.col("place").forward_fill()).fill_null(0)
-    pairs = joined.sort(place, pl.col("place").is_null(), "place_b").select(
-        *(pl.coalesce(name, f"{name}_b") for name in ("line", "column", "is_step", "is_text")),
-        "column_b",
-        "counter",
-        "step",
-        run=pl.lit(run, pl.Int64),
-        a="printed",
-        b="printed_b",
-        a_value="value",
-        b_value="value_b",
-    )
-    respelled = pairs.filter(_A != _B, pl.col("a_value") == pl.col("b_value")).select("a", "b").unique()
-    alike = [f"{a} {b}" for a, b in respelled.rows() if _is_same_number(a, b)]
-    return pairs.with_columns(
-        equal=(_A.fill_null("") == _B.fill_null("")) | (_A + " " + _B).is_in(alike).fill_null(False)
-    )
-
-
-def _paired_in_order(first: pl.DataFrame, other: pl.DataFrame, run: int) -> pl.DataFrame:
-    """Without steps, the same lines in another order are a difference, unless they come from different ranks."""
-    pairs = _paired(first, other, run)
-    if pairs["a"].has_nulls() or pairs["b"].has_nulls():  # pairing by place would lose its way after an extra line
-        return pairs
-    place = pl.col("row").rank("dense").over(pl.col("key").str.extract(r"(\[rank\d+\])$"))
-    key = pl.format("{} {}", place, "key")
-    return _paired(first.with_columns(key=key), other.with_columns(key=key), run)
-
-
-def _is_cased_unevenly() -> pl.Expr:
-    """A name that changes its case only at some steps may be generated text, and no column."""
+def _pairs(first: pl.DataFrame, other: pl.DataFrame, run: int, known: Columns) -> pl.DataFrame:
+    """With a pair more where only the order of lines differs, or the letter case of a name."""
+    pairs = pairing.paired(first, other)
+    line = pl.format("line {}", "line"), pl.format("line {}", "line_b")
+    extra = [_finding(pairing.out_of_order(pairs), known.add(_ORDER), *line)] if pairs["equal"].all() else []
+    # A name that changes its case only at some steps may be generated text, and no column.
     differs = pl.col("column") != pl.col("column_b")
-    return differs & (~differs).any().over("run", "column")
+    if pairs.select(differs.any()).item():
+        names = pl.Series([column.name for column in known.listed])
+        uneven = pairs.filter(differs & (~differs).any().over("column"))
+        a, b = names.gather(uneven["column"]), names.gather(uneven["column_b"])
+        extra.append(_finding(uneven, known.add(_CASE), a, b).filter(_A != _B))
+    return pl.concat([pairs, *extra]).with_columns(run=pl.lit(run, pl.Int64))
 
 
-def _breaks_off(log: Log, logs: Sequence[Log]) -> bool:
-    """Whether its last line has no step, and goes on in a log that ends with a line break."""
-    if not log.rows or log.rows[-1].step is not None or not (last := log.rows[-1].source.strip()):
-        return False
-    whole = {row.source.strip() for other in logs if not other.ends_mid_line for row in other.rows}
-    return last not in whole and any(line.startswith(last) for line in whole)
+def _finding(pairs: pl.DataFrame, column: int, a: pl.Expr | pl.Series, b: pl.Expr | pl.Series) -> pl.DataFrame:
+    nothing = pl.lit(None, pl.Float64)
+    return pairs.with_columns(column=pl.lit(column, pl.Int32), a=a, b=b, a_value=nothing, b_value=nothing, equal=False)
 
 
-def _lacks_end(pairs: pl.DataFrame, run: int) -> bool:
-    """Whether its last line has fewer values than the other log's, if only a timing."""
-    last = pairs.filter(pl.col("run") == max(run, 1)).filter(pl.col("line") == pl.col("line").last())
-    return last["b" if run else "a"].has_nulls() and last["b" if run else "a"].count() > 0
+def _clocks(pairs: pl.DataFrame, known: Columns) -> list[int]:
+    """The columns that their values show to be clocks, in every run in which they differ."""
+    likely = [number for number, column in enumerate(known.listed) if column.role is Role.LIKELY_CLOCK]
+    if not likely:
+        return []
+    cells = pairs.select("column", "run", "a", "b", "equal", "is_step").filter(pl.col("column").is_in(likely))
+    verdicts: dict[int, bool] = {}
+    for (number, _), rows in cells.partition_by("column", "run", as_dict=True).items():
+        both = rows.drop_nulls()
+        if not both["equal"].all():
+            first = both.head(doubts.FIRST_VALUES)
+            is_clock = doubts.is_a_clock(first["a"].to_list(), first["b"].to_list())
+            verdicts[number] = verdicts.get(number, True) and is_clock
+    return [number for number, is_clock in verdicts.items() if is_clock]
 
 
-def _is_same_number(a: str, b: str) -> bool:
-    """1.50 is 1.5, but float64 cannot tell long integers apart, and -0.0 is not 0.0."""
-    if _HEX_LIKE_A_NUMBER.fullmatch(a) or _HEX_LIKE_A_NUMBER.fullmatch(b):
-        return a.lower() == b.lower()
-    try:
-        left, right = Decimal(a), Decimal(b)
-        return (left == right or (left.is_nan() and right.is_nan())) and left.is_signed() == right.is_signed()
-    except InvalidOperation:
-        return a.lower() == b.lower()
+def _table(pairs: pl.DataFrame, known: Columns) -> pl.DataFrame:
+    def of_column(values: Iterable[Any], dtype: type[pl.DataType], name: str = "column") -> pl.Series:
+        return pl.Series([*values], dtype=dtype).gather(pairs[name])
 
-
-def _set_aside(pairs: pl.DataFrame, ignore: Sequence[str], compare: Sequence[str]) -> list[str]:
-    differs = ~pl.col("equal").filter(_A.is_not_null() & _B.is_not_null())
-    cell, change = pl.coalesce(_A, _B), pl.col("a_value").diff()
-    # Simulated time runs on, while the time that a step took falls about as often as it rises.
-    is_duration = pl.col("column").first().str.contains(r"(?i)^(?:time|duration)\b") & (
-        (change < 0).any() & (2 * (change < 0).sum() >= (change > 0).sum())
+    # Steps and words that agree would only crowd the table.
+    is_text = of_column((column.is_text for column in known.listed), pl.Boolean)
+    is_number = pl.col("a_value").is_not_null()
+    pairs = pairs.filter(~(pl.col("equal") & (pl.col("is_step") | is_text | ~(is_number | pl.col("has_step")))))
+    pairs = _without_secrets(_without_secrets(pairs, "a", known), "b", known)
+    names = [scrub(column.name) for column in known.listed]
+    name, rank = of_column(names, pl.String), pl.col("rank")
+    return pairs.select(
+        "run",
+        "line",
+        of_column((each.lower().replace("_", " ") for each in names), pl.String, "counter").alias("counter"),
+        _steps(pairs["step"]),
+        pl.when(rank == ranks.NONE).then(name).otherwise(name + " [rank" + rank.cast(pl.String) + "]").alias("column")
+        if pairs["rank"].n_unique() > 1
+        else name.alias("column"),
+        *("a", "b", "equal", "a_value", "b_value"),
+        *_gaps(),
+        "has_step",
+        doubtful=of_column((column.role is not Role.RESULT for column in known.listed), pl.Boolean),
     )
-    # No two clocks start alike to five digits, unless they count from 1970. Three do for a time that only runs on.
-    a, b = pl.col("a_value"), pl.col("b_value")
-    digits = _A.str.replace(r"[eE].*", "").str.replace_all(r"^[-+0.]+|\D", "").str.len_chars()
-    is_alike = ((digits >= 5) & ((a - b).abs() < 1e-5 * a.abs())) | ((digits >= 3) & (a == b) & (change >= 0).all())
-    starts_alike = (is_alike & (a < 1e9)).filter(a != 0).first().fill_null(False)
-    by_run = pairs.group_by("column", "run", maintain_order=True).agg(
-        # A clock differs from the start. Simulated time agrees for as long as the runs do.
-        like_a_clock=((differs.head(3).any() & (differs.mean() >= 0.5)) | is_duration) & ~starts_alike & ~(a < 0).any(),
-        is_clock=cell.str.contains(f"(?i)^{lines.CLOCK}?$").all() & (cell != "").any() & ~pl.col("is_text").any(),
-    )
-    found = by_run.drop("run").group_by("column", maintain_order=True).agg(pl.all().any())
-    for option, patterns in (("ignore", ignore), ("compare", compare)):
-        for pattern in patterns:
-            if not any(columns.matches(name, [pattern]) for name in found["column"]):
-                _refuse_unknown(option, pattern, found["column"])
-    aside = []
-    for name, like_a_clock, is_clock in found.rows():
-        kind = columns.timing(name)
-        is_timing = kind is Timing.YES or (kind is Timing.PERHAPS and like_a_clock)
-        is_timing |= is_clock and bool(like_a_clock or columns.may_be_a_date(name))
-        if (is_timing or columns.matches(name, ignore)) and not columns.matches(name, compare):
-            aside.append(name)
-    return aside
+
+
+def _without_secrets(pairs: pl.DataFrame, side: str, known: Columns) -> pl.DataFrame:
+    """And without folders."""
+    text, column, value = pl.col(side), pl.col("column"), pl.col(f"{side}_value")
+    suspects = [number for number, each in enumerate(known.listed) if each.has_secrets or may_name_a_secret(each.name)]
+    its_column = pl.coalesce("column_b", column) if side == "b" else column
+    is_suspect = its_column.is_in(suspects) | (value.is_null() & text.str.contains(r"[/\\]"))
+    found = pairs.select(column, text, is_suspect=is_suspect).with_row_index().filter("is_suspect", text.is_not_null())
+    if found.is_empty():
+        return pairs
+    shown = {
+        (number, cell): HIDDEN if is_secret(known.listed[number].name, cell) else scrub(cell)
+        for number, cell in found.select(column, text).unique().rows()
+    }
+    texts = pairs[side].clone().scatter(found["index"], [shown[row] for row in found.select(column, text).rows()])
+    return pairs.with_columns(texts).with_columns(pl.when(text != HIDDEN).then(value).alias(f"{side}_value"))
 
 
 def _steps(steps: pl.Series) -> pl.Expr:
@@ -277,33 +232,17 @@ def _gaps() -> list[pl.Expr]:
     return [absolute.alias("absolute"), relative.alias("relative")]
 
 
-def _without_folders(texts: pl.Series) -> pl.Series:
-    suspects = texts.filter(texts.str.contains(r"[/\\]")).unique()
-    return texts.replace({text: scrub(text) for text in suspects}) if len(suspects) else texts
+def _breaks_off(log: Log, logs: Sequence[Log]) -> bool:
+    """Whether its last line has no line break, and goes on in the other logs."""
+    if not log.unended:
+        return False
+    whole = {shape for other in logs if other is not log for shape in other.shapes}
+    return log.unended not in whole and any(shape.startswith(log.unended) for shape in whole)
 
 
-def _other_lines(logs: Sequence[Log], aside: Sequence[str]) -> tuple[list[str], int]:
-    """The lines without a step that differ, and the most in one log that do so in more than timings. Those lead."""
-
-    def without_timings(row: LogRow) -> tuple[Any, ...]:
-        pairs = zip(row.fields.names, row.fields.values, strict=True)
-        return tuple(pair for pair in pairs if pair[0] not in aside and columns.timing(pair[0]) is Timing.NO)
-
-    def whole(row: LogRow) -> tuple[Any, ...]:
-        return *row.fields.names, *row.fields.values
-
-    first, *others = ([row for row in log.rows if row.step is None] for log in logs)
-    found: dict[tuple[str, int, str], bool] = {}
-    for log, rows in zip(logs[1:], others, strict=True):
-        for label, ours, theirs in ((logs[0].label, first, rows), (log.label, rows, first)):
-            unmatched, similar = Counter(map(whole, theirs)), Counter(map(without_timings, theirs))
-            for row in ours:
-                unmatched[whole(row)] -= 1
-                similar[without_timings(row)] -= 1
-                if unmatched[whole(row)] < 0:
-                    source = row.source.strip() or " ".join(whole(row))
-                    key = label, row.line, source[: 4 * _SHOWN_CHARACTERS]
-                    found[key] = found.get(key, True) and similar[without_timings(row)] >= 0
-    by_log = Counter(label for (label, _, _), only_timings in found.items() if not only_timings)
-    ordered = sorted(found, key=lambda key: (found[key], key[1]))
-    return [f"line {line:,} of {label}: {text}" for label, line, text in ordered], max(by_log.values(), default=0)
+def _notes(logs: Sequence[Log]) -> Iterable[str]:
+    for log in logs:
+        if log.doubtful_number:
+            yield reading.doubt(log.label, log.doubtful_number)
+        if log.unended and not log.unended.endswith(("}", "]")):
+            yield f"{log.label} ends without a line break, so its last line may be cut."

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import polars as pl
 
-from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.logs import columns
@@ -17,7 +16,8 @@ from workbench.logs import columns
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-_IN_BOTH = pl.col("a").is_not_null() & pl.col("b").is_not_null()
+IN_BOTH = pl.col("a").is_not_null() & pl.col("b").is_not_null()
+_WIDEST_STEP = 20_000
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -31,28 +31,35 @@ class Drift(Result):
     table: pl.DataFrame
     """A row for each `run`, `step` and `column`, in the order of the first log. `a` is what that log printed, in its
     `line`, and `b` what the run's did; either is null where a log lacks the value. Then `equal`, both as numbers in
-    `a_value` and `b_value`, their `absolute` gap, and that `relative` to the larger. `counter` names the step."""
+    `a_value` and `b_value`, their `absolute` gap, and that `relative` to the larger. `counter` names the step.
+    Where `has_step` is false, the step is the one before the line. A `doubtful` value may be a timing or a result."""
     ignored_columns: list[str] = field(default_factory=list)
     ignored_lines: list[str] = field(default_factory=list)
+    """Only in a saved result that left the lines without a step out of its table."""
     differing_lines: int = 0
     """How many of the lines without a step differ in more than timings."""
     cut: list[str] = field(default_factory=list)
     """The logs that break off inside a line, their JSON or their archive."""
     notes: list[str] = field(default_factory=list)
+    inconclusive: str | None = None
+    """Why there is no answer, if only doubtful values differ. `equal` is then False."""
 
     @property
     def equal(self) -> bool:
-        """Whether the logs have the same steps, and at each the same printed values."""
+        """Whether the logs have the same steps and lines, and the same printed results."""
         return self._differing.is_empty() and not self.cut
 
     @property
     def ignored(self) -> list[str]:
-        """The columns that were set aside, then the lines without a step that differ."""
+        """The columns and the kinds of line that were set aside."""
         return self.ignored_columns + self.ignored_lines
 
     @property
     def first_step(self) -> Any:
-        """Where a value first differs or is missing, as the log numbers it; None if nowhere, or if it has no steps."""
+        """Where the results first differ, as the log numbers it; or else where one is first missing.
+
+        None if nowhere, or if no step precedes that line.
+        """
         return self._first.get("step")
 
     @property
@@ -67,24 +74,24 @@ class Drift(Result):
             return []
         # The same step may come again later, so only the stretch of rows that holds the first difference counts.
         stretch = pl.struct("run", "counter", "step", pl.col("line") * pl.col("step").is_null()).rle_id()
-        is_first = (pl.col("line") == first["line"]) & pl.col("step").eq_missing(first["step"])
-        rows = self.table.with_columns(stretch=stretch).filter(~pl.col("equal")).filter(is_first.any().over("stretch"))
-        names = rows["column"].unique(maintain_order=True).to_list()
-        return [
-            name for name in names if name.lower().replace("_", " ") != first["counter"] and name != columns.TEXT
-        ] or names
+        near = self._rows.slice(max(first["place"] - _WIDEST_STEP, 0), 2 * _WIDEST_STEP).with_columns(stretch=stretch)
+        rows = near.filter((pl.col("place") == first["place"]).any().over("stretch"), ~pl.col("equal"))
+        names = rows.filter(self._weight <= first["weight"])["column"].unique(maintain_order=True).to_list()
+        return [name for name in names if not columns.matches(name, [columns.TEXT])] or names
 
     @cached_property
     def growth(self) -> pl.DataFrame:
         """A row for each column that differs, earliest first: how many values do, and its first, widest and last
         relative gap, each with its step."""
         gap, step = pl.col("relative").fill_nan(None), pl.col("step")
-        rows = self._differing.filter(_IN_BOTH).sort("line", maintain_order=True)
+        rows = self._differing.select("line", "column", "step", "relative", both=IN_BOTH).filter("both")
+        if not rows["line"].is_sorted():
+            rows = rows.sort("line", maintain_order=True)
         return rows.group_by("column", maintain_order=True).agg(
             differing=pl.len().cast(pl.Int64),
             first_step=step.first(),
             first_gap=gap.first(),
-            widest_step=step.sort_by(gap.fill_null(-1), maintain_order=True).last(),
+            widest_step=step.filter(gap.fill_null(-1) == gap.fill_null(-1).max()).last(),
             widest_gap=gap.max(),
             last_step=step.last(),
             last_gap=gap.last(),
@@ -92,10 +99,9 @@ class Drift(Result):
 
     @property
     def summary(self) -> str:
-        lines = counted(self.differing_lines, "differing line") if self.differing_lines else "timings in lines"
-        aside = [listed(self.ignored_columns, 8), f"{lines} without a step" * bool(self.ignored_lines)]
-        cut = f" {listed(self.cut)} {'is' if len(self.cut) == 1 else 'are'} cut short or damaged." * bool(self.cut)
-        return f"{self._finding}.{cut} Not compared: {'; '.join(filter(None, [*aside, 'unprinted digits']))}."
+        from workbench.logs.wording import summary
+
+        return summary(self)
 
     def within(self, rtol: float = 0.0, atol: float = 0.0) -> bool:
         """Whether all printed values are as close as `Diff.within` asks. Missing values and words are not excused."""
@@ -110,54 +116,41 @@ class Drift(Result):
         return self._view("plot", column)
 
     @cached_property
+    def _rows(self) -> pl.DataFrame:
+        """The table, with the `place` of each row. A saved one may lack the last columns."""
+        defaults = {"has_step": pl.col("step").is_not_null(), "doubtful": pl.lit(False)}
+        lacking = {name: value for name, value in defaults.items() if name not in self.table.columns}
+        return self.table.with_columns(**lacking).with_row_index("place")
+
+    @cached_property
     def _differing(self) -> pl.DataFrame:
-        return self.table.filter(~pl.col("equal"))
+        return self._rows.filter(~pl.col("equal"))
+
+    @cached_property
+    def _weight(self) -> pl.Expr:
+        """Lowest for what tells best where the runs diverge. A setting or a missing line must not hide that."""
+        first_run = self.table.select("run", "column", "step").filter(pl.col("run") == pl.col("run").min())
+        steps = first_run.group_by("column").agg(is_series=pl.col("step").min() < pl.col("step").max())
+        is_in_a_series = pl.col("column").is_in(steps.filter("is_series")["column"].to_list())
+        return (
+            pl.when("doubtful").then(3)
+            .when(~IN_BOTH).then(2)
+            .when(pl.col("has_step") | (is_in_a_series & pl.col("a_value").is_not_null())).then(0)
+            .otherwise(1 if self.table["step"].count() else 2)
+        )  # fmt: skip
 
     @cached_property
     def _first(self) -> dict[str, Any]:
-        firsts = self._differing.unique("run", keep="first", maintain_order=True).sort("line", maintain_order=True)
-        if firsts.is_empty():
+        if self._differing.is_empty():
             return {}
-        row = firsts.row(0, named=True)
-        return row | {"step": _number(row["step"])}
-
-    @property
-    def _finding(self) -> str:
-        if not (first := self._first):
-            rows = self.table.filter(pl.col("run") == 1)
-            names, steps = rows["column"].unique(maintain_order=True), rows["step"].drop_nulls().n_unique()
-            extent = f"{counted(steps, 'step')}" if steps > 1 else counted(rows["line"].n_unique(), "line")
-            lead = "Different: the logs agree only as far as they go," if self.cut else "Equal as printed"
-            return f"{lead} in {extent} of {len(self.labels):,} logs: {listed(names.to_list())}"
-        where = f"line {first['line']:,}" if first["step"] is None else f"{first['counter']} {first['step']:,}"
-        run = pl.col("run") == first["run"]
-        if self.table.filter(run, pl.col("step") == pl.lit(first["step"]), column=first["column"]).height > 1:
-            where += f" (line {first['line']:,})"
-        if first["a"] is None or first["b"] is None:
-            side = "a" if first["a"] is None else "b"
-            label = self.labels[0 if side == "a" else first["run"]]
-            if self.table.filter(run, ~pl.col("equal"))[side].is_null().all():
-                rows = self.table.filter(run)
-                is_absent = rows.filter(pl.col("line") == first["line"])[side].is_null().all()
-                has_ended = is_absent and rows[side].is_null().is_sorted()
-                return f"Different: {label} {'ends before' if has_ended else 'lacks values, first at'} {where}" + (
-                    "; the values that both have are equal"
-                )
-            return f"Different from {where}, where {label} lacks {listed(self.first_columns)}"
-        among = f" ({self.labels[first['run']]})" if len(self.labels) > 2 else ""
-        sentence = f"Different from {where}{among}, in {listed(self.first_columns)}"
-        row = self.growth.filter(pl.col("column") == first["column"]).row(0, named=True)
-        if row["first_gap"] and row["widest_gap"] > row["first_gap"] and row["widest_step"] is not None:
-            of = f" in {first['column']}" * (len(self.first_columns) > 1)
-            sentence += (
-                f"; the relative gap{of} grows from {row['first_gap']:.1e} to {row['widest_gap']:.1e} "
-                f"at {first['counter']} {_number(row['widest_step']):,}"
-            )
-        else:
-            sentence += f": {first['a'][:60] or 'nothing'} against {first['b'][:60] or 'nothing'}"
-        missing = self._differing.filter(~_IN_BOTH).height
-        return sentence + f"; {counted(missing, 'value')} in only one of two logs" * bool(missing)
+        rows = self._differing.with_columns(weight=self._weight).filter(pl.col("weight") == pl.col("weight").min())
+        firsts = rows.filter(pl.col("run").is_first_distinct())
+        if firsts["counter"].n_unique() == 1 and rows["column"].str.ends_with("]").any():  # ranks print in any order
+            firsts = rows.filter(pl.struct("run", "column").is_first_distinct()).sort("step", nulls_last=True)
+            firsts = firsts.filter(pl.col("step").eq_missing(pl.col("step").first()))
+        row = firsts.sort("line", maintain_order=True).row(0, named=True)
+        return row | {"step": plain_step(row["step"])}
 
 
-def _number(step: float | None) -> float | None:
+def plain_step(step: float | None) -> float | None:
     return int(step) if isinstance(step, float) and step.is_integer() else step

@@ -1,94 +1,102 @@
-"""Records in JSON: one on each line, a list of them, or the `log_history` of the transformers Trainer's state."""
+"""Finds the named values in the shape of a line of JSON, which may be a whole record or a piece of a document."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections import Counter
 
-from workbench.logs import lines
-from workbench.logs.lines import Fields
+from workbench.logs import fields, lines
+from workbench.logs.columns import Role
+from workbench.logs.layout import Label, Part, Value
+from workbench.logs.shapes import ANY
 
-# Numbers stay as they were printed. A key may be repeated, so an object is a tuple of pairs.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple)
-_OPENING = re.compile(
-    r"(?:[^\n{\[]*+\n){0,8}+\s*+"  # a title
-    r'(?P<json>\{(?s:.*?)"log_history"\s*:\s*\[|\[(?=\s*\{)|(?=\{\s*\n))',
-    re.IGNORECASE,
+Nesting = tuple[str, ...]
+"""Each bracket that is open, followed by the name of what it holds."""
+
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_TOKEN = re.compile(
+    rf"\s*(?:(?P<key>{_STRING})\s*:|(?P<string>{_STRING})|(?P<bare>{ANY}+|(?i:true|false|null))"
+    r"|(?P<open>[{\[])|(?P<close>[}\]])|,)"
 )
-_BETWEEN = re.compile(r"[\s,]*")
+_START = re.compile(r'\{\s*"|^\s*\[?\s*\{\s*$|^\s*\[\s*$|^\s*\[\{"')
+_NAMES_THE_VALUE = ("key", "name", "metric", "tag")
+_DEEPEST = 50
+_RECORDS = re.compile(r'(?<=\},)(?= ?\{")|(?<=": \[)(?=\{")|(?<=":\[)(?=\{")')
+HAS_RECORDS = r'\}, ?\{"|": ?\[\{"'
 
 
-class Document(NamedTuple):
-    records: list[tuple[int, Fields]]
-    """Each with the number of its first line."""
-    rest: list[tuple[int, str]]
-    """The lines before and after the records."""
-    is_cut: bool
-    after: str
-    """What follows the JSON, below as many empty lines as keep its line numbers."""
+def split_records(line: str) -> list[str]:
+    """So that each record of a list has its own step, and a shape that comes again."""
+    return _RECORDS.split(line)
 
 
-def in_line(line: str, step: str | None) -> list[Fields] | None:
+def parts_of(shape: str, nesting: Nesting) -> tuple[list[Part], Nesting] | None:
+    """None if it is no JSON. Text may precede a record, as a logger's does."""
+    position, parts = 0, list[Part]()
+    if not nesting:
+        if not (start := _START.search(shape)):
+            return None
+        position = start.start()
+        parts = lines.parts_of(shape[:position]) if position else []
+    stack, key, name_of_value, seen = list(nesting), "", "", Counter[str]()
+    while position < len(shape):
+        if not (token := _TOKEN.match(shape, position)) or len(stack) > _DEEPEST:
+            return None
+        position, kind = token.end(), token.lastgroup
+        if kind == "key":
+            key = token[kind][1:-1]
+        if kind not in ("open", "string", "bare"):
+            stack = stack[:-1] if kind == "close" else stack
+            parts.append(Label(token[0]))
+            continue
+        owner = stack[-1][1:] if stack else ""
+        name = "/".join(filter(None, [owner, key]))
+        if kind == "open":
+            is_a_record = token[kind] == "{" and bool(stack) and stack[-1][0] == "["
+            stack.append(token[kind] + ("" if is_a_record or key == "metadata" else name))
+            parts.append(Label(token[0]))
+        else:
+            quote = '"' if kind == "string" else ""
+            text = token[kind][1:-1] if quote else token[kind]
+            if key in _NAMES_THE_VALUE and quote:
+                name_of_value = text
+            if name_of_value and key == "value":
+                name = name_of_value
+            elif name_of_value and name.startswith("value/"):
+                name = name_of_value + name.removeprefix("value")
+            seen[name] += 1
+            name = (name or "value") + (f" #{seen[name]}" if seen[name] > 1 else "")
+            value = fields.parts_of(name, text) or [Value('""', name, Role.RESULT)]
+            parts += [Label(token[0][: token.start(kind) - token.start()] + quote), *value, Label(quote)]
+        key = ""
+    return parts, tuple(stack)
+
+
+def is_cut(text: str) -> bool:
+    """Whether a document that is laid out over lines, or is a list of records, lacks its end."""
+    if not (start := re.match(r'\s*(?=\{\s*\n\s*"|\[\s*\{\s*")', text)):
+        return False
     try:
-        value, end = _DECODER.raw_decode(line := line.strip())
-        return _records(value, step) if not line[end:].strip(", ") else None
+        json.JSONDecoder(object_pairs_hook=len, parse_float=len, parse_int=len).raw_decode(text, start.end())
+    except json.JSONDecodeError as error:
+        return "\n" not in text[error.pos :].strip()
+    except RecursionError:
+        pass
+    return False
+
+
+def as_records(text: str) -> str:
+    """Lists of one length, as in a Keras history, are columns: they become a line for each row. Other text stays."""
+    if not re.match(r'\s*\{\s*"[^"\n]*"\s*:\s*\[\s*[-\dN]', text):
+        return text
+    try:
+        pairs = json.loads(text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple)
     except (ValueError, RecursionError):
-        return None
-
-
-def in_document(text: str, step: str | None) -> Document | None:
-    """Read a record at a time, so that a file that was cut short gives those that are whole."""
-    if not (opening := _OPENING.match(text)):
-        return None
-    records, at, counted, line = [], opening.end(), 0, 1
-    while text.startswith("{", at := _BETWEEN.match(text, at).end()):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            value, end = _DECODER.raw_decode(text, at)
-            records += [(line, record) for record in _records(value, step)]
-        except (ValueError, RecursionError):
-            break
-        at = end
-    is_list = opening[0].endswith("[")
-    if not records or (not is_list and at < len(text) and text[at] != "{"):
-        return None
-    end = len(text)
-    is_cut = at < end
-    if is_list:
-        start, shell = opening.start("json"), opening["json"] + text[at:]
-        with suppress(ValueError, RecursionError):
-            end, is_cut = _DECODER.raw_decode(shell)[1] + start + at - opening.end(), False
-    rest = [*enumerate(opening[0].split("\n"), 1), *enumerate(text[at:end].split("\n"), text.count("\n", 0, at) + 1)]
-    return Document(records, rest, is_cut, "\n" * text.count("\n", 0, end) + text[end:])
-
-
-def _records(pairs: Any, step: str | None) -> list[Fields]:
-    """Lists of one length, as in a Keras history, are columns."""
-    rows = [pairs]
-    if all(isinstance(value, list) for _, value in pairs) and len({len(value) for _, value in pairs}) == 1:
-        keys, lists = zip(*pairs, strict=True)
-        rows = [tuple(zip(keys, values, strict=True)) for values in zip(*lists, strict=True)]
-    found = []
-    for row in filter(None, rows):
-        names, values = zip(*_flat("", row), strict=True)
-        found.append(Fields(names, values, lines.counters_among(names, step)))
-    return found
-
-
-def _flat(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    if value and isinstance(value, tuple):
-        for key, item in value:
-            yield from _flat(f"{name}/{key}" if name else key, item)
-    elif value and isinstance(value, list):
-        for index, item in enumerate(value, 1):
-            yield from _flat(f"{name} #{index}", item)
-    else:
-        yield _encodable(name), _encodable(value) if isinstance(value, str) else json.dumps(value)
-
-
-def _encodable(text: str) -> str:
-    """JSON can spell half of a surrogate pair."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+        return text
+    keys, lists = zip(*pairs, strict=True)
+    if not all(isinstance(values, list) and len(values) == len(lists[0]) for values in lists):
+        return text
+    if len(set(keys)) < len(keys) or not all(isinstance(value, str) for values in lists for value in values):
+        return text
+    return "".join(json.dumps(dict(zip(keys, row, strict=True))) + "\n" for row in zip(*lists, strict=True))

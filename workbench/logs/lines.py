@@ -1,157 +1,228 @@
-"""Takes the named values out of a line such as `step 12 | loss: 2.31 | 8.1ms/it`."""
+"""Finds the named values in the shape of a line such as `step 12 | loss: 2.31 | 8.1ms/it`."""
 
 from __future__ import annotations
 
-import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import compress
-from typing import NamedTuple
 
-from workbench.core import printed_numbers
 from workbench.logs import columns
+from workbench.logs.columns import Role
+from workbench.logs.layout import Label, Part, Value, Words
+from workbench.logs.shapes import ANY, CLOCK, DATE, ID, MARK
+from workbench.logs.shapes import NUMBER as N
 
-_TIME_OF_DAY = r"\d{1,3}:\d\d:\d\d(?:[.,]\d+)?(?: ?[ap]m\b)?"
-CLOCK = (
-    rf"(?:(?:\d{{4}}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?|\d\d/\d\d)[ t_]{_TIME_OF_DAY}"
-    r"(?:z|[-+]\d\d:?\d\d)?"
-    rf"|\d{{4}}-\d\d-\d\d(?: \d\d:\d\d)?\b"
-    rf"|[iwef]\d{{4}} {_TIME_OF_DAY} +\d+"  # glog, with the thread's number
-    rf"|(?:(?:mon|tue|wed|thu|fri|sat|sun) )?(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec) +\d\d? {_TIME_OF_DAY}"
-    rf"|(?:\d+ days?, )?{_TIME_OF_DAY}|\d+h ?\d+m(?: ?\d+s)?\b|\d+m(?:in)? ?[\d.]+s\b)"
+_LEVEL = r"\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL)\b"
+_IN_A_PATH = r"""[^\s'",;()\[\]{}]"""
+_SAVING = r"(?i:\b(?:sav|writ|wrote|log|output|dump|stor|export|resum|restor|load|sync|checkpoint|result|creat))"
+_FOLDER_KEY = r"(?:dir|directory|folder|logdir|workdir|outdir|cwd|case)"
+_VALUE = re.compile(
+    rf"(?P<clock>{CLOCK}(?:,{N}(?=[\s\]:|)]))?)|(?P<date>{DATE})|(?P<id>{ID})"
+    rf"|(?<![\w])(?<![\w@]\.)(?<!{N}\.)"
+    rf"(?!(?<=[a-zA-Z][@/]){N}[\w/@-]*['\"]?[\s:=]+['\"]?{N})"  # part of a name, as in Acc@1
+    rf"(?P<number>(?<!{N},)(?<![(\[]){N}(?:,{N})++(?![)\]])|{N})(?!\.{N}|[^\W\d]*+\d)"
 )
-_TOKEN = re.compile(
-    rf"(?<![\w.])(?:({CLOCK})|(?<=\ to\ )([^\s/=]*/[^\W\d](?:[^\s=:]|:(?=\d\d[:_-]))*+(?!\S))"
-    r"|(?!(?<=[a-z][@/-])\d{1,3}['\"]?[\s:=]+['\"]?[-\d.]|(?<=\[rank )\d)"  # part of a name: Acc@1, top-5, [rank 0]
-    r"((?<!\d,)(?<![(\[])[-+]?\d+(?:(?:,\d{3})+(?:\.\d+)?|,\d+(?:e[-+]?\d+)?)(?![\d.]|,\d)"
-    rf"|(?x:{printed_numbers.NUMBER.pattern})))",
-    re.IGNORECASE,
-)
+# Each has a word that must be in the line, which is quicker to look for, and a group for what is no result.
+_NO_RESULTS = [
+    (re.compile(hint), re.compile(pattern), name)
+    for hint, pattern, name in (
+        (
+            r"(?i)host|name|id|node",
+            r"(?i)(?:(?<![a-z])(?:host|hostname|(?:node|run|job)[ _-]?name|nodelist|(?:run|job|session|rdzv)[ _-]?id)"
+            rf"""['"]?\s*[:=]\s*['"]?|\bon (?:host|node) (?=[a-z]))({_IN_A_PATH}+)""",
+            columns.ID,
+        ),
+        (
+            _LEVEL,
+            rf"^\[?{CLOCK}(?:,{N})?\]?(?: -| \|)? ?(?:[\w.-]+(?=\[))?\[?({N})\]?:?"
+            rf"(?= (?:[-|] )?(?:\S+ (?:[-|] )?)?\[?{_LEVEL})",
+            columns.ID,
+        ),
+        (rf":{N} \[|^==|^\[", rf"^(\S+:{N}:{N}(?= \[)|=={N}==|\[[a-z][\w.-]*:{N}\](?= ))", columns.ID),
+        (r"\]: ", rf"^{CLOCK} (?!{_LEVEL})(\S+ [\w.-]+\[{N}\]): ", columns.ID),  # syslog
+        ("wandb", rf"(?:Syncing run |View run |wandb\.ai/)({_IN_A_PATH}+)", columns.ID),
+        (
+            "/",
+            rf"""(?:(?<![a-zA-Z])(?i:{_FOLDER_KEY})['"]?\s*[:=]\s*|--[\w-]*{_FOLDER_KEY} )['"]?"""
+            rf"""({_IN_A_PATH}*/{_IN_A_PATH}*)""",
+            columns.PATH,
+        ),
+        (  # a file's own name may hold a result, as best-0.31.ckpt does
+            "/",
+            rf"""{_SAVING}.{{0,60}}?(?: (?:to|in|at|from|into|under):? """
+            r"""|_(?:path|file|checkpoint)['"]?\s*[:=]\s*)['"]?"""
+            rf"""((?!{N}/)[^\s'",;()\[\]{{}}=:]*/(?!{N})(?:[\w-]*[^\W\d][\w-]*(?=$|[\s'"]))?)(?![\w/]*:)""",
+            columns.PATH,
+        ),
+    )
+]
 _WRAPPER = re.compile(r"\b(?:tensor|array|np\.\w+|tf\.tensor)\(", re.IGNORECASE)
-_BEFORE_KEY = re.compile(r"[|,;{}\t\]:=]|\s[-–—]+\s|\s{2,}|\b(?:INFO|DEBUG|WARNING) |[()\[](?!\w{1,8}\)$|$)")
-_AFTER_KEY = " \t:='\"([#~"
-_PUNCTUATION = re.compile(r"[\s|,;:='\"{}\[\]()]+")
-_NEXT_LIST = re.compile(r"[\])]+, ?[\[(]+")
-_RANK = re.compile(r"\[rank ?(\d+)\]", re.IGNORECASE)
-_LONGEST_KEY = 60
-_PROGRESS = re.compile(
-    r"(?:(?<!\d)\d{1,3}%\|[^|]{0,400}\| *(?P<done>[\d.]+\w?)/(?P<all>[\d.]+\w?)|(?<!\w)\d+it)"
-    r" \[[\d:]+(?:<[\d:?]+)?, [^,\]]{0,40}(?:, (?P<postfix>[^\]]*))?\]"
-    r"|^ *(?P<batch>\d+)/(?P<batches>\d+) +(?:\[[=>.]+\]|━+|(?=- \d+m?s - ))(?P<metrics>.*)"
+_BEFORE_KEY = re.compile(
+    r"[|,;{}\t\]:=]|\s[-–—]+\s|(?<!\bavg)\.\s(?=[A-Z])|\s{2,}|\b(?:INFO|DEBUG|WARNING) |[()\[](?![\w/%]{1,14}\)|$)"
 )
+_AFTER_KEY = " \t:='\"([#~"
+_KEY_IN_A_BOX = re.compile(r"\|\s*([^|]*[^|\s])\s*\|\s*")
+_UNIT_OR_VALUE = re.compile(r"\S+(?= )|^[^\W\d]{1,3}$")
+_NEXT_LIST = re.compile(r"[\])]+, ?[\[(]+")
+_SAME_QUANTITY = re.compile(r"%?\)?(?: ?\(| ?/|:|<| ?(?:±|\+/?-)| ?\((?:avg|mean|max|min)\.?:?) ?")
+_TITLE = re.compile(r"([^|:]*[^|:\s])\s*[|:]\s*$")
+_PHASES = ("data", "fwd", "bwd", "forward", "backward")
+_LONGEST_KEY = 60
 
 
-class Fields(NamedTuple):
-    """The values of one line or record, as they were printed."""
-
-    names: Sequence[str]
-    values: Sequence[str]
-    counters: Sequence[tuple[int, int]]
-    """The rank and the place of each value that may be the step, best first."""
-
-    def only(self, chosen: Sequence[bool]) -> Fields:
-        return Fields([*compress(self.names, chosen)], [*compress(self.values, chosen)], ())
-
-
-def fields_of(line: str, step: str | None) -> Fields:
-    """The last value is the line's `columns.TEXT`."""
-    parts = _TOKEN.split(line)
-    clocks, paths, numbers = parts[1::4], parts[2::4], parts[3::4]
-    kinds = tuple("" if number else columns.CLOCK if clock else columns.PATH for number, clock in zip(numbers, clocks))  # noqa: B905
-    names, words, counters = _layout(tuple(parts[::4]), kinds, step)
-    values = [number or clock or path for number, clock, path in zip(numbers, clocks, paths, strict=True)]
-    return Fields(names, [*values, words], counters)
-
-
-def counters_among(names: Sequence[str], step: str | None) -> list[tuple[int, int]]:
-    ranks = ((columns.counter_rank(name, step), place) for place, name in enumerate(names))
-    return sorted((rank, place) for rank, place in ranks if rank is not None)
+def parts_of(shape: str, section: str = "") -> list[Part]:
+    """`section` is the name of what the line belongs to."""
+    found = [(value.start(), value.end(), value.lastgroup or "") for value in _VALUE.finditer(shape)]
+    for hint, pattern, name in _NO_RESULTS:
+        for match in pattern.finditer(shape) if hint.search(shape) else ():
+            start, end = match.span(1)
+            found = [span for span in found if span[1] <= start or span[0] >= end] + [(start, end, name)]
+    if not found:
+        return [Words(shape)]
+    found.sort()
+    line = _Line(section)
+    position = 0
+    for (start, end, kind), (following, _, next_kind) in zip(found, [*found[1:], (len(shape), 0, "")], strict=True):
+        before, value = shape[position:start], shape[start:end]
+        if kind == "number":
+            end += line.add_number(before, value, shape[end:following], precedes_a_number=next_kind == "number")
+        else:
+            line.add_other(before, value, kind)
+        position = end
+    return line.finish(shape[position:])
 
 
-def without_progress(lines: Sequence[str]) -> Iterator[tuple[int, str | None]]:
-    """Each line with its number, and None for a progress bar, which is redrawn by the clock.
+class _Line:
+    def __init__(self, section: str) -> None:
+        self._section = section
+        self._parts: list[Part] = []
+        self._numbers: list[Value] = []
+        self._seen = Counter[str]()
+        self._lists = 1
+        self._is_in_a_list = False
 
-    Only the last state of a finished bar has values that two runs share, so that is kept, less the bar itself.
-    """
-    finished: tuple[int, str] | None = None
-    is_redrawn = False  # a copy of the screen has one line for each bar, and none for its start
-    for number, whole in enumerate(lines, 1):
-        for line in whole.split("\r"):
-            may_be_a_bar = "%|" in line or "it [" in line or "━" in line or "=" in line or "s - " in line
-            if may_be_a_bar and (bar := _PROGRESS.search(line)):
-                is_done = (bar["done"] or bar["batch"] or "") == (bar["all"] or bar["batches"])
-                if finished and not (is_done and (is_redrawn or finished[0] == number)):
-                    yield finished
-                    is_redrawn = False
-                is_redrawn |= not is_done and (bar["batch"] == "1" or (bar["done"] or "1").strip("0.") == "")
-                shown = f"{line[: bar.start()]} {bar['postfix'] or bar['metrics'] or ''}"
-                finished, line = (number, shown) if is_done else None, line[bar.end() :]
-                yield number, None
-            if line.strip(' \t,;|"'):  # a spreadsheet saves an empty row as its separators
-                if finished:
-                    yield finished
-                    finished, is_redrawn = None, False
-                yield number, line
-    if finished:
-        yield finished
+    def add_other(self, before: str, text: str, kind: str) -> None:
+        words, key, label = _split_key(before, follows_value=bool(self._parts))
+        name, role = {"clock": columns.CLOCK, "date": columns.CLOCK, "id": columns.ID}.get(kind, kind), Role.ASIDE
+        if kind == "date" and key and not columns.may_be_a_date(key) and not key.endswith((" on", " at")):
+            name, role = key, Role.DOUBTFUL
+        if kind == "clock" and key.casefold() == "eta":
+            name = key
+        self._parts += [Words(words), Label(label)] if columns.only_names_a_timing(label) else [Words(before)]
+        self._parts.append(Value(text, name, role))
 
-
-@functools.lru_cache(maxsize=4096)
-def _layout(
-    between: tuple[str, ...], kinds: tuple[str, ...], step: str | None
-) -> tuple[list[str], str, list[tuple[int, int]]]:
-    """From the text between the values: their names, the other words, and the counters."""
-    names: list[str] = []
-    words: list[str] = []
-    rest, seen, fractions, lists = between[0], Counter[str](), [], 1
-    for place, (kind, following) in enumerate(zip(kinds, between[1:], strict=True), 1):
-        unit = None if kind else columns.UNIT.match(following)
-        before, key = (rest, kind) if kind else _split_key(rest, follows_value=bool(names))
-        if unit and key and place < len(kinds) and following.split() == [unit[1]] and following[0] == " ":
+    def add_number(self, before: str, text: str, after: str, *, precedes_a_number: bool) -> int:
+        """Gives the length of its unit."""
+        words, key, label = _split_key(before, follows_value=bool(self._numbers))
+        unit = columns.UNIT.match(after)
+        if unit and key and precedes_a_number and after.split() == [unit[1]] and after[0] == " ":
             unit = None  # in "ppl 2.3 tok/s 100" it names the next number
-        words.append(before)
-        if unit:
-            key = unit[1] if "/" in unit[1] and not key else f"{key or 'time'} ({unit[1]})"
-        elif not key and set(names) <= {columns.CLOCK} and (following.strip() == "/" or following.startswith("]\t")):
-            key = "step"  # "[12/400]", or XGBoost's "[12]" before a tab
-            fractions.append((columns.LAST_RANK, len(names)))
-        elif not key and following.strip() == "/" and rest.rstrip().endswith("[") and _ends_with_an_epoch(names):
-            key = "batch"  # "Epoch: [0][3/500]"
-        elif not key:
-            key = names[-1].partition(" #")[0] if names else "value"
+        if (title := _TITLE.search(words)) and columns.role_of(title[1]) is not Role.RESULT and not self._has_timing():
+            self._section = title[1].strip()[-_LONGEST_KEY:]
+        if key or (unit and not self._continues(before)):
+            name, role, counter = self._by_name(key, unit[1] if unit else "")
+            self._is_in_a_list = label.rstrip().endswith(("[", "(")) or "min/" in key
+        else:
+            name, role, counter = self._by_place(before, after)
+        self._seen[name] += 1
+        if self._seen[name] > 1:
+            name = f"{name} #{self._seen[name]}"
+        if role is Role.RESULT or columns.only_names_a_timing(label):
+            self._parts += [Words(words), Label(label)]
+        else:
+            self._parts.append(Words(before))
+        self._numbers.append(Value(text, name, role, unit[0] if unit else "", counter))
+        self._parts.append(self._numbers[-1])
+        return unit.end() if unit else 0
+
+    def finish(self, rest: str) -> list[Part]:
+        parts = [*self._parts, Words(rest)]
+        if any(value.role is Role.ASIDE and "/" in value.unit for value in self._numbers):  # as in "14s 33ms/step"
+            parts = [_as_a_timing(part) for part in parts]
+        return [part for part in parts if part.text]
+
+    def _by_name(self, key: str, unit: str) -> tuple[str, Role, None]:
+        name = key
+        if unit and not key:
+            is_time = columns.role_of(f"time ({unit})") is Role.LIKELY_CLOCK
+            name = unit if "/" in unit else f"{'time' if is_time else columns.UNNAMED} ({unit})"
+        elif unit:
+            name = f"{key} ({unit})"
+        role = columns.role_of(name)
+        if self._section and role is not Role.ASIDE and columns.counter_rank(name, None) is None:
+            role = max(role, columns.role_of(f"{self._section} {name}"))
+        elif key.casefold() in _PHASES and self._numbers and columns.mentions_time(self._numbers[-1].name):
+            role = Role.LIKELY_CLOCK  # "Time 0.31 Data 0.02"
+        return name, role, None
+
+    def _by_place(self, before: str, after: str) -> tuple[str, Role, int | None]:
+        """For a number without a name."""
+        if not self._numbers:
+            if self._section:
+                return self._section, columns.role_of(self._section), None
+            if after.strip() == "/" or after.startswith("]\t"):  # "[12/400]", or XGBoost's "[12]" before a tab
+                return "step", Role.RESULT, columns.FRACTION_RANK
+            return columns.UNNAMED, Role.RESULT, None
+        last = self._numbers[-1]
+        name = last.name.partition(" #")[0]
+        if after.strip() == "/" and ("epoch" in last.name.casefold() or last.name == "step #2"):
+            return "batch", Role.RESULT, None  # "Epoch: [0][3/500]"
+        if last.role is not Role.RESULT:
             # "time 4.1 (3.9)" is one timing and its mean, but after "8 ms/it" a bare number may be a result.
-            if columns.timing(key) is not columns.Timing.NO and rest.strip() not in ("(", "/"):
-                key = "value"
-            elif _NEXT_LIST.fullmatch(rest):  # so that [1, 2], [3] is not [1], [2, 3]
-                lists += 1
-                key = f"{key.partition(' (list ')[0]} (list {lists})"
-        seen[key] += 1
-        names.append(key if seen[key] == 1 else f"{key} #{seen[key]}")
-        rest = following[unit.end() :] if unit else following
-    counters = [each for each in counters_among(names, step) if (columns.LAST_RANK, each[1]) not in fractions]
-    names.append(columns.TEXT)
-    if rank := _RANK.search(between[0] + "".join(between[1:3])):  # processes print in any order
-        names = [f"{name} [rank{rank[1]}]" for name in names]
-    # Punctuation alone only separates the values, but among words it may be part of a generated text.
-    pieces = (piece.strip(" \t,;|") for piece in [*words, rest] if not _PUNCTUATION.fullmatch(piece))
-    text = " ".join(" ".join(pieces).split())
-    return names, text, counters + fractions * (step is None)
+            return (name, last.role, None) if self._continues(before) else (columns.UNNAMED, Role.RESULT, None)
+        if _NEXT_LIST.fullmatch(before):  # so that [1, 2], [3] is not [1], [2, 3]
+            self._lists += 1
+            name = f"{name.partition(' (list ')[0]} (list {self._lists})"
+        return name, Role.RESULT, None
+
+    def _continues(self, before: str) -> bool:
+        """Whether a number is more of the timing or memory figure before it."""
+        if not self._numbers or self._numbers[-1].role is Role.RESULT:
+            return False
+        return bool(_SAME_QUANTITY.fullmatch(before)) or (self._is_in_a_list and before.strip() in (",", "|", ""))
+
+    def _has_timing(self) -> bool:
+        return any(value.role is not Role.RESULT for value in self._numbers)
 
 
-def _ends_with_an_epoch(names: Sequence[str]) -> bool:
-    """As in "[0/5][3/500]", a bare fraction that is followed by another is one too."""
-    return bool(names) and ("epoch" in names[-1].casefold() or names[-1] == "step #2")
+def _as_a_timing(part: Part) -> Part:
+    if isinstance(part, Value) and part.role is Role.LIKELY_CLOCK and part.name.startswith("time ("):
+        return part._replace(role=Role.ASIDE)
+    return part
 
 
-def _split_key(text: str, *, follows_value: bool) -> tuple[str, str]:
-    """The words before a number's name, and that name."""
-    text = _WRAPPER.sub("", text).rstrip(_AFTER_KEY)
+def _split_key(before: str, *, follows_value: bool) -> tuple[str, str, str]:
+    """The words before a number's name, that name, and all from there to the number."""
+    if not follows_value and (box := _KEY_IN_A_BOX.fullmatch(before)):
+        return "", box[1], before
+    if _SAME_QUANTITY.fullmatch(before) and "(" in before and len(before) < 3:
+        return before, "", ""
+    text = before.rstrip(_AFTER_KEY)
+    while (bare := _WRAPPER.sub("", f"{text}(", count=1)) == text[: len(bare)] and len(bare) < len(text):
+        text = bare.rstrip(_AFTER_KEY)
     start = max(len(text) - _LONGEST_KEY, 0)
     found = [*_BEFORE_KEY.finditer(text, start)]
     start = found[-1].end() if found else start
-    is_unit_or_value = text[start - 1] == "=" if start else follows_value
-    if is_unit_or_value and (word := re.match(r"\S+(?= )|^[^\W\d]{1,3}$(?<!=)", text[start:])):
+    if (text[start - 1] == "=" if start else follows_value) and (word := _UNIT_OR_VALUE.match(text[start:])):
         start += word.end()  # "phase=train loss=", "1.2eV temp"
     key = text[start:].lstrip("-*> ").strip(" '\"#")
-    return (text[:start], key) if any(map(str.isalpha, key)) else (text, "")
+    key = key.rstrip(". ") if key.endswith("..") else key
+    if not any(map(str.isalpha, key)):
+        return before, "", ""
+    return text[:start], key, before[start:]
+
+
+def is_throttled_progress(parts: list[Part]) -> bool:
+    """Such as "done 132/3334. ETA=0:02:14", which the clock prints, at whatever count the work has reached."""
+    values = [part for part in parts if isinstance(part, Value)]
+    if not any(value.role is not Role.RESULT and _ETA.search(value.name) for value in values):
+        return False
+    results = [value.text for value in values if value.role is Role.RESULT]
+    shape = "".join(part.text for part in parts)
+    counts = "".join(_COUNT.findall(shape))
+    if not results or columns.names_a_result(shape) or not all(mark in counts for mark in "".join(results)):
+        return False
+    return not MARK.search("".join(part.text for part in parts if isinstance(part, Words)))
+
+
+_ETA = re.compile(r"(?i)\b(?:eta|remaining)\b")
+_COUNT = re.compile(rf"{ANY} ?/ ?{ANY}")

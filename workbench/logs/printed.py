@@ -35,10 +35,10 @@ class PrintedLogs:
         if len(self._runs) < 2:
             return None
         texts = ((text.encode(errors="backslashreplace").decode(), run) for text, run in self._runs.items())
-        logs = [reading.parse(text, f"run {run}") for text, run in texts]
-        if with_steps_only and not any(log.has_steps for log in logs):
+        known = reading.Columns()
+        drift = drift_of([reading.parse(text, f"run {run}", known) for text, run in texts], known, provenance)
+        if with_steps_only and drift.table["step"].drop_nulls().n_unique() < 2:
             return None
-        drift = drift_of(logs, provenance)
         if self.first_left_out is None:
             return drift
         note = f"Runs from {self.first_left_out:,} on were not read as logs. Use compare_logs on their files."

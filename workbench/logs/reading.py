@@ -1,10 +1,8 @@
-"""A log's text as cells: a value, its column, and the step that it belongs to."""
+"""A log as cells: a value, its column, and the row that it stands in."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,81 +10,89 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from workbench.core.credentials import hide, secret_spans
 from workbench.core.errors import WorkbenchError
-from workbench.core.text_file import COLOUR_CODE, TextFile
-from workbench.logs import columns, json_records, lines, notation, tables
-from workbench.logs.lines import Fields
+from workbench.core.text_file import TextFile
+from workbench.logs import columns, event_files, json_records, notation, progress, shapes
+from workbench.logs.blocks import Block, BlockReader
+from workbench.logs.columns import Role
+from workbench.logs.layout import Layout, Value
 
 MAX_BYTES = 256 << 20
-MAX_LINE_CHARACTERS = 1 << 20
+MAX_EVENT_BYTES = 16 << 30
+"""Images and histograms fill these files, and only their hashes are kept."""
 MAX_NUMBERS = 10_000_000
 """In all the logs of one comparison together."""
 
 _SHORTER = "Keep the stretch of steps that matters, with head or grep."
-# LAMMPS: its version and a run's settings name no step, and a run's results end where its timings begin.
-_OUTSIDE_A_RUN = re.compile(r"LAMMPS \(| +Current step +: \d+\s*$|Loop time of")
-_GROUPED_STEP = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
-_ONE_CELL = re.compile(r'"((?:[^"]|"")*[ ,=](?:[^"]|"")*)"[,;\t]*')
+_ROWS = {"line": pl.Int64, "rank": pl.Int64, "braces": pl.Int64}
+_CELLS = {"row": pl.Int32, "column": pl.Int32, "printed": pl.String}
+_LITERAL, _FILLED = -1, -2
 
 
-class LogRow(NamedTuple):
-    line: int
-    fields: Fields
-    source: str = ""
-    counter: str | None = None
-    """The name of the column that gave the step."""
-    step: float | None = None
+class Column(NamedTuple):
+    name: str
+    role: Role
+    counter: int | None = None
+    """Its rank as a step."""
+    is_text: bool = False
+    has_secrets: bool = False
+
+
+@dataclass
+class Columns:
+    """Those of all logs of one comparison, by number, and the user's choices among them."""
+
+    step: str | None = None
+    ignore: Sequence[str] = ()
+    compare: Sequence[str] = ()
+    listed: list[Column] = field(default_factory=list)
+    _numbers: dict[Column, int] = field(default_factory=dict)
+
+    def number(self, value: Value, *, is_first: bool = False) -> int:
+        name, role, counter = value.name, value.role, value.counter
+        if counter is None or self.step is not None:
+            counter = columns.counter_rank(name, self.step)
+        may_count = len(name) < 3 or name.casefold() in (columns.UNNAMED, "time")
+        if counter is None and self.step is None and is_first and may_count and role is not Role.ASIDE:
+            counter = columns.GUESSED_RANK
+        return self.add(Column(name, role, counter))
+
+    def add(self, column: Column) -> int:
+        if column not in self._numbers:
+            self._numbers[column] = len(self.listed)
+            role = column.role
+            if columns.matches(column.name, self.compare) or column.counter == columns.CHOSEN_RANK:
+                role = Role.RESULT
+            elif columns.matches(column.name, self.ignore):
+                role = Role.ASIDE
+            self.listed.append(column._replace(role=role))
+        return self._numbers[column]
 
 
 @dataclass
 class Log:
     label: str
-    rows: list[LogRow] = field(default_factory=list)
-    is_cut: bool = False
-    ends_mid_line: bool = False
-    has_progress_bars: bool = False
-
-    @property
-    def has_steps(self) -> bool:
-        """Whether some result is given for two steps. A lone "time step: 1" among the settings is not enough."""
-        first: dict[tuple[str | None, str], float] = {}
-        for row in self.rows:
-            if row.step is not None:
-                for name in _results(row):
-                    if first.setdefault((row.counter, name), row.step) != row.step:
-                        return True
-        return False
-
-    def give_steps_to(self, patterns: Sequence[str]) -> None:
-        """Values of these columns on lines without a step get the step before them, or else the first."""
-        latest, rows = next((row for row in self.rows if row.step is not None), None), []
-        for row in self.rows:
-            if row.step is not None:
-                latest = row
-            elif latest and any(chosen := [columns.matches(name, patterns) for name in row.fields.names]):
-                rows.append(row._replace(fields=row.fields.only(chosen), counter=latest.counter, step=latest.step))
-                row = row._replace(fields=row.fields.only([not each for each in chosen]))
-            rows.append(row)
-        self.rows = rows
-
-    def cells(self, *, with_steps_only: bool) -> tuple[pl.DataFrame, str | None]:
-        """`row`, `line`, `counter`, `step`, `column`, `printed` and `value`; and a number of doubtful notation."""
-        rows = [row for row in self.rows if row.step is not None or not with_steps_only]
-        places = pl.DataFrame(
-            [[row.line for row in rows], [row.counter for row in rows], [row.step for row in rows]],
-            schema={"line": pl.Int64, "counter": pl.String, "step": pl.Float64},
-            orient="col",
-        ).with_row_index("row")
-        names = pl.Series("column", [name for row in rows for name in row.fields.names], pl.String)
-        printed = pl.Series("printed", [value for row in rows for value in row.fields.values], pl.String)
-        printed, doubtful = notation.in_plain_notation(printed)
-        widths = np.array([len(row.fields.values) for row in rows], np.int64)
-        cells = places.select(pl.all().gather(np.arange(len(rows)).repeat(widths)))
-        return cells.with_columns(names, printed, value=notation.values_in(printed)), doubtful
+    rows: pl.DataFrame
+    """The `line` and `rank` of each, and how many `braces` it opens. Each rank's are in order."""
+    cells: pl.DataFrame
+    """`row`, `column` and `printed`, in the order of the rows."""
+    left_out: list[str]
+    """The kinds of line that were."""
+    shapes: set[str]
+    unended: str | None
+    """The shape of the last line, if that has no line break."""
+    doubtful_number: str | None
+    is_cut: bool
+    title_lines: int | None
+    """How many lines with text precede the header, if all that follows it is one table of CSV or its like."""
 
 
 def text_of(path: Path) -> tuple[str, bool]:
-    """And whether its archive was cut short."""
+    """And whether it was cut short."""
+    if event_files.is_event_log(path):
+        events = event_files.EventLog(path, MAX_EVENT_BYTES)
+        return "".join(events.text()), events.is_cut
     file = TextFile(path, MAX_BYTES, _SHORTER)
     if file.is_binary():
         raise file.error("is no text. A log is text, CSV or JSON, and may be packed with gzip, xz or bzip2.")
@@ -99,162 +105,141 @@ def doubt(label: str, number: str) -> str:
 
 def count_numbers(text: str, so_far: int, label: str) -> int:
     """Adds those of this text. Counting is far quicker than reading, so too many are refused first."""
-    total = so_far + pl.Series([text]).str.count_matches(r"[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?|\n").item()
-    if total > MAX_NUMBERS:
+    if (total := so_far + _count(text)) > MAX_NUMBERS:
         raise WorkbenchError(
             f"With {label}, the logs hold more than {MAX_NUMBERS:,} numbers and lines, which is the limit. {_SHORTER}"
         )
     return total
 
 
-def parse(text: str, label: str, step: str | None = None) -> Log:
-    text = COLOUR_CODE.sub("", text).replace("\0", "").replace("\b", "")
-    text = text.replace("│", "|").replace("┃", "|")
-    text = text if "\n" in text else text.replace("\r", "\n")
-    log = Log(label)
-    if document := json_records.in_document(text, step):
-        rows = [_row(line, fields) for line, fields in document.records]
-        rest = [LogRow(line, _of_line(part, step, label), part) for line, part in document.rest if part.strip()]
-        log, text = Log(label, sorted(rows + rest, key=lambda row: row.line), document.is_cut), document.after
-    log.ends_mid_line = bool(text.rpartition("\n")[2].strip())
-    scan = _LogScan(log, step)
-    for number, line in lines.without_progress(text.split("\n")):
-        if line is None:
-            scan.log.has_progress_bars = True
-        else:  # a spreadsheet may have taken the whole line for one cell
-            cell = _ONE_CELL.fullmatch(line) if line[0] == '"' else None
-            scan.add(number, cell[1].replace('""', '"') if cell else line)
-    return scan.finish()
+def _count(text: str) -> int:
+    """Each line, and each run of digits that follows no point."""
+    total = text.count("\n")
+    for start in range(0, len(text), 1 << 22):
+        codes = np.frombuffer(b" " + text[start : start + (1 << 22)].encode(errors="replace"), np.uint8)
+        is_digit = codes - ord("0") < 10
+        total += int(np.count_nonzero(is_digit[1:] & ~is_digit[:-1] & (codes[:-1] != ord("."))))
+    return total
 
 
-class _LogScan:
-    def __init__(self, log: Log, step: str | None) -> None:
-        self.log, self._step = log, step
-        self._header: tables.TableHeader | None = None
-        self._possible_headers: deque[tuple[int, list[tables.TableHeader]]] = deque(maxlen=3)  # units may follow
-        self._header_rows: set[int] = set()
-        self._heading: LogRow | None = None
-        """A line with a step and no result, such as "Epoch 3/10", whose results are on the lines below."""
-        self._below_headings: dict[tuple[str, ...], list[tuple[int, LogRow]]] = defaultdict(list)
-
-    def add(self, number: int, line: str) -> None:
-        rows = self.log.rows
-        if line.lstrip().startswith("{") and (records := json_records.in_line(line, self._step)) is not None:
-            for record in records:
-                self._add_free(_row(number, record, line))
-            return
-        if _OUTSIDE_A_RUN.match(line):
-            self._heading = None
-            rows.append(LogRow(number, _of_line(line, self._step, self.log.label), line))
-            return
-        if not self._possible_headers and (row := self._table_row(self._header, number, line)):
-            (self._add_table_row if self._heading else rows.append)(row)
-            return
-        if row := self._first_row(number, line) or self._table_row(self._header, number, line):
-            self._possible_headers.clear()
-            self._add_table_row(row)
-            return
-        row = _row(number, _of_line(line, self._step, self.log.label), line)
-        if row.step is None and (headers := [*tables.headers_in(line, self._step)]):
-            self._possible_headers.append((len(rows), headers))
-        elif row.step is not None:
-            self._possible_headers.clear()
-        self._add_free(row)
-
-    def finish(self) -> Log:
-        rows = self.log.rows
-        for alike in [*self._below_headings.values(), *_below_every_step(rows)]:
-            if len({heading.line for _, heading in alike}) > 1:  # what comes only once is a remark or a closing word
-                for index, heading in alike:
-                    rows[index] = rows[index]._replace(counter=heading.counter, step=heading.step)
-        self.log.rows = [row for index, row in enumerate(rows) if index not in self._header_rows]
-        return self.log
-
-    def _add_table_row(self, row: LogRow) -> None:
-        """GROMACS prints a table of one row for the step, and below it others for that step's energies."""
-        if row.step is not None:
-            self._heading = None
-        self._add_free(row)
-
-    def _add_free(self, row: LogRow) -> None:
-        if row.step is not None:
-            if not _results(row):
-                self._heading = None if _closes_a_dict(row) else row
-            elif self._heading and (self._heading.counter, self._heading.step) != (row.counter, row.step):
-                self._heading = None
-        elif self._heading and (results := _results(row)):
-            self._below_headings[tuple(results)].append((len(self.log.rows), self._heading))
-        self.log.rows.append(row)
-
-    def _first_row(self, number: int, line: str) -> LogRow | None:
-        """A header that names a step comes before the table in progress, and that before any other."""
-        found = [(index, header) for index, headers in reversed(self._possible_headers) for header in headers]
-        for index, header in sorted(found, key=lambda pair: not pair[1].counters):
-            if not header.counters and self._header and self._header.counters and self._header.row(line):
-                return None
-            if row := self._table_row(header, number, line, is_first=True):
-                self._header = header
-                self._header_rows.add(index)
-                return row
-        return None
-
-    def _table_row(
-        self, header: tables.TableHeader | None, number: int, line: str, *, is_first: bool = False
-    ) -> LogRow | None:
-        if header is None or (fields := header.row(line, is_first=is_first)) is None:
-            return None
-        row = _row(number, fields, line)
-        if row.step is None and _row(number, _of_line(line, self._step, self.log.label)).step is not None:
-            return None
-        return row
-
-
-def _below_every_step(rows: Sequence[LogRow]) -> list[list[tuple[int, LogRow]]]:
-    """A line of results that follows each line of a kind, as "loss 2.3" follows "Epoch 3, lr 0.1", continues it."""
-    below: dict[tuple[tuple[str, ...], ...], list[tuple[int, LogRow]]] = defaultdict(list)
-    above = None
-    for index, row in enumerate(rows):
-        if row.step is not None:
-            above = row
-        elif _OUTSIDE_A_RUN.match(row.source):
-            above = None
-        elif above and (results := _results(row)) and _results(above) and not _closes_a_dict(above):
-            below[tuple(above.fields.names), tuple(results)].append((index, above))
-    kinds = Counter(tuple(row.fields.names) for row in rows if row.step is not None) if below else Counter()
-    # The last may lack it, in a log that is cut.
-    return [alike for (kind, _), alike in below.items() if len({above.line for _, above in alike}) >= kinds[kind] - 1]
-
-
-def _closes_a_dict(row: LogRow) -> bool:
-    """Its results are then above it."""
-    return row.source.count("}") > row.source.count("{")
-
-
-def _of_line(line: str, step: str | None, label: str) -> Fields:
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise WorkbenchError(
-            f"{label} has a line of more than {MAX_LINE_CHARACTERS:,} characters, which is the limit. Remove it."
+def parse(text: str, label: str, known: Columns, *, is_cut: bool = False) -> Log:
+    text = json_records.as_records(text if "\n" in text else text.replace("\r", "\n"))
+    reader, rows, cells, layouts = BlockReader(known.step), [], [], list[Layout]()
+    first_row, last_shape = 0, None
+    for block in reader.read([text]):
+        braces = np.array([layout.braces for layout in block.layouts])[block.layout_of]
+        layout = block.layout_of + len(layouts)
+        rows.append(block.lines.select("line", "rank").with_columns(braces=braces, layout=layout))
+        cells.append(_cells(block, known).with_columns(pl.col("row") + first_row))
+        first_row += block.lines.height
+        layouts += block.layouts
+        last_shape = block.layouts[block.layout_of[block.lines["line"].arg_max() or 0]].shape
+    all_rows = pl.concat(rows) if rows else pl.DataFrame(schema=_ROWS | {"layout": pl.Int64})
+    all_cells = pl.concat(cells, rechunk=True) if cells else pl.DataFrame(schema=_CELLS)
+    # A header is compared through the names that it gives, so that the order of the columns does not count.
+    headers = {layout.header.shape for layout in layouts if layout.header}
+    if headers:
+        is_header = np.array(
+            [
+                layout.header is None and layout.shape in headers and not shapes.MARK.search(layout.shape)
+                for layout in layouts
+            ]
         )
-    return lines.fields_of(line, step)
+        all_cells = all_cells.filter(~is_header[all_rows["layout"].to_numpy()[all_cells["row"].to_numpy()]])
+    printed, doubtful = notation.in_plain_notation(all_cells["printed"])
+    left_out = [layout.left_out for layout in layouts if layout.left_out]
+    return Log(
+        label,
+        all_rows.drop("layout"),
+        _with_lists_apart(all_cells.with_columns(printed=printed)),
+        [*dict.fromkeys([progress.BARS, *left_out] if reader.has_bars else left_out)],
+        {layout.shape for layout in layouts},
+        last_shape if text[text.rfind("\n") + 1 :].strip() else None,
+        doubtful,
+        is_cut or json_records.is_cut(text),
+        _title_lines(layouts, headers),
+    )
 
 
-def _row(line: int, fields: Fields, source: str = "") -> LogRow:
-    for rank, place in fields.counters:
-        printed = fields.values[place]
-        try:
-            step = float(printed.replace(",", "" if _GROUPED_STEP.fullmatch(printed) else "."))
-        except ValueError:
-            continue
-        if abs(step) < 2**53 and (step.is_integer() or rank in columns.FRACTIONAL_RANKS):
-            return LogRow(line, fields, source, fields.names[place], step)
-    return LogRow(line, fields, source)
+def _title_lines(layouts: list[Layout], headers: set[str]) -> int | None:
+    others = [layout for layout in layouts if layout.shape and not (layout.header and layout.header.separator)]
+    if len(headers) != 1 or not others or others[-1].shape not in headers:
+        return None
+    return None if any(columns.names_a_result(layout.shape) for layout in others[:-1]) else len(others) - 1
 
 
-def _results(row: LogRow) -> list[str]:
-    """The names of its values, but for its words, its timings, its step and the number of steps beside that."""
-    counter = (row.counter or columns.TEXT).partition(" [rank")[0]
-    return [
-        name
-        for name in row.fields.names
-        if not columns.is_named(name, counter, columns.TEXT) and columns.timing(name) is columns.Timing.NO
-    ]
+def _with_lists_apart(cells: pl.DataFrame) -> pl.DataFrame:
+    """Numbers with commas between them that turned out to be no single number."""
+    printed = pl.col("printed")
+    is_list = printed.str.contains(r"^[-+0-9.eE]+(?:,[-+0-9.eE]+)+$")
+    if not cells["printed"].str.contains(",", literal=True).any() or not cells.select(is_list.any()).item():
+        return cells
+    apart = pl.when(is_list).then(printed.str.split(",")).otherwise(pl.concat_list(printed))
+    return cells.with_columns(apart).explode("printed")
+
+
+def _cells(block: Block, known: Columns) -> pl.DataFrame:
+    """Each cell's text is one of the block's tokens, or one of the other texts that are collected here."""
+    specs: list[tuple[int, int, int]] = []  # for each cell of each layout: its column, and where its text is
+    others: list[str] = []
+    renamed: list[tuple[np.ndarray, int, list[int]]] = []
+    widths = []
+    turn = np.zeros(len(block.layout_of), np.int64)  # of each line among those of its layout
+    for layout, rows in zip(block.layouts, block.rows_of, strict=True):
+        turn[rows], start = np.arange(len(rows)), len(specs)
+        for text, numbers in _cells_of(layout, rows, block, known):
+            column_of_first = known.listed[numbers[0]]
+            if column_of_first.role is Role.ASIDE and column_of_first.counter is None and len(numbers) == 1:
+                continue
+            if len(numbers) > 1:
+                renamed.append((rows, len(specs) - start, numbers))
+            if shapes.MARK.fullmatch(text):
+                specs.append((numbers[0], *shapes.place_of(text)))
+            elif shapes.MARK.search(text):
+                specs.append((numbers[0], _FILLED, len(others)))
+                others += block.tokens.fill(text, rows)
+            else:
+                specs.append((numbers[0], _LITERAL, len(others)))
+                others.append(text)
+        widths.append(len(specs) - start)
+    width = np.array(widths)[block.layout_of]
+    first_cell = width.cumsum() - width
+    row = np.arange(len(width)).repeat(width)
+    first_spec = (np.cumsum(widths) - widths)[block.layout_of]
+    column, kind, index = (
+        np.array(specs, np.int64).reshape(-1, 3)[np.arange(len(row)) + (first_spec - first_cell)[row]].T
+    )
+    for rows, place, numbers in renamed:
+        column[first_cell[rows] + place] = numbers
+    start_of_others = len(block.tokens.texts) + np.where(kind == _FILLED, turn[row], 0)
+    place_of_text = index + np.where(kind < 0, start_of_others, block.tokens.starts[kind.clip(0), row])
+    printed = pl.concat([block.tokens.texts, pl.Series(others, dtype=pl.String)], rechunk=True).gather(place_of_text)
+    return pl.DataFrame({"row": row.astype(np.int32), "column": column.astype(np.int32), "printed": printed})
+
+
+def _cells_of(layout: Layout, rows: np.ndarray, block: Block, known: Columns) -> Iterator[tuple[str, list[int]]]:
+    """The text of each, and its column: one for all rows, or one for each if a number is part of its name."""
+    values: Iterable[Value] = layout.values
+    words = layout.words
+    line = block.lines["text"][int(rows[0])]
+    if secrets := secret_spans(line):
+        # Cut into names and values, a secret could not be recognised any more. So its line stays whole.
+        hidden, words = hide(line, secrets), layout.results
+        values = [value for value in values if _is_apart(value, rows[:1], block, line, hidden)]
+    is_first = True
+    for value in values:
+        names = block.tokens.fill(value.name, rows) if shapes.MARK.search(value.name) else [value.name]
+        numbers = {name: known.number(value._replace(name=name), is_first=is_first) for name in dict.fromkeys(names)}
+        yield value.text, [numbers[name] for name in names] if len(numbers) > 1 else [numbers[names[0]]]
+        is_first &= value.role is Role.ASIDE
+    if words:
+        yield words, [known.add(Column(columns.TEXT, Role.RESULT, is_text=True, has_secrets=bool(secrets)))]
+
+
+def _is_apart(value: Value, row: np.ndarray, block: Block, line: str, hidden: str) -> bool:
+    """Whether neither its name nor its text is a piece of what was hidden."""
+    name, text = (block.tokens.fill(part, row)[0] for part in (value.name, value.text))
+    pieces = [text, *columns.words_of(name)] if len(text) > 3 or not text.isdigit() else [*columns.words_of(name)]
+    return text in hidden and all(
+        line.lower().count(piece.lower()) == hidden.lower().count(piece.lower()) for piece in pieces
+    )

@@ -1,31 +1,43 @@
-"""Turns the text that a program wrote into an output, and watches the parts that are left out of it."""
+"""Turns a text that a program wrote into an output, and watches the parts that are left out of it."""
 
 from __future__ import annotations
 
-import itertools
-import pickle
+import codecs
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rapidfuzz.distance import Prefix
-
-from workbench.core import printed_numbers
-from workbench.core.digest import short_hash
+from workbench.core.credentials import is_secret
 from workbench.core.phrases import counted
 from workbench.core.privacy import anonymous
-from workbench.core.text_file import COLOUR_CODE
+from workbench.core.text_file import TextFile
+from workbench.logs import doubts, event_files, printed
+from workbench.logs.results import Results
+from workbench.targets.program_lines import MASKED, IgnoredWatch, Selection, Verbatim, change, first_change
+from workbench.targets.program_numbers import NumberReader
 
-Lines = dict[int, str]
-"""By line number."""
+_BLOCK_BYTES = 1 << 20
 
-_MASKED = "…"
-_SHOWN_CHARACTERS = 120
-_NOT_TEXT = re.compile("(?:[\0\udc80-\udcff].{0,3}){4}")  # more than a stray NUL, or an accent in another encoding
-_DIGIT = re.compile(r"\d")
-_ANY_NUMBER = re.compile(rf"{printed_numbers.NUMBER.pattern}|0x[0-9a-f]+|\d+(?:\.\d+)*", printed_numbers.NUMBER.flags)
+
+@dataclass
+class _Run:
+    verbatim: Verbatim
+    results: Results | None
+    """None where the text counts as it is."""
+
+    @property
+    def counts_verbatim(self) -> bool:
+        return self.results is None or not self.results.sets_something_aside
+
+    @property
+    def value(self) -> str:
+        if self.results is not None and not self.counts_verbatim:
+            return f"{counted(self.results.line_count, 'line')} with the hash {self.results.digest}"
+        selection = self.verbatim.selection
+        return f"{counted(selection.lines - selection.ignored, 'line')} with the hash {self.verbatim.digest}"
 
 
 @dataclass
@@ -43,147 +55,123 @@ class TextReader:
     """By topic, so that each is said once."""
     inconclusive: str | None = field(default=None, init=False)
     has_read_something: bool = field(default=False, init=False)
-    latest: str = field(default="", init=False)
-    """What was compared of the last run's text."""
-    _latest_kept: Lines = field(default_factory=dict, init=False)
-    _first: tuple[Lines, Lines] | None = field(default=None, init=False)
-    _first_digest: bytes = field(default=b"", init=False)
-    _changed_in_match: set[int] = field(default_factory=set, init=False)
-    _changed_beside_match: dict[int, tuple[str, int]] = field(default_factory=dict, init=False)
+    _first: _Run | None = field(default=None, init=False)
+    _latest: _Run | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self._ignored = IgnoredWatch(self.label)
+        self._numbers = NumberReader(self.label, self.numbers) if self.numbers else None
+
+    @property
+    def latest(self) -> str:
+        """What was compared of the last run's text. Of a long text, the start, and a hash for the rest."""
+        if (run := self._latest) is None or self._numbers:
+            return ""
+        if run.results is not None and not run.counts_verbatim:
+            return run.results.text
+        rest = "" if run.verbatim.is_whole else f"\nand more, with the hash h{run.verbatim.digest}\n"
+        return run.verbatim.text + rest
 
     @property
     def as_log(self) -> str:
-        """The last run's text, masked, and with an empty line in place of each that is ignored."""
-        kept = self._latest_kept
-        return "".join(kept.get(number, "\n") for number in range(1, max(kept, default=0) + 1))
+        """The last run's text, masked, and with an empty line in place of each that is ignored.
+
+        Of a text that is too long for `PrintedLogs`, only so much that it still is.
+        """
+        return self._latest.verbatim.spaced if self._latest else ""
 
     def read(self, path: Path, run: int) -> Any:
-        kept, ignored = self._split(path.read_bytes().decode(errors="surrogateescape"))
-        self._latest_kept = kept
-        self._first = first_kept, first_ignored = self._first or (kept, ignored)
-        if ignored != first_ignored and "beside match" not in self.notes:
-            self._watch_ignored(first_ignored, ignored, run)
-        compared = "".join(kept.values())
-        if self.numbers is not None:
-            return self._read_numbers(first_kept, kept, self.numbers, run)
-        self.has_read_something |= bool(compared.replace(_MASKED, "").strip() if self.ignore or self.mask else compared)
-        if "text" not in self.notes and (change := self._first_change(first_kept, kept, run)):
-            self.notes["text"] = change
-        self.latest = compared
-        digest = short_hash(compared.encode(errors="surrogateescape")).hex()
-        return f"{counted(len(kept), 'line')} with the hash {digest}"
+        """The run's value, which depends on this text alone."""
+        if not self.exact and event_files.is_event_log(path) and not event_files.can_be_read():
+            self.inconclusive = f"{self.label} was not read, since that needs TensorBoard (pip install tensorboard)"
+            return "an event file"
+        self._latest = now = self._read(path)
+        self._first = first = self._first or now
+        self.notes = now.verbatim.selection.notes(self.label) | self.notes
+        self._ignored.compare(first.verbatim.selection, now.verbatim.selection, run)
+        self.notes |= self._ignored.notes
+        self.inconclusive = self._ignored.inconclusive or self.inconclusive
+        if self._numbers:
+            output = self._numbers.read(first.verbatim, now.verbatim, run)
+            self.notes |= self._numbers.notes
+            self.inconclusive = self.inconclusive or self._numbers.inconclusive
+            self.has_read_something = self._numbers.has_read_something
+            return output
+        self.has_read_something |= self._has_something(now)
+        if now.value != first.value:
+            if "text" not in self.notes:
+                self.notes["text"] = self._difference(first, now, run)
+        elif first.results and now.results and not self.inconclusive:
+            self._watch_doubts(first.results, now.results, run)
+        return now.value
 
-    def _split(self, text: str) -> tuple[Lines, Lines]:
-        """The lines to compare, masked, and those that are ignored."""
-        lines = dict(enumerate(text.splitlines(keepends=True), 1))
-        ignored = {number: line for number, line in lines.items() if any(p.search(line) for p in self.ignore)}
-        kept = {number: self._masked(line) for number, line in lines.items() if number not in ignored}
-        share = f"of {counted(len(lines), 'line')} of {self.label}"
-        if self.ignore:
-            self.notes.setdefault("ignore", f"Ignored {len(ignored):,} {share}.")
-        if self.mask:
-            masked = sum(line != lines[number] for number, line in kept.items())
-            self.notes.setdefault("mask", f"Masked a part of {masked:,} {share}.")
-        if self.numbers is not None:  # a colour code ends in a letter, which would make the next number a name
-            kept = {number: COLOUR_CODE.sub(" ", line) for number, line in kept.items()}
-        return kept, ignored
+    def _read(self, path: Path) -> _Run:
+        most = None if self._numbers else printed.MAX_CHARACTERS
+        if self.exact:
+            return _Run(Verbatim(_as_utf8(path), self._selection(), most), None)
+        source: TextFile | event_files.EventLog
+        if event_files.is_event_log(path):
+            source, is_plain = event_files.EventLog(path, sys.maxsize), False
+        else:
+            source = TextFile(path, sys.maxsize, "")
+            if source.is_binary():
+                return _Run(Verbatim(_as_utf8(path), self._selection(), most), None)
+            is_plain = not source.is_packed and not (source.is_wide and (self.numbers or self.ignore or self.mask))
+        verbatim = Verbatim(_as_utf8(path) if is_plain else source.text(), self._selection(), most)
+        if self._numbers:
+            return _Run(verbatim, None)
+        for known in (self._latest, self._first):
+            if known and (known.verbatim.digest, known.verbatim.selection.lines) == (
+                verbatim.digest,
+                verbatim.selection.lines,
+            ):
+                return _Run(verbatim, known.results)
+        text = source.text()
+        if self.ignore or self.mask:
+            text = (spaced for _, spaced in self._selection().pieces(text))
+        return _Run(verbatim, Results(text))
 
-    def _masked(self, line: str) -> str:
-        for pattern in self.mask:
-            line = pattern.sub(lambda match: match[0] and _MASKED, line)
-        return line
+    def _selection(self) -> Selection:
+        return Selection(self.ignore, self.mask)
 
-    def _watch_ignored(self, first: Lines, now: Lines, run: int) -> None:
-        """A pattern that spells out a timing was meant for that timing, and may take a result away with it."""
-        if "ignored change" not in self.notes and (change := self._first_change(first, now, run)):
-            self.notes["ignored change"] = f"Ignored lines changed. {change}"
-        for (number, old), new in zip(first.items(), now.values(), strict=False):
-            if old == new or not (self._matches_a_digit(old) or self._matches_a_digit(new)):
-                continue
-            (old_in, old_beside), (new_in, new_beside) = self._numbers_by_match(old), self._numbers_by_match(new)
-            if old_in != new_in:
-                self._changed_in_match.add(number)
-            if old_beside != new_beside:
-                self._changed_beside_match[number] = new, run
-            if number in self._changed_in_match and number in self._changed_beside_match:
-                self.inconclusive = "an ignored line has a changing number outside the pattern's match"
-                change = self._change(number, old, *self._changed_beside_match[number])
-                self.notes["ignored change"] = f"Ignored lines changed. {change}"
-                self.notes["beside match"] = (
-                    "--ignore drops the whole line. To leave out only the match, use --mask or mask= in its place; "
-                    "to drop the line on purpose, let the pattern match all of it."
-                )
-                return
+    def _has_something(self, run: _Run) -> bool:
+        if run.results is None or run.counts_verbatim:
+            return run.verbatim.has_something
+        return self.has_read_something or not run.results.is_whole or bool(run.results.text.replace(MASKED, "").strip())
 
-    def _matches_a_digit(self, line: str) -> bool:
-        return any(_DIGIT.search(match[0]) for pattern in self.ignore for match in pattern.finditer(line))
+    def _difference(self, first: _Run, now: _Run, run: int) -> str:
+        lines = first.results.first_difference(now.results) if first.results and now.results else None
+        both_verbatim = first.counts_verbatim and now.counts_verbatim
+        if lines and (line := lines[0] or lines[1]):
+            place = f"Line {line.number:,} of {self.label}"
+            if line.step and line.step not in line.text.replace(":", "").replace("=", " "):
+                place += f", at {anonymous(line.step)},"
+            if any(each and each.has_a_secret for each in lines):
+                return f"{place} differs between runs 0 and {run:,}. It may hold a secret, and is not shown."
+            if not both_verbatim or line.step:
+                old, new = (each.text if each else "" for each in lines)
+                return change(place, old, new, run)
+        if both_verbatim:
+            ours, theirs = first.verbatim.numbered_lines(), now.verbatim.numbered_lines()
+            if not first.verbatim.is_whole:
+                ours, theirs = (iter(each) for each in zip(*zip(ours, theirs, strict=False), strict=True))
+            if found := first_change(self.label, ours, theirs, run):
+                return found
+        where = "beyond the part that is kept to be shown" if not first.verbatim.is_whole else "in its layout"
+        return f"Runs 0 and {run:,} differ in {self.label}, {where}. Keep two such texts for `workbench compare`."
 
-    def _numbers_by_match(self, line: str) -> tuple[list[str], list[str]]:
-        """The numbers that a pattern to ignore touches, and those that no pattern does."""
-        ignored, masked = (
-            {place for pattern in patterns for match in pattern.finditer(line) for place in range(*match.span())}
-            for patterns in (self.ignore, self.mask)
-        )
-        inside: list[str] = []
-        beside: list[str] = []
-        for number in _ANY_NUMBER.finditer(line):
-            if masked.isdisjoint(places := range(*number.span())):
-                (beside if ignored.isdisjoint(places) else inside).append(number[0])
-        return inside, beside
+    def _watch_doubts(self, first: Results, now: Results, run: int) -> None:
+        if not (changed := first.changed_doubts(now)):
+            return
+        self.inconclusive = f"in {self.label}, {doubts.clause([anonymous(name) for name in changed])}"
+        name, values = next(iter(changed.items()))
+        example = ""
+        if values and not is_secret(name, values[0]):
+            example = anonymous(f"In {self.label}, {name} is {values[0]} in run 0 and {values[1]} in run {run:,}. ")
+        self.notes["doubt"] = f"{example}If it is no result, hide it with --mask or mask=."
 
-    def _read_numbers(self, first: Lines, now: Lines, dtype: str, run: int) -> Any:
-        text = "".join(now.values())
-        numbers = printed_numbers.NUMBER.findall(text)
-        self.has_read_something |= bool(numbers)
-        output = printed_numbers.as_output(numbers, dtype)
-        digest = short_hash(pickle.dumps(output))
-        if first is now:
-            self._first_digest = digest
-            self.notes["numbers"] = f"Compared {counted(len(numbers), 'number')} in {self.label}, and no other text."
-            if example := printed_numbers.decimal_comma(text):
-                self.notes["comma"] = f"A comma separates numbers, so {example} is two, each with its own distance."
-        elif digest == self._first_digest and self.inconclusive is None and first != now:
-            self._explain_unseen_change(first, now, dtype, run)
-        if isinstance(output, dict):
-            self.notes["integers"] = f"{dtype} would round an integer, so the long ones are also compared exactly."
-        return output
 
-    def _explain_unseen_change(self, first: Lines, now: Lines, dtype: str, run: int) -> None:
-        """The numbers came out as in run 0, though the text is not the same."""
-        texts = "".join(first.values()), "".join(now.values())
-        as_text = "leave out --numbers or numbers= to compare the text"
-        wider = f"Read them as float64, or {as_text}." if dtype == "float32" else f"To see all digits, {as_text}."
-        for find, doubt, advice in (
-            (printed_numbers.NUMBER.findall, f"numbers changed in digits that {dtype} does not keep", wider),
-            (
-                printed_numbers.unread_numbers,
-                "something changed that looks like a number and was not read as one",
-                f"If it is no result, hide it with --mask or mask=; otherwise {as_text}.",
-            ),
-        ):
-            if find(texts[0]) != find(texts[1]):
-                self.inconclusive = doubt
-                change = self._first_change(first, now, run, find) or self._first_change(first, now, run)
-                self.notes["text"] = f"{change} {advice}"
-                return
-        if "text" not in self.notes and (change := self._first_change(first, now, run)):
-            self.notes["text"] = f"The text between the numbers changed. {change}"
-
-    def _first_change(self, first: Lines, now: Lines, run: int, key: Callable[[str], object] = str) -> str | None:
-        """The first two lines that differ in their `key`, as a sentence."""
-        pairs = itertools.zip_longest(first.items(), now.items(), fillvalue=(0, ""))
-        for (number, old), (other_number, new) in pairs:
-            if old != new and key(old) != key(new):
-                return self._change(number or other_number, old, new, run)
-        return None
-
-    def _change(self, number: int, old: str, new: str, run: int) -> str:
-        place = f"Line {number:,} of {self.label}"
-        if _NOT_TEXT.search(old + new):
-            return f"{place} differs between runs 0 and {run:,}, and is no text. `workbench compare` reads checkpoints."
-        old, new = anonymous(old), anonymous(new)
-        if old == new:
-            return f"{place} differs between runs 0 and {run:,} in a folder or a name, which is not shown."
-        start = max(Prefix.similarity(old, new) - _SHOWN_CHARACTERS // 2, 0)
-        was, became = (repr(line[start : start + _SHOWN_CHARACTERS]) if line else "absent" for line in (old, new))
-        return f"{place} is {was} in run 0 and {became} in run {run:,}."
+def _as_utf8(path: Path) -> Iterator[str]:
+    """Byte for byte, whatever the encoding is."""
+    with path.open("rb") as file:
+        yield from codecs.iterdecode(iter(lambda: file.read(_BLOCK_BYTES), b""), "utf-8", "surrogateescape")

@@ -26,14 +26,16 @@ _HAS_GAP = (pl.col("relative") > 0) & pl.col("relative").is_finite()
 
 
 def page(drift: Drift) -> Page:
-    lines = drift.ignored_lines[: min(2 * drift.differing_lines, _CARD_LINES) * drift.equal]
-    advice = ["To let a value on such a line count, name its column in compare= or --compare."] * bool(lines)
+    lines = drift.ignored_lines[: min(2 * drift.differing_lines, _CARD_LINES)] if drift.equal else []
+    notes = [*_equal_logs(drift), *drift.notes, *(f"Differs, but has no step: {line}" for line in lines)]
+    if drift.inconclusive:
+        notes.append("Name a timing in ignore= or --ignore, and a result in compare= or --compare.")
     return Page(
         title=" against ".join(drift.labels) if len(drift.labels) == 2 else f"{len(drift.labels):,} logs",
         verdict=drift.summary,
-        tone="differs" if not drift.equal else "caution" if drift.differing_lines else "same",
+        tone="caution" if drift.inconclusive or lines else "same" if drift.equal else "differs",
         provenance=drift.provenance,
-        notes=[*_equal_logs(drift), *drift.notes, *(f"Differs, but has no step: {line}" for line in lines), *advice],
+        notes=notes,
         highlights=[_growth(drift)] if drift.growth.height else [],
         sections=lambda: sections(drift),
     )

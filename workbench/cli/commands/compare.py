@@ -89,7 +89,7 @@ def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exce
         drift = compare_logs(given.files, step=given.step, ignore=given.ignore or (), compare=given.compare or ())
     except NothingToCompare as error:
         raise WorkbenchError(f"{error} {as_trace or ''}".strip()) from error
-    return judged(drift, tolerance, differs=not drift.equal)
+    return judged(drift, tolerance, differs=not (drift.equal or drift.inconclusive), decided=not drift.inconclusive)
 
 
 def _traces(traces: list[Any], tolerance: float | None) -> Answer:

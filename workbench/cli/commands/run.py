@@ -146,7 +146,8 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
         counts = f"{study.title} printed {study.distinct:,} distinct texts in {study.runs:,} runs; each is a log here."
         drift = dataclasses.replace(drift, notes=[counts, *drift.notes, *study.notes])
         whole = not (study.stopped or command.inconclusive or logs.first_left_out)
-        return judged(drift, tolerance, differs=not drift.equal, decided=whole)
+        differs = not (drift.equal or drift.inconclusive)
+        return judged(drift, tolerance, differs=differs, decided=whole and not drift.inconclusive)
     advice = "With --log, that decides the exit code, and a report plots the gap by step."
     study = dataclasses.replace(study, notes=[f"As logs: {drift.summary} {advice}", *drift.notes, *study.notes])
     answer = _answer(study, tolerance)

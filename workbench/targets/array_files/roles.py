@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.logs.columns import Timing, timing
+from workbench.logs.columns import is_a_timing, may_be_a_timing
 
 
 class Role(enum.Enum):
@@ -71,7 +71,7 @@ _DATE_AND_TIME = re.compile(r"20\d\d-?\d\d-?\d\d[T _-]\d\d[:-]?\d\d")
 def names_settings(name: str) -> bool:
     """Of a key, a class or a file that holds other values, such as `hyper_parameters` or `TrainingArguments`."""
     words = _words(name)
-    return _SETTINGS.fullmatch(words) is not None or timing(words) is Timing.YES
+    return _SETTINGS.fullmatch(words) is not None or is_a_timing(words)
 
 
 def names_results(name: str) -> bool:
@@ -97,7 +97,7 @@ def role_of(name: str, value: Any, *, in_settings: bool, in_list: bool) -> Role:
     if not name:
         return _role_without_name(value)
     names_data = _DATA_FILE.search(words) or (in_list and words in _RECORD_FILES and not is_checkpoint_path(value))
-    if (_is_circumstance(words, value) and not names_data) or (is_numeric and timing(words) is Timing.YES):
+    if (_is_circumstance(words, value) and not names_data) or (is_numeric and is_a_timing(words)):
         return Role.SETTING
     if in_settings and not is_array:
         is_result = is_numeric and (len(items) > _FEW_NUMBERS or names_results(name))
@@ -105,7 +105,7 @@ def role_of(name: str, value: Any, *, in_settings: bool, in_list: bool) -> Role:
     if all(isinstance(item, str) for item in items) and items and names_settings(name):  # such as a config's text
         return Role.SETTING
     is_duration = any(isinstance(item, float | np.floating | datetime.timedelta) for item in items)
-    return Role.DOUBTFUL if is_duration and timing(words) is Timing.PERHAPS else Role.RESULT
+    return Role.DOUBTFUL if is_duration and may_be_a_timing(words) else Role.RESULT
 
 
 def is_generator_state(name: str, value: Any) -> bool:
@@ -136,7 +136,7 @@ def _is_circumstance(words: str, value: Any) -> bool:
         return True
     if _is_number(value):
         return bool(_CLOCK.fullmatch(words)) and _is_unix_time(value)
-    if _PATH.fullmatch(words) or timing(words) is Timing.YES:
+    if _PATH.fullmatch(words) or is_a_timing(words):
         return True
     if _PERHAPS_PATH.fullmatch(words) and (value is None or _PATH_TEXT.fullmatch(str(value))):
         return True

@@ -1,0 +1,59 @@
+"""Tells which process of a job printed each line. Processes print in any order, but each keeps its own."""
+
+from __future__ import annotations
+
+import polars as pl
+
+NONE = -1
+
+# What torchrun, PyTorch and mpirun --tag-output put before a line.
+_TAG = r"^(?:\[(?:rank|default)([0-9]{1,6})\]:|\[[^\],\s]+,([0-9]{1,6})\]<std(?:out|err)>:) ?"
+# What srun --label and MPICH's mpirun -l do. A step looks the same, so these count only if most lines have one.
+_BARE_TAG = r"^(?: {0,5}([0-9]{1,6}):|\[([0-9]{1,6})\])(?: |$)"
+_NAMED = r"(?i)(?:(?-u:\b)(?:global_|local_)?rank[ =:]{0,2}|[\[(](?:gpu|process|worker) ?)([0-9]{1,6})(?:$|[^0-9.a-z])"
+_NAMED_WITHIN = 100
+_GLUED = r"([0-9.)}\]])(\[?[Rr]ank ?[0-9])"
+_STARTS_NAMED = r"^\[?[Rr]ank ?[0-9]"
+
+
+class Ranks:
+    """Over the blocks of one text."""
+
+    def __init__(self) -> None:
+        self._has_bare_tags: bool | None = None
+
+    def split(self, lines: pl.DataFrame) -> pl.DataFrame:
+        """Adds `rank` to `line` and `text`, and takes a launcher's tags off the text. A line may hold "\\r"."""
+        if self._has_bare_tags is None:
+            self._has_bare_tags = _has_bare_tags(lines["text"].head(100))
+        text, rank = lines["text"], pl.repeat(None, lines.height, dtype=pl.Int64, eager=True)
+        for tag in (_BARE_TAG, _TAG) if self._has_bare_tags else (_TAG,):
+            if text.str.contains(tag).any():
+                rank = rank.fill_null(_number_in(text, tag))
+                text = text.str.replace(tag, "")
+        return lines.with_columns(text=text, rank=rank)
+
+
+def named(lines: pl.DataFrame) -> pl.DataFrame:
+    """Gives the rank that a line names itself, as in "rank 1 step 3", to those without a tag."""
+    text = pl.col("text")
+    if not lines["text"].str.contains(_NAMED).any():
+        return lines.with_columns(pl.col("rank").fill_null(NONE))
+    # Without a buffer, `print` writes its line break apart, so another process's line may come before that.
+    apart = pl.when(text.str.contains(_STARTS_NAMED)).then(text.str.replace_all(_GLUED, "${1}\r${2}")).otherwise(text)
+    lines = lines.with_columns(apart.str.split("\r")).explode("text")
+    rank = text.str.head(_NAMED_WITHIN).str.extract(_NAMED).cast(pl.Int64)
+    return lines.with_columns(pl.col("rank").fill_null(rank).fill_null(NONE))
+
+
+def _number_in(text: pl.Series, tag: str) -> pl.Series:
+    return text.str.extract(tag, 1).fill_null(text.str.extract(tag, 2)).cast(pl.Int64)
+
+
+def _has_bare_tags(text: pl.Series) -> bool:
+    """Ranks come again where steps go on."""
+    if not text.str.contains(_BARE_TAG).any():
+        return False
+    text = text.filter(text != "")
+    tags = _number_in(text, _BARE_TAG).drop_nulls()
+    return len(tags) >= 0.8 * len(text) and tags.n_unique() <= len(tags) / 2

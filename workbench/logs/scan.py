@@ -1,0 +1,202 @@
+"""Gives each line its layout. That depends on its shape, and on the table, JSON or section that it stands in."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from workbench.logs import columns, json_records, lines, progress, shapes, tables
+from workbench.logs.columns import Role
+from workbench.logs.layout import Label, Layout, Part, Value
+from workbench.logs.shapes import MARK, NUMBER
+from workbench.logs.tables import TableHeader
+
+PROFILES, CHATTER = "tables of timings", "remarks on speed"
+
+_MOST_REMEMBERED = 20_000
+_HEADER_LINES = 3  # units and a rule may follow a header
+_CHATTER = re.compile(
+    r"load imb(?:\.|alance)|timed with pme grid|^GROMACS reminds you|^wandb: [^\w\s].*(?:uploaded|Waiting)"
+)
+_SECTION = re.compile(r"""(\s*)['"]?([^\s'":][^'":]{0,80}?)['"]?(?::\s*[\[{(]?|/)\s*""")
+_RULE = re.compile(r"[-=+|:\s─-╿]+")
+_TWO_NUMBERS = re.compile(rf"{NUMBER}\S{{0,2}}\s+{NUMBER}")
+_NUMBER = re.compile(NUMBER)
+_NO_COMMA_IN_A_NUMBER = re.compile(rf"{NUMBER}(?:,{NUMBER})+")
+
+
+class _Profile(NamedTuple):
+    bars: int
+    """How many "|" its header has."""
+    has_rows: bool = False
+
+
+class _Context(NamedTuple):
+    header: TableHeader | None = None
+    possible_headers: tuple[tuple[str, str], ...] = ()
+    """The latest lines without values, each with its shape."""
+    nesting: json_records.Nesting = ()
+    section: tuple[int, str] | None = None
+    """The indent and the name of a line such as "timings:"."""
+    profile: _Profile | None = None
+
+
+class _State:
+    __slots__ = ("context", "steps")
+
+    def __init__(self, context: _Context) -> None:
+        self.context = context
+        self.steps: dict[str, tuple[Layout, _State]] = {}
+        """By the next line's shape."""
+
+
+class Scan:
+    """Over the blocks of one text."""
+
+    def __init__(self, step: str | None) -> None:
+        self._step = step
+        self._states: dict[_Context, _State] = {}
+        self._contexts: dict[int, _Context] = {}
+        """Where each rank's lines have got to."""
+        self._remembered = 0
+
+    def layouts(self, rank: int, shapes_of_lines: Sequence[str], texts: pl.Series) -> list[Layout]:
+        """For the next lines of one rank."""
+        if self._remembered > _MOST_REMEMBERED:
+            for state in self._states.values():
+                state.steps.clear()
+            self._states, self._remembered = {}, 0
+        state, found = self._state(self._contexts.get(rank, _Context())), list[Layout]()
+        for shape in shapes_of_lines:
+            if (step := state.steps.get(shape)) is None:
+                layout, context = self._read(state.context, shape, texts[len(found)])
+                step = state.steps[shape] = layout, self._state(context)
+                self._remembered += 1 + len(shape) // 100
+            layout, state = step
+            found.append(layout)
+        self._contexts[rank] = state.context
+        return found
+
+    def _state(self, context: _Context) -> _State:
+        if context not in self._states:
+            self._states[context] = _State(context)
+        return self._states[context]
+
+    def _read(self, context: _Context, plain_shape: str, line: str) -> tuple[Layout, _Context]:
+        shape = shapes.numbered(plain_shape)
+        if not shape.strip(' \t,;|"'):  # a spreadsheet saves an empty row as its separators
+            return _BLANK, context._replace(profile=None) if context.profile and context.profile.has_rows else context
+        if shape.startswith(progress.UNFINISHED):
+            return _unfinished_bar(shape[1:]), context
+        if context.profile and (profile := _in_profile(context.profile, shape)):
+            return Layout(left_out=PROFILES), context._replace(profile=profile)
+        if _CHATTER.search(shape) and not columns.names_a_result(shape):
+            return Layout(left_out=CHATTER), context
+        if (context.nesting or "{" in shape or shape == "[") and (found := _json(shape, context.nesting)):
+            return found[0], _Context(nesting=found[1])
+        has_numbers = MARK.search(shape) is not None
+        if not has_numbers and ("%" in shape or "all" in shape or "/" in shape) and columns.heads_a_profile(shape):
+            return Layout(left_out=PROFILES), _Context(profile=_Profile(shape.count("|")))
+        if has_numbers and (row := self._table_row(context, shape)):
+            return row[0], _Context(row[1])
+        section = context.section if context.section and _is_within(shape, context.section[0]) else None
+        layout = _free(shape, section[1] if section else "")
+        if not section and (opening := _SECTION.fullmatch(shape)) and columns.role_of(opening[2]) is not Role.RESULT:
+            section = len(opening[1]), opening[2]
+        headers = context.possible_headers
+        if has_numbers and (self._has_a_step(layout.values) or not tables.headers_in(line, shape, self._step)):
+            headers = ()
+        elif not _RULE.fullmatch(shape):
+            headers = (*headers, (line, shape))[-_HEADER_LINES:]
+        return layout, _Context(context.header, headers, section=section)
+
+    def _table_row(self, context: _Context, shape: str) -> tuple[Layout, TableHeader] | None:
+        """A header that names a step comes before the table in progress, and that before any other."""
+        latest_first = reversed(context.possible_headers)
+        possible = [header for line in latest_first for header in tables.headers_in(*line, self._step)]
+        trials = [(header, True) for header in possible if header.counters]
+        others = [(header, True) for header in possible if not header.counters]
+        if not context.header:
+            trials += others
+        elif (
+            context.header.counters
+            and len(tables.cells_of(shape, context.header.separator)) == len(context.header.names)
+            and not (others and context.header.separator is None)
+        ):
+            trials += [(context.header, False), *others]
+        else:
+            trials += [*others, (context.header, False)]
+        for header, is_first in trials:
+            if (layout := _row(header, shape, is_first)) is None:
+                continue
+            if not header.counters and self._has_a_step(_free(shape, "").values):
+                return None
+            return layout, header
+        return None
+
+    def _has_a_step(self, values: Sequence[Value]) -> bool:
+        return any(columns.counter_rank(value.name, self._step) is not None for value in values)
+
+
+_BLANK = Layout()
+
+
+@functools.lru_cache(maxsize=1024)
+def _free(shape: str, section: str) -> Layout:
+    if _NO_COMMA_IN_A_NUMBER.fullmatch(shape):  # CSV without a header
+        names = (f"{columns.UNNAMED} #{place}" if place > 1 else columns.UNNAMED for place in range(1, len(shape)))
+        cells = zip(shape.split(","), names, strict=False)
+        return Layout([part for cell, name in cells for part in (Value(cell, name, Role.RESULT), Label(","))][:-1])
+    parts = lines.parts_of(shape, section)
+    if "/" in shape and lines.is_throttled_progress(parts):
+        return Layout(left_out=progress.BARS)
+    return Layout(parts, braces=shape.count("{") - shape.count("}"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _json(shape: str, nesting: json_records.Nesting) -> tuple[Layout, json_records.Nesting] | None:
+    if (found := json_records.parts_of(shape, nesting)) is None:
+        return None
+    parts, after = found
+    braces = sum(level[0] == "{" for level in after) - sum(level[0] == "{" for level in nesting)
+    return Layout(parts, braces=braces), after
+
+
+@functools.lru_cache(maxsize=1024)
+def _row(header: TableHeader, shape: str, is_first: bool) -> Layout | None:
+    parts = header.row(shape, is_first=is_first)
+    return None if parts is None else Layout(parts, header=header)
+
+
+def _unfinished_bar(shape: str) -> Layout:
+    values = (value for value in _free(shape, "").values if value.role is Role.RESULT)
+    parts: list[Part] = [Value(value.text, f"{value.name} (in a progress bar)", Role.DOUBTFUL) for value in values]
+    return Layout(parts, left_out=progress.BARS)
+
+
+def _in_profile(profile: _Profile, shape: str) -> _Profile | None:
+    if _RULE.fullmatch(shape):
+        return profile
+    if not _NUMBER.search(shape):  # the header's second line
+        return profile if "%" in shape and not profile.has_rows else None
+    if profile.bars:
+        is_a_row = shape.count("|") == profile.bars
+    else:
+        is_a_row = bool(_TWO_NUMBERS.search(shape)) and "=" not in shape and not columns.names_a_result(shape)
+    return profile._replace(has_rows=True) if is_a_row else None
+
+
+def _is_within(shape: str, indent: int) -> bool:
+    rest = shape.lstrip()
+    return len(shape) - len(rest) > indent or (rest.startswith("- ") and len(shape) - len(rest) == indent)
+
+
+def grouped(layouts: Sequence[Layout]) -> tuple[list[Layout], np.ndarray]:
+    """The distinct layouts, and the place among them of each line's."""
+    places = {layout: place for place, layout in enumerate(dict.fromkeys(layouts))}
+    return list(places), np.fromiter(map(places.__getitem__, layouts), np.int64, len(layouts))
