@@ -50,7 +50,7 @@ def test_a_folder_that_the_command_names_is_protected_and_compared(isolated, tmp
     (out := tmp_path / "scratch, a:b").mkdir()
     (out / "last").write_text("mine")
     answer = isolated(COUNT + 'cd "${1#*=}"; test "$(cat last)" = mine; echo loss 0.$n > last', f"--output_dir={out}")
-    assert answer["differences"] == ["…/scratch, a:b/last"], answer["summary"]
+    assert answer["differences"] == [".../scratch, a:b/last"], answer["summary"]
     assert (out / "last").read_text() == "mine"
 
 
@@ -62,7 +62,7 @@ def test_a_path_of_the_programs_own_is_protected_or_stops_the_run(isolated, meth
         assert answer["exit_code"] == 2
         assert f"would change {last}" in answer["summary"]
     else:
-        assert answer["differences"] == ["…/last"]
+        assert answer["differences"] == [".../last"]
 
 
 def test_a_large_data_set_is_not_copied(isolated, folder):

@@ -111,6 +111,12 @@ def test_an_output_narrows_the_comparison(study):
     assert verdicts == {"-": True, "a": True, "a/": True, "b": False, "latest/log": False, "/dev/stderr": False}
 
 
+def test_files_of_one_name_in_two_other_folders_both_count(study, tmp_path_factory):
+    a, b = (tmp_path_factory.mktemp("elsewhere") for _ in "ab")
+    for varying, steady in ((a, b), (b, a)):
+        assert study("echo 0.$n > $A/log; echo 1 > $B/log", env={"A": varying, "B": steady}).distinct == 2
+
+
 def test_an_output_may_lie_in_shared_memory(study, lasting):
     assert study(f"echo $n > {lasting}/out", output=lasting / "out", numbers="float64").distinct == 2
 

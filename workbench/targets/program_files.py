@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from rapidfuzz.distance import Postfix, Prefix
@@ -47,7 +47,7 @@ def shown_name(meant: Path, folders: Folders) -> str:
     if meant.is_relative_to(folders.working):
         return str(meant.relative_to(folders.working))
     named = [path for path in folders.named if meant.is_relative_to(path)]
-    return f"…/{meant.relative_to(max(named).parent if named else meant.parent)}"
+    return f".../{meant.relative_to(max(named).parent if named else meant.parent)}"
 
 
 def _anchor(meant: Path, folders: Folders) -> Path:
@@ -64,12 +64,12 @@ class FilePairing:
         self.doubtful: dict[str, str] = {}
         """By its label, another name that a file had, and that may itself be a result."""
 
-    def labelled(self, files: Mapping[str, Path]) -> dict[str, list[Path]]:
+    def labelled(self, files: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
         """Names that differ only in a date or an id share one label."""
         groups: dict[str, list[Path]] = defaultdict(list)
-        for name in sorted(files):
+        for name, path in sorted(files):
             without_ids = _RUN_ID.sub("*", name.replace(f"_{platform.node()}", ""))
-            groups[anonymous(without_ids.encode(errors="backslashreplace").decode())].append(files[name])
+            groups[anonymous(without_ids.encode(errors="backslashreplace").decode())].append(path)
         if self.first is None:
             self.first = set(groups)
         missing, new = _by_shape(self.first - groups.keys()), _by_shape(groups.keys() - self.first)

@@ -147,7 +147,9 @@ class OutputReader:
                 raise WorkbenchError(
                     f"{self._program} did not write the file {name}. Give as its output a file that every run writes."
                 )
-        files = {shown_name(meant, folders): path for meant, path in unnamed.items() if is_result(meant, path, folders)}
+        files = [
+            (shown_name(meant, folders), path) for meant, path in unnamed.items() if is_result(meant, path, folders)
+        ]
         for label, paths in self._pairing.labelled(_with_members(files, unpacked)).items():
             yield _Part(f"./{label}" if label in (*STREAM_LABELS.values(), STATUS_LABEL) else label, paths)
 
@@ -213,12 +215,12 @@ def _followed(path: Path, links: dict[Path, Path]) -> Path:
     return path
 
 
-def _with_members(files: dict[str, Path], folder: Path) -> dict[str, Path]:
+def _with_members(files: list[tuple[str, Path]], folder: Path) -> list[tuple[str, Path]]:
     """An archive dates its members, so they are compared in its place."""
-    found = {}
-    for number, (name, path) in enumerate(files.items()):
+    found = []
+    for number, (name, path) in enumerate(files):
         members = _unpacked(path, folder / str(number))
-        found |= {f"{name}/{member}": file for member, file in members.items()} or {name: path}
+        found += [(f"{name}/{member}", file) for member, file in members.items()] or [(name, path)]
     return found
 
 

@@ -2,7 +2,7 @@
 
 examples:
   workbench audit -- ./solver --steps 100
-  workbench audit --ignore '^elapsed' --html audit.html -- python train.py
+  workbench audit --html audit.html -- python train.py
   workbench audit model.py:step --args make_batch
 """
 

@@ -7,7 +7,7 @@ examples:
   workbench run model.py:step --over block=64,256
   workbench run --output result.bin --dtype float32 -- ./solver --steps 100
   workbench run --log --html drift.html -- python train.py
-  workbench run --ignore '^elapsed' -- python train.py
+  workbench run --runs 3 -- python train.py
   workbench run --mask 'time [0-9.]+' --numbers float32 -- python train.py
 """
 
