@@ -6,7 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.logs import writers
-from tests.programs import COUNT_IN_PYTHON
+from tests.programs import COUNT, COUNT_IN_PYTHON
 from tests.traces.writers import LAUNCHES, nvbit
 
 PRINTS_THE_NEXT_LOG = COUNT_IN_PYTHON + "import sys; print(open(sys.argv[n]).read(), end='')"
@@ -84,6 +84,12 @@ def test_what_a_program_prints_is_also_read_as_a_log(workbench):
 )
 def test_with_log_the_steps_decide(workbench, options, other, code):
     assert workbench(f"run --runs 2 {options} --", sys.executable, "next.py", "a.log", other).code == code
+
+
+@pytest.mark.parametrize("options", ["--log", "--log --rtol 1"])
+def test_with_log_a_file_that_differs_still_counts(workbench, options):
+    script = COUNT + "echo step 1 loss 0.5 took $n s; echo step 2 loss 0.$n; echo $n > weights"
+    assert workbench(f"run --runs 2 {options} -- sh -c", script).code == 1
 
 
 def test_runs_that_were_not_read_as_logs_leave_it_open(workbench, monkeypatch):

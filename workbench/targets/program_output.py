@@ -47,6 +47,7 @@ class OutputReader:
         self._program, self._outputs, self._options = program, outputs, options
         self.logs: PrintedLogs | None = None
         """If set, it gets what was compared of each run's main text."""
+        self.logged_labels: set[str] = set()
         self.verbatim_digest: str | None = None
         self.latest_values: dict[str, Any] = {}
         self.latest_digests: dict[str, str] = {}
@@ -194,9 +195,10 @@ class OutputReader:
     def _add_to_logs(self) -> None:
         """Where both streams have something, they are read as one log."""
         texts = {label: reader.text for label, reader in self._readers.items() if reader.text}
-        streams = [texts[label] for label in STREAM_LABELS.values() if label in texts and label in self.latest_digests]
         if self.logs is not None and texts:
-            self.logs.add("".join(text.as_log for text in streams or [next(iter(texts.values()))]), self._runs)
+            labels = [label for label in STREAM_LABELS.values() if label in texts] or [next(iter(texts))]
+            self.logged_labels.update(labels)
+            self.logs.add("".join(texts[label].as_log for label in labels if label in self.latest_digests), self._runs)
 
 
 def _labels(outputs: Sequence[str]) -> dict[str, str]:

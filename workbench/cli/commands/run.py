@@ -8,7 +8,7 @@ examples:
   workbench run --output result.bin --dtype float32 -- ./solver --steps 100
   workbench run --log --html drift.html -- python train.py
   workbench run --runs 3 -- python train.py
-  workbench run --mask 'time [0-9.]+' --numbers float32 -- python train.py
+  workbench run --output out/checkpoint-500 -- python train.py
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.cli import options, terminal
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core.errors import WorkbenchError
+from workbench.core.phrases import counted
 
 if TYPE_CHECKING:
     from workbench.core.tolerance import Tolerance
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     restoring.add_argument("--restore", action="store_true", help="give each run of a function fresh arguments")
     restoring.add_argument("--restore-all", action="store_true", help="put back all that it can reach, before each run")
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), help="where an algorithm runs (default: auto)")
-    parser.add_argument("--log", action="store_true", help="judge a program's text by step, without its timings")
+    parser.add_argument("--log", action="store_true", help="show a program's text as logs, with the gap by step")
     options.add_tolerance(parser)
     options.add_destinations(parser)
 
@@ -140,16 +141,16 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
         if given.log:
             raise
         drift = None  # the study stands without it
-    if drift is None:
+    if drift is None or (drift.equal and (study.distinct > 1 or not given.log)):
         return _answer(study, tolerance)
-    if given.log:
-        counts = f"{study.title} printed {study.distinct:,} distinct texts in {study.runs:,} runs; each is a log here."
+    if given.log and set(study.differences) <= command._reader.logged_labels:
+        counts = f"{study.title} gave {counted(study.distinct, 'distinct result')} in {study.runs:,} runs."
         drift = dataclasses.replace(drift, notes=[counts, *drift.notes, *study.notes])
-        whole = not (study.stopped or command.inconclusive or logs.first_left_out)
         differs = not (drift.equal or drift.inconclusive)
-        return judged(drift, tolerance, differs=differs, decided=whole and not drift.inconclusive)
-    advice = "With --log, that decides the exit code, and a report plots the gap by step."
-    study = dataclasses.replace(study, notes=[f"As logs: {drift.summary} {advice}", *drift.notes, *study.notes])
+        is_whole = not (study.stopped or command.inconclusive or drift.inconclusive or logs.first_left_out)
+        return judged(drift, tolerance, differs=differs, decided=is_whole)
+    advice = "" if given.log else " With --log, a report plots the gap by step."
+    study = dataclasses.replace(study, notes=[f"As logs: {drift.summary}{advice}", *drift.notes, *study.notes])
     answer = _answer(study, tolerance)
     return dataclasses.replace(answer, details=answer.details | {"drift": details(drift)})
 
