@@ -14,6 +14,9 @@ NAN_DISTANCE = np.iinfo(np.uint64).max
 ULP_BUCKETS = 65
 """Bucket 0 holds a distance of 0; bucket k holds 2^(k-1) to 2^k - 1."""
 
+_FEW_LANES = 1 << 11  # below this, the number of NumPy calls matters more than their work
+_FEW_BUCKETS = 6
+
 
 @dataclass(frozen=True)
 class Format:
@@ -163,5 +166,34 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 def ulp_histogram(distances: np.ndarray) -> np.ndarray:
     """Count unsigned distances into ULP_BUCKETS buckets by their bit length."""
     # Clearing the bit below the top one keeps the conversion from rounding up to the next power of two.
-    lengths = np.frexp((distances & ~(distances >> 1)).astype(np.float32))[1]
-    return np.bincount(lengths, minlength=ULP_BUCKETS)
+    cleared = distances & ~(distances >> 1)
+    if distances.size < _FEW_LANES:
+        return np.bincount(np.frexp(cleared.astype(np.float32))[1], minlength=ULP_BUCKETS)
+    longest = int(distances.max()).bit_length()
+    if longest <= _FEW_BUCKETS:
+        at_least = [np.count_nonzero(distances >= 1 << bit) for bit in range(longest)]
+        return -np.diff([distances.size, *at_least, *[0] * (ULP_BUCKETS - longest)])
+    if longest < 8 * distances.itemsize:  # signed integers convert faster
+        cleared = cleared.view(f"int{8 * distances.itemsize}")
+    exponents = np.bincount(cleared.astype(np.float32).view(np.int32) >> 23, minlength=126 + ULP_BUCKETS)
+    exponents[126] = exponents[0]
+    return exponents[126:]
+
+
+def bit_counts(lanes: np.ndarray) -> np.ndarray:
+    """How many of these contiguous unsigned integers, fewer than 2^24, have each bit set; bit 0 first."""
+    data = lanes.view(np.uint8)
+    if lanes.size <= _FEW_LANES:
+        bits = np.unpackbits(data, bitorder="little").reshape(lanes.size, 8 * lanes.itemsize)
+        return (np.ones(lanes.size, np.float32) @ bits.astype(np.float32)).astype(np.int64)
+    # Every fourth bit of 15 words is summed within half a byte, and 16 such sums within a byte.
+    padding = -data.size % (15 * 16 * 8)
+    words = (np.r_[data, np.zeros(padding, np.uint8)] if padding else data).view(np.uint64).reshape(15, -1)
+    halves = np.empty((4, words.shape[1]), np.uint64)
+    for bit in range(4):
+        picked = words >> bit
+        picked &= 0x1111111111111111
+        picked.sum(axis=0, out=halves[bit])
+    sums = (np.concatenate([halves, halves >> 4]) & 0x0F0F0F0F0F0F0F0F).reshape(8, 16, -1).sum(axis=1)
+    by_byte = sums.view(np.uint8).reshape(8, -1, lanes.itemsize).astype(np.float32)
+    return (np.ones(by_byte.shape[1], np.float32) @ by_byte).T.reshape(-1).astype(np.int64)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from workbench.core.arrays import to_host
+from workbench.core.bits import Format
 from workbench.core.leaf import Leaf
 from workbench.core.tolerance import Tolerance
 
@@ -16,6 +17,8 @@ QUICK_ELEMENTS = 1 << 20
 
 _CHUNK_ELEMENTS = 1 << 16
 _FEW_POINTS = 4096
+_BUCKET_SHIFT = 45  # leaves a float64's exponent and seven bits of its mantissa
+_BUCKETS = 1 << 63 - _BUCKET_SHIFT
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +36,35 @@ class Gaps:
         return tolerance.allows(self.magnitudes, self.widths)
 
     def plus(self, pairs: Iterable[tuple[Leaf, Leaf]]) -> Gaps:
-        magnitudes, widths, relative = self.magnitudes, self.widths, self.max_relative
+        search = GapSearch(self)
         for a, b in pairs:
-            for smaller, larger, gaps in _differences(a, b):
-                if a.format.kind == "float" and (finite := np.isfinite(gaps) & (gaps > 0)).any():
-                    relative = max(relative, float((gaps[finite] / larger[finite]).max()))
-                is_new = gaps > np.r_[0.0, widths][np.searchsorted(magnitudes, smaller, "right")]
-                if is_new.any():
-                    magnitudes, widths = _widest(np.r_[magnitudes, smaller[is_new]], np.r_[widths, gaps[is_new]])
-        return Gaps(magnitudes, widths, relative)
+            search.add(a, b)
+        return search.gaps()
 
 
-def _differences(a: Leaf, b: Leaf) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Of the elements that differ, a chunk at a time: the smaller and the larger magnitude, and the gap."""
-    fmt = a.format
-    for start in range(a.start, a.start + a.size, _CHUNK_ELEMENTS):
-        left, right = (to_host(leaf.excerpt(start, _CHUNK_ELEMENTS).bits) for leaf in (a, b))
+class GapSearch:
+    """Gathers `Gaps`. A table of the widest gap below each magnitude rules out nearly all elements at once."""
+
+    def __init__(self, known: Gaps | None = None) -> None:
+        known = known or Gaps()
+        self._points = [(known.magnitudes, known.widths)]
+        self._waiting, self._relative = 0, known.max_relative
+        self._table: np.ndarray | None = None
+
+    def gaps(self) -> Gaps:
+        if self._waiting:
+            self._points, self._waiting = [_widest(*map(np.concatenate, zip(*self._points, strict=True)))], 0
+        return Gaps(*self._points[0], self._relative)
+
+    def add(self, a: Leaf, b: Leaf) -> None:
+        for start in range(a.start, a.start + a.size, _CHUNK_ELEMENTS):
+            left, right = (to_host(leaf.excerpt(start, _CHUNK_ELEMENTS).bits) for leaf in (a, b))
+            self.add_bits(a.format, left, right)
+
+    def add_bits(self, fmt: Format, left: np.ndarray, right: np.ndarray) -> None:
         changed = fmt.per_element(left != right).repeat(fmt.lanes)
         if not changed.any():
-            continue
+            return
         left, right = left[changed], right[changed]
         x, y = fmt.lane_values(left), fmt.lane_values(right)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -62,7 +75,28 @@ def _differences(a: Leaf, b: Leaf) -> Iterator[tuple[np.ndarray, np.ndarray, np.
             x, y = (np.nan_to_num(np.abs(values), nan=0, posinf=0) for values in (x, y))
             lanes = np.minimum(x, y), np.maximum(x, y), gaps
             smaller, larger, gaps = (each if fmt.lanes == 1 else np.hypot(each[::2], each[1::2]) for each in lanes)
-        yield smaller, larger, gaps
+        if fmt.kind == "float" and (finite := np.isfinite(gaps) & (gaps > 0)).any():
+            self._relative = max(self._relative, float((gaps[finite] / larger[finite]).max()))
+        self._add_points(smaller, gaps)
+
+    def add_finite(self, x: np.ndarray, y: np.ndarray, gaps: np.ndarray, *, is_float: bool) -> None:
+        """Takes the magnitudes of each side, and overwrites `y`."""
+        smaller, larger = np.minimum(x, y), np.maximum(x, y, out=y)
+        if is_float:
+            with np.errstate(invalid="ignore"):  # two zeros
+                self._relative = float(np.fmax.reduce(np.divide(gaps, larger, out=larger), initial=self._relative))
+        self._add_points(smaller, gaps)
+
+    def _add_points(self, magnitudes: np.ndarray, gaps: np.ndarray) -> None:
+        floors = 0 if self._table is None else self._table.take(magnitudes.view(np.int64) >> _BUCKET_SHIFT, mode="clip")
+        if not (places := np.flatnonzero(gaps > floors)).size:
+            return
+        self._points.append((magnitudes[places], gaps[places]))
+        self._waiting += places.size
+        if self._waiting > 4 * _FEW_POINTS:
+            known = self.gaps()
+            first_above = -(-known.magnitudes.view(np.int64) >> _BUCKET_SHIFT)
+            self._table = np.r_[0.0, known.widths].repeat(np.diff(first_above, prepend=0, append=_BUCKETS))
 
 
 def _widest(magnitudes: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

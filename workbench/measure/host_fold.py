@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.core.arrays import to_host
-from workbench.core.bits import ULP_BUCKETS, ulp_histogram
+from workbench.core.bits import ULP_BUCKETS, bit_counts, ulp_histogram
 from workbench.core.digest import array_digest
 from workbench.core.leaf import Leaf
 from workbench.measure.statistics import EXPONENTS, FoldTotals, RunSummary, Spread, bin_size
@@ -118,7 +118,7 @@ class HostFold:
         """Fold whole elements, of which `unchanged` equal the first run. Returns NaN mismatches and max ULP."""
         self._own_extremes()
         fmt, now, first = self._format, bits[picked], self.first.bits[picked]
-        self._count_flips(now ^ first)
+        self.flips += bit_counts(now ^ first)
         keys, low, high = fmt.order_keys(now), self._low[picked], self._high[picked]
         ulps = fmt.per_element(fmt.key_distance(keys, fmt.order_keys(first)))
         lower, higher = keys < fmt.order_keys(low), keys > fmt.order_keys(high)
@@ -136,16 +136,6 @@ class HostFold:
         self.ulp_histogram += ulp_histogram(ulps)
         self.ulp_histogram[0] -= unchanged
         return nan_mismatches, int(ulps.max(initial=0))
-
-    def _count_flips(self, flipped: np.ndarray) -> None:
-        if flipped.size <= _FEW_LANES:
-            bits = np.unpackbits(flipped.view(np.uint8), bitorder="little").reshape(flipped.size, -1)
-            self.flips += (np.ones(flipped.size, np.float32) @ bits.astype(np.float32)).astype(np.int64)
-            return
-        seen = int(np.bitwise_or.reduce(flipped))
-        for bit in range(seen.bit_length()):
-            if seen >> bit & 1:
-                self.flips[bit] += np.count_nonzero(flipped & (1 << bit))
 
     def _add_ranges(self, spread: Spread, start: int, lanes: slice) -> float:
         """Count one chunk into the arrays of `spread`; returns its widest absolute range."""
