@@ -13,6 +13,9 @@ def files(workbench):
     one, near = np.float32([1, 2]), np.float32([1, 2 + 2**-22])
     for name, array in {"one": one, "same": one, "near": near, "long": np.zeros(3), "inf": one * np.inf}.items():
         np.save(name, array)
+        array.tofile(f"{name}.raw")
+    np.savez("timed", x=one, time=1.5)
+    np.savez("slower", x=one, time=2.5)
     np.save("objects", np.array([{}]))
     np.savez("xy", x=one, y=near)
     np.savez_compressed("yx", y=near, x=one)
@@ -47,7 +50,18 @@ def files(workbench):
         ("abc.json cut.json", 3, "cut short"),
         ("one.npy", 2, "two or more"),
         ("one.npy absent.npy", 2, "Cannot read absent.npy"),
-        ("one.npy .", 2, "Is a directory"),
+        ("one.npy .", 2, "is a folder"),
+        ("one.raw near.raw", 2, "give their type with --dtype"),
+        ("one.raw near.raw --log", 2, "give their type with --dtype"),
+        ("one.raw near.raw --dtype float32", 1, "1 of 2 elements changed, by up to 1 ULP"),
+        ("one.raw one.npy --dtype float32", 0, "Equal"),
+        ("one.raw near.raw --dtype complex128", 2, "no whole number"),
+        ("one.raw near.raw --dtype real", 2, "float32"),
+        ("timed.npz slower.npz", 3, "Inconclusive: the only differences are in time"),
+        ("timed.npz slower.npz --ignore TIME", 0, "Ignored: time."),
+        ("timed.npz slower.npz --compare time", 1, "Different"),
+        ("timed.npz slower.npz --ignore tim", 2, "Their keys are time and x"),
+        ("timed.npz slower.npz --ignore *", 2, "Nothing is left"),
         ("one.npy cut.npy", 2, "Cannot read cut.npy as NumPy arrays"),
         ("objects.npy objects.npy", 0, "Equal"),
         ("one.npy abc.json", 2, "like with like"),
@@ -68,6 +82,9 @@ def test_json_and_files_hold_the_first_difference(workbench, tmp_path):
     assert (same["equal"], near["first_differences"][0]["b_hex"]) == (True, "0x40000001")
     assert infinite["first_differences"][0]["absolute"] == "inf"
     assert wb.load("d.wb").labels == ("one.npy", "near.npy")
+    verdicts = [(each.name, each.verdict) for each in wb.load("d.wb").comparisons]
+    assert verdicts == [("same.npy", "equal"), ("near.npy", "different"), ("inf.npy", "different")]
+    assert all(name in Path("d.html").read_text(encoding="utf-8") for name, _ in verdicts)
     assert str(tmp_path) not in Path("d.html").read_text(encoding="utf-8")
 
 

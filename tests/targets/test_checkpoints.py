@@ -3,9 +3,11 @@
 import os
 import random
 import re
+import shutil
 import sys
 import tracemalloc
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ import pytest
 import workbench as wb
 from tests.traces.fuzz import damaged
 from workbench.measure import checkpoints
-from workbench.targets.array_files import file_format
+from workbench.targets.array_files import file_format, read_checkpoint
 
 X = np.arange(1, 1001, dtype=np.float32)
 
@@ -179,7 +181,7 @@ def test_metadata_that_differ_are_named(files):
         save_safetensors({"x": X}, path, metadata={"format": "np", "step": str(step)})
     diff = wb.compare(*files)
     assert diff.equal
-    assert "differ in 'metadata.step', and do not count" in diff.notes[0]
+    assert [(change.key, change.a, change.b) for change in diff.settings] == [("metadata.step", "0", "1")]
 
 
 def test_all_that_hdf5_holds_is_compared(files):
@@ -213,6 +215,76 @@ def test_hdf5_data_that_cannot_be_read_is_not_called_equal(case, files):
             file.create_dataset("x", (2**40,), "f4", chunks=(1024,))
     with pytest.raises(wb.WorkbenchError, match="the limit is" if case == "huge" else "is missing"):
         wb.compare(files[0], files[0])
+
+
+def external(h5py, value):
+    with h5py.File("out.h5", "w") as file:
+        file.create_dataset("x", data=np.full(4, value), external=[("other", 8, 16), ("more", 0, h5py.h5f.UNLIMITED)])
+
+
+def linked(h5py, value):
+    save_hdf5({"x": np.full(4, value)}, "other")
+    save_hdf5({"x": h5py.ExternalLink("other", "x")}, "out.h5")
+
+
+def virtual(h5py, value, source="x"):
+    save_hdf5({"x": np.full(4, value)}, "other")
+    (layout := h5py.VirtualLayout((4,), "f8"))[:] = h5py.VirtualSource("other", source, (4,))
+    with h5py.File("out.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+
+
+@pytest.mark.parametrize("write", [external, linked, virtual])
+def test_hdf5_takes_values_from_beside_its_own_file(write, tmp_path, monkeypatch):
+    for run in (2, 1):
+        (tmp_path / f"run{run}").mkdir()
+        monkeypatch.chdir(tmp_path / f"run{run}")
+        write(pytest.importorskip("h5py"), float(run))
+    files = Path("out.h5"), Path("../run2/out.h5")
+    diff = wb.compare(*files)
+    assert diff.labels == ("run1/out.h5", "run2/out.h5")
+    assert diff.elements().select("a", "b").rows() == [("1.0", "2.0")] * 4
+    Path("../run2/other").unlink()
+    with pytest.raises(wb.WorkbenchError, match="other, which is missing"):
+        wb.compare(*files)
+    alone = read_checkpoint(files[1])
+    assert (list(alone.results), alone.refers_to[0].name) == (["x"], "other")
+    assert wb.compare(files[1].parent, files[1].parent).inconclusive
+
+
+@pytest.mark.parametrize(
+    ("write", "words"),
+    [
+        (lambda h5py: virtual(h5py, 1.0, "renamed"), "renamed in other, which is missing"),
+        (lambda h5py: (external(h5py, 1.0), os.truncate("more", 9)), "cut short"),
+    ],
+)
+def test_hdf5_does_not_fill_in_for_missing_values(write, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(pytest.importorskip("h5py"))
+    with pytest.raises(wb.WorkbenchError, match=words):
+        wb.compare(Path("out.h5"), Path("out.h5"))
+
+
+def test_a_copied_hdf5_file_that_still_names_its_first_folder(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    (tmp_path / "out").mkdir()
+    for run in (1, 2):
+        with h5py.File(tmp_path / "out/x.h5", "w") as file:
+            file.create_dataset("x", data=np.full(4, float(run)), external=[(str(tmp_path / "out/raw"), 0, 32)])
+        shutil.copytree(tmp_path / "out", tmp_path / f"run{run}")
+    with pytest.raises(wb.WorkbenchError, match="in another folder"):
+        wb.compare(tmp_path / "run1/x.h5", tmp_path / "run2/x.h5")
+
+
+@pytest.mark.parametrize("library", ["safetensors.torch", "torch"])
+def test_four_bit_floats(library, files):
+    torch = pytest.importorskip("torch", minversion="2.8")
+    save = torch.save if library == "torch" else pytest.importorskip(library).save_file
+    for path, byte in zip(files, (0x92, 0x93), strict=True):
+        save({"w": torch.tensor([[0x71, byte]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)}, path)
+    assert read_checkpoint(files[0]).results["w"].astype(float).tolist() == [[0.5, 6.0, 1.0, -0.5]]
+    assert wb.compare(*files).elements().select("element", "a", "b").rows() == [("output['w'][0, 2]", "1.0", "1.5")]
 
 
 def test_parquet_tells_nulls_units_and_strings_apart(files):

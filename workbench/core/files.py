@@ -15,6 +15,8 @@ from workbench.core.errors import WorkbenchError, brief
 
 PathLike = str | os.PathLike[str]
 
+_HOMES = ("home", "Users")
+
 
 def cache_path(key: str, suffix: str) -> Path:
     """Where to keep what is compiled from `key`."""
@@ -54,7 +56,32 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def file_labels(files: Sequence[Path]) -> list[str]:
-    """Names without folders, which are private; numbered where those are alike or are no file names."""
-    names = [path.name for path in files]
-    clear = len(set(names)) == len(names) and all("." in name for name in names)
-    return names if clear else [f"{name} (file {number})" for number, name in enumerate(names, 1)]
+    """Names without folders, which are private, but for those that tell two files of one name apart.
+
+    They are numbered where that is not enough, and where they are no file names, as a pipe's are not.
+    """
+    paths = [Path(os.path.abspath(path)) for path in files]
+    labels = [_label(path, [other for other in paths if other.name == path.name]) for path in paths]
+    is_named = all(
+        "." in path.name or label != path.name or path.is_dir() for path, label in zip(paths, labels, strict=True)
+    )
+    if is_named and len(set(labels)) == len(labels):
+        return labels
+    return [f"{label} (file {number})" for number, label in enumerate(labels, 1)]
+
+
+def _label(path: Path, namesakes: list[Path]) -> str:
+    """Such as "run_a/…/last.ckpt". A user's name is left out."""
+    if path.parent.name in _HOMES:
+        return "…"
+    parts, alike = [path.name], set(namesakes)
+    for depth, folder in enumerate(path.parents):
+        if len(alike) == 1 or folder.parent.name in _HOMES:
+            break
+        still = {other for other in alike if depth < len(other.parents) and other.parents[depth].name == folder.name}
+        if still != alike:
+            parts.append(folder.name)
+        elif parts[-1] != "…":
+            parts.append("…")
+        alike = still
+    return "/".join(reversed(parts)).removeprefix("…/")

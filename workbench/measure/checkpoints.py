@@ -7,15 +7,17 @@ from collections.abc import Iterator
 
 from rapidfuzz.distance import Prefix
 
-from workbench.core.errors import brief
+from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import Leaf
 from workbench.core.phrases import listed
 from workbench.core.provenance import Provenance
-from workbench.measure.diff import Diff
-from workbench.measure.gaps import Gaps
+from workbench.measure.diff import Diff, SettingChange
+from workbench.measure.gaps import GapSearch
+from workbench.measure.pair_fold import PairFold
+from workbench.measure.selection import Selection
+from workbench.measure.statistics import LeafStatistics
 from workbench.measure.tally import require_same_structure
-from workbench.targets.array_files import Tensors
-from workbench.targets.array_files.roles import Role
+from workbench.targets.array_files import Entry, Role, Tensors, quoted
 
 _KEPT_BYTES = 32 << 20
 _EXCERPT_ELEMENTS = 256
@@ -26,74 +28,130 @@ _EXCERPTS = (
 )
 
 
-def compare_tensors(a: Tensors, b: Tensors, labels: tuple[str, str]) -> Diff:
-    """What only one side has, or has in another shape or dtype, goes into `structure_changes`."""
-    provenance, gaps, room = Provenance.here(), Gaps(), _KEPT_BYTES
-    parts: list[Diff] = []
-    changes: list[str] = []
-    for left, right in _paired(a, b, labels, changes):
-        part = Diff.between([left], [right], provenance)
-        if part.differing:
-            gaps = gaps.plus([(left, right)])
-        if left.text is None and (size := left.nbytes * (1 + bool(part.differing))) <= room:
-            room -= size
+def compare_tensors(a: Tensors, b: Tensors, labels: tuple[str, str], selection: Selection) -> Diff:
+    comparison = Comparison(labels, selection)
+    comparison.add(a, b)
+    if unused := selection.unused():
+        keys = listed([entry.key for entry in a.entries.values()], 12)
+        raise WorkbenchError(f"{brief(unused[0])} names no key in {labels[0]} or {labels[1]}. Their keys are {keys}.")
+    diff = comparison.diff()
+    if diff.ignored and not (diff.outputs or diff.structure_changes):
+        raise WorkbenchError(f"Nothing is left to compare without {listed(diff.ignored)}. Ignore less.")
+    return diff
+
+
+class Comparison:
+    """Gathers one `Diff`, of two files or of the files in two folders."""
+
+    def __init__(self, labels: tuple[str, str], selection: Selection) -> None:
+        self.labels, self.selection = labels, selection
+        self.changes: list[str] = []
+        """What only one side has, or has in another shape or dtype."""
+        self.differing: list[str] = []
+        self.doubtful: list[str] = []
+        """The keys that differ, of results and of what may be none."""
+        self.settings: list[SettingChange] = []
+        self.ignored: list[str] = []
+        self._provenance, self._gaps, self._room = Provenance.here(), GapSearch(), _KEPT_BYTES
+        self._outputs: list[LeafStatistics] = []
+        self._kept: list[tuple[Leaf, Leaf]] = []
+        self._first: tuple[str, int] | None = None
+
+    def add(self, a: Tensors, b: Tensors, file: str = "") -> None:
+        """`file` is the name that both have within their folders."""
+        prefix = f"[{file!r}]" if file else ""
+        for path, entry in _in_order(a, b):
+            sides = a.entries.get(path), b.entries.get(path)
+            key = f"{file}:{entry.key}" if file else entry.key
+            role = self.selection.role(key, path, {side.role for side in sides if side})
+            if role is None:
+                self.ignored.append(key)
+            elif role is Role.SETTING:
+                self._add_setting(key, *sides)
+            elif sides[0] is None or sides[1] is None:
+                self.changes.append(f"output{prefix}{path} is only in {self.labels[sides[0] is None]}")
+            else:
+                pairs = self._paired(a.leaves(sides[0]), b.leaves(sides[1]), prefix)
+                if sum(self._add_leaves(key, left, right) for left, right in pairs):
+                    (self.doubtful if role is Role.DOUBTFUL else self.differing).append(key)
+
+    def diff(self) -> Diff:
+        spreads = [leaf.spread for leaf in self._outputs]
+        has_excerpts = any(spread.changed and a.is_excerpt for spread, (a, _) in zip(spreads, self._kept, strict=True))
+        first_path, first_index = self._first or (None, None)
+        return Diff(
+            provenance=self._provenance,
+            differing=sum(spread.changed for spread in spreads),
+            max_ulp=max((spread.max_ulp for spread in spreads), default=0),
+            nan_mismatches=sum(spread.nan_elements for spread in spreads),
+            first_path=first_path,
+            first_index=first_index,
+            outputs=self._outputs,
+            labels=self.labels,
+            a=[a for a, _ in self._kept],
+            b=[b for _, b in self._kept],
+            notes=[_EXCERPTS] if has_excerpts else [],
+            structure_changes=self.changes,
+            gaps=self._gaps.gaps(),
+            settings=self.settings,
+            ignored=self.ignored,
+            doubtful=[] if self.differing else self.doubtful,
+        )
+
+    def _add_setting(self, key: str, a: Entry | None, b: Entry | None) -> None:
+        texts = [side and side.text() for side in (a, b)]
+        if texts[0] != texts[1]:
+            self.settings.append(SettingChange(key, *(text and quoted(key, text) for text in texts)))
+
+    def _paired(self, a: list[Leaf], b: list[Leaf], prefix: str) -> Iterator[tuple[Leaf, Leaf]]:
+        left, right = (
+            {prefix + leaf.path: dataclasses.replace(leaf, path=prefix + leaf.path) for leaf in side} for side in (a, b)
+        )
+        if "" in left and "" in right:  # two bare arrays have nothing else to compare
+            require_same_structure([left[""]], [right[""]], self.labels)
+        for name in left | right:
+            if name not in left or name not in right:
+                self.changes.append(f"output{name} is only in {self.labels[name in right]}")
+            elif left[name].layout != right[name].layout:
+                was, now = left[name].describe(), right[name].describe()
+                self.changes.append(f"output{name} is {was} in {self.labels[0]} and {now} in {self.labels[1]}")
+            else:
+                yield left[name], right[name]
+
+    def _add_leaves(self, key: str, a: Leaf, b: Leaf) -> int:
+        """Returns the number of elements that differ."""
+        a, b = a.on_host(), b.on_host()
+        if (a.format.lanes == 1 and a.text is None) or (a.text is not None and a.bits[0] == b.bits[0]):
+            fold = PairFold(a, b, self._gaps)
+            statistics, first_index = fold.statistics(), fold.first_index
         else:
-            short_a, short_b = _shortened(left, right, part.first_index or 0)
-            part = dataclasses.replace(part, a=[short_a], b=[short_b])
-        parts.append(part)
-        del left, right  # before the next are read
-    first = next((part for part in parts if part.differing), None)
-    unlike = [
-        entry.key
-        for path, entry in (a.entries | b.entries).items()
-        if _is_setting(path, a, b)
-        and (path not in a.entries or path not in b.entries or a.entries[path].text() != b.entries[path].text())
-    ]
-    return Diff(
-        provenance=provenance,
-        differing=sum(part.differing for part in parts),
-        max_ulp=max((part.max_ulp for part in parts), default=0),
-        nan_mismatches=sum(part.nan_mismatches for part in parts),
-        first_path=first.first_path if first else None,
-        first_index=first.first_index if first else None,
-        outputs=[part.outputs[0] for part in parts],
-        labels=labels,
-        a=[part.a[0] for part in parts],
-        b=[part.b[0] for part in parts],
-        notes=[f"The settings differ in {listed([*map(brief, unlike)])}, and do not count."] * bool(unlike)
-        + [_EXCERPTS] * any(part.differing and part.is_excerpt for part in parts),
-        structure_changes=changes,
-        gaps=gaps,
+            part = Diff.between([a], [b], self._provenance)
+            statistics, first_index = part.outputs[0], part.first_index
+            self._gaps.add(a, b)
+        self._outputs.append(statistics)
+        if first_index is not None and self._first is None:
+            self._first = a.path, first_index
+        size = a.nbytes if first_index is None else 2 * a.nbytes
+        if a.text is None and size <= self._room:
+            self._room -= size
+            kept = a.copy()
+            self._kept.append((kept, kept if first_index is None else b.copy()))
+        else:
+            self._kept.append(_shortened(key, a, b, first_index or 0))
+        return statistics.spread.changed
+
+
+def _in_order(a: Tensors, b: Tensors) -> list[tuple[str, Entry]]:
+    """What both have comes first."""
+    return sorted(
+        (a.entries | b.entries).items(), key=lambda item: item[0] not in a.entries or item[0] not in b.entries
     )
 
 
-def _is_setting(path: str, a: Tensors, b: Tensors) -> bool:
-    return all(side.entries[path].role is Role.SETTING for side in (a, b) if path in side.entries)
-
-
-def _paired(a: Tensors, b: Tensors, labels: tuple[str, str], changes: list[str]) -> Iterator[tuple[Leaf, Leaf]]:
-    in_a, in_b = ({path: None for path in side.entries if not _is_setting(path, a, b)} for side in (a, b))
-    for path in (path for path in in_a if path in in_b):
-        left, right = ({leaf.path: leaf for leaf in side.leaves(side.entries[path])} for side in (a, b))
-        if "" in left and "" in right:  # two bare arrays have nothing else to compare
-            require_same_structure([left[""]], [right[""]], labels)
-        for name in list(left | right):
-            if name not in left or name not in right:
-                changes.append(f"output{name} is only in {labels[name in right]}")
-            elif left[name].layout != right[name].layout:
-                was, now = left[name].describe(), right[name].describe()
-                changes.append(f"output{name} is {was} in {labels[0]} and {now} in {labels[1]}")
-            else:
-                yield left.pop(name), right.pop(name)
-    for side, label, other in ((in_a, labels[0], in_b), (in_b, labels[1], in_a)):
-        changes += [f"output{path} is only in {label}" for path in side if path not in other]
-
-
-def _shortened(a: Leaf, b: Leaf, start: int) -> list[Leaf]:
+def _shortened(key: str, a: Leaf, b: Leaf, start: int) -> tuple[Leaf, Leaf]:
     """From where they first differ. A text keeps the hash of the whole."""
     if a.text is None or b.text is None:
-        return [leaf.excerpt(start, _EXCERPT_ELEMENTS).on_host().copy() for leaf in (a, b)]
+        return a.excerpt(start, _EXCERPT_ELEMENTS).copy(), b.excerpt(start, _EXCERPT_ELEMENTS).copy()
     start = max(Prefix.similarity(a.text, b.text) - _TEXT_CHARACTERS // 2, 0) if a.text != b.text else 0
-    end = start + _TEXT_CHARACTERS
-    texts = ("…" * bool(start) + text[start:end] + "…" * (end < len(text)) for text in (a.text, b.text))
-    return [dataclasses.replace(leaf, text=text) for leaf, text in zip((a, b), texts, strict=True)]
+    left, right = (quoted(key, text, start, _TEXT_CHARACTERS) for text in (a.text, b.text))
+    return dataclasses.replace(a, text=left), dataclasses.replace(b, text=right)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -14,10 +14,11 @@ from workbench.core.arrays import to_host
 from workbench.core.bits import Format
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.leaf import Leaf, element_name, not_compared
-from workbench.core.phrases import counted
+from workbench.core.phrases import counted, listed
 from workbench.core.provenance import Provenance
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
+from workbench.logs import Drift
 from workbench.measure import wording
 from workbench.measure.gaps import QUICK_ELEMENTS, Gaps
 from workbench.measure.statistics import LeafStatistics
@@ -41,6 +42,27 @@ _TABLE_SCHEMA: dict[str, Any] = {
     "max_ulp": pl.UInt64,
     **dict.fromkeys(("max_absolute", "relative_to_largest"), pl.Float64),
 }
+
+
+Verdict = Literal["equal", "different", "inconclusive"]
+ReadAs = Literal["checkpoint", "raw array", "settings", "log", "bytes"]
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    """A setting, path, date, timing or generator state that differs. It is None on a side that lacks it."""
+
+    key: str
+    a: str | None
+    b: str | None
+
+
+@dataclass(frozen=True)
+class FileFinding:
+    name: str
+    read_as: ReadAs | None
+    verdict: Verdict
+    detail: str
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -68,6 +90,18 @@ class Diff(Result):
     """For two files: what only one has, or has in another shape or dtype. All else was compared."""
     gaps: Gaps | None = None
     """For two files, of which `a` and `b` may keep only excerpts though all was compared."""
+    settings: list[SettingChange] = field(default_factory=list)
+    """For two files: the `key`, `a` and `b` of what differs but is no result, and so does not count."""
+    ignored: list[str] = field(default_factory=list)
+    """The keys and files that `ignore` left out."""
+    doubtful: list[str] = field(default_factory=list)
+    """The keys that differ, if each of them may be a timing or a setting."""
+    files: list[FileFinding] = field(default_factory=list)
+    """For two folders: each file's `name`, `read_as`, `verdict` and `detail`."""
+    logs: dict[str, Drift] = field(default_factory=dict)
+    """For two folders: the logs that are not equal, by name."""
+    comparisons: list[FileFinding] = field(default_factory=list)
+    """Where the command line compared more than two: how each compares with the first."""
 
     @classmethod
     def between(
@@ -97,7 +131,19 @@ class Diff(Result):
     @property
     def equal(self) -> bool:
         """Whether all bits are equal."""
+        if any(file.verdict != "equal" for file in self.files):
+            return False
         return self.differing == 0 and self.digests_equal is not False and not self.structure_changes
+
+    @property
+    def inconclusive(self) -> str | None:
+        """Why two files or folders are not shown to be equal, though no result is known to differ."""
+        if self.structure_changes or self._files_that_are("different") or (self.differing and not self.doubtful):
+            return None
+        if self.doubtful:
+            return f"the only differences are in {listed(self.doubtful)}, which may or may not be results"
+        undecided = self._files_that_are("inconclusive")
+        return f"no result is known to differ, but {listed(undecided)} could not be judged" if undecided else None
 
     @property
     def is_excerpt(self) -> bool:
@@ -123,6 +169,14 @@ class Diff(Result):
 
     @property
     def summary(self) -> str:
+        if reason := self.inconclusive:
+            return f"Inconclusive: {reason}."
+        if different := self._files_that_are("different"):
+            lead = f"Different in {len(different):,} of {counted(len(self.files), 'file')}: {listed(different, 3)}."
+            if self.differing:
+                return f"{lead} In the checkpoints, {self._extent}"
+            first = next(file for file in self.files if file.verdict == "different")
+            return f"{lead} {first.name}: {first.detail}" if len(different) > 1 else f"{lead} {first.detail}"
         elements = sum(leaf.size for leaf in self.outputs)
         scope = " in the kept excerpt" if self.is_excerpt else ""
         if self.is_excerpt and self.digests_equal:
@@ -134,6 +188,9 @@ class Diff(Result):
         if not self.equal and not self.differing:
             return "Different: the whole outputs have different digests, but the kept excerpts do not show where."
         if self.equal:
+            scope = f" in {counted(len(self.files), 'file')}" if self.files else scope
+            if not self.outputs:
+                return f"Equal{scope}." if self.files else "Equal: they hold only settings, which do not count."
             return f"Equal{scope}: the same bits in {counted(elements, 'element')}.{not_compared(self.a)}"
         return f"Different{scope}: {self._extent}"
 
@@ -151,6 +208,14 @@ class Diff(Result):
         tolerance = Tolerance(rtol, atol)
         if self.structure_changes or self.nan_mismatches or not self._gaps.within(tolerance):
             return False
+        for file in self.files:
+            if file.name in self.logs and file.verdict == "different":
+                if not self.logs[file.name].within(rtol, atol):
+                    return False
+            elif file.verdict == "different" and file.read_as in ("bytes", None):
+                return False
+        if undecided := [file.name for file in self.files if file.verdict == "inconclusive"]:
+            raise WorkbenchError(f"The rest is within {tolerance}, but {listed(undecided)} could not be judged.")
         if self.is_excerpt and not self.digests_equal:
             raise WorkbenchError(
                 f"The kept excerpts are within {tolerance}, but say nothing of the rest. Compare whole outputs."
@@ -188,6 +253,9 @@ class Diff(Result):
     def plot_positions(self, output: str | None = None) -> Figure:
         """Where in the output the differences lie."""
         return self._view("plot_positions", output)
+
+    def _files_that_are(self, verdict: Verdict) -> list[str]:
+        return [file.name for file in self.files if file.verdict == verdict]
 
     @cached_property
     def _gaps(self) -> Gaps:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 
 import numpy as np
@@ -14,6 +15,7 @@ from workbench.measure.narrowing import narrow_spread
 from workbench.measure.statistics import EXPONENTS, LeafStatistics, Spread, bin_size
 
 _CHUNK_ELEMENTS = 240 << 7  # temporaries stay in the cache, and `bit_counts` pads nothing
+_no_spread = functools.lru_cache(Spread.none)  # equal arrays share one, since each takes 17 kB
 
 
 class PairFold:
@@ -23,7 +25,7 @@ class PairFold:
         self.first_index: int | None = None
         self._a, self._b, self._gaps, self._format = a, b, gaps, a.format
         self._flips = np.zeros(a.format.width, np.int64)
-        self._spread = Spread.none(a.size)
+        self._spread = _no_spread(a.size)
         self._nan_elements, self._max_absolute = 0, 0.0
         with np.errstate(invalid="ignore", over="ignore"):
             for start in range(0, a.size, _CHUNK_ELEMENTS):
@@ -42,7 +44,7 @@ class PairFold:
         if not (count := int(np.count_nonzero(changed))):
             return
         if self.first_index is None:
-            self.first_index = start + int(changed.argmax())
+            self.first_index, self._spread = start + int(changed.argmax()), Spread.none(self._a.size)
         size = bin_size(self._a.size)
         first_bin = start // size
         edges = np.maximum(np.arange(first_bin * size - start, a.size, size), 0)

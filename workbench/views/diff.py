@@ -2,35 +2,65 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
 import polars as pl
 from plotly.graph_objects import Figure
 
+from workbench.core.phrases import listed
 from workbench.measure import Diff, Study
+from workbench.measure.diff import FileFinding
 from workbench.measure.statistics import LeafStatistics
 from workbench.views import bit_charts, leaves, spread_charts
 from workbench.views.chart import Chart, draw
-from workbench.views.page import Page, Plot, Section, Table
+from workbench.views.page import Page, Plot, Section, StaticBlock, Table, Text, page_of
 
 _CARD_ELEMENTS = 8
 _LISTED = 1000
+_SHOWN_LOGS = 3
+_LONGEST_NAME = 72
 
 
 def page(diff: Diff) -> Page:
     changes, table = diff.structure_changes, diff.table
-    ranking = [_ranking(diff, table, _CARD_ELEMENTS)] if table.height > 1 else []
+    has_ranking = table.height > 1
+    highlights: list[StaticBlock] = []
+    if diff.comparisons:
+        highlights.append(
+            _files(diff.comparisons, _LISTED, f"Each against {diff.labels[0]}. The rest is about the pair above.")
+        )
+    if unequal := [file for file in diff.files if file.verdict != "equal"]:
+        highlights.append(_files(unequal, _CARD_ELEMENTS, "The files that are not equal."))
+    if has_ranking:
+        highlights.append(_ranking(diff, table, _CARD_ELEMENTS))
+    if diff.differing:
+        highlights.append(first_elements(diff, 3 if has_ranking else _CARD_ELEMENTS))
+    if diff.settings:
+        highlights.append(_settings(diff, _card_settings(diff)))
     return Page(
         title=" against ".join(diff.labels),
         verdict=diff.summary,
-        tone="same" if diff.equal else "differs",
+        tone="same" if diff.equal else "caution" if diff.inconclusive else "differs",
         provenance=diff.provenance,
-        facts=leaves.facts(diff.outputs, "difference") if diff.outputs and not ranking else {},
-        notes=[*diff.notes, *(f"{change}." for change in changes[:_CARD_ELEMENTS] if len(changes) > 1)],
-        highlights=[*ranking, first_elements(diff, 3 if ranking else _CARD_ELEMENTS)] if diff.differing else [],
+        facts=leaves.facts(diff.outputs, "difference") if diff.outputs and not has_ranking else {},
+        notes=[*_notes(diff), *(f"{change}." for change in changes[:_CARD_ELEMENTS] if len(changes) > 1 or diff.files)],
+        highlights=highlights,
         sections=lambda: _sections(diff, table),
     )
+
+
+def _notes(diff: Diff) -> Iterator[str]:
+    yield from diff.notes
+    if diff.ignored:
+        yield f"Ignored: {listed(diff.ignored)}."
+    if unread := [
+        file.name for file in diff.files if file.read_as == "bytes" and file.verdict == "equal" and file.detail
+    ]:
+        yield f"Could not be read, and so compared by their bytes: {listed(unread)}."
+    if diff.doubtful and diff.inconclusive:
+        yield "Give such a key to `--ignore` if it is no result, or to `--compare` if it is one."
 
 
 def plot_bits(result: Diff | Study, output: str | None = None) -> Figure:
@@ -61,13 +91,47 @@ def first_elements(diff: Diff, count: int) -> Table:
 
 def side_by_side(diff: Diff, elements: pl.DataFrame, caption: str = "") -> Table:
     """Rows of `diff.elements`, with the digits that differ marked."""
-    a, b = diff.labels if len(set(diff.labels)) == 2 else (diff.labels[0], f"{diff.labels[1]} again")
+    a, b = _side_names(diff)
     names = {"element": "element", "a": a, "b": b, "a_hex": f"{a}, hex", "b_hex": f"{b}, hex"}
+    elements = elements.with_columns(pl.Series("element", [*map(_short, elements["element"])], pl.String))
     frame = elements.select(*names, "ulp", leaves.rounded(elements["absolute"])).rename(names | {"ulp": "ULP"})
     pairs = [(a, b), (names["a_hex"], names["b_hex"])]
     if elements.height and not elements["a_hex"].count():  # text has neither bits nor distances to show
         frame, pairs = frame.select("element", a, b), pairs[:1]
     return Table(frame, caption, max_rows=frame.height, monospace=list(names.values()), contrast=pairs)
+
+
+def _side_names(diff: Diff) -> tuple[str, str]:
+    """As headings, which must differ from each other and from the other columns'."""
+    a, b = (f"{label} " if label in ("element", "setting", "ULP", "absolute") else label for label in diff.labels)
+    return a, b if b != a else f"{b} again"
+
+
+def _card_settings(diff: Diff) -> int:
+    return 3 if diff.differing else _CARD_ELEMENTS
+
+
+def _short(name: str) -> str:
+    """A long one loses Lightning's options in a key, and then the upper folders of its file."""
+    if len(name) > _LONGEST_NAME:
+        name = re.sub(r"\{'.*?\}", "{…}", name)
+    if len(name) > _LONGEST_NAME:
+        name = re.sub(r"^(output\[')?[^':]+/(?=[^/':]+/[^/':]+[':])", r"\1…/", name)
+    return name
+
+
+def _settings(diff: Diff, rows: int) -> Table:
+    a, b = _side_names(diff)
+    cells = [(_short(change.key), change.a, change.b) for change in diff.settings]
+    frame = pl.DataFrame(cells, dict.fromkeys(("setting", a, b), pl.String), orient="row").fill_null("(absent)")
+    caption = "Settings, paths, dates, timings and generator states that differ. They do not count."
+    return Table(frame, caption, rows, monospace=frame.columns)
+
+
+def _files(files: list[FileFinding], rows: int, caption: str = "") -> Table:
+    cells = [(file.name, file.read_as or "", file.verdict, file.detail) for file in files]
+    frame = pl.DataFrame(cells, dict.fromkeys(("file", "read as", "verdict", "detail"), pl.String), orient="row")
+    return Table(frame if any(file.read_as for file in files) else frame.drop("read as"), caption, rows, ["file"])
 
 
 def _sections(diff: Diff, table: pl.DataFrame) -> Iterator[Section]:
@@ -81,13 +145,21 @@ def _sections(diff: Diff, table: pl.DataFrame) -> Iterator[Section]:
         yield Section(
             "Differences in structure", [Table(pl.DataFrame({"finding": diff.structure_changes}), "", _LISTED)]
         )
+    for name, drift in list(diff.logs.items())[-_SHOWN_LOGS:]:
+        log_page = page_of(drift)
+        plots = [block for section in log_page.all_sections() for block in section.blocks if isinstance(block, Plot)]
+        yield Section(name, [Text(log_page.verdict), *log_page.highlights, *plots[:1]])
+    if len(diff.settings) > _card_settings(diff):
+        yield Section("Settings", [_settings(diff, _LISTED)])
+    if diff.files:
+        yield Section("Files", [_files(diff.files, _LISTED)])
     if diff.outputs:
         yield Section("Outputs", [leaves.table(diff.outputs)])
 
 
 def _ranking(diff: Diff, table: pl.DataFrame, rows: int) -> Table:
     frame = table.select(
-        ("output" + pl.col("path")).alias("output"),
+        pl.Series("output", [_short(f"output{path}") for path in table["path"]], pl.String),
         leaves.rounded(table["relative_to_largest"].alias("relative gap")),
         pl.Series("changed", [f"{row['differing']:,} of {row['elements']:,}" for row in table.iter_rows(named=True)]),
         *[pl.col("nan_mismatches").alias("NaN mismatches")] * bool(diff.nan_mismatches),

@@ -1,13 +1,14 @@
-"""Compare logs, checkpoints, arrays, saved results, or profilers' traces.
+"""Compare logs, checkpoints, folders, arrays, saved results, or profilers' traces.
 
 examples:
   workbench compare run1.log run2.log run3.log --html drift.html
   workbench compare a.safetensors b.safetensors --rtol 1e-5 --atol 1e-8
+  workbench compare run_a/checkpoint-500 run_b/checkpoint-500 --ignore optimizer.pt
+  workbench compare a.bin b.bin --dtype float32
   workbench compare h100.wb a100.wb --html machines.html
   workbench compare run1.sqlite run2.sqlite run3.sqlite
 
 Each file is compared with the first. A saved study or sweep stands for its run 0.
-Of several arrays or studies, --html and --save get the first that differs.
 """
 
 from __future__ import annotations
@@ -24,67 +25,86 @@ from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.core.tolerance import Tolerance
-
-_FOR_LOGS = ("log", "step", "ignore", "compare")
+    from workbench.measure.selection import Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="two or more; known by their content")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="two or more files or folders")
     parser.add_argument("--tolerance", type=float, help="for traces: the share by which instruction counts may differ")
     options.add_tolerance(parser)
     options.add_destinations(parser)
+    parser.add_argument("--dtype", help="binary files of no known format hold raw values of this type, such as float32")
+    parser.add_argument(
+        "--ignore", action="append", metavar="KEY", help="leave out a column, key or file; * stands for any text"
+    )
+    parser.add_argument("--compare", action="append", metavar="KEY", help="compare it, though a timing or a setting")
     logs = parser.add_argument_group("for logs")
     logs.add_argument("--log", action="store_true", help="read them as logs, though they hold a profiler's lines")
     logs.add_argument("--step", metavar="COLUMN", help="the column that numbers the steps")
-    logs.add_argument("--ignore", action="append", metavar="COLUMN", help="set it aside; * stands for any text")
-    logs.add_argument(
-        "--compare", action="append", metavar="COLUMN", help="compare it, though a timing or without a step"
-    )
 
 
 def execute(given: argparse.Namespace) -> Answer:
-    from workbench.comparing import LogFile, open_file, require_alike
+    from workbench.comparing import LogFile, open_file, require_alike, require_text
     from workbench.core.files import file_labels
+    from workbench.logs import is_event_log
+    from workbench.measure.selection import Selection
     from workbench.traces import Trace
 
     if len(given.files) < 2:
         raise WorkbenchError(f"There is nothing to compare {given.files[0]} with. Name two or more files.")
     tolerance = options.tolerance_of(given)
     if given.log:
+        for path in given.files:
+            if path.is_file() and not is_event_log(path):
+                require_text(path)
         return _logs(given, tolerance)
-    first = open_file(given.files[0])
+    first = open_file(given.files[0], given.dtype)
 
     def others() -> Iterator[Any]:  # one at a time, since saved studies may be large
         for path in given.files[1:]:
-            require_alike(first, other := open_file(path), (str(given.files[0]), str(path)))
+            require_alike(first, other := open_file(path, given.dtype), (str(given.files[0]), str(path)))
             yield other
 
     if isinstance(first, LogFile):
         list(others())  # refuses any that is no log
         return _logs(given, tolerance, first.refusal)
     if isinstance(first, Trace):
-        options.refuse(given, (*_FOR_LOGS, "rtol", "atol"), "traces")
+        options.refuse(given, ("step", "ignore", "compare", "dtype", "rtol", "atol"), "traces")
         return _traces([first, *others()], given.tolerance)
-    options.refuse(given, (*_FOR_LOGS, "tolerance"), "arrays and studies")
+    options.refuse(given, ("step", "tolerance"), "arrays and studies")
     label, *labels = file_labels(given.files)
     pairs, result = [], None
     for other, its_label in zip(others(), labels, strict=True):
-        pair = _pair(first, other, (label, its_label), tolerance)
+        pair = _pair(first, other, (label, its_label), tolerance, Selection(given.ignore or (), given.compare or ()))
         if pair.result is not None and (result is None or _gravity(pair) > _gravity(result)):
             result = pair
         pairs.append(dataclasses.replace(pair, result=None))
-    return dataclasses.replace(_together(pairs, label), result=result and result.result)
+    shown = result and result.result
+    if shown and len(pairs) > 1:
+        shown = _with_comparisons(shown, labels, pairs)
+    return dataclasses.replace(_together(pairs, label), result=shown)
 
 
 def _gravity(pair: Any) -> tuple[bool, bool]:
     return pair.status is ExitCode.DIFFERENT, not pair.result.equal
 
 
+def _with_comparisons(diff: Any, labels: list[str], pairs: list[Answer]) -> Any:
+    from workbench.measure.diff import FileFinding, Verdict
+
+    verdicts: dict[ExitCode, Verdict] = {ExitCode.OK: "equal", ExitCode.DIFFERENT: "different"}
+    comparisons = [
+        FileFinding(label, None, verdicts.get(pair.status, "inconclusive"), pair.summary)
+        for label, pair in zip(labels, pairs, strict=True)
+    ]
+    return dataclasses.replace(diff, comparisons=comparisons)
+
+
 def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exception | None = None) -> Answer:
     from workbench.cli.results import judged
     from workbench.logs.comparing import NothingToCompare, compare_logs
 
-    options.refuse(given, ("tolerance",), "logs")
+    options.refuse(given, ("tolerance", "dtype"), "logs")
     try:
         drift = compare_logs(given.files, step=given.step, ignore=given.ignore or (), compare=given.compare or ())
     except NothingToCompare as error:
@@ -106,21 +126,25 @@ def _traces(traces: list[Any], tolerance: float | None) -> Answer:
     return answer_for(order, ExitCode.of(differs=order.verdict != "identical" and not only_shorter, decided=whole))
 
 
-def _pair(a: Any, b: Any, labels: tuple[str, str], tolerance: Tolerance | None) -> Any:
+def _pair(a: Any, b: Any, labels: tuple[str, str], tolerance: Tolerance | None, selection: Selection) -> Any:
     from workbench.cli.results import judged
     from workbench.comparing import compare_outputs
     from workbench.measure.tally import StructureError
 
     try:
-        diff = compare_outputs(a, b, labels)
+        diff = compare_outputs(a, b, labels, selection)
     except StructureError as error:
         summary = f"Different: {error.change}."
         details = {"labels": labels, "equal": False, "structure_change": error.change}
         return Answer(ExitCode.DIFFERENT, summary, f"{' against '.join(labels)}\n{summary}", details)
     steady = all(getattr(side, "reproducible", True) for side in (a, b))
-    answer = judged(diff, tolerance, differs=not diff.equal, decided=steady)
-    first_change = {"structure_change": diff.structure_changes[0]} if diff.structure_changes else {}
-    return dataclasses.replace(answer, details=answer.details | first_change)
+    decided = steady and not diff.inconclusive
+    answer = judged(diff, tolerance, differs=not (diff.equal or diff.inconclusive), decided=decided)
+    details = answer.details | {"inconclusive": diff.inconclusive, "ignored": diff.ignored}
+    details |= {"settings": [*map(vars, diff.settings)], "files": [*map(vars, diff.files)]}
+    if diff.structure_changes:
+        details["structure_change"] = diff.structure_changes[0]
+    return dataclasses.replace(answer, details=details)
 
 
 def _together(pairs: list[Answer], first: str) -> Answer:

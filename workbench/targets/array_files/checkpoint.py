@@ -11,11 +11,9 @@ import numpy as np
 
 from workbench.core.digest import array_digest
 from workbench.core.leaf import Leaf
-from workbench.core.privacy import scrub
+from workbench.targets.array_files.entries import quoted
 from workbench.targets.array_files.reading import TensorsInFile
 from workbench.targets.array_files.roles import Role
-
-_SHOWN_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Checkpoint:
     settings: dict[str, str] = field(default_factory=dict)
     """Settings, paths, dates, timings, metadata and generator states, without folders or secrets."""
     doubtful: set[str] = field(default_factory=set)
-    """The keys of those results that may be timings. If only they differ, the answer is inconclusive."""
+    """The keys of those results that may be timings or settings. If only they differ, the answer is inconclusive."""
     refers_to: list[Path] = field(default_factory=list)
     """The files that hold the rest of its values, such as an index's shards. They were not read."""
 
@@ -36,28 +34,26 @@ def read_checkpoint(path: Path, *, as_digests: bool = False) -> Checkpoint:
         checkpoint = Checkpoint(refers_to=tensors.refers_to)
         for entry in tensors.entries.values():
             if entry.role is Role.SETTING:
-                checkpoint.settings[entry.key] = quoted_setting(entry.key, entry.text())
+                checkpoint.settings[_unused(entry.key, checkpoint.settings)] = quoted(entry.key, entry.text())
                 continue
             for leaf in tensors.leaves(entry):
-                key = entry.key + leaf.path.removeprefix(entry.path)
-                while key in checkpoint.results:  # as "a.b" beside {"a": {"b": ...}}
-                    key += " (again)"
-                checkpoint.results[key] = _value(leaf, as_digests)
+                key = _unused(entry.key + leaf.path.removeprefix(entry.path), checkpoint.results)
+                checkpoint.results[key] = _value(key, leaf, as_digests)
                 if entry.role is Role.DOUBTFUL:
                     checkpoint.doubtful.add(key)
     return checkpoint
 
 
-def quoted_setting(key: str, text: str) -> str:
-    """`scrub` knows a secret by the name before it."""
-    name = key.rpartition(".")[2].rpartition("@")[2]
-    shown = " ".join(scrub(f"{name}={text}").partition("=")[2].split())
-    return shown if len(shown) <= _SHOWN_CHARACTERS else f"{shown[: _SHOWN_CHARACTERS - 1]}…"
+def _unused(key: str, taken: dict[str, Any]) -> str:
+    while key in taken:  # as "a.b" beside {"a": {"b": ...}}
+        key += " (again)"
+    return key
 
 
-def _value(leaf: Leaf, as_digest: bool) -> Any:
+def _value(key: str, leaf: Leaf, as_digest: bool) -> Any:
     if leaf.text is not None:
-        return leaf.text
+        shown = quoted(key, leaf.text)
+        return shown if shown == leaf.text else f"{shown} (digest {leaf.bits.tobytes().hex()})"
     if as_digest and leaf.shape:
         return f"{leaf.dtype} {leaf.shape} {array_digest(leaf.bits):016x}"
     return np.asarray(leaf.bits).view(leaf.format.dtype).reshape(leaf.shape)[()]

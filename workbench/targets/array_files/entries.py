@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -12,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from workbench.core.credentials import HIDDEN, is_secret
 from workbench.core.digest import short_hash
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
+from workbench.core.privacy import scrub
 from workbench.frameworks import framework_of, is_array, view_of
 from workbench.frameworks.framework import Parts
 from workbench.targets.array_files import file_format, roles
@@ -27,6 +30,9 @@ from workbench.values.objects import ObjectKind, attributes_of, extra_attributes
 from workbench.values.outputs import MAX_DEPTH, flatten
 
 _SCALARS = {str, int, float, bool, complex, type(None)}
+_FEW_RECORDS = 1000
+_CONTEXT = 1000  # characters, in which the name of a secret may stand
+_CALLBACK_OPTIONS = re.compile(r"(?<=\w)\{'.*\}$")  # Lightning puts them into the key
 _OTHER_SCALARS = (np.generic, PurePath, datetime.date, datetime.timedelta)
 
 
@@ -54,6 +60,19 @@ class Entry:
         if isinstance(value, set | frozenset):
             value = sorted(value, key=repr)
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def quoted(key: str, text: str, start: int = 0, length: int = 120) -> str:
+    """Part of a value's text, without folders or secrets. `scrub` knows a secret by the name before it."""
+    name = re.split("[.:@]", key)[-1].replace("=", " ")
+    if is_secret(name, text[:_CONTEXT]):
+        return HIDDEN
+    skipped = max(start - _CONTEXT, 0)
+    stretch = text[skipped : start + length + _CONTEXT]
+    shown = scrub(f"{name}={stretch}").partition("=")[2]
+    first = max(start - skipped - (len(stretch) - len(shown)), 0)
+    before, after = "…" if skipped + first else "", "…" if first + length < len(shown) else ""
+    return before + shown[first : first + length] + after
 
 
 class _Place(NamedTuple):
@@ -120,6 +139,7 @@ class _TakingApart:
 def _below(at: _Place, step: str, parent: Any) -> _Place:
     is_quoted = step.startswith(("['", '["'))
     word = step[2:-2] if is_quoted else step[1:-1] if step.startswith("[") else step[1:]
+    word = _CALLBACK_OPTIONS.sub("", word)
     name = word if is_quoted or step.startswith(".") else at.name
     key = ".".join(filter(None, [at.key, word]))
     in_list = at.in_list or type(parent) is list
@@ -156,8 +176,10 @@ def _parts(value: Any) -> Parts | None:
         return [("", value.tolist())] if value.dtype == object and type(value) is np.ndarray else None
     if isinstance(value, list | tuple) and _holds_only_scalars(value) and not isinstance(value, Unnamed):
         return None
+    if type(value) is list and (columns := _columns(value)):
+        return columns
     if (parts := framework_of(value).parts(value)) is not None:
-        return parts
+        return parts if is_array(value) or isinstance(value, pl.DataFrame) else [*parts, _class_name(value)]
     if is_array(value):
         attributes = extra_attributes(value, [])
         return [("", view_of(value)), *attributes] if attributes else None
@@ -165,8 +187,22 @@ def _parts(value: Any) -> Parts | None:
         return items + extra_attributes(value, items)
     if isinstance(value, SavedObject) or (hasattr(value, "__dict__") and kind_of(value) is ObjectKind.PLAIN):
         steps = [(f"[{step[1:]}]" if step[1:].isdigit() else step, item) for step, item in attributes_of(value)]
-        return [*steps, (".__class__", type(value).__name__)]
+        return [*steps, _class_name(value)]
     return None
+
+
+def _columns(records: list[Any]) -> Parts | None:
+    """Of a long list of flat records, such as a history. Each entry has a cost of its own."""
+    if len(records) <= _FEW_RECORDS or any(
+        type(each) is not dict or each.keys() != records[0].keys() for each in records
+    ):
+        return None
+    columns = [(f"[{key!r}]", [record[key] for record in records]) for key in records[0]]
+    return columns if all(_holds_only_scalars(column) for _, column in columns) else None
+
+
+def _class_name(value: Any) -> tuple[str, str]:
+    return ".__class__", type(value).__name__
 
 
 def _holds_only_scalars(items: list[Any] | tuple[Any, ...], depth: int = 0) -> bool:

@@ -48,8 +48,8 @@ def read_arrays(path: Path) -> Any:
 class Tensors:
     """The entries of a nested output by their paths, to be flattened one at a time."""
 
-    def __init__(self, output: Any) -> None:
-        self.entries = entries_of(output)
+    def __init__(self, output: Any, *, in_settings: bool = False) -> None:
+        self.entries = entries_of(output, in_settings=in_settings)
 
     def leaves(self, entry: Entry) -> list[Leaf]:
         return entry.leaves()

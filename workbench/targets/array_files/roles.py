@@ -21,7 +21,7 @@ from workbench.logs.columns import is_a_timing, may_be_a_timing
 class Role(enum.Enum):
     RESULT = enum.auto()
     DOUBTFUL = enum.auto()
-    """It may be a result or a timing, as `time` may."""
+    """It may be a result or not, as `time` and `out` may."""
     SETTING = enum.auto()
 
 
@@ -34,7 +34,7 @@ _CUDA_GENERATOR_BYTES = (16, 816)
 # These match a name's words in lower case, with a space between them.
 _SETTINGS = re.compile(
     r"(?!(?:best|final|optimal|found|sampled) )(?:.* )?"
-    r"(?:args|arguments|argv|config|cfg|conf|hparams|hyper ?param(?:eter)?s|settings|options|opts|namespace)"
+    r"(?:args|arguments|argv|config|cfg|conf|hparams|hyper ?param(?:eter)?s|settings|options|opts)|namespace"
 )
 _RESULT = re.compile(
     r"(?:.* )?(?:best|final|current|cur|last|running)(?: .*)?"
@@ -63,6 +63,7 @@ _GENERATOR = re.compile(r"\b(?:rngs?|random|seed|generator|gen|cuda|gpu|xpu|npu)
 _GENERATOR_MODULES = ("random", "numpy.random")
 
 _PATH_TEXT = re.compile(r"(?:\w+:/|~|\.{1,2})?/[^\n]+|[\w.@+-]+(?:/[\w.@+=:,-]*)*/[\w.@+=:,-]*")
+_FOLDER_NAME = re.compile(r"[\w.-]+")
 _CHECKPOINT_FILE = re.compile(r".*[/\\].*\.(?:ckpt|pth?|safetensors)")
 _DATE_TEXT = re.compile(r"\d{4}[-/_.]?\d\d[-/_.]?\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d:\d\d")
 _DATE_AND_TIME = re.compile(r"20\d\d-?\d\d-?\d\d[T _-]\d\d[:-]?\d\d")
@@ -104,8 +105,11 @@ def role_of(name: str, value: Any, *, in_settings: bool, in_list: bool) -> Role:
         return Role.RESULT if is_result else Role.SETTING
     if all(isinstance(item, str) for item in items) and items and names_settings(name):  # such as a config's text
         return Role.SETTING
+    if isinstance(value, str) and _PERHAPS_PATH.fullmatch(words) and _FOLDER_NAME.fullmatch(value) and not names_data:
+        return Role.DOUBTFUL  # such as out="run_a"
     is_duration = any(isinstance(item, float | np.floating | datetime.timedelta) for item in items)
-    return Role.DOUBTFUL if is_duration and may_be_a_timing(words) else Role.RESULT
+    is_doubtful = is_duration and may_be_a_timing(words) and not names_results(words.rpartition(" ")[0])
+    return Role.DOUBTFUL if is_doubtful else Role.RESULT
 
 
 def is_generator_state(name: str, value: Any) -> bool:
