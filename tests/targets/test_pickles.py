@@ -56,6 +56,17 @@ class OwnList(list):
     pass
 
 
+class Quantity:
+    """Pickled as subclasses of NumPy's array often are."""
+
+    def __init__(self, unit):
+        self.unit = unit
+
+    def __reduce__(self):
+        function, args, state = X.__reduce__()
+        return function, args, (*state, self.unit)
+
+
 class Phase(enum.Enum):
     SOLID = 0
     GAS = 1
@@ -159,6 +170,14 @@ RESULTS = {
     "bytes as many as a generator's": lambda n: {"mask": np.full(5056, n, np.uint8)},
     "score of a kept checkpoint": lambda n: {"best_k_models": {"run/a.ckpt": 0.5 + n}},
     "long history": lambda n: {"history": [{"loss": 0.5 + n * (step == 7), "note": "x"} for step in range(1001)]},
+    "configs that a search drew": lambda n: {"trials": [{"config": {"lr": 0.1 + n}}]},
+    "shuffled choices": lambda n: {"options": ["ab"[n], "ba"[n]]},
+    "confidences": lambda n: {"conf": {"cat": 0.5 + n}},
+    "users": lambda n: {"user": n},
+    "commands in records": lambda n: {"actions": [{"command": f"turn {n}"}]},
+    "as large as a date": lambda n: {"current": 1.7e9 + n},
+    "keyed by samples": lambda n: {"labels": {f"data/{n}.pt": 1}},
+    "array with its own state": lambda n: {"x": Quantity(n)},
     "masked": lambda n: {"x": np.ma.masked_equal(X, n)},
 }
 

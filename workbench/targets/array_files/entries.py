@@ -114,16 +114,18 @@ class _TakingApart:
 
     def _inside(self, at: _Place, value: Any, parts: Parts) -> Iterator[tuple[_Place, Any]]:
         is_sequence = isinstance(value, list | tuple | np.ndarray)
+        is_keyed_as_settings = roles.names_settings(at.name) and not is_sequence
         if roles.names_results(at.name) and at.key:
             at = at._replace(in_settings=False)
-        elif roles.names_settings(type(value).__name__) or (roles.names_settings(at.name) and not is_sequence):
+        # In a list they may be what a search drew.
+        elif roles.names_settings(type(value).__name__) or (is_keyed_as_settings and not at.in_list):
             at = at._replace(in_settings=True)
         if not (is_sequence or isinstance(value, Mapping)):  # objects may refer to each other by many routes
             first, _ = self._objects.setdefault((id(value), at.in_settings), (at.path, value))
             if first != at.path:
                 self._add(at, f"the same object as at output{first}", _role_of_structure(at))
                 return
-        if isinstance(value, Mapping) and all(map(roles.is_checkpoint_path, value)):  # Lightning's scores
+        if roles.holds_scores_by_path(at.name, value):
             self._add(_below(at, ".keys()", value), [str(key) for key in value], Role.SETTING)
             parts = [(f"[{place}]", item) for place, item in enumerate(value.values())]
         for step, part in parts:

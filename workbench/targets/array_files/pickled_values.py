@@ -114,7 +114,8 @@ class _Rebuilding:
         return mapping
 
     def _call(self, call: Call) -> Any:
-        if call.name in ARRAYS:
+        has_own_state = call.name.endswith("multiarray._reconstruct") and len(call.state) not in (4, 5)  # a subclass
+        if call.name in ARRAYS and not has_own_state:
             return ARRAYS[call.name](call, self)
         if call.name in _PLAIN:
             return _PLAIN[call.name](*self.value(call.args))

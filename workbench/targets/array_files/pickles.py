@@ -25,4 +25,10 @@ def _open(opening: Opening) -> Any:
     return plain_values(dumps if len(dumps) > 1 else dumps[0], opening)
 
 
-FORMAT = FileFormat("a pickle", (".pkl", ".pickle"), lambda head: _START.match(head[:64]) is not None, _open)
+FORMAT = FileFormat(
+    "a pickle",
+    (".pkl", ".pickle"),
+    lambda head: _START.match(head[:64]) is not None,
+    _open,
+    "Copy it again, or save it with pickle.dump.",
+)

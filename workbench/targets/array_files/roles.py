@@ -34,7 +34,7 @@ _CUDA_GENERATOR_BYTES = (16, 816)
 # These match a name's words in lower case, with a space between them.
 _SETTINGS = re.compile(
     r"(?!(?:best|final|optimal|found|sampled) )(?:.* )?"
-    r"(?:args|arguments|argv|config|cfg|conf|hparams|hyper ?param(?:eter)?s|settings|options|opts)|namespace"
+    r"(?:args|arguments|argv|config|cfg|hparams|hyper ?param(?:eter)?s|settings|options|opts)|namespace"
 )
 _RESULT = re.compile(
     r"(?:.* )?(?:best|final|current|cur|last|running)(?: .*)?"
@@ -50,15 +50,17 @@ _PERHAPS_PATH = re.compile(
 _DATA_FILE = re.compile(r"\b(?:image|img|sample|audio|video|match|nearest|first|worst)\b")  # which one may be a result
 _RECORD_FILES = ("path", "file", "filename", "filepath", "file path")
 _CHECKPOINTS = re.compile(r"(?:.* )?(?:checkpoints?|ckpts?)(?: paths| files)?")
+_KEPT_CHECKPOINTS = re.compile(r"(?:.* )?(?:models|checkpoints|ckpts)")
 _CLOCK = re.compile(
+    r"(?=.*(?:date|time|stamp|\bts|created|saved|written|started|ended|finished|modified|\bnow|when))"
     r"(?:(?:date|time|datetime|timestamp|stamp|ts|created|creation|saved?|written|start(?:ed)?|end(?:ed)?|finish(?:ed)?"
     r"|modified|updated|at|on|utc|now|when|run|wall|last|current|unix|train|training)(?: |$))+"
 )
 _ORIGIN = re.compile(
     r"(?:.* )?(?:(?:run|job|wandb|mlflow|experiment|exp|save|load|checkpoint|thread|process) (?:id|name)|uuid|hostname"
-    r"|(?:git|commit) (?:commit|hash|sha|branch)|[a-z]+ version|(?:hub|hf|api|auth|access) (?:token|key)|password)"
-    r"|host|user|username|pid|device|version|command|cmd|cmdline|command line"
+    r"|pid|(?:git|commit) (?:commit|hash|sha|branch)|[a-z]+ version|(?:hub|hf|api|auth|access) (?:token|key)|password)"
 )
+_PERHAPS_ORIGIN = ("host", "user", "username", "device", "version", "command", "cmd", "cmdline", "command line")
 _GENERATOR = re.compile(r"\b(?:rngs?|random|seed|generator|gen|cuda|gpu|xpu|npu)\b")
 _GENERATOR_MODULES = ("random", "numpy.random")
 
@@ -80,7 +82,14 @@ def names_results(name: str) -> bool:
     return _RESULT.fullmatch(_words(name)) is not None
 
 
-def is_checkpoint_path(key: Any) -> bool:
+def holds_scores_by_path(name: str, value: Any) -> bool:
+    """As Lightning keeps the scores of its best checkpoints."""
+    if not (isinstance(value, Mapping) and _KEPT_CHECKPOINTS.fullmatch(_words(name))):
+        return False
+    return all(map(_is_checkpoint_path, value))
+
+
+def _is_checkpoint_path(key: Any) -> bool:
     return isinstance(key, str | PurePath) and _CHECKPOINT_FILE.fullmatch(str(key)) is not None
 
 
@@ -97,13 +106,14 @@ def role_of(name: str, value: Any, *, in_settings: bool, in_list: bool) -> Role:
     is_numeric = any(_is_number(item) or isinstance(item, list | tuple) for item in items)
     if not name:
         return _role_without_name(value)
-    names_data = _DATA_FILE.search(words) or (in_list and words in _RECORD_FILES and not is_checkpoint_path(value))
+    names_data = _DATA_FILE.search(words) or (in_list and words in _RECORD_FILES and not _is_checkpoint_path(value))
     if (_is_circumstance(words, value) and not names_data) or (is_numeric and is_a_timing(words)):
         return Role.SETTING
     if in_settings and not is_array:
         is_result = is_numeric and (len(items) > _FEW_NUMBERS or names_results(name))
         return Role.RESULT if is_result else Role.SETTING
-    if all(isinstance(item, str) for item in items) and items and names_settings(name):  # such as a config's text
+    is_text = isinstance(value, str) or (words in ("args", "argv") and not is_numeric and not is_array)
+    if is_text and not in_list and (names_settings(name) or words in _PERHAPS_ORIGIN):  # such as a config's text
         return Role.SETTING
     if isinstance(value, str) and _PERHAPS_PATH.fullmatch(words) and _FOLDER_NAME.fullmatch(value) and not names_data:
         return Role.DOUBTFUL  # such as out="run_a"

@@ -60,6 +60,8 @@ class _Recorder(pickle._Unpickler):
 
     def find_class(self, module: str, name: str) -> type[Call]:
         full_name = f"{_PYTHON_2_MODULES.get(module, module)}.{name}".replace("numpy.core.", "numpy._core.")
+        if module == "joblib.numpy_pickle":
+            raise ValueError("joblib wrote it, and keeps arrays in a form of its own")
         if full_name not in self._classes:
             self._classes[full_name] = type("Call", (Call,), {"name": full_name})
         return self._classes[full_name]
