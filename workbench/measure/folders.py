@@ -137,7 +137,8 @@ class _Folders:
             raise WorkbenchError("Every file is ignored, so nothing is left to compare. Ignore less.")
         diff = self._comparison.diff()
         notes = [f"Nothing that was read matches {brief(pattern)}." for pattern in self._selection.unused()]
-        return dataclasses.replace(diff, files=self._files, logs=self._logs, notes=[*notes, *diff.notes])
+        files = sorted(self._files, key=lambda file: file.read_as != "checkpoint")
+        return dataclasses.replace(diff, files=files, logs=self._logs, notes=[*notes, *diff.notes])
 
     def _compare(self, name: str, a: Path, b: Path) -> FileFinding:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +21,7 @@ from workbench.views.page import Page, Plot, Section, StaticBlock, Table, Text, 
 _CARD_ELEMENTS = 8
 _LISTED = 1000
 _SHOWN_LOGS = 3
-_LONGEST_NAME = 72
+_LONGEST_NAME, _LONGEST_VALUE = 72, 28
 
 
 def page(diff: Diff) -> Page:
@@ -29,7 +30,9 @@ def page(diff: Diff) -> Page:
     highlights: list[StaticBlock] = []
     if diff.comparisons:
         highlights.append(
-            _files(diff.comparisons, _LISTED, f"Each against {diff.labels[0]}. The rest is about the pair above.")
+            _files(
+                diff.comparisons, _LISTED, f"Each against {diff.labels[0]}. The details below are of {diff.labels[1]}."
+            )
         )
     if unequal := [file for file in diff.files if file.verdict != "equal"]:
         highlights.append(_files(unequal, _CARD_ELEMENTS, "The files that are not equal."))
@@ -116,13 +119,24 @@ def _short(name: str) -> str:
     if len(name) > _LONGEST_NAME:
         name = re.sub(r"\{'.*?\}", "{…}", name)
     if len(name) > _LONGEST_NAME:
-        name = re.sub(r"^(output\[')?[^':]+/(?=[^/':]+/[^/':]+[':])", r"\1…/", name)
+        name = re.sub(r"^(output\[')?[^':]+/(?=[^/':]+/[^/':]+[':])", r"\1…", name)
     return name
+
+
+def _where_they_differ(*values: str | None) -> list[str | None]:
+    """Long values are cut to the stretch around their first difference."""
+    if all(len(value or "") <= _LONGEST_VALUE for value in values):
+        return list(values)
+    start = max(len(os.path.commonprefix([value or "" for value in values])) - _LONGEST_VALUE // 2, 0)
+    end = start + _LONGEST_VALUE
+    return [value and f"{'…' if start else ''}{value[start:end]}{'…' if end < len(value) else ''}" for value in values]
 
 
 def _settings(diff: Diff, rows: int) -> Table:
     a, b = _side_names(diff)
-    cells = [(_short(change.key), change.a, change.b) for change in diff.settings]
+    cells = [
+        (_short(change.key).replace(":", ": ", 1), *_where_they_differ(change.a, change.b)) for change in diff.settings
+    ]
     frame = pl.DataFrame(cells, dict.fromkeys(("setting", a, b), pl.String), orient="row").fill_null("(absent)")
     caption = "Settings, paths, dates, timings and generator states that differ. They do not count."
     return Table(frame, caption, rows, monospace=frame.columns)
