@@ -43,7 +43,9 @@ def test_a_difference_beyond_the_first_array(tmp_path, name, content, path):
     a.write_bytes(content(0))
     b.write_bytes(content(1))
     assert (wb.compare(a, a).equal, wb.compare(a, b).first_path) == (True, path)
-    program = wb.Command(["sh", "-c", f"cp {a} out.{name}; cp {b} {a}"], output=f"out.{name}", cwd=tmp_path)
+    program = wb.Command(
+        ["sh", "-c", f"cp {a} out.{name}; cp {b} {a}"], output=f"out.{name}", cwd=tmp_path, in_place=True
+    )
     assert wb.repeat(program, runs=2).table["first_path"][1] == path
 
 

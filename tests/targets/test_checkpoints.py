@@ -302,10 +302,9 @@ def test_a_mask_for_what_is_printed_leaves_a_checkpoint_alone(tmp_path):
         save_torch({"x": np.frombuffer(f"time {name * 3}".encode(), np.uint8).copy()}, tmp_path / "state.pt")
         (tmp_path / "state.pt").rename(tmp_path / name)
     swap = "cp a state.pt; mv b a; cp state.pt b; echo time $$"
-    program = wb.Command(["sh", "-c", swap], output=["-", "state.pt"], mask=r"time \w+", cwd=tmp_path)
+    program = wb.Command(["sh", "-c", swap], output=["-", "state.pt"], mask=r"time \w+", cwd=tmp_path, in_place=True)
     study = wb.repeat(program, runs=2)
-    assert study.table["first_path"].to_list() == [None, "['state.pt']"]
-    assert any("state.pt is compared as bytes" in note for note in study.notes)
+    assert study.table["first_path"].to_list() == [None, "['state.pt']['x']"]
 
 
 def test_a_parquet_column_with_a_null_is_compared_with_one_without(files):

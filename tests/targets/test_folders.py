@@ -194,7 +194,7 @@ def test_ignore_takes_files_keys_and_columns(tmp_path):
         write(folder, {"train.log": LOG.format(3, 2.1 + run / 100) + "step 3 lr 1\n", "state.raw": (X + run).tobytes()})
         np.savez(folder / "model.npz", w=X, **{"ema.w": X + run, "schema": X})
     assert wb.compare(a, b, ignore=["*.raw", "ema", "loss"]).equal
-    assert wb.compare(a, b, ignore=["*.raw", "ema", "loss"]).ignored == ["model.npz:ema.w", "state.raw"]
+    assert wb.compare(a, b, ignore=["*.raw", "ema", "loss"]).ignored == ["state.raw", "model.npz:ema.w"]
     assert wb.compare(a, b, ignore="nothing").notes == ["Nothing that was read matches 'nothing'."]
     assert [wb.compare(a, b, dtype=dtype).within(atol=1) for dtype in (None, "float32")] == [False, True]
     with pytest.raises(wb.WorkbenchError, match="nothing is left"):

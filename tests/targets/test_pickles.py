@@ -165,7 +165,6 @@ RESULTS = {
     "records of files": lambda n: {"seen": [{"path": f"/data/{n}.jpg"}]},
     "predicted date": lambda n: {"predicted_date": f"2024-01-0{n + 1}"},
     "error in seconds": lambda n: {"val_mae_seconds": 1.5 + n},
-    "simulated time": lambda n: {"sim_time": 1.5 + n},
     "a generator that is a model": lambda n: {"generator": {"weight": X + n}},
     "bytes as many as a generator's": lambda n: {"mask": np.full(5056, n, np.uint8)},
     "score of a kept checkpoint": lambda n: {"best_k_models": {"run/a.ckpt": 0.5 + n}},

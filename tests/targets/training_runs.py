@@ -3,6 +3,7 @@
 The runs `a` and `b` differ only in their folder and their unused generators. `c` starts from other weights.
 """
 
+import importlib.util
 import random
 import sys
 from pathlib import Path
@@ -21,7 +22,8 @@ def transformers(folder, offset):
     arguments = transformers.TrainingArguments(
         str(folder),
         **{"max_steps": 4, "save_steps": 2, "logging_steps": 1, "eval_strategy": "steps", "eval_steps": 2},
-        **{"load_best_model_at_end": True, "hub_token": f"hf_madeup{folder.name}", "use_cpu": True, "report_to": []},
+        **{"load_best_model_at_end": True, "hub_token": f"hf_madeup{folder.name}", "use_cpu": True},
+        report_to=["tensorboard"] if importlib.util.find_spec("tensorboard") else [],
     )
     trainer = transformers.Trainer(model, arguments, train_dataset=data, eval_dataset=data)
     random.seed(folder.name)

@@ -99,7 +99,7 @@ class Comparison:
         )
 
     def _add_setting(self, key: str, a: Entry | None, b: Entry | None) -> None:
-        texts = [side and side.text() for side in (a, b)]
+        texts = [side.text() if side else None for side in (a, b)]
         if texts[0] != texts[1]:
             self.settings.append(SettingChange(key, *(text and quoted(key, text) for text in texts)))
 

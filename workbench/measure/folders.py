@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import filecmp
 import os
+from collections.abc import Iterable, Sized
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -30,12 +31,15 @@ def compare_folders(a: Path, b: Path, labels: tuple[str, str], selection: Select
     left, right = _contents(a), _contents(b)
     if not (left or right):
         raise WorkbenchError(f"{a} and {b} hold no files. Check the paths.")
+    for name in folders.ignore_among(left | right):
+        left.pop(name, None)
+        right.pop(name, None)
     counterparts, doubtful = _counterparts(left, right)
     for name in left:
         other = counterparts.get(name)
         folders.add(name, left[name], right[other] if other else None)
-        if name in doubtful:
-            folders.doubt_name(doubtful[name])
+        if other and other != name:
+            folders.note_other_name(other, is_doubtful=name in doubtful)
     for name in sorted(right.keys() - counterparts.values()):
         folders.add(name, None, right[name])
     return folders.diff()
@@ -47,7 +51,7 @@ def files_in(folder: Path) -> dict[str, Path]:
     def refuse(error: OSError) -> None:
         raise WorkbenchError(f"Cannot read {error.filename}: {error.strerror}. Check the folder.") from error
 
-    files = {}
+    files: dict[str, Path] = {}
     for parent, inner, names in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
         above = [step.resolve() for step in (here, *here.parents)]
@@ -84,21 +88,21 @@ def _other_files(path: Path) -> list[Path]:
     return []
 
 
-def _counterparts(left: dict[str, Path], right: dict[str, Path]) -> tuple[dict[str, str], dict[str, str]]:
-    """For each name on the left, that on the right; and again where more than a date or an id differs."""
-    counterparts, doubtful = {name: name for name in left if name in right}, {}
+def _counterparts(left: dict[str, Path], right: dict[str, Path]) -> tuple[dict[str, str], set[str]]:
+    """For each name on the left, that on the right; and those where more than a date or an id differs."""
+    counterparts, doubtful = {name: name for name in left if name in right}, set()
     lone = [
         {name: path for name, path in side.items() if name not in counterparts and path.is_file()}
         for side in (left, right)
     ]
     names = [{path: name for name, path in side.items()} for side in lone]
     pairing = FilePairing()
-    first, second = pairing.labelled(lone[0]), pairing.labelled(lone[1])
+    first, second = pairing.labelled(lone[0].items()), pairing.labelled(lone[1].items())
     for label in first.keys() & second.keys():
         for one, other in zip(first[label], second[label], strict=False):
             counterparts[names[0][one]] = names[1][other]
             if label in pairing.doubtful:
-                doubtful[names[0][one]] = names[1][other]
+                doubtful.add(names[0][one])
     return counterparts, doubtful
 
 
@@ -112,11 +116,14 @@ class _Folders:
         self._files: list[FileFinding] = []
         self._logs: dict[str, Drift] = {}
 
+    def ignore_among(self, names: Iterable[str]) -> list[str]:
+        ignored = [name for name in names if self._selection.role(name, "", {Role.RESULT}) is None]
+        self._comparison.ignored += map(_shown, ignored)
+        return ignored
+
     def add(self, name: str, a: Path | None, b: Path | None) -> None:
         name = _shown(name)
-        if self._selection.role(name, "", {Role.RESULT}) is None:
-            self._comparison.ignored.append(name)
-        elif a is None or b is None:
+        if a is None or b is None:
             self._files.append(FileFinding(name, None, "different", f"Only in {self._comparison.labels[a is None]}."))
         elif name != _EVENTS and not (a.is_file() and b.is_file()):
             self._files.append(FileFinding(name, None, "inconclusive", "It is a broken link, or no regular file."))
@@ -126,11 +133,13 @@ class _Folders:
             except OSError as error:
                 self._files.append(FileFinding(name, None, "inconclusive", f"It cannot be read: {error.strerror}."))
 
-    def doubt_name(self, other: str) -> None:
+    def note_other_name(self, other: str, *, is_doubtful: bool) -> None:
         """The last file has this name in the other folder."""
-        if self._files and (last := self._files[-1]).verdict == "equal":
-            detail = f"It is named {_shown(other)} in {self._comparison.labels[1]}, and a name may be a result."
-            self._files[-1] = FileFinding(last.name, last.read_as, "inconclusive", detail)
+        last = self._files[-1]
+        detail = f"{last.detail} It is named {_shown(other)} in {self._comparison.labels[1]}.".strip()
+        if is_doubtful and last.verdict == "equal":
+            last, detail = dataclasses.replace(last, verdict="inconclusive"), f"{detail} A name may be a result."
+        self._files[-1] = dataclasses.replace(last, detail=detail)
 
     def diff(self) -> Diff:
         if not self._files:
@@ -165,7 +174,7 @@ class _Folders:
 
     def _as_tensors(self, name: str, a: Tensors, b: Tensors, read_as: ReadAs) -> FileFinding:
         comparison = self._comparison
-        lists = comparison.changes, comparison.differing, comparison.doubtful, comparison.settings
+        lists: list[Sized] = [comparison.changes, comparison.differing, comparison.doubtful, comparison.settings]
         before = [len(each) for each in lists]
         comparison.add(a, b, name)
         changes, differing, doubtful, settings = (len(each) - old for each, old in zip(lists, before, strict=True))

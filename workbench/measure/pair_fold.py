@@ -34,8 +34,9 @@ class PairFold:
     def statistics(self) -> LeafStatistics:
         a, b, spread = self._a, self._b, self._spread
         if self.first_index is not None:
-            figures = {"nan_elements": self._nan_elements, "max_absolute": self._max_absolute, "scale": self._scale()}
-            spread = dataclasses.replace(spread, **figures)
+            spread = dataclasses.replace(
+                spread, nan_elements=self._nan_elements, max_absolute=self._max_absolute, scale=self._scale()
+            )
         narrow = narrow_spread(a, *self._without_nan_mismatches(a, b), self._flips) if spread.max_ulp else None
         return LeafStatistics(*a.layout, self._flips, spread.ulp_histogram, spread, narrow=narrow)
 

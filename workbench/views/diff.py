@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from functools import partial
 
 import polars as pl
 from plotly.graph_objects import Figure
+from rapidfuzz.distance import Prefix
 
 from workbench.core.phrases import listed
 from workbench.measure import Diff, Study
@@ -58,10 +58,9 @@ def _notes(diff: Diff) -> Iterator[str]:
     yield from diff.notes
     if diff.ignored:
         yield f"Ignored: {listed(diff.ignored)}."
-    if unread := [
-        file.name for file in diff.files if file.read_as == "bytes" and file.verdict == "equal" and file.detail
-    ]:
-        yield f"Could not be read, and so compared by their bytes: {listed(unread)}."
+    remarks = [file for file in diff.files if file.read_as == "bytes" and file.verdict == "equal" and file.detail]
+    for file in remarks[:_CARD_ELEMENTS]:
+        yield f"{file.name} has equal bytes. {file.detail}"
     if diff.doubtful and diff.inconclusive:
         yield "Give such a key to `--ignore` if it is no result, or to `--compare` if it is one."
 
@@ -123,11 +122,12 @@ def _short(name: str) -> str:
     return name
 
 
-def _where_they_differ(*values: str | None) -> list[str | None]:
+def _where_they_differ(a: str | None, b: str | None) -> list[str | None]:
     """Long values are cut to the stretch around their first difference."""
+    values = [a, b]
     if all(len(value or "") <= _LONGEST_VALUE for value in values):
-        return list(values)
-    start = max(len(os.path.commonprefix([value or "" for value in values])) - _LONGEST_VALUE // 2, 0)
+        return values
+    start = max(Prefix.similarity(a or "", b or "") - _LONGEST_VALUE // 2, 0)
     end = start + _LONGEST_VALUE
     return [value and f"{'…' if start else ''}{value[start:end]}{'…' if end < len(value) else ''}" for value in values]
 
