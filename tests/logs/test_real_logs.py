@@ -19,7 +19,7 @@ SAMPLES = Path(__file__).with_name("samples")
     [
         ("lammps_one_{}.log", 800, ["PotEng", "Press"], "Time", "S/CPU"),
         ("lammps_yaml_{}.log", 200, ["Temp", "TotEng", "Press"], "Time", "CPU"),
-        ("lammps_multi_{}.log", 1000, ["Temp", "Press"], "E_pair", "CPU"),
+        ("lammps_multi_{}.log", 1000, ["Temp", "Press"], "E_pair", "CPU (sec)"),
         ("trainer_{}.log", 1, ["eval_loss"], "grad_norm", "progress bars"),
         ("trainer_state_{}.json", 6, ["eval_loss"], "learning_rate", "eval_samples_per_second"),
     ],

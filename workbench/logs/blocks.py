@@ -94,11 +94,16 @@ class BlockReader:
             lines = lines.sort("rank", maintain_order=True)
             rank = lines["rank"].to_numpy()
         found, tokens = shapes.cut(texts := lines["text"])
-        starts = [0, *(np.flatnonzero(np.diff(rank)) + 1).tolist()]
         layouts = []
-        for start, end in zip(starts, [*starts[1:], len(rank)], strict=True):
-            layouts += self._scan.layouts(int(rank[start]), found[start:end], texts[start:end])
+        for each, rows in stretches_of(rank):
+            layouts += self._scan.layouts(each, found[rows], texts[rows])
         return Block(lines, *scan.grouped(layouts), tokens)
+
+
+def stretches_of(rank: np.ndarray) -> list[tuple[int, slice]]:
+    """Each rank of a block, and its lines."""
+    starts = [0, *(np.flatnonzero(np.diff(rank)) + 1).tolist()]
+    return [(int(rank[start]), slice(start, end)) for start, end in zip(starts, [*starts[1:], len(rank)], strict=True)]
 
 
 def _whole_lines(pieces: Iterable[str]) -> Iterator[str]:

@@ -41,7 +41,7 @@ _WORK = _vocabulary(
     " kernel matmul gemm memcpy copy h2d d2h sync allreduce reduce gather comm communication cpu gpu cuda device host"
     " real user sys system clock perf performance benchmark profile program script job model pure taken spent used"
     " finished completed done start started end ended finish stamp log logging overall e2e mpi task core process"
-    " download tokenization sampling rollout learn grads params send recv backprop gc"
+    " progress processed download tokenization sampling rollout learn grads params send recv backprop gc"
 )
 _QUALIFIERS = _vocabulary(
     "total avg average mean median max maximum min minimum std sum cumulative current last this per in of for on at to"
@@ -62,6 +62,8 @@ _OF_MEMORY = _vocabulary(
     " before after retries util utilization consumed footprint resident virtual"
 )
 _SHORT_UNITS = _vocabulary("s h t ns")
+# A sum that the CPU computed, a viscosity, a residual sum of squares, the thread that won a race.
+_SHORT_FOR_TWO_THINGS = (["cpu"], ["eta"], ["remaining"], ["rss"], ["tid"])
 _KNOWN = _WORK | _QUALIFIERS | _SECONDS | _TIMES | _CLOCKS | _BYTES | _MEMORY | _OF_MEMORY | _SHORT_UNITS
 _KNOWN |= _vocabulary("wall times speed dt date")
 _PROFILE = _KNOWN | _vocabulary(
@@ -72,17 +74,20 @@ _PROFILE = _KNOWN | _vocabulary(
 _ITEM = (
     r"(?:[kmg]?(?:it|iter|iteration|(?:time|atom.)?step|batch|batche|epoch|sample|seq|sequence|sentence|tok|token|word"
     r"|img|image|im|example|frame|update|row|line|record|item|file|doc|op|req|request|cell|element|call|loop|byte"
-    r"|[tp]?flop)s?|[kmgt]i?b|ns|tau)"
+    r"|[tp]?flop)s?|[kmgt]i?b)"
 )
-_SPAN = r"(?:[muµμ]?s(?:ecs?|econds?)?|min(?:ute)?s?|h(?:ou)?rs?|h|day)"
+_SPAN = r"(?:[muµμ]?s(?:ecs?|econds?)?|min(?:ute)?s?)"
+_LONG_SPAN = r"(?:h(?:ou)?rs?|h|day)"
+_PROGRESS = r"(?:ns|tau|(?:time)?steps?|iter(?:ation)?s?|epochs?|tokens)"
 _PER = r"(?: ?/ ?|[ _-]per[ _-])"
 _RATE = re.compile(
-    rf"(?<![a-z])(?:{_ITEM}(?:{_PER}(?:gpu|device))?(?:{_PER}{_SPAN}|_s(?:ec)?|ps)|(?!s/ns){_SPAN}{_PER}{_ITEM}"
-    rf"|[st]/cpu)(?![a-z])(?P<rest>.*)"
+    rf"(?<![a-z])(?:{_ITEM}(?:{_PER}(?:gpu|device))?(?:{_PER}{_SPAN}|_s(?:ec)?|ps)|(?!min[ _]){_SPAN}{_PER}{_ITEM}"
+    rf"|{_PROGRESS}{_PER}{_LONG_SPAN}|{_LONG_SPAN}{_PER}{_PROGRESS}|[st]/cpu)(?![a-z])(?P<rest>.*)"
 )
 _OTHER_RATE = re.compile(rf"(?<![a-z])(?!(?:[kcmn]?m|rad|deg|k?g|ft|mol|l)/)[a-z]+{_PER}s(?:ec(?:ond)?)?\)?$")
 UNIT = re.compile(
-    rf" ?((?:[a-z*-]{{1,12}}{_PER}(?:{_SPAN})|{_SPAN}{_PER}{_ITEM})(?:/[a-z]+)?"
+    rf" ?((?:[a-z*-]{{1,12}}{_PER}(?:{_SPAN}|{_LONG_SPAN})|{_SPAN}{_PER}{_ITEM}|hours?/ns)(?:/[a-z]+)?"
+    r"|\((?:m?s|sec)\)"
     r"|(?-i:[muµμn]s|s)|(?<! )(?:m?s|h)|[mu]?secs?|(?:milli|micro)?seconds?|min(?:ute)?s?|hours?|hrs?"
     r"|[kmgt]i?b|[kmg]?bytes|[gt]flops|(?<! )(?-i:[MG])|% (?:cpu|gpu|mfu|bf16 mfu))(?![\w/]|-\w| *[:=](?!=))",
     re.IGNORECASE,
@@ -90,8 +95,8 @@ UNIT = re.compile(
 """A unit of time, speed or memory, after a number."""
 
 _IDENTITY = re.compile(
-    r"(?:^| )(?:p?pid|tid|(?:process|thread|run|job|session|stream|rdzv|experiment) (?:id|uuid)|jobid|main thread|port"
-    r"|host|hostname|(?:host|node|run|job) name|nodename|nodelist|v num)(?: (?:is|to))?$"
+    r"(?:^| )(?:p?pid|(?:process|run|job|session|rdzv|experiment) (?:id|uuid)|jobid|main thread|port"
+    r"|hostname|(?:host|node|run|job) name|nodename|nodelist|v num)(?: (?:is|to))?$"
 )
 _BUSY = re.compile(r"\b(?:[cg]pu (?:use|usage|util|utilization|temp|temperature|power|load|percent)|load imb\w*)\b")
 _FINISHED_IN = re.compile(
@@ -120,9 +125,18 @@ _WITH_SECONDS = re.compile(r" [(\[](?:s|h|min|ns)[)\]]")
 @functools.lru_cache(maxsize=4096)
 def role_of(name: str) -> Role:
     name = _REMARK.sub("", name)
+    role = _role_of(name)
+    if role is Role.DOUBTFUL and "/" in name and not names_a_result(name):  # "stats/time"
+        return max(role, _role_of(name.partition("/")[2]))
+    return role
+
+
+def _role_of(name: str) -> Role:
     words = words_of(_WITH_SECONDS.sub(" seconds", name))
     if _is_identity(words):
         return Role.ASIDE
+    if words in _SHORT_FOR_TWO_THINGS or words[-2:] == ["thread", "id"]:
+        return Role.DOUBTFUL
     if (role := _by_a_sure_word(name, words)) is not None:
         return role
     if not _RESULTS.isdisjoint(words):
@@ -166,12 +180,14 @@ def _as_time(name: str, words: list[str]) -> Role:
         return Role.RESULT
     if _OTHER_RATE.search(name.casefold()):
         return Role.DOUBTFUL
-    if words in (["cpu"], ["wall"], ["remaining"], ["dt", "ms"], ["ts"]):
+    if words in (["wall"], ["dt", "ms"], ["ts"]):
         return Role.LIKELY_CLOCK
-    if words[-1:] == ["cpu"] or (words[-1:] in (["wall"], ["speed"], ["s"], ["times"]) and len(words) > 1):
+    if words[-1:] in (["wall"], ["speed"], ["s"], ["times"]) and len(words) > 1:
         is_work = _is_known(words) and not _WORK.isdisjoint(words[:-1])
         return Role.ASIDE if is_work else Role.RESULT
-    places = [place for place, word in enumerate(words) if word in _TIMES or word in _SECONDS]
+    places = [
+        place for place, word in enumerate(words) if word in _TIMES or (word in _SECONDS and _is_known(words[place:]))
+    ]
     if not places or words[places[0] :] == ["second"]:
         return Role.RESULT
     if _ends_with_in(words) and _FINISHED_IN.search(" ".join(words[:-1])):
@@ -179,7 +195,7 @@ def _as_time(name: str, words: list[str]) -> Role:
     if "dt" in words and "ms" not in words:
         return Role.DOUBTFUL
     if _is_known(words):
-        return Role.LIKELY_CLOCK if _WORK.isdisjoint(words) and "wall" not in words else Role.ASIDE
+        return Role.LIKELY_CLOCK if _WORK.isdisjoint(words) and {"wall", "eta"}.isdisjoint(words) else Role.ASIDE
     before, after = words[: places[0]], words[places[0] + 1 :]
     if before and (before[-1] in _WORK or before[-1] == "wall") and _is_known(after):
         return Role.ASIDE
@@ -216,7 +232,12 @@ def names_a_result(text: str) -> bool:
 
 def names_an_identity(name: str) -> bool:
     """Whether even a word in this column is no result, as a host's name is none."""
-    return _is_identity(words_of(name))
+    return _is_identity(words_of(name)) or name.casefold() == "host"
+
+
+def names_seconds(name: str) -> bool:
+    """Unlike a bare "duration", which may count steps."""
+    return not (_SECONDS | _SHORT_UNITS | {"time", "wall"}).isdisjoint(words_of(name))
 
 
 def mentions_time(text: str) -> bool:

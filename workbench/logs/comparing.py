@@ -173,7 +173,7 @@ def _clocks(pairs: pl.DataFrame, known: Columns) -> list[int]:
         both = rows.drop_nulls()
         if not both["equal"].all():
             first = both.head(doubts.FIRST_VALUES)
-            is_clock = doubts.is_a_clock(first["a"].to_list(), first["b"].to_list())
+            is_clock = doubts.is_a_clock(known.listed[number].name, first["a"].to_list(), first["b"].to_list())
             verdicts[number] = verdicts.get(number, True) and is_clock
     return [number for number, is_clock in verdicts.items() if is_clock]
 

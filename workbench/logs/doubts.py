@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from workbench.core.phrases import listed
-from workbench.logs import notation
+from workbench.logs import columns, notation
 
 FIRST_VALUES = 1000
 """These decide."""
@@ -17,7 +17,7 @@ FIRST_VALUES = 1000
 _SECONDS_SINCE_1970 = 1e9
 
 
-def is_a_clock(first: Sequence[str], other: Sequence[str]) -> bool:
+def is_a_clock(name: str, first: Sequence[str], other: Sequence[str]) -> bool:
     """From the values that two runs printed, in pairs. Simulated time starts alike, and runs on."""
     size = min(len(first), len(other), FIRST_VALUES)
     if not size:
@@ -30,6 +30,9 @@ def is_a_clock(first: Sequence[str], other: Sequence[str]) -> bool:
     with np.errstate(invalid="ignore"):
         changes = np.diff(a)
         runs_on = bool((changes >= 0).all())
+        is_a_count = all(map(str.isdecimal, first)) and a[0] < _SECONDS_SINCE_1970 and not columns.names_seconds(name)
+        if is_a_count and not (runs_on and size > 2):  # such as the duration of an episode
+            return False
         if len(nonzero := np.flatnonzero(a != 0)) and a[start := nonzero[0]] < _SECONDS_SINCE_1970:
             # No two clocks start alike to five digits. Three do for a time that only runs on.
             digits = _digits(first[start])

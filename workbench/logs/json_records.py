@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 
-from workbench.logs import fields, lines
+from workbench.logs import columns, fields, lines
 from workbench.logs.columns import Role
 from workbench.logs.layout import Label, Part, Value
 from workbench.logs.shapes import ANY
@@ -66,7 +66,8 @@ def parts_of(shape: str, nesting: Nesting) -> tuple[list[Part], Nesting] | None:
             elif name_of_value and name.startswith("value/"):
                 name = name_of_value + name.removeprefix("value")
             seen[name] += 1
-            name = (name or "value") + (f" #{seen[name]}" if seen[name] > 1 else "")
+            is_a_series = columns.role_of(name) is Role.LIKELY_CLOCK  # whose values must be seen together
+            name = (name or "value") + (f" #{seen[name]}" if seen[name] > 1 and not is_a_series else "")
             value = fields.parts_of(name, text) or [Value('""', name, Role.RESULT)]
             parts += [Label(token[0][: token.start(kind) - token.start()] + quote), *value, Label(quote)]
         key = ""

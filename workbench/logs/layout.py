@@ -79,14 +79,20 @@ class Layout:
             return self._unpadded(pieces[0]) if pieces[0].strip(' \t,;|"{}[]') else ""
         around = " \t,;|()[]" if self.is_masked else " \t,;|"
         words = " ".join(piece.strip(around) for piece in pieces if not _PUNCTUATION.fullmatch(piece))
-        return "" if self.is_masked and not any(map(_says_something, words.split())) else self._unpadded(words)
+        if self._has_no_result and not any(map(_says_something, words.split())):
+            return ""
+        return self._unpadded(words)
+
+    @cached_property
+    def _has_no_result(self) -> bool:
+        return self.is_masked and all(value.role is not Role.RESULT for value in self.values)
 
     @cached_property
     def results(self) -> str:
         """The line with a mask for all that is no result. Empty if nothing else is left."""
         if self.left_out is not None:
             return ""
-        if self.is_masked and not self.words and all(value.role is not Role.RESULT for value in self.values):
+        if self._has_no_result and not self.words:
             return ""
         line = self._unpadded("".join(map(_shown, self.parts)))
         return _MASKS.sub(f" {MASK}", line).strip() if self.is_masked else line

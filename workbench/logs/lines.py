@@ -8,13 +8,16 @@ from collections import Counter
 from workbench.logs import columns
 from workbench.logs.columns import Role
 from workbench.logs.layout import Label, Part, Value, Words
-from workbench.logs.shapes import ANY, CLOCK, DATE, ID, MARK
+from workbench.logs.shapes import CLOCK, DATE, ID
 from workbench.logs.shapes import NUMBER as N
 
 _LEVEL = r"\b(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL)\b"
 _IN_A_PATH = r"""[^\s'",;()\[\]{}]"""
-_SAVING = r"(?i:\b(?:sav|writ|wrote|log|output|dump|stor|export|resum|restor|load|sync|checkpoint|result|creat))"
-_FOLDER_KEY = r"(?:dir|directory|folder|logdir|workdir|outdir|cwd|case)"
+_SAVING = r"(?i:\b(?:sav|writ|wrote|log(?:s|ging|ged)?\b|output|dump|stor[ei]|export|resum|restor|sync|checkpoint))"
+_FOLDER_KEY = (
+    r"(?:(?:out|output|logs?|logging|save|work|working|run|exp|experiment|results?|checkpoints?|ckpt|cache|root|te?mp)"
+    r"[ _-]?(?:dir|directory|folder)|dirpath|cwd|(?-i:Case)(?=\s*: /))"
+)
 _VALUE = re.compile(
     rf"(?P<clock>{CLOCK}(?:,{N}(?=[\s\]:|)]))?)|(?P<date>{DATE})|(?P<id>{ID})"
     rf"|(?<![\w])(?<![\w@]\.)(?<!{N}\.)"
@@ -27,8 +30,9 @@ _NO_RESULTS = [
     for hint, pattern, name in (
         (
             r"(?i)host|name|id|node",
-            r"(?i)(?:(?<![a-z])(?:host|hostname|(?:node|run|job)[ _-]?name|nodelist|(?:run|job|session|rdzv)[ _-]?id)"
-            rf"""['"]?\s*[:=]\s*['"]?|\bon (?:host|node) (?=[a-z]))({_IN_A_PATH}+)""",
+            r"(?i)(?:(?<![a-z])(?:hostname|(?:node|run|job)[ _-]?name|nodelist|(?:run|job|session|rdzv)[ _-]?id)"
+            r"""['"]?\s*[:=]\s*['"]?|\bhost['"]?\s*[:=]\s*['"]?(?=[a-z])(?!pass|fail|ok|true|false|tensor|array|np\.)"""
+            rf"""|\bon (?:host|node) (?=[a-z]+[\d.-]?(?:[\w-]|{N})*(?:\d|{N})))({_IN_A_PATH}+)""",
             columns.ID,
         ),
         (
@@ -50,7 +54,8 @@ _NO_RESULTS = [
             "/",
             rf"""{_SAVING}.{{0,60}}?(?: (?:to|in|at|from|into|under):? """
             r"""|_(?:path|file|checkpoint)['"]?\s*[:=]\s*)['"]?"""
-            rf"""((?!{N}/)[^\s'",;()\[\]{{}}=:]*/(?!{N})(?:[\w-]*[^\W\d][\w-]*(?=$|[\s'"]))?)(?![\w/]*:)""",
+            rf"""((?!{N}/)[^\s'",;()\[\]{{}}=:]*/(?!{N})"""
+            r"""(?:(?![\w-]*(?:epoch|step|iter|best|checkpoint|ckpt))[\w-]+(?=$|[\s'"]))?)(?![\w/]*:)""",
             columns.PATH,
         ),
     )
@@ -65,7 +70,13 @@ _UNIT_OR_VALUE = re.compile(r"\S+(?= )|^[^\W\d]{1,3}$")
 _NEXT_LIST = re.compile(r"[\])]+, ?[\[(]+")
 _SAME_QUANTITY = re.compile(r"%?\)?(?: ?\(| ?/|:|<| ?(?:±|\+/?-)| ?\((?:avg|mean|max|min)\.?:?) ?")
 _TITLE = re.compile(r"([^|:]*[^|:\s])\s*[|:]\s*$")
+_COUNTS_WORK = re.compile(
+    r"(?i).*\b(?:took\0 (?!for|to|on|in|with)[a-z]{3}"
+    r"|(?:elapsed|runtime|time|duration)\0 (?:steps|iterations)\b(?![:=]| ?$))"
+)
 _PHASES = ("data", "fwd", "bwd", "forward", "backward")
+_ETA = re.compile(r"(?i)\b(?:eta|remaining)\b")
+_COUNT = re.compile(rf"(?:\b\w+[ :\[(]+)?({N}) ?/ ?({N})")
 _LONGEST_KEY = 60
 
 
@@ -116,15 +127,21 @@ class _Line:
         unit = columns.UNIT.match(after)
         if unit and key and precedes_a_number and after.split() == [unit[1]] and after[0] == " ":
             unit = None  # in "ppl 2.3 tok/s 100" it names the next number
+        if unit and unit[1] == "min" and key in ("max", "ave", "avg", "mean"):
+            unit = None
         if (title := _TITLE.search(words)) and columns.role_of(title[1]) is not Role.RESULT and not self._has_timing():
             self._section = title[1].strip()[-_LONGEST_KEY:]
         if key or (unit and not self._continues(before)):
-            name, role, counter = self._by_name(key, unit[1] if unit else "")
+            name, role, counter = self._by_name(key, unit[1].strip("()") if unit else "")
             self._is_in_a_list = label.rstrip().endswith(("[", "(")) or "min/" in key
         else:
             name, role, counter = self._by_place(before, after)
+        if not unit and _COUNTS_WORK.match(f"{key}\0{after}"):
+            role = Role.RESULT
+        elif key.casefold() == "eta" and after == ":":  # minutes and seconds
+            role = Role.ASIDE
         self._seen[name] += 1
-        if self._seen[name] > 1:
+        if self._seen[name] > 1 and not (self._is_in_a_list and role is Role.LIKELY_CLOCK):
             name = f"{name} #{self._seen[name]}"
         if role is Role.RESULT or columns.only_names_a_timing(label):
             self._parts += [Words(words), Label(label)]
@@ -211,18 +228,12 @@ def _split_key(before: str, *, follows_value: bool) -> tuple[str, str, str]:
     return text[:start], key, before[start:]
 
 
-def is_throttled_progress(parts: list[Part]) -> bool:
+def is_throttled_progress(shape: str, parts: list[Part]) -> bool:
     """Such as "done 132/3334. ETA=0:02:14", which the clock prints, at whatever count the work has reached."""
     values = [part for part in parts if isinstance(part, Value)]
-    if not any(value.role is not Role.RESULT and _ETA.search(value.name) for value in values):
+    if not any(value.role is Role.ASIDE and _ETA.search(value.name) for value in values):
         return False
-    results = [value.text for value in values if value.role is Role.RESULT]
-    shape = "".join(part.text for part in parts)
-    counts = "".join(_COUNT.findall(shape))
-    if not results or columns.names_a_result(shape) or not all(mark in counts for mark in "".join(results)):
+    if not (count := _COUNT.search(shape)) or columns.names_a_result(shape):
         return False
-    return not MARK.search("".join(part.text for part in parts if isinstance(part, Words)))
-
-
-_ETA = re.compile(r"(?i)\b(?:eta|remaining)\b")
-_COUNT = re.compile(rf"{ANY} ?/ ?{ANY}")
+    results = "".join(value.text for value in values if value.role is not Role.ASIDE)
+    return results == count[1] + count[2] and columns.only_names_a_timing(shape[count.start() :])

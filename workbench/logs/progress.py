@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 
 BARS = "progress bars"
@@ -19,9 +20,11 @@ _TQDM = re.compile(
 _KERAS = re.compile(r"^ *(?P<done>\d+)/(?P<all>\d+|Unknown) +(?:\[[=>.]+\]|━+|(?=- \d+m?s - ))(?P<metrics>.*)")
 _RICH = re.compile(
     r"(?<![━╸╺])[━╸╺]{5,}+ +(?:(?P<done>[\d.]+)/(?P<all>[\d.]+|-+|\?)|(?P<percent>\d+)%)"
+    r"(?=.*(?:[-\d]:[-\d]+:|/s\b))"  # without a time it is a chart
     r"(?: +(?:[-\d]+:[-\d]+:[-\d]+|•|(?:[\d.]+|\?) ?(?:it/s|s/it)))*(?P<metrics>.*)"
 )
 _WRAPPED = " " * 20
+_DIGITS = re.compile(r"[-+\d.]+")
 _DIGIT = re.compile(r"\d|\b(?:nan|inf)\b")
 
 
@@ -31,6 +34,8 @@ class Bars:
     def __init__(self) -> None:
         self.has_seen_one = False
         self._last: tuple[int, str] | None = None
+        self._description, self._line = "", 0
+        self._recent: deque[str] = deque(maxlen=1000)
         self._is_done = False
         self._may_wrap = False
         self._is_redrawn = False  # a copy of the screen has one line for each bar, and none for its start
@@ -61,15 +66,22 @@ class Bars:
     def finish(self) -> Iterator[tuple[int, str]]:
         if self._last and _DIGIT.search(self._last[1]):
             number, text = self._last
-            yield number, text if self._is_done else UNFINISHED + text
+            if self._is_done:
+                yield number, text
+            elif text not in self._recent:  # how often it was redrawn unchanged depends on the clock
+                self._recent.append(text)
+                yield number, UNFINISHED + text
         self._last, self._is_redrawn, self._follows_a_bar = None, False, False
 
     def _add_bar(self, number: int, line: str, bar: re.Match[str]) -> Iterator[tuple[int, str]]:
         done = bar["done"] or bar["percent"]
         is_done = done == (bar["all"] if bar["done"] else "100")
-        if self._last and self._is_done and not (is_done and (self._is_redrawn or self._last[0] == number)):
+        description, starts = line[: bar.start()], done.strip("0.") == "" and not is_done
+        is_the_same = _DIGITS.sub("", description) == self._description and (self._is_redrawn or self._line == number)
+        if starts or (self._is_done and not (is_done and is_the_same)):
             yield from self.finish()
-        self._is_redrawn |= not is_done and (done.strip("0.") == "" or (bar.re is _KERAS and done == "1"))
-        shown = " ".join(f"{line[: bar.start()]} {bar['metrics'] or ''}".split())
+        self._is_redrawn |= starts or (bar.re is _KERAS and done == "1" and not is_done)
+        self._description, self._line = _DIGITS.sub("", description), number
+        shown = " ".join(f"{description} {bar['metrics'] or ''}".split())
         self._last = (number, shown) if is_done or bar.re is _TQDM else None
         self._is_done, self._may_wrap, self._follows_a_bar = is_done, bar.re is _RICH, True

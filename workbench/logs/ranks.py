@@ -10,7 +10,8 @@ NONE = -1
 _TAG = r"^(?:\[(?:rank|default)([0-9]{1,6})\]:|\[[^\],\s]+,([0-9]{1,6})\]<std(?:out|err)>:) ?"
 # What srun --label and MPICH's mpirun -l do. A step looks the same, so these count only if most lines have one.
 _BARE_TAG = r"^(?: {0,5}([0-9]{1,6}):|\[([0-9]{1,6})\])(?: |$)"
-_NAMED = r"(?i)(?:(?-u:\b)(?:global_|local_)?rank[ =:]{0,2}|[\[(](?:gpu|process|worker) ?)([0-9]{1,6})(?:$|[^0-9.a-z])"
+_NAMED = r"(?i)(?:(?-u:\b)(?:global_|local_)?rank[ =:]{0,2}|[\[(](?:gpu|process|worker) ?)([0-9]{1,4})[^0-9.a-z]"
+_OTHER_RANK = r"(?i)(?:mean|avg|average|median|matrix|effective|lora|low|best|with|has)[ _]rank"
 _NAMED_WITHIN = 100
 _GLUED = r"([0-9.)}\]])(\[?[Rr]ank ?[0-9])"
 _STARTS_NAMED = r"^\[?[Rr]ank ?[0-9]"
@@ -42,7 +43,9 @@ def named(lines: pl.DataFrame) -> pl.DataFrame:
     # Without a buffer, `print` writes its line break apart, so another process's line may come before that.
     apart = pl.when(text.str.contains(_STARTS_NAMED)).then(text.str.replace_all(_GLUED, "${1}\r${2}")).otherwise(text)
     lines = lines.with_columns(apart.str.split("\r")).explode("text")
-    rank = text.str.head(_NAMED_WITHIN).str.extract(_NAMED).cast(pl.Int64)
+    rank = pl.when(~text.str.contains(_OTHER_RANK)).then(
+        text.str.head(_NAMED_WITHIN).str.extract(_NAMED).cast(pl.Int64)
+    )
     return lines.with_columns(pl.col("rank").fill_null(rank).fill_null(NONE))
 
 

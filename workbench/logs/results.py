@@ -13,7 +13,7 @@ import polars as pl
 
 from workbench.core.credentials import is_secret
 from workbench.logs import columns, doubts, ranks, shapes
-from workbench.logs.blocks import Block, BlockReader
+from workbench.logs.blocks import Block, BlockReader, stretches_of
 from workbench.logs.columns import Role
 from workbench.logs.layout import Layout
 
@@ -104,7 +104,7 @@ class Results:
             theirs = other.doubtful.get(key, DoubtfulColumn(ours.role))
             if ours.hash.digest() == theirs.hash.digest():
                 continue
-            if ours.role is Role.LIKELY_CLOCK and doubts.is_a_clock(ours.first_values, theirs.first_values):
+            if ours.role is Role.LIKELY_CLOCK and doubts.is_a_clock(key[1], ours.first_values, theirs.first_values):
                 continue
             pairs = zip(ours.first_values, theirs.first_values, strict=False)
             changed.setdefault(key[1], next(((a, b) for a, b in pairs if a != b), None))
@@ -116,8 +116,8 @@ class Results:
             texts[rows] = block.tokens.fill(layout.results, rows)
             self._is_masked |= layout.is_masked
         rank, is_kept = block.lines["rank"].to_numpy(), texts != ""
-        for each in np.unique(rank).tolist():
-            if lines := texts[is_kept & (rank == each)].tolist():
+        for each, rows in stretches_of(rank):
+            if lines := texts[rows][is_kept[rows]].tolist():
                 text = "\n".join(lines) + "\n"
                 self._hashes[each].update(text.encode())
                 self.line_count += len(lines)

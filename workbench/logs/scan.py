@@ -106,31 +106,28 @@ class Scan:
             return row[0], _Context(row[1])
         section = context.section if context.section and _is_within(shape, context.section[0]) else None
         layout = _free(shape, section[1] if section else "")
-        if not section and (opening := _SECTION.fullmatch(shape)) and columns.role_of(opening[2]) is not Role.RESULT:
-            section = len(opening[1]), opening[2]
+        if not section and (opening := _SECTION.fullmatch(shape)) and not has_numbers:
+            section = (len(opening[1]), opening[2]) if columns.role_of(opening[2]) is not Role.RESULT else None
         headers = context.possible_headers
         if has_numbers and (self._has_a_step(layout.values) or not tables.headers_in(line, shape, self._step)):
             headers = ()
         elif not _RULE.fullmatch(shape):
             headers = (*headers, (line, shape))[-_HEADER_LINES:]
-        return layout, _Context(context.header, headers, section=section)
+        goes_on = context.header and (context.header.counters or _RULE.fullmatch(shape))
+        return layout, _Context(context.header if goes_on else None, headers, section=section)
 
     def _table_row(self, context: _Context, shape: str) -> tuple[Layout, TableHeader] | None:
-        """A header that names a step comes before the table in progress, and that before any other."""
+        """A new header comes before the table in progress, unless only that one names a step and has separators."""
         latest_first = reversed(context.possible_headers)
         possible = [header for line in latest_first for header in tables.headers_in(*line, self._step)]
         trials = [(header, True) for header in possible if header.counters]
         others = [(header, True) for header in possible if not header.counters]
-        if not context.header:
+        if (current := context.header) is None:
             trials += others
-        elif (
-            context.header.counters
-            and len(tables.cells_of(shape, context.header.separator)) == len(context.header.names)
-            and not (others and context.header.separator is None)
-        ):
-            trials += [(context.header, False), *others]
+        elif current.counters and current.separator:
+            trials += [(current, False), *others]
         else:
-            trials += [*others, (context.header, False)]
+            trials += [*others, (current, False)]
         for header, is_first in trials:
             if (layout := _row(header, shape, is_first)) is None:
                 continue
@@ -153,7 +150,7 @@ def _free(shape: str, section: str) -> Layout:
         cells = zip(shape.split(","), names, strict=False)
         return Layout([part for cell, name in cells for part in (Value(cell, name, Role.RESULT), Label(","))][:-1])
     parts = lines.parts_of(shape, section)
-    if "/" in shape and lines.is_throttled_progress(parts):
+    if "/" in shape and lines.is_throttled_progress(shape, parts):
         return Layout(left_out=progress.BARS)
     return Layout(parts, braces=shape.count("{") - shape.count("}"))
 

@@ -26,8 +26,9 @@ _DAY = (
     rf"|{_WEEKDAY}(?:{_MONTH} +[0-3]?\d,? |[0-3]?\d[ -]{_MONTH}[ -]){_YEAR})"
 )
 _CLOCK = (
-    rf"{_START}(?:(?:{_DAY}|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d[-/]\d\d)(?:[Tt_-]|,? +| at ){_TIME_OF_DAY}"
+    rf"{_START}(?:(?:{_DAY}|\d\d?[-/.]\d\d?[-/.]\d\d)(?:[Tt_-]|,? +| at ){_TIME_OF_DAY}"
     rf"(?:[Zz]|[-+]\d\d:?\d\d| (?:UTC|GMT))?"
+    r"|(?:0[1-9]|1[0-2])[-/][0-3]\d \d\d:\d\d:\d\d(?:\.\d+)?"
     rf"|{_DAY}[ T]\d\d:\d\d{_END}"
     rf"|[IWEF](?:\d{{4}}){{1,2}} {_TIME_OF_DAY}(?::\d+\.\d+)?(?: +\d+{_END})?"  # glog, with the thread's number
     rf"|{_WEEKDAY}{_MONTH} +\d\d? {_TIME_OF_DAY}(?:(?: [A-Z]{{3,4}})? {_YEAR}{_END})?"
@@ -44,7 +45,7 @@ _ID = "|".join(
         rf"[_/]?{_YEAR}[-_.]\d\d[-_.]\d\d[/_T-]\d\d[-_.]\d\d(?:[-_.]\d\d(?:[-_.]\d{{3,6}})?)?",
         rf"(?:{_YEAR}[01]\d[0-3]\d[-_T]|[_/]{_YEAR}[01]\d[0-3]\d)[0-2]\d[0-5]\d[0-5]\d(?:-[a-z0-9]{{8}}{_END})?",
         rf"[A-Z][a-z]{{2}}\d\d_\d\d-\d\d-\d\d{_IN_A_NAME}*|\.tfevents\.{_IN_A_NAME}+|run-[a-z0-9]{{8}}\.wandb",
-        rf"[_/]{_YEAR}-[01]\d-[0-3]\d(?:[_T]{_TIME_OF_DAY})?|(?:_|run-)1[5-9]\d{{8}}(?:\.\d+)?{_END}",
+        rf"[_/]{_YEAR}-[01]\d-[0-3]\d(?:[_T]{_TIME_OF_DAY}|/)|(?:_|run-)1[5-9]\d{{8}}(?:\.\d+)?{_END}",
         rf"{_START}(?:localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|tcp://[A-Za-z0-9.-]+)\]?:\d{{4,5}}{_END}",
     )
 )

@@ -40,7 +40,7 @@ class TableHeader(NamedTuple):
         label = next((cell for cell in cells if cell), "")
         parts: list[Part] = []
         for name, cell in zip(names, cells, strict=True):
-            role = None
+            role = Role.LIKELY_CLOCK if name == "CPU" and self.counters else None  # as LAMMPS has it
             if cell is not label and not _NUMBER.fullmatch(label) and _holds_values(name):  # "| fps | 1200 |"
                 name = f"{label} {name}" if name.startswith("DataLoader") else label
                 role = columns.role_of(label)
