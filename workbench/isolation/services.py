@@ -12,6 +12,7 @@ from workbench.core.errors import WorkbenchError
 
 _OFFLINE = {
     "WANDB_MODE": "offline",
+    "WANDB_SILENT": "true",  # its closing chart is drawn from a random sample
     "COMET_START_ONLINE": "0",
     "NEPTUNE_MODE": "offline",
     "CLEARML_OFFLINE_MODE": "1",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Literal
@@ -238,6 +239,7 @@ def with_restoring(target: Target, restore: Restoring) -> tuple[Target, Callable
 
 def as_target(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Target:
     """A verb's first three arguments, checked."""
+    signal.siginterrupt(signal.SIGINT, True)  # importing polars has waits go on after Ctrl-C
     if isinstance(fn, Target):
         return fn.bound(args, kwargs)
     if not callable(fn):

@@ -12,6 +12,7 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from workbench.core.privacy import anonymous
 from workbench.isolation.messages import Folders
+from workbench.targets import wandb_runs
 from workbench.targets.array_files import kind_of
 
 # Tools keep their own state here. Only a checkpoint in such a folder is the program's.
@@ -23,7 +24,7 @@ _SECONDS_SINCE_1970 = r"[12]\d{9}(?:\.\d+|\d{3,9})?"
 _HEXADECIMAL = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{8,}"
 _RUN_ID = re.compile(
     rf"(?<=tfevents\.).+|(?<![0-9A-Za-z])(?:{_HEXADECIMAL})(?![0-9A-Za-z])"
-    rf"|(?<=offline-run-){_DATE}_{_TIME}-\w+"
+    rf"|(?<=offline-run-){_DATE}_{_TIME}-\w+|(?<=/run-)\w+(?=\.wandb)"
     rf"|(?<!\d)(?:{_DATE}(?:[-_T/ ]{{0,2}}{_TIME})?|[0-2]\d[-:][0-5]\d[-:][0-5]\d|{_SECONDS_SINCE_1970})(?!\d)"
 )
 _LIKE_AN_ID = re.compile(r"\d{3,}|[\w-]{6,}")
@@ -34,6 +35,8 @@ def is_result(meant: Path, path: Path, folders: Folders) -> bool:
     """Whether a file that a run wrote as `meant`, and that now lies at `path`, is compared without being named."""
     if _NO_RESULT.fullmatch(meant.name):
         return False
+    if meant.suffix == wandb_runs.SUFFIX:
+        return True
     anchor = _anchor(meant, folders)
     parts = meant.relative_to(anchor).parts
     is_a_setting = anchor == Path.home().resolve() and parts[0].startswith(".")

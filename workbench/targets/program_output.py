@@ -18,6 +18,7 @@ from workbench.core.privacy import anonymous, scrub
 from workbench.isolation.supervisor import PATIENCE_SECONDS
 from workbench.isolation.workspace import FinishedRun
 from workbench.logs.printed import PrintedLogs
+from workbench.targets import wandb_runs
 from workbench.targets.array_files import kind_of
 from workbench.targets.program import Failure
 from workbench.targets.program_files import FilePairing, is_result, shown_name
@@ -231,6 +232,9 @@ def _unpacked(path: Path, folder: Path) -> dict[str, Path]:
     with suppress(Exception):  # each format has its own errors
         if path.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".nemo")) and tarfile.is_tarfile(path):
             shutil.unpack_archive(path, folder, "tar", filter="data")
+        elif path.suffix == wandb_runs.SUFFIX:
+            folder.mkdir()
+            wandb_runs.write_as_log(path, folder / "history")
         elif zipfile.is_zipfile(path) and kind_of(path) != "arrays":
             shutil.unpack_archive(path, folder, "zip")
         return {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}
