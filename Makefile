@@ -12,6 +12,8 @@ CUDA := $(if $(filter 0 11,$(CUDA)),$(CUDA),12)
 endif
 # The extra to install in CuPy's place where there is no driver.
 WITHOUT_DRIVER ?=
+# More requirements, to choose among the versions that the extras allow.
+PINS ?=
 CUPY := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),cuda13,$(WITHOUT_DRIVER)))
 
 BIN := $(VENV)/bin
@@ -70,5 +72,5 @@ $(BIN)/pip:
 $(INSTALLED): pyproject.toml | $(BIN)/pip
 	$(if $(wildcard $@),,$(BIN)/pip uninstall --quiet --quiet --yes cupy-cuda12x cupy-cuda13x)
 	rm -f $(VENV)/installed-*
-	$(BIN)/pip install --disable-pip-version-check --editable '.[$(CUPY:%=%,)dev]'
+	$(BIN)/pip install --disable-pip-version-check --editable '.[$(CUPY:%=%,)dev]' $(PINS:%='%')
 	touch $@

@@ -1,6 +1,7 @@
 """The injected library builds and loads without a GPU, and says what it lacks."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -58,8 +59,21 @@ def test_a_compiler_that_is_missing_or_fails(toolkit, compiler, said, tmp_path, 
 
 def test_missing_headers_name_the_extra(monkeypatch):
     monkeypatch.setattr(build, "_homes", list)
-    with pytest.raises(wb.WorkbenchError, match=r"determinism-workbench\[audit1\d\]"):
+    with pytest.raises(wb.WorkbenchError, match=r"pip install .*'\.\[audit1\d\]'"):
         build.find_toolkit()
+
+
+def test_it_builds_with_a_cupti_that_is_newer_than_the_runtime(toolkit, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    runtime, cupti = toolkit.include_folders
+    (newer := tmp_path / "include").mkdir()
+    for header in cupti.iterdir():
+        (newer / header.name).symlink_to(header)
+    (newer / "generated_cuda_meta.h").unlink()
+    later_call = "typedef struct cuLater_params_st {\n    CUlaterType *handle;\n} cuLater_params;\n"
+    (newer / "generated_cuda_meta.h").write_text((cupti / "generated_cuda_meta.h").read_text() + later_call)
+    monkeypatch.setenv("CXX", shlex.join([*build.find_compiler(), "-isystem", str(newer)]))
+    assert build.build_library(build.Toolkit([runtime, newer], toolkit.cupti)).exists()
 
 
 def test_another_injected_tool_is_left_in_place(monkeypatch):

@@ -31,8 +31,8 @@ def test_the_kernels_compile(arch):
 
 
 @pytest.mark.gpu
+@pytest.mark.cupti
 def test_every_setup_launches_the_same_work_and_taking_turns_fixes_its_order():
-    pytest.importorskip("cupti")
     threads = threading.active_count()
     orders = nvbit.measure(runs=5).orders
     for order in orders.values():

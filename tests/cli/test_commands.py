@@ -86,10 +86,10 @@ def test_doctor_runs_a_kernel(workbench):
     ("driver", "installed", "code", "words"),
     [
         (None, [], 0, "Ready without a GPU"),
-        (None, [], 0, "determinism-workbench[dask]"),
+        (None, [], 0, "'.[dask]' in your clone"),
         ((11, 8), [], 2, "driver for CUDA 12 or later"),
-        ((12, 4), [], 2, "pip install 'determinism-workbench[cuda12]'"),
-        ((14, 0), [], 2, "determinism-workbench[cuda13]"),
+        ((12, 4), [], 2, "'.[cuda12]'"),
+        ((14, 0), [], 2, "'.[cuda13]'"),
         ((12, 4), ["cupy-cuda13x"], 2, "too new for the driver"),
         ((13, 0), ["cupy-cuda12x", "cupy-cuda13x"], 2, "pip uninstall cupy-cuda12x cupy-cuda13x"),
         ((13, 0), ["cupy-cuda12x"], 2, "CUDA_VISIBLE_DEVICES"),

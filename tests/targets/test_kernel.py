@@ -220,8 +220,8 @@ class TestOnTheGpu:
         assert [name[:6] for name in wb.audit(total(), args).culprits["kernel"]] == ["total("]
         assert args[1][0] == 0
 
+    @pytest.mark.cupti
     def test_capture_shows_only_its_launch(self, args):
-        pytest.importorskip("cupti")
         traces = wb.capture(total(), args, runs=2)
         assert [name[:6] for name in traces[0].launches["name"]] == ["total("]
         assert args[1][0] == 0

@@ -8,6 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench.core import devices
+from workbench.injection import build
 from workbench.traces import cupti
 
 SOURCE = r"""
@@ -23,7 +24,8 @@ template <int N> __global__ void templated(float*) {}
 
 @pytest.fixture(scope="module")
 def cp():
-    pytest.importorskip("cupti")
+    if not cupti.is_installed():
+        pytest.skip("needs CUPTI")
     return pytest.importorskip("cupy")
 
 
@@ -215,8 +217,8 @@ def test_needs_a_gpu():
 
 def test_says_what_to_install(monkeypatch):
     monkeypatch.setattr(devices, "driver_version", lambda: (13, 0))
-    monkeypatch.setitem(sys.modules, "cupti", None)
-    with pytest.raises(wb.WorkbenchError, match=r"cupti-python.*pip install .*\[cupti13\]"):
+    monkeypatch.setattr(build, "_homes", list)
+    with pytest.raises(wb.WorkbenchError, match=r"CUPTI.*pip install .*\[cupti13\]"):
         wb.capture(print)
 
 

@@ -399,8 +399,8 @@ def test_capture_without_a_gpu_is_a_message(bench_for):
 
 
 @pytest.mark.gpu
+@pytest.mark.cupti
 def test_capture_finds_a_forced_change_of_order(bench_for):
-    pytest.importorskip("cupti")
     import cupy
 
     x, steps = cupy.ones(8), [cupy.sin, cupy.exp]
@@ -417,8 +417,8 @@ def test_capture_finds_a_forced_change_of_order(bench_for):
 
 
 @pytest.mark.gpu
+@pytest.mark.cupti
 def test_capture_keeps_the_runs_before_an_error(bench_for):
-    pytest.importorskip("cupti")
     import cupy
 
     left = [cupy.ones(8)] * 3

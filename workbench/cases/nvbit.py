@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import statistics
 import tempfile
 import threading
@@ -22,7 +21,7 @@ from workbench.core import nvrtc
 from workbench.core.bundled import bundled
 from workbench.core.devices import gpu_available, require_cupy, wait_for_gpu
 from workbench.loading import load
-from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
+from workbench.traces import Trace, TraceComparison, capture, compare_traces, cupti, read_trace
 from workbench.views import bar_table, palette
 from workbench.views.bar_table import BarColumn
 
@@ -177,5 +176,5 @@ def recorded() -> StreamExperiment:
 
 
 def experiment() -> StreamExperiment:
-    """Measured here where there are a GPU and `cupti-python`, and otherwise recorded. `origin` says which."""
-    return measure() if gpu_available() and importlib.util.find_spec("cupti") else recorded()
+    """Measured here where there are a GPU and CUPTI, and otherwise recorded. `origin` says which."""
+    return measure() if gpu_available() and cupti.is_installed() else recorded()

@@ -49,6 +49,6 @@ def demangled(name: str) -> str:
 
 @functools.cache
 def _runtime() -> ctypes.CDLL:
-    library = ctypes.CDLL("libstdc++.so.6")  # CuPy and cupti-python link to it
+    library = ctypes.CDLL("libstdc++.so.6")  # CuPy and CUPTI link to it
     library.__cxa_demangle.restype = ctypes.c_void_p
     return library

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Literal
 
 from workbench.core.errors import WorkbenchError, require_choice
+from workbench.core.extras import for_the_driver, how_to_install
 
 Device = Literal["auto", "gpu", "cpu"]
 
@@ -42,7 +43,7 @@ def why_no_gpu() -> str | None:
     try:
         import cupy
     except ImportError:
-        return f"CuPy is missing or broken (install it with: pip install 'cupy-cuda{version[0]}x[ctk]')"
+        return f"CuPy is missing or broken (run {how_to_install(for_the_driver('cuda', version))})"
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
@@ -112,3 +113,22 @@ def current_gpu_name() -> str | None:
         return None
     driver.cuDeviceGetName(name, len(name), device)
     return name.value.decode() or None
+
+
+def wait_for_every_gpu() -> None:
+    """A function may have used other GPUs, or only other threads, so this thread's context is not enough."""
+    wait_for_gpu()
+    driver, count = _driver(), ctypes.c_int()
+    if driver is None or driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
+        return
+    flags, is_active, context = ctypes.c_uint(), ctypes.c_int(), ctypes.c_void_p()
+    for device in range(count.value):
+        if driver.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(is_active)) or not is_active:
+            continue
+        if driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device) == 0:
+            driver.cuCtxPushCurrent_v2(context)
+            try:
+                wait_for_gpu()
+            finally:
+                driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+                driver.cuDevicePrimaryCtxRelease_v2(device)

@@ -15,6 +15,7 @@ from typing import Any
 
 from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
+from workbench.core.extras import how_to_install
 from workbench.core.files import cache_path, replacing
 from workbench.core.versions import OLDEST_CUPY, release, why_unknown_cupy
 
@@ -95,7 +96,7 @@ def require_architecture(arch: str) -> None:
         older = int(arch) < min(supported)
         raise WorkbenchError(
             f"NVRTC {major}.{minor} cannot compile for this GPU, sm_{arch}. Install the CuPy of "
-            + (f"an older CUDA, such as 'cupy-cuda{major - 1}x[ctk]'." if older else "a newer CUDA.")
+            + (f"an older CUDA: run {how_to_install(f'cuda{major - 1}')}." if older else "a newer CUDA.")
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,13 +18,14 @@ from typing import NamedTuple
 from workbench.core import devices
 from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
+from workbench.core.extras import NEWEST_CUDA, OLDEST_CUDA, for_the_driver, how_to_install
 from workbench.core.files import cache_path
 from workbench.core.privacy import scrub
 
 _LOG = logging.getLogger(__name__)
 _OPTIONS = ("-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
 _OLDEST_DRIVER = (12, 4)  # the first to tell a kernel's parameters
-_NEWEST_CUDA = 13
+_PARAMETERS = "generated_cuda_meta.h"  # CUPTI's header with a struct for each call into the driver
 
 
 class Toolkit(NamedTuple):
@@ -39,19 +41,30 @@ def require_driver() -> None:
 
 
 def find_toolkit() -> Toolkit:
-    """NVIDIA's wheels, or else an installed toolkit. CUPTI must be no newer than the driver."""
-    newest = min((devices.driver_version() or (_NEWEST_CUDA, 0))[0], _NEWEST_CUDA)
-    for version in range(newest, 11, -1):
+    for runtime, cupti, library in _cupti_libraries():
+        if (cupti / "include/cupti.h").exists() and (runtime / "include/cuda.h").exists():
+            return Toolkit([runtime / "include", cupti / "include"], library)
+    raise WorkbenchError(f"Kernels cannot be watched without CUPTI and CUDA's headers. {_advice('audit')}")
+
+
+def find_cupti() -> Path:
+    for _, _, library in _cupti_libraries():
+        return library
+    raise WorkbenchError(f"capture needs NVIDIA's CUPTI, which is not installed. {_advice('cupti')}")
+
+
+def _cupti_libraries() -> Iterator[tuple[Path, Path, Path]]:
+    """Each after its homes: in NVIDIA's wheels, or else an installed toolkit. None is newer than the driver."""
+    newest = min((devices.driver_version() or (NEWEST_CUDA, 0))[0], NEWEST_CUDA)
+    for version in range(newest, OLDEST_CUDA - 1, -1):
         for runtime, cupti in _homes():
-            libraries = [
-                path for folder in ("lib", "lib64") if (path := cupti / folder / f"libcupti.so.{version}").exists()
-            ]
-            if libraries and (cupti / "include/cupti.h").exists() and (runtime / "include/cuda.h").exists():
-                return Toolkit([runtime / "include", cupti / "include"], libraries[0])
-    raise WorkbenchError(
-        "Kernels cannot be watched without CUPTI and CUDA's headers. "
-        f"Install them with: pip install 'determinism-workbench[audit{newest}]'"
-    )
+            for folder in ("lib", "lib64"):
+                if (library := cupti / folder / f"libcupti.so.{version}").exists():
+                    yield runtime, cupti, library
+
+
+def _advice(extra: str) -> str:
+    return f"Run {how_to_install(for_the_driver(extra, devices.driver_version()))}."
 
 
 def find_compiler() -> list[str]:
@@ -87,7 +100,10 @@ def _built(title: str, arguments: list[str], key: object) -> Path:
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent, ignore_cleanup_errors=True) as scratch:
-            built = subprocess.run([*command, "-o", f"{scratch}/library"], capture_output=True, check=False)
+            Path(scratch, _PARAMETERS).write_text(_parameters_of_known_types(toolkit), encoding="utf-8")
+            built = subprocess.run(
+                [*command, "-I", scratch, "-o", f"{scratch}/library"], capture_output=True, check=False
+            )
             if built.returncode:
                 said = scrub(built.stderr.decode(errors="replace")[:2000])
                 raise WorkbenchError(f"{title} does not build. It needs a compiler for C++17.\n{said}")
@@ -97,6 +113,18 @@ def _built(title: str, arguments: list[str], key: object) -> Path:
             f"{title} cannot be built ({error.strerror}). Set XDG_CACHE_HOME to a writable folder."
         ) from error
     return library
+
+
+def _parameters_of_known_types(toolkit: Toolkit) -> str:
+    """CUPTI may be newer than the runtime that was already installed, and then describes calls that `cuda.h` lacks."""
+    runtime, cupti = toolkit.include_folders
+    types = re.compile(r"\b(?:CU|cuuint)\w+")
+    known = set(types.findall((runtime / "cuda.h").read_text(encoding="utf-8", errors="replace")))
+    return re.sub(
+        r"typedef struct \w+ \{[^}]*\} \w+;",
+        lambda struct: struct[0] if known.issuperset(types.findall(struct[0])) else "",
+        (cupti / _PARAMETERS).read_text(encoding="utf-8", errors="replace"),
+    )
 
 
 @functools.cache

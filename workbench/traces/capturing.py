@@ -37,7 +37,7 @@ def capture(
     """Call `fn(*args, **kwargs)` `runs` times, and return a trace of each call for `compare_traces`.
 
     It records the name, grid, block, stream, start and end of every kernel in the process, whichever
-    library or thread launched it. The first call counts like any other. Needs a GPU and `cupti-python`.
+    library or thread launched it. The first call counts like any other. Needs a GPU and CUPTI.
     A `Command` needs no profiler, but what `audit` needs.
 
     Examples

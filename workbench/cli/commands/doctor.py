@@ -14,9 +14,10 @@ from typing import Literal, NamedTuple
 from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core import devices
+from workbench.core.errors import WorkbenchError
+from workbench.core.extras import NEWEST_CUDA, OLDEST_CUDA, how_to_install
 from workbench.core.version import VERSION
 
-_OLDEST_CUDA, _NEWEST_CUDA = 12, 13
 _CUPY_BUILDS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
@@ -53,8 +54,8 @@ def _gpu() -> Iterator[Check]:
         yield Check("driver", "absent", "no NVIDIA driver")
         return
     supports = f"supports CUDA {driver[0]}.{driver[1]}"
-    if driver[0] < _OLDEST_CUDA:
-        yield Check("driver", "problem", supports, f"install an NVIDIA driver for CUDA {_OLDEST_CUDA} or later")
+    if driver[0] < OLDEST_CUDA:
+        yield Check("driver", "problem", supports, f"install an NVIDIA driver for CUDA {OLDEST_CUDA} or later")
         return
     yield Check("driver", "ok", supports)
     yield (cupy := _cupy())
@@ -76,11 +77,11 @@ def _cupy() -> Check:
     builds = {name: version for name in _CUPY_BUILDS if (version := _version(name))}
     found = ", ".join(f"{name} {version}" for name, version in builds.items())
     if not builds:
-        return Check("CuPy", "problem", "not installed", _install(f"cuda{_cuda()}"))
+        return Check("CuPy", "problem", "not installed", how_to_install(f"cuda{_cuda()}"))
     too_new = any(name.startswith("cupy-cuda") and int(name[9:11]) > _cuda() for name in builds)
     if too_new or len(builds) > 1:
         trouble = "too new for the driver" if len(builds) == 1 else "these builds overwrite each other"
-        remedy = f"pip uninstall {' '.join(builds)}; {_install(f'cuda{_cuda()}')}"
+        remedy = f"pip uninstall {' '.join(builds)}; {how_to_install(f'cuda{_cuda()}')}"
         return Check("CuPy", "problem", f"{found}: {trouble}", remedy)
     return Check("CuPy", "ok", found)
 
@@ -94,7 +95,7 @@ def _kernels() -> Check:
 
         steps = compare(cupy.asarray([1.0]), cupy.asarray([1.0 + 2**-52])).max_ulp
     except Exception as error:
-        return Check("kernels", "problem", str(error).partition("\n")[0], _install(f"cuda{_cuda()}"))
+        return Check("kernels", "problem", str(error).partition("\n")[0], how_to_install(f"cuda{_cuda()}"))
     if steps != 1:
         return Check("kernels", "problem", f"a test kernel gave {steps} in place of 1", "check the GPU's health")
     return Check("kernels", "ok", "a test kernel compiled, ran and gave the right answer")
@@ -104,15 +105,24 @@ def _extras() -> Iterator[Check]:
     if devices.driver_version() is not None:
         from workbench.diagnosis.experiments.sanitizer import find_program
 
-        yield _package("cupti-python", "capture", _install(f"cupti{_cuda()}"))
+        yield _cupti()
         yield _injected_library()
         there = find_program() is not None
         remedy = "" if there else "put the CUDA toolkit's bin folder on PATH"
         yield Check("compute-sanitizer", "ok" if there else "absent", "for finding races in diagnose", remedy)
-    yield _package("distributed", "a Dask cluster as executor=", _install("dask"))
-    yield _package("safetensors", "reading its files", _install("files"))
-    yield _package("h5py", "reading HDF5", _install("files"))
+    yield _package("distributed", "a Dask cluster as executor=", how_to_install("dask"))
+    yield _package("safetensors", "reading its files", how_to_install("files"))
+    yield _package("h5py", "reading HDF5", how_to_install("files"))
     yield _package("pytest", "the test plugin", "pip install pytest")
+
+
+def _cupti() -> Check:
+    from workbench.injection.build import find_cupti
+
+    try:
+        return Check("CUPTI", "ok", f"{find_cupti().name}, for capture")
+    except WorkbenchError:
+        return Check("CUPTI", "absent", "for capture", how_to_install(f"cupti{_cuda()}"))
 
 
 def _injected_library() -> Check:
@@ -140,8 +150,4 @@ def _version(distribution: str) -> str | None:
 
 def _cuda() -> int:
     """The CUDA whose packages fit the driver."""
-    return max(min((devices.driver_version() or (0, 0))[0], _NEWEST_CUDA), _OLDEST_CUDA)
-
-
-def _install(extra: str) -> str:
-    return f"pip install 'determinism-workbench[{extra}]'"
+    return max(min((devices.driver_version() or (0, 0))[0], NEWEST_CUDA), OLDEST_CUDA)
