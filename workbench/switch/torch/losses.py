@@ -23,7 +23,8 @@ def _forward(
         original(scores, labels, weights, _NONE, ignored)  # for PyTorch's own words; with a reduction it only refuses
         return UNCHANGED
     loss, total_weight = _sums(scores, labels, weights, ignored)
-    return (loss / total_weight if reduction == _MEAN else loss).to(scores.dtype), total_weight.to(scores.dtype)
+    loss = loss / total_weight if reduction == _MEAN else loss
+    return loss.to(scores.dtype), total_weight.to(scores.dtype, copy=True)  # compiled code wants it aligned
 
 
 def _backward(
@@ -41,7 +42,7 @@ def _backward(
         return UNCHANGED
     share = grad.float() / _sums(scores, labels, weights, ignored)[1]
     shares = share.expand(scores.shape[1]) if weights is None else share * weights.float()
-    return original(torch.ones_like(grad), scores, labels, shares.half(), _SUM, ignored, total_weight)
+    return original(torch.ones_like(grad), scores.contiguous(), labels, shares.half(), _SUM, ignored, total_weight)
 
 
 def _fit(scores: Tensor, labels: Tensor, weights: Tensor | None) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ import torch
 from workbench.core.privacy import described
 from workbench.switch.route import AnyCallable
 from workbench.switch.torch.settings import tolerating
+from workbench.switch.torch.strides import with_promised_strides
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,9 @@ def registered(overrides: Iterable[Override], backend: str, handler: AnyCallable
 
 
 def _kernel(override: Override, boxed: Any, handler: AnyCallable) -> AnyCallable:
+    if override.refused_if is None and not override.layout:
+        override = replace(override, replacement=with_promised_strides(override.operation, override.replacement))
+
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         original: AnyCallable = partial(boxed.call_boxed, keys)
         if override.refused_if is not None:
