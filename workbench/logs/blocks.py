@@ -88,7 +88,7 @@ class BlockReader:
         return pl.DataFrame(kept, _SCHEMA, orient="row")
 
     def _block(self, lines: pl.DataFrame) -> Block:
-        lines = ranks.named(lines.with_columns(lines["text"].str.strip_chars_end()))
+        lines = ranks.named(lines.with_columns(ranks.with_pids_named(lines["text"].str.strip_chars_end())))
         rank = lines["rank"].to_numpy()
         if (rank != rank[0]).any():
             lines = lines.sort("rank", maintain_order=True)

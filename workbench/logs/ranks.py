@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import polars as pl
 
 NONE = -1
@@ -10,11 +12,18 @@ NONE = -1
 _TAG = r"^(?:\[(?:rank|default)([0-9]{1,6})\]:|\[[^\],\s]+,([0-9]{1,6})\]<std(?:out|err)>:) ?"
 # What srun --label and MPICH's mpirun -l do. A step looks the same, so these count only if most lines have one.
 _BARE_TAG = r"^(?: {0,5}([0-9]{1,6}):|\[([0-9]{1,6})\])(?: |$)"
-_NAMED = r"(?i)(?:(?-u:\b)(?:global_|local_)?rank[ =:]{0,2}|[\[(](?:gpu|process|worker) ?)([0-9]{1,4})[^0-9.a-z]"
+_NAMED = r"(?i)(?:(?-u:\b)(?:global_|local_)?rank[ =:]{0,2}|[\[(](?:gpu|process|worker) ?)([0-9]{1,4})(?:[^0-9.a-z]|$)"
 _OTHER_RANK = r"(?i)(?:mean|avg|average|median|matrix|effective|lora|low|best|with|has)[ _]rank"
 _NAMED_WITHIN = 100
-_GLUED = r"([0-9.)}\]])(\[?[Rr]ank ?[0-9])"
-_STARTS_NAMED = r"^\[?[Rr]ank ?[0-9]"
+_TWO_RANKS = r"[Rr]ank[ =:]{0,2}[0-9].*[Rr]ank[ =:]{0,2}[0-9]"
+_OPENING = re.compile(r"\D{4,}(?=\d)")
+# A shorter number is a rank, and one that a noun follows is a count, as in "time to process 1000 images".
+_PROCESS = (
+    r"((?:(?-u:\b)|[0-9])(?i-u:(?:sub)?process|proc|worker|child|parent) [#\[(]?)([0-9]{3,7}"
+    r"(?:$|[\]):]|[,.;!](?: |$)| [-(\[|]| (?:is|was|has|will|of|on|with|at|as|got|says|done|ready|(?:local_)?rank"
+    r"|(?:start|exit|finish|join|run|use|report|own|handle)s|[a-z]+ing|[a-z]+ed)(?-u:\b)))"
+)
+_PROCESS_AS_A_TAG = r"^(\()([0-9]{4,7}\):? +[^0-9 .+-])"
 
 
 class Ranks:
@@ -35,18 +44,32 @@ class Ranks:
         return lines.with_columns(text=text, rank=rank)
 
 
+def with_pids_named(texts: pl.Series) -> pl.Series:
+    """Writes "process 16004" as "process pid 16004". A shape no longer shows the digits that tell it from a rank."""
+    for pattern in (_PROCESS, _PROCESS_AS_A_TAG):
+        if texts.str.contains(pattern).any():
+            texts = texts.str.replace_all(pattern, "${1}pid ${2}")
+    return texts
+
+
 def named(lines: pl.DataFrame) -> pl.DataFrame:
     """Gives the rank that a line names itself, as in "rank 1 step 3", to those without a tag."""
     text = pl.col("text")
     if not lines["text"].str.contains(_NAMED).any():
         return lines.with_columns(pl.col("rank").fill_null(NONE))
-    # Without a buffer, `print` writes its line break apart, so another process's line may come before that.
-    apart = pl.when(text.str.contains(_STARTS_NAMED)).then(text.str.replace_all(_GLUED, "${1}\r${2}")).otherwise(text)
-    lines = lines.with_columns(apart.str.split("\r")).explode("text")
+    if len(places := lines["text"].str.contains(_TWO_RANKS).arg_true()):
+        texts = lines["text"].clone().scatter(places, [_apart(line) for line in lines["text"].gather(places)])
+        lines = lines.with_columns(texts.str.split("\r")).explode("text")
     rank = pl.when(~text.str.contains(_OTHER_RANK)).then(
         text.str.head(_NAMED_WITHIN).str.extract(_NAMED).cast(pl.Int64)
     )
     return lines.with_columns(pl.col("rank").fill_null(rank).fill_null(NONE))
+
+
+def _apart(line: str) -> str:
+    """Without a buffer, `print` writes its line break apart, so the same line of another process may precede that."""
+    opening = _OPENING.match(line)
+    return re.sub(rf"(?<=[0-9.!)}}\]])(?={re.escape(opening[0])}\d)", "\r", line) if opening else line
 
 
 def _number_in(text: pl.Series, tag: str) -> pl.Series:
