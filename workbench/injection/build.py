@@ -80,17 +80,20 @@ def build_library(toolkit: Toolkit) -> Path:
     texts = [path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*")) if path.is_file()]
     includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
     arguments = ["-std=c++17", *includes, str(folder / "injection.cpp")]
-    return _built("The library that watches kernels", arguments, (texts, toolkit, toolkit.cupti.stat().st_size))
+    key = texts, toolkit, toolkit.cupti.stat().st_size
+    return _built(
+        "The library that watches kernels", arguments, key, {_PARAMETERS: _parameters_of_known_types(toolkit)}
+    )
 
 
 def build_thread_order() -> Path:
     """It is C, so that it brings no C++ runtime into a program that has another."""
     source = bundled("kernels") / "host" / "thread_order.c"
     arguments = ["-Wl,--as-needed", "-x", "c", str(source)]
-    return _built("The library that orders threads", arguments, source.read_text(encoding="utf-8"))
+    return _built("The library that orders threads", arguments, source.read_text(encoding="utf-8"), {})
 
 
-def _built(title: str, arguments: list[str], key: object) -> Path:
+def _built(title: str, arguments: list[str], key: object, headers: dict[str, str]) -> Path:
     library = cache_path(repr((key, _OPTIONS, os.uname().machine)), ".so")
     _LOG.debug("%s is %s", title, library)
     if library.exists():
@@ -100,7 +103,8 @@ def _built(title: str, arguments: list[str], key: object) -> Path:
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent, ignore_cleanup_errors=True) as scratch:
-            Path(scratch, _PARAMETERS).write_text(_parameters_of_known_types(toolkit), encoding="utf-8")
+            for name, text in headers.items():
+                Path(scratch, name).write_text(text, encoding="utf-8")
             built = subprocess.run(
                 [*command, "-I", scratch, "-o", f"{scratch}/library"], capture_output=True, check=False
             )

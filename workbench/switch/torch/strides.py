@@ -53,7 +53,7 @@ def _promised(operation: Any, args: tuple[Any, ...], options: tuple[tuple[str, A
     try:
         with torch._C.DisableTorchFunction():
             outputs = operation(*map(_on_meta, args), **dict(options))
-    except NotImplementedError:  # it has none, and so is never compiled by itself
+    except NotImplementedError:  # it has none, so the compiler tries it on dense copies, and must get one layout
         return [None] * len(operation._schema.returns)
     return [None if each is None else each.stride() for each in (outputs if isinstance(outputs, tuple) else [outputs])]
 
@@ -65,8 +65,10 @@ def _on_meta(argument: Any) -> Any:
 
 
 def _restrided(result: Tensor | None, strides: tuple[int, ...] | None) -> Tensor | None:
-    if result is None or strides is None or result.stride() == strides:
+    if result is None or result.stride() == strides:
         return result
+    if strides is None:
+        return result.contiguous()
     if all(ours == theirs or n == 1 for ours, theirs, n in zip(result.stride(), strides, result.shape, strict=True)):
         return result.as_strided(result.shape, strides)
     return result.new_empty_strided(result.shape, strides).copy_(result)
