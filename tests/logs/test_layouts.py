@@ -13,6 +13,17 @@ LAYOUTS = {
         "     Bond     Proper Dih.     LJ (SR)\n   1.00000e+03   {v:.5e}   2.00000e+00\n\n",
         "Proper Dih.",
     ),
+    "names that fill their cells": (
+        "niter = 20\n",
+        "Step {s}\n   Total Energy    Temperature Pressure (bar)\n   -6.64315e+04    3.01935e+02    {v:.5e}\n",
+        "Pressure (bar)",
+    ),
+    "rows with a label": ("", "Step {s}\n    N    E    dE    ncg    rms\nDAV:  1  0.38  {v}  96\n", "dE"),
+    "a name before brackets": (
+        "",
+        "Epoch {s}\n Average Recall  (AR) @[ IoU=0.50 | maxDets=100 ] = {v}\n",
+        "Average Recall",
+    ),
     "a table below each epoch": ("", "Epoch {s}\nclass  score\n0  0.5\n1  0.25\n2  {v}\n", "score"),
     "Keras without a bar": ("", "Epoch {s}/50\n100/100 - {t}s - loss: {v} - {t}ms/step\n", "loss"),
     "a box": ("┏━━━━━━┳━━━━━━┓\n┃ step ┃ loss ┃ elapsed ┃\n┡━━━━━━╇━━━━━━┩\n", "│ {s} │ {v} │ {t} │\n", "loss"),
@@ -138,6 +149,11 @@ def test_a_value_without_a_step_counts_with_the_step_before_it(compare):
 def test_the_step_that_closes_a_dict_is_that_of_the_dict(compare):
     drift = compare("", "{{'acc': 0.5,\n 'loss': {v},\n 'step': {s}}}\n")
     assert (drift.first_step, drift.first_line) == (30, 8)
+
+
+def test_a_step_that_starts_again_is_told_by_its_epoch(compare):
+    drift = compare("", "Epoch(train) [{s}][1/2]  loss: 0.5\nEpoch(train) [{s}][2/2]  loss: {v}\n")
+    assert "from batch 2 of epoch 30, in loss" in drift.summary
 
 
 def test_a_step_that_comes_again_is_told_by_its_line(compare):

@@ -28,7 +28,7 @@ def _vocabulary(text: str) -> frozenset[str]:
 
 _RESULTS = _vocabulary(
     "loss losses nll ppl perplexity err error acc accuracy precision recall auc ap map iou miou bleu wer cer psnr ssim"
-    " mae mse rmse energy residual norm penalty reward score checksum hash digest simulated physical"
+    " mae mse rmse energy residual norm penalty reward score checksum hash digest simulated physical errors residuals"
 )
 # What a computer spends its time on. A word that a simulation may time, such as "wait" or "travel", is not here.
 _WORK = _vocabulary(
@@ -36,8 +36,8 @@ _WORK = _vocabulary(
     " val valid validation test testing predict prediction inference infer generation generate decode decoding prefill"
     " encode encoding forward backward fwd bwd optimizer optim opt update data dataloader dataloading loader load"
     " loading read reading write writing save saving io checkpoint ckpt compile compilation compiling build jit init"
-    " initialization setup startup warmup preparation preprocess preprocessing postprocess postprocessing nms fit"
-    " fitting run running execution exec compute computation computing calculation processing loop solve solver"
+    " initialize initialization setup startup warmup preparation preprocess preprocessing postprocess postprocessing"
+    " nms fit fitting run running execution exec compute computation computing calculation processing loop solve solver"
     " kernel matmul gemm memcpy copy h2d d2h sync allreduce reduce gather comm communication cpu gpu cuda device host"
     " real user sys system clock perf performance benchmark profile program script job model pure taken spent used"
     " finished completed done start started end ended finish stamp log logging overall e2e mpi task core process"
@@ -98,7 +98,10 @@ _IDENTITY = re.compile(
     r"(?:^| )(?:p?pid|(?:process|run|job|session|rdzv|experiment) (?:id|uuid)|jobid|main thread|port"
     r"|hostname|(?:host|node|run|job) name|nodename|nodelist|v num)(?: (?:is|to))?$"
 )
-_BUSY = re.compile(r"\b(?:[cg]pu (?:use|usage|util|utilization|temp|temperature|power|load|percent)|load imb\w*)\b")
+_BUSY = re.compile(
+    r"\b(?:[cg]pu (?:use|usage|util|utilization|temp|temperature|power|load|percent)|percent of cpu|load imb\w*"
+    r"|page faults|context switches|file system (?:in|out)puts)\b"
+)
 _FINISHED_IN = re.compile(
     r"(?:^|\b(?:done|finished|complete|completed|passed|failed|skipped|deselected|xfailed|warnings?|errors?|tests?|ran"
     r"|loaded|saved|written|wrote|read|built|compiled|trained|computed|processed|generated|executed|solved|evaluated"
@@ -129,6 +132,13 @@ def role_of(name: str) -> Role:
     if role is Role.DOUBTFUL and "/" in name and not names_a_result(name):  # "stats/time"
         return max(role, _role_of(name.partition("/")[2]))
     return role
+
+
+def role_within(section: str, name: str) -> Role:
+    """All that stands below "timings:" or "time (ms):" is one, unless it is named as a result."""
+    words = words_of(section)
+    lists_timings = not {"timings", "timers", "ms"}.isdisjoint(words) and _is_known(words)
+    return Role.ASIDE if lists_timings and not names_a_result(name) else role_of(f"{section} {name}")
 
 
 def _role_of(name: str) -> Role:
@@ -198,6 +208,8 @@ def _as_time(name: str, words: list[str]) -> Role:
         return Role.LIKELY_CLOCK if _WORK.isdisjoint(words) and {"wall", "eta"}.isdisjoint(words) else Role.ASIDE
     before, after = words[: places[0]], words[places[0] + 1 :]
     if before and (before[-1] in _WORK or before[-1] == "wall") and _is_known(after):
+        return Role.ASIDE
+    if not before and len(after) > 1 and after[0] in ("to", "for") and after[1] in _WORK:
         return Role.ASIDE
     if after[:1] in (["taken"], ["cost"], ["consumed"]) or before[-1:] in (["takes"], ["taking"], ["cost"]):
         return Role.ASIDE
@@ -276,8 +288,9 @@ def counter_rank(name: str, chosen: str | None) -> int | None:
 
 
 def is_a_plain_counter(name: str) -> bool:
-    """Such as "step", and unlike "converged at step", which is a result unless it comes again and again."""
-    return len(words_of(name)) == 1 or "global" in name.casefold()
+    """Such as "step". "converged at step" or "niter" is a result or a setting, unless it comes again and again."""
+    name = name.casefold()
+    return (len(words_of(name)) == 1 and not name.startswith("n")) or "global" in name
 
 
 def importance(name: str) -> int:

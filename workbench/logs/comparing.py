@@ -192,16 +192,22 @@ def _table(pairs: pl.DataFrame, known: Columns) -> pl.DataFrame:
     return pairs.select(
         "run",
         "line",
-        of_column((each.lower().replace("_", " ") for each in names), pl.String, "counter").alias("counter"),
+        of_column(map(_counter_name, names), pl.String, "counter").alias("counter"),
+        *([pl.col("epoch").cast(pl.Int64)] if pairs["epoch"].count() else []),
         _steps(pairs["step"]),
         pl.when(rank == ranks.NONE).then(name).otherwise(name + " [rank" + rank.cast(pl.String) + "]").alias("column")
-        if pairs["rank"].n_unique() > 1
+        if len(set(pairs["rank"].unique()) - {ranks.NONE}) > 1
         else name.alias("column"),
         *("a", "b", "equal", "a_value", "b_value"),
         *_gaps(),
         "has_step",
         doubtful=of_column((column.role is not Role.RESULT for column in known.listed), pl.Boolean),
     )
+
+
+def _counter_name(name: str) -> str:
+    name = name.lower().replace("_", " ")
+    return {columns.UNNAMED: "step", "num updates": "update"}.get(name, name.removesuffix(" num"))
 
 
 def _without_secrets(pairs: pl.DataFrame, side: str, known: Columns) -> pl.DataFrame:

@@ -32,7 +32,8 @@ class Drift(Result):
     """A row for each `run`, `step` and `column`, in the order of the first log. `a` is what that log printed, in its
     `line`, and `b` what the run's did; either is null where a log lacks the value. Then `equal`, both as numbers in
     `a_value` and `b_value`, their `absolute` gap, and that `relative` to the larger. `counter` names the step.
-    Where `has_step` is false, the step is the one before the line. A `doubtful` value may be a timing or a result."""
+    Where `has_step` is false, the step is the one before the line. A `doubtful` value may be a timing or a result.
+    If the steps start again in each epoch, there is an `epoch` too."""
     ignored_columns: list[str] = field(default_factory=list)
     ignored_lines: list[str] = field(default_factory=list)
     """Only in a saved result that left the lines without a step out of its table."""
@@ -118,7 +119,7 @@ class Drift(Result):
     @cached_property
     def _rows(self) -> pl.DataFrame:
         """The table, with the `place` of each row. A saved one may lack the last columns."""
-        defaults = {"has_step": pl.col("step").is_not_null(), "doubtful": pl.lit(False)}
+        defaults = {"has_step": pl.col("step").is_not_null(), "doubtful": pl.lit(False), "epoch": pl.lit(None)}
         lacking = {name: value for name, value in defaults.items() if name not in self.table.columns}
         return self.table.with_columns(**lacking).with_row_index("place")
 

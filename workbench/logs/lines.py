@@ -16,7 +16,7 @@ _IN_A_PATH = r"""[^\s'",;()\[\]{}]"""
 _SAVING = r"(?i:\b(?:sav|writ|wrote|log(?:s|ging|ged)?\b|output|dump|stor[ei]|export|resum|restor|sync|checkpoint))"
 _FOLDER_KEY = (
     r"(?:(?:out|output|logs?|logging|save|work|working|run|exp|experiment|results?|checkpoints?|ckpt|cache|root|te?mp)"
-    r"[ _-]?(?:dir|directory|folder)|dirpath|cwd|(?-i:Case)(?=\s*: /))"
+    rf"[ _-]?(?:dir|directory|folder)|dirpath|cwd|(?-i:Case)(?=\s*: (?:/|{ID})))"
 )
 _VALUE = re.compile(
     rf"(?P<clock>{CLOCK}(?:,{N}(?=[\s\]:|)]))?)|(?P<date>{DATE})|(?P<id>{ID})"
@@ -52,7 +52,7 @@ _NO_RESULTS = [
         ),
         (  # a file's own name may hold a result, as best-0.31.ckpt does
             "/",
-            rf"""{_SAVING}.{{0,60}}?(?: (?:to|in|at|from|into|under):? """
+            rf"""{_SAVING}.{{0,60}}?(?: (?:to|in|at|from|into|under|checkpoint|model|file):? """
             r"""|_(?:path|file|checkpoint)['"]?\s*[:=]\s*)['"]?"""
             rf"""((?!{N}/)[^\s'",;()\[\]{{}}=:]*/(?!{N})"""
             r"""(?:(?![\w-]*(?:epoch|step|iter|best|checkpoint|ckpt))[\w-]+(?=$|[\s'"]))?)(?![\w/]*:)""",
@@ -69,6 +69,8 @@ _KEY_IN_A_BOX = re.compile(r"\|\s*([^|]*[^|\s])\s*\|\s*")
 _UNIT_OR_VALUE = re.compile(r"\S+(?= )|^[^\W\d]{1,3}$")
 _NEXT_LIST = re.compile(r"[\])]+, ?[\[(]+")
 _SAME_QUANTITY = re.compile(r"%?\)?(?: ?\(| ?/|:|<| ?(?:±|\+/?-)| ?\((?:avg|mean|max|min)\.?:?) ?")
+_AFTER_BRACKETS = re.compile(r" ?[\])] ?[=:] ?")
+_OPENING_WORDS = re.compile(r"[^\W\d]+(?: [^\W\d]+)*")
 _TITLE = re.compile(r"([^|:]*[^|:\s])\s*[|:]\s*$")
 _COUNTS_WORK = re.compile(
     r"(?i).*\b(?:took\0 (?!for|to|on|in|with)[a-z]{3}"
@@ -166,7 +168,7 @@ class _Line:
             name = f"{key} ({unit})"
         role = columns.role_of(name)
         if self._section and role is not Role.ASIDE and columns.counter_rank(name, None) is None:
-            role = max(role, columns.role_of(f"{self._section} {name}"))
+            role = max(role, columns.role_within(self._section, name))
         elif key.casefold() in _PHASES and self._numbers and columns.mentions_time(self._numbers[-1].name):
             role = Role.LIKELY_CLOCK  # "Time 0.31 Data 0.02"
         return name, role, None
@@ -186,10 +188,16 @@ class _Line:
         if last.role is not Role.RESULT:
             # "time 4.1 (3.9)" is one timing and its mean, but after "8 ms/it" a bare number may be a result.
             return (name, last.role, None) if self._continues(before) else (columns.UNNAMED, Role.RESULT, None)
+        if _AFTER_BRACKETS.fullmatch(before) and (opening := self._opening()):  # "Precision @[IoU=0.5] = 0.82"
+            return opening, Role.RESULT, None
         if _NEXT_LIST.fullmatch(before):  # so that [1, 2], [3] is not [1], [2, 3]
             self._lists += 1
             name = f"{name.partition(' (list ')[0]} (list {self._lists})"
         return name, Role.RESULT, None
+
+    def _opening(self) -> str | None:
+        words = _OPENING_WORDS.search(self._parts[0].text + self._parts[1].text)
+        return words[0] if words and columns.names_a_result(words[0]) else None
 
     def _continues(self, before: str) -> bool:
         """Whether a number is more of the timing or memory figure before it."""

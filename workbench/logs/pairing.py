@@ -12,7 +12,7 @@ from workbench.logs import notation
 from workbench.logs.reading import Columns
 
 _KEY = ["rank", "counter_key", "epoch", "step", "key"]
-_SHARED = ("line", "rank", "column", "counter", "step", "has_step", "is_step")
+_SHARED = ("line", "rank", "column", "counter", "epoch", "step", "has_step", "is_step")
 _HEX_LIKE_A_NUMBER = re.compile(r"\d+[eE]\d{3,}")  # a checksum such as 0e123456, which is not zero
 _A, _B = pl.col("a"), pl.col("b")
 
@@ -66,32 +66,37 @@ def _places(first: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
     A step may come again, as in each epoch. Its n-th value in one log is then paired with the n-th in the other.
     Equal words are paired first, so that a line more does not put the following ones out of step.
     """
-    words = pl.when("is_text").then(pl.col("printed").hash()).alias("words")
-    ours, theirs = (cells.select(*_KEY, words).with_row_index(side) for cells, side in ((first, "a"), (other, "b")))
-    found = [_by_turn(ours, theirs, [*_KEY, "words"])]
+    ours, theirs = _hashed(first).with_row_index("a"), _hashed(other).with_row_index("b")
+    found = [_by_turn(ours, theirs, "with_words")]
     left, right = _unpaired(ours, "a", found), _unpaired(theirs, "b", found)
-    found.append(_by_turn(left, right, _KEY))
+    found.append(_by_turn(left, right, "key"))
     left, right = _unpaired(ours, "a", found), _unpaired(theirs, "b", found)
     for rest, whole, partner, side in ((left, first, theirs, "a"), (right, other, ours, "b")):
-        again = rest.filter(_is_replayed(whole)[rest[side].to_numpy()])
-        if again.height:
-            last = partner.unique(_KEY, keep="last")
-            found.append(again.join(last, on=_KEY, nulls_equal=True).select("a", "b"))
+        shared = rest.filter(pl.col("key").is_in(partner["key"].implode())) if rest.height else rest
+        if shared.height:
+            again = shared.filter(_is_replayed(whole)[shared[side].to_numpy()])
+            found.append(again.join(partner.unique("key", keep="last"), on="key").select("a", "b"))
     alone = [_unpaired(ours, "a", found).select("a"), _unpaired(theirs, "b", found).select("b")]
     places = pl.concat([*found, *alone], how="diagonal").sort("b")
     place = _A.fill_null(pl.when(_B.is_not_null()).then(_A).forward_fill()).cast(pl.Int64).fill_null(-1)
     return places.sort(place, _A.is_null(), "b")
 
 
-def _by_turn(ours: pl.DataFrame, theirs: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    ours, theirs = (_with_turn(cells, key) for cells in (ours, theirs))
-    return ours.join(theirs, on=[*key, "turn"], nulls_equal=True).select("a", "b")
+def _hashed(cells: pl.DataFrame) -> pl.DataFrame:
+    """One integer sorts and joins several times as fast as the columns that it stands for."""
+    key, words = pl.lit(cells.select(_KEY).hash_rows()), pl.when("is_text").then(pl.col("printed").hash()).otherwise(0)
+    return cells.select(key=key, with_words=key ^ words)
 
 
-def _with_turn(cells: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    cells, place = cells.sort(key, maintain_order=True), pl.int_range(pl.len())
-    is_new = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in key) | (place == 0)
-    return cells.with_columns(turn=place - pl.when(is_new).then(place).forward_fill())
+def _by_turn(ours: pl.DataFrame, theirs: pl.DataFrame, key: str) -> pl.DataFrame:
+    return _with_turn(ours, "a", key).join(_with_turn(theirs, "b", key), on="turn").select("a", "b")
+
+
+def _with_turn(cells: pl.DataFrame, side: str, key: str) -> pl.DataFrame:
+    """The key of a cell, plus how many cells with that key precede it."""
+    cells, place = cells.select(side, key).sort(key, maintain_order=True), pl.int_range(pl.len(), dtype=pl.UInt64)
+    start = pl.when(pl.col(key).ne_missing(pl.col(key).shift())).then(place).forward_fill()
+    return cells.select(side, turn=pl.col(key) + (place - start))
 
 
 def _unpaired(cells: pl.DataFrame, side: str, found: list[pl.DataFrame]) -> pl.DataFrame:

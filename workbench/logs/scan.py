@@ -23,9 +23,11 @@ _HEADER_LINES = 3  # units and a rule may follow a header
 _CHATTER = re.compile(
     r"load imb(?:\.|alance)|timed with pme grid|^GROMACS reminds you|^wandb: [^\w\s].*(?:uploaded|Waiting)"
 )
+_NOTE_ON_SPEED = re.compile(rf"\s*NOTE: {NUMBER} ?% (?:of the [\w ]*time|performance) was (?:lost|spent)")
 _SECTION = re.compile(r"""(\s*)['"]?([^\s'":][^'":]{0,80}?)['"]?(?::\s*[\[{(]?|/)\s*""")
 _RULE = re.compile(r"[-=+|:\s─-╿]+")
 _TWO_NUMBERS = re.compile(rf"{NUMBER}\S{{0,2}}\s+{NUMBER}")
+_THREE_NUMBERS = re.compile(rf"(?: {NUMBER}){{3}}$")
 _NUMBER = re.compile(NUMBER)
 _NO_COMMA_IN_A_NUMBER = re.compile(rf"{NUMBER}(?:,{NUMBER})+")
 
@@ -44,6 +46,8 @@ class _Context(NamedTuple):
     section: tuple[int, str] | None = None
     """The indent and the name of a line such as "timings:"."""
     profile: _Profile | None = None
+    is_in_a_note: bool = False
+    """On speed. Its further lines are indented."""
 
 
 class _State:
@@ -90,7 +94,10 @@ class Scan:
     def _read(self, context: _Context, plain_shape: str, line: str) -> tuple[Layout, _Context]:
         shape = shapes.numbered(plain_shape)
         if not shape.strip(' \t,;|"'):  # a spreadsheet saves an empty row as its separators
-            return _BLANK, context._replace(profile=None) if context.profile and context.profile.has_rows else context
+            profile = None if context.profile and context.profile.has_rows else context.profile
+            return _BLANK, context._replace(profile=profile, is_in_a_note=False)
+        if _NOTE_ON_SPEED.match(shape) or (context.is_in_a_note and shape.startswith("    ")):
+            return Layout(left_out=CHATTER), _Context(is_in_a_note=True)
         if shape.startswith(progress.UNFINISHED):
             return _unfinished_bar(shape[1:]), context
         if context.profile and (profile := _in_profile(context.profile, shape)):
@@ -104,8 +111,10 @@ class Scan:
             return Layout(left_out=PROFILES), _Context(profile=_Profile(shape.count("|")))
         if has_numbers and (row := self._table_row(context, shape)):
             return row[0], _Context(row[1])
-        section = context.section if context.section and _is_within(shape, context.section[0]) else None
+        section = _within(context.section, shape) if context.section else None
         layout = _free(shape, section[1] if section else "")
+        if section and len(layout.values) > 2 and self._has_a_step(layout.values):
+            section, layout = None, _free(shape, "")
         if not section and (opening := _SECTION.fullmatch(shape)) and not has_numbers:
             section = (len(opening[1]), opening[2]) if columns.role_of(opening[2]) is not Role.RESULT else None
         headers = context.possible_headers
@@ -179,18 +188,22 @@ def _unfinished_bar(shape: str) -> Layout:
 def _in_profile(profile: _Profile, shape: str) -> _Profile | None:
     if _RULE.fullmatch(shape):
         return profile
-    if not _NUMBER.search(shape):  # the header's second line
-        return profile if "%" in shape and not profile.has_rows else None
+    if not _NUMBER.search(shape):
+        goes_on = shape.lstrip().startswith("Breakdown of") if profile.has_rows else "%" in shape
+        return profile if goes_on else None
     if profile.bars:
         is_a_row = shape.count("|") == profile.bars
     else:
-        is_a_row = bool(_TWO_NUMBERS.search(shape)) and "=" not in shape and not columns.names_a_result(shape)
+        numbers = _THREE_NUMBERS if columns.names_a_result(shape) else _TWO_NUMBERS
+        is_a_row = bool(numbers.search(shape)) and "=" not in shape
     return profile._replace(has_rows=True) if is_a_row else None
 
 
-def _is_within(shape: str, indent: int) -> bool:
+def _within(section: tuple[int, str], shape: str) -> tuple[int, str] | None:
+    """The section, if the line belongs to it. A line that is indented by one space only is padded, not nested."""
     rest = shape.lstrip()
-    return len(shape) - len(rest) > indent or (rest.startswith("- ") and len(shape) - len(rest) == indent)
+    depth = len(shape) - len(rest) - section[0]
+    return section if depth > 1 or (depth >= 0 and rest.startswith("- ")) or shape.startswith("\t") else None
 
 
 def grouped(layouts: Sequence[Layout]) -> tuple[list[Layout], np.ndarray]:

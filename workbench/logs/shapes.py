@@ -33,6 +33,7 @@ _CLOCK = (
     rf"|[IWEF](?:\d{{4}}){{1,2}} {_TIME_OF_DAY}(?::\d+\.\d+)?(?: +\d+{_END})?"  # glog, with the thread's number
     rf"|{_WEEKDAY}{_MONTH} +\d\d? {_TIME_OF_DAY}(?:(?: [A-Z]{{3,4}})? {_YEAR}{_END})?"
     rf"|(?:\d+ days?, )?{_TIME_OF_DAY}|\d+h ?\d+m(?:in)?(?: ?[\d.]+s)?{_END}|\d+m(?:in)? ?[\d.]+s{_END})"
+    r"|(?:^:::ML\S+ (?:[a-z_]+ )?|\] \[)1[5-9]\d{8}\.\d{3,9}"  # seconds since 1970, after MLPerf's tag or a level
 )
 _IN_A_NAME = r"""[^/\s'",;:)\]}]"""
 _ID = "|".join(
@@ -44,6 +45,7 @@ _ID = "|".join(
         r"/(?:torchelastic_[a-z0-9_]{8}/[a-z0-9_-]+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?:_[a-z0-9_]{8})?)",
         rf"[_/]?{_YEAR}[-_.]\d\d[-_.]\d\d[/_T-]\d\d[-_.]\d\d(?:[-_.]\d\d(?:[-_.]\d{{3,6}})?)?",
         rf"(?:{_YEAR}[01]\d[0-3]\d[-_T]|[_/]{_YEAR}[01]\d[0-3]\d)[0-2]\d[0-5]\d[0-5]\d(?:-[a-z0-9]{{8}}{_END})?",
+        rf"[_/]{_YEAR}[01]\d[0-3]\d[-_][0-2]\d[0-5]\d{_END}",
         rf"[A-Z][a-z]{{2}}\d\d_\d\d-\d\d-\d\d{_IN_A_NAME}*|\.tfevents\.{_IN_A_NAME}+|run-[a-z0-9]{{8}}\.wandb",
         rf"[_/]{_YEAR}-[01]\d-[0-3]\d(?:[_T]{_TIME_OF_DAY}|/)|(?:_|run-)1[5-9]\d{{8}}(?:\.\d+)?{_END}",
         rf"{_START}(?:localhost|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|tcp://[A-Za-z0-9.-]+)\]?:\d{{4,5}}{_END}",

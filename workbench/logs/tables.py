@@ -59,6 +59,8 @@ class TableHeader(NamedTuple):
         numbers = sum(map(bool, map(_NUMBER.fullmatch, cells)))
         if not numbers or (self.separator is None and not _are_numbers(cells, numbers)):
             return None
+        if not self.counters and self.separator is None and cells[0][-1] == ":" and 3 < numbers <= width:
+            return [columns.TEXT, *self.names[:numbers]] if numbers == len(cells) - 1 else None  # "DAV:  1  0.38 ..."
         if len(cells) == width:
             return None if any(map(_NAMED_NUMBER.search, cells)) and is_first else self.names
         if not self.counters or (is_first and not (self.separator and numbers > 1)):
@@ -86,11 +88,13 @@ def headers_in(line: str, shape: str, step: str | None) -> list[TableHeader]:
     """The ways in which the line can be read as a header."""
     if re.search(CLOCK, shape):
         return []
-    line = line.lstrip("# ")
+    fixed, line = _fixed_width(line), line.lstrip("# ")
     separator = max(_SEPARATORS, key=line.count)
     readings: list[tuple[str | None, list[str]]] = [(None, _HEADING.findall(line))]
     if "  " in line.strip():
         readings.append((None, re.split(r"\s{2,}", line.strip())))
+    if fixed:
+        readings.insert(0, (None, fixed))
     if separator in line:
         may_be_spaced = separator == "\t" or (separator == "|" and " | " not in line)  # "iter cost |gradient|"
         readings = [(separator, cells_of(line, separator)), *readings * may_be_spaced]
@@ -103,6 +107,15 @@ def headers_in(line: str, shape: str, step: str | None) -> list[TableHeader]:
             counters = [place for place, name in enumerate(names) if columns.counter_rank(name, step) is not None]
             headers.append(TableHeader(shape, mark, tuple(names), tuple(counters)))
     return headers
+
+
+def _fixed_width(line: str) -> list[str]:
+    """The names in cells of one width, set to the right. A long name leaves only one space before it."""
+    for width in range(10, 21):
+        cells = [line[start : start + width] for start in range(0, len(line), width)]
+        if len(cells) > 1 and all(re.fullmatch(rf"(?=.{{{width}}}$) +\S+(?: \S+)*", cell) for cell in cells):
+            return [cell.strip() for cell in cells]
+    return []
 
 
 def _is_value(cell: str) -> bool:

@@ -12,6 +12,7 @@ from workbench.logs import columns
 from workbench.logs.drift import IN_BOTH, Drift, plain_step
 
 _SHOWN_CHARACTERS = 60
+_LONG_NAME = 24
 _MOST_COLUMNS = 4
 _MOST_RANGES = 3
 
@@ -20,7 +21,8 @@ def summary(drift: Drift) -> str:
     sentences = [*_findings(drift)] if drift._first else [_agreement(drift)]
     if drift.cut:
         sentences.append(f"{listed(drift.cut)} {'is' if len(drift.cut) == 1 else 'are'} cut short or damaged")
-    aside = [listed(drift.ignored_columns, 8)]
+    names = dict.fromkeys(name.partition(" #")[0] for name in drift.ignored_columns)
+    aside = [listed(sorted(names, key=lambda name: len(name) > _LONG_NAME), 6)]
     if drift.ignored_lines:
         lines = counted(drift.differing_lines, "differing line") if drift.differing_lines else "timings in lines"
         aside.append(f"{lines} without a step")
@@ -30,10 +32,14 @@ def summary(drift: Drift) -> str:
 
 def _agreement(drift: Drift) -> str:
     rows = drift.table.filter(pl.col("run") == 1)
-    names, steps = rows["column"].unique(maintain_order=True), rows["step"].drop_nulls().n_unique()
+    counts, steps = (
+        dict(rows.group_by("column", maintain_order=True).len().rows()),
+        rows["step"].drop_nulls().n_unique(),
+    )
+    names = sorted(counts, key=lambda name: (counts[name] == 1, columns.importance(name)))
     extent = counted(steps, "step") if steps > 1 else counted(rows["line"].n_unique(), "line")
     lead = "Different: the logs agree only as far as they go," if drift.cut else "Equal as printed"
-    return f"{lead} in {extent} of {len(drift.labels):,} logs: {listed(sorted(names, key=columns.importance))}"
+    return f"{lead} in {extent} of {len(drift.labels):,} logs: {listed(names)}"
 
 
 def _findings(drift: Drift) -> Iterator[str]:
@@ -64,14 +70,14 @@ def _divergence(drift: Drift, first: dict[str, Any]) -> Iterator[str]:
         yield f"Different{among} in {names[0]} from {_where(drift, lead)}{_gap(drift, lead, names)}"
         yield f"The first difference is at {_where(drift, first)}, in {listed(together)}"
     if later := [row for row in starts if row["column"] not in (*names, *together)]:
-        later.sort(key=lambda row: columns.importance(row["column"]))
+        later.sort(key=lambda row: (row not in series, columns.importance(row["column"])))
         places = [f"{row['column']} from {_where(drift, row)}" for row in later[:_MOST_COLUMNS]]
         yield f"Also in {listed([*places, *later[_MOST_COLUMNS:]], _MOST_COLUMNS)}"
 
 
 def _gap(drift: Drift, lead: dict[str, Any], names: list[str]) -> str:
     row = drift.growth.filter(pl.col("column") == lead["column"]).row(0, named=True)
-    if not (row["first_gap"] and row["widest_gap"] > row["first_gap"] and row["widest_step"] is not None):
+    if not (row["first_gap"] and row["widest_gap"] > 1.1 * row["first_gap"] and row["widest_step"] is not None):
         return f": {_values(lead)}"
     of = f" in {lead['column']}" if len(names) > 1 else ""
     return (
@@ -82,6 +88,8 @@ def _gap(drift: Drift, lead: dict[str, Any], names: list[str]) -> str:
 
 def _values(row: dict[str, Any]) -> str:
     a, b = row["a"] or "nothing", row["b"] or "nothing"
+    if a == b:
+        return "a folder or a secret, which is not shown"
     alike = next((place for place, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
     start = max(alike - _SHOWN_CHARACTERS // 2, 0) if max(len(a), len(b)) > _SHOWN_CHARACTERS else 0
     return f"{a[start : start + _SHOWN_CHARACTERS]} against {b[start : start + _SHOWN_CHARACTERS]}"
@@ -159,9 +167,13 @@ def _where(drift: Drift, row: dict[str, Any]) -> str:
     if row["step"] is None:
         return line
     step = f"{row['counter']} {plain_step(row['step']):,}"
+    is_alike = [pl.col("step") == row["step"]]
+    if row["epoch"] is not None and row["counter"] != "epoch":
+        step = f"{step} of epoch {row['epoch']:,}"
+        is_alike.append(pl.col("epoch") == row["epoch"])
     if not row["has_step"] and (row["column"] == columns.TEXT or _count(drift, row) == 1):
         return f"{line} (after {step})"
-    return f"{step} ({line})" if _count(drift, row, pl.col("step") == row["step"]) > 1 else step
+    return f"{step} ({line})" if _count(drift, row, *is_alike) > 1 else step
 
 
 def _count(drift: Drift, row: dict[str, Any], *conditions: pl.Expr) -> int:
