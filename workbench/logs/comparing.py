@@ -95,9 +95,7 @@ def _read(paths: Sequence[Path], known: Columns) -> list[Log]:
 def drift_of(logs: Sequence[Log], known: Columns, provenance: Provenance) -> Drift:
     if {log.title_lines for log in logs} == {0, 1}:  # a spreadsheet's copy of a table
         logs = [_without_title(log) if log.title_lines else log for log in logs]
-    first, *others = (pairing.keyed(cells, known) for cells in steps.with_steps(logs, known))
-    _LOG.debug("%s: %d rows, %d values", logs[0].label, logs[0].rows.height, first.height)
-    pairs = pl.concat(_pairs(first, other, run, known) for run, other in enumerate(others, 1))
+    pairs = _all_pairs(logs, known)
     clocks = _clocks(pairs, known)
     aside = [column.name for number, column in enumerate(known.listed) if column.role is Role.ASIDE or number in clocks]
     aside = [*dict.fromkeys([*map(scrub, aside), *(kind for log in logs for kind in log.left_out)])]
@@ -140,6 +138,12 @@ def _names(option: str, given: Any) -> list[str]:
 def _refuse_unknown(option: str, pattern: str, names: Iterable[str]) -> None:
     known = listed([*dict.fromkeys(map(scrub, names))], 30)
     raise WorkbenchError(f"{option}={brief(pattern)} names no such column in the logs. Their columns are {known}.")
+
+
+def _all_pairs(logs: Sequence[Log], known: Columns) -> pl.DataFrame:
+    first, *others = (pairing.keyed(cells, known) for cells in steps.with_steps(logs, known))
+    _LOG.debug("%s: %d rows, %d values", logs[0].label, logs[0].rows.height, first.height)
+    return pl.concat(_pairs(first, other, run, known) for run, other in enumerate(others, 1))
 
 
 def _pairs(first: pl.DataFrame, other: pl.DataFrame, run: int, known: Columns) -> pl.DataFrame:
@@ -191,7 +195,7 @@ def _table(pairs: pl.DataFrame, known: Columns) -> pl.DataFrame:
     name, rank = of_column(names, pl.String), pl.col("rank")
     return pairs.select(
         "run",
-        "line",
+        pl.col("line").cast(pl.Int64),
         of_column(map(_counter_name, names), pl.String, "counter").alias("counter"),
         *([pl.col("epoch").cast(pl.Int64)] if pairs["epoch"].count() else []),
         _steps(pairs["step"]),

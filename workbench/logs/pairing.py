@@ -35,9 +35,10 @@ def paired(first: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
         pairs = first.select(*_SHARED, "row", a="printed").hstack(_of_other(other))
     else:
         places = _places(first, other)
-        ours, theirs = first.select(pl.all().gather(places["a"])), other.select(pl.all().gather(places["b"]))
-        shared = (ours[name].zip_with(places["a"].is_not_null(), theirs[name]) for name in _SHARED)
-        pairs = pl.DataFrame([*shared, ours["row"], ours["printed"].alias("a")]).hstack(_of_other(theirs))
+        in_either = places["a"].fill_null(places["b"] + first.height)
+        pairs = pl.DataFrame([pl.concat([first[name], other[name]]).gather(in_either) for name in _SHARED])
+        pairs = pairs.hstack(first.select("row", a="printed").select(pl.all().gather(places["a"])))
+        pairs = pairs.hstack(_of_other(other).select(pl.all().gather(places["b"])))
     pairs = pairs.with_columns(a_value=notation.values_in(pairs["a"]), b_value=notation.values_in(pairs["b"]))
     a, b = pl.col("a_value"), pl.col("b_value")
     respelled = pairs.select("a", "b", "a_value", "b_value").filter(a == b, _A != _B).select("a", "b").unique()

@@ -150,7 +150,7 @@ def parse(text: str, label: str, known: Columns, *, is_cut: bool = False) -> Log
     left_out = [layout.left_out for layout in layouts if layout.left_out]
     return Log(
         label,
-        all_rows.drop("layout"),
+        all_rows.drop("layout").cast(pl.Int32),
         _with_lists_apart(all_cells.with_columns(printed=printed)),
         [*dict.fromkeys([progress.BARS, *left_out] if reader.has_bars else left_out)],
         {layout.shape for layout in layouts},

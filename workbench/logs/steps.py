@@ -38,7 +38,7 @@ def with_steps(logs: Sequence[Log], known: Columns) -> list[pl.DataFrame]:
         ]
         has_others = np.bincount(source[~is_step & ~is_aside], minlength=steps.height + 1) > 0
         cells = log.cells.with_columns(is_step=is_step).filter(np.where(is_step, ~has_others[source], ~is_aside))
-        its_rows = its_rows.drop("source").with_columns(epoch=epoch if starts_again else pl.lit(None, pl.Float64))
+        its_rows = its_rows.drop("source").with_columns(epoch=epoch if starts_again else pl.lit(None))
         found.append(cells.hstack(its_rows[cells["row"]]))
     return found
 
