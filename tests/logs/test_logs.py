@@ -292,6 +292,14 @@ def test_steps_that_a_preempted_job_runs_again_are_compared_twice(compare):
     assert compare(steps_of(range(70)) + steps_of(range(50, 100), 60), whole).first_step == 60
 
 
+def test_a_rare_value_that_is_printed_again_is_compared_twice(compare):
+    def log(steps, score=0.5):
+        return "".join(f"step {step} loss 1.5\n" + (f"score {score}\n" if step == 6 else "") for step in steps)
+
+    assert compare(log(range(10)), log(range(8)) + log(range(5, 10))).equal
+    assert compare(log(range(10)), log(range(8)) + log(range(5, 10), 0.6)).first_step == 6
+
+
 def test_a_log_that_resumes_at_an_epoch_is_paired_with_that_epoch(compare):
     def log(epochs):
         return "".join(f"epoch {epoch} batch {batch} loss {epoch}.{batch}\n" for epoch in epochs for batch in range(3))
@@ -355,3 +363,11 @@ def test_a_secret_is_neither_a_name_nor_a_value(compare, form):
     drift = compare(*(form.format(run=run) for run in (1, 2)))
     assert not drift.equal
     assert not re.search("madeup|8675309", f"{drift.table.rows()} {drift.summary} {drift.ignored} {drift.notes}")
+
+
+def test_the_plot_marks_from_where_a_run_is_nan(compare):
+    first, other = (
+        "".join(f"step {step} loss {loss}\n" for step, loss in enumerate(losses))
+        for losses in ([1, 2, 3, 4, 5], [1, "nan", 3.5, "nan", "nan"])
+    )
+    assert [band.x0 for band in compare(first, other).plot().layout.shapes] == [3]

@@ -53,6 +53,8 @@ NO_RESULTS = [
     "in /scratch/workbench-<ab3_x9zq§00000000>/run/tmp/<part8fk2§partz>.npy",
     "Saving model checkpoint to <out_a§results/b>/checkpoint-6",
     "output_dir: <runs/a§runs/second>",
+    "Namespace(lr=0.1, output_dir='<first§run-2>')",
+    '{\n  "output_dir": "<first§run-2>",\n  "lr": 0.1\n}',
     '{"logging_dir": "out/runs/<Jan02_10-00-00_a§Jan03_11-00-01_b>", "loss": 0.5}',
     "wandb: wandb sync ./wandb/offline-run-<20260102_100000-9vss40wq§20260102_100003-tuzazlbb>",
     "run_id=<9vss40wq§abcdefgh> loss=0.5",
@@ -132,6 +134,8 @@ RESULTS = [
     "second moment <0.5§0.6>",
     "Loading from data/<shard3§shard4>",
     "folder: data/<cat§dog>",
+    "wind_dir: <north§south>",
+    "output_dir=first, x=<a§b>",
     "picked data_2020-03-0<1§2>.csv",
     "Saving to out/best_epoch<7§8>",
     "correct <12§13>/50 0:00:03",
@@ -231,6 +235,12 @@ def test_result(verdicts, case):
 @pytest.mark.parametrize("case", DOUBTS)
 def test_doubt(verdicts, case):
     assert verdicts(case) == ["inconclusive"] * 2
+
+
+def test_mpich_tags_each_write(verdicts):
+    lines = "".join(f"[0] step {step} x 0.5\n[1] step {step} x 1.5\n" for step in (1, 2, 3))
+    assert verdicts(f"{lines}<[0] y 1\n[1] y 2§[1] y 2[0] y 1[1] \n[0] >") == ["equal"] * 2
+    assert verdicts(f"{lines}[0] y[<0§1>] = 1") == ["different"] * 2
 
 
 @pytest.mark.parametrize("tag", ["{}: ", "[{}] "])

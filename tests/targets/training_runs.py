@@ -4,6 +4,7 @@ The runs `a` and `b` differ only in their folder and their unused generators. `c
 """
 
 import importlib.util
+import os
 import random
 import sys
 from pathlib import Path
@@ -61,6 +62,7 @@ def lightning(folder, offset):
 
 
 if __name__ == "__main__":
+    os.chdir(sys.argv[2])  # so that a run's folder is a bare name, which does not look like a path
     for run, offset in {"a": 0, "b": 0, "c": 0.01}.items():
         torch.manual_seed(0)
-        {"transformers": transformers, "lightning": lightning}[sys.argv[1]](Path(sys.argv[2], run), offset)
+        {"transformers": transformers, "lightning": lightning}[sys.argv[1]](Path(run), offset)

@@ -32,7 +32,7 @@ def parts_of(name: str, text: str, role: Role | None = None) -> list[Part]:
         return [Value(text, name, Role.ASIDE if columns.may_be_a_date(name) else Role.DOUBTFUL)]
     if columns.names_an_identity(name) or (role is Role.ASIDE and MARK.search(text)):
         return [Value(text, name, Role.ASIDE)]
-    if "/" in text and (folders := _folders(name, text)):
+    if ("/" in text or name.endswith(("dir", "directory", "folder"))) and (folders := _folders(name, text)):
         rest = text[len(folders) :]
         return [Value(folders, columns.PATH, Role.ASIDE), *parts_of(name, rest)]
     parts = lines.parts_of(text)

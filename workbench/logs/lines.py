@@ -50,6 +50,11 @@ _NO_RESULTS = [
             rf"""({_IN_A_PATH}*/{_IN_A_PATH}*)""",
             columns.PATH,
         ),
+        (  # in the current folder
+            "(?i)dir|folder",
+            rf"""(?<![a-zA-Z])(?i:{_FOLDER_KEY})['"]?\s*[:=]\s*['"]?([^\W\d](?:[\w.-]|{N})*+)(?![/({ID[1:]})""",
+            columns.PATH,
+        ),
         (  # a file's own name may hold a result, as best-0.31.ckpt does
             "/",
             rf"""{_SAVING}.{{0,60}}?(?: (?:to|in|at|from|into|under|checkpoint|model|file):? """

@@ -109,10 +109,11 @@ def _unpaired(cells: pl.DataFrame, side: str, found: list[pl.DataFrame]) -> pl.D
 
 def _is_replayed(cells: pl.DataFrame) -> np.ndarray:
     """Whether a cell's step is run again, by a job that went back to its checkpoint rather than to its start."""
-    step, series = pl.col("step"), ["rank", "counter_key", "epoch", "key"]
-    went_back_to = pl.when(step.diff() < 0).then(step).forward_fill()
-    is_replayed = (went_back_to > step.min()) & (step <= step.cum_max().shift())
-    return cells.select((is_replayed.over(series) & pl.col("has_step")).fill_null(False)).to_series().to_numpy()
+    step, series = pl.col("step"), ["rank", "counter_key", "epoch"]
+    went_back_to, had_reached = (pl.when(step.diff() < 0).then(at).forward_fill() for at in (step, step.cum_max()))
+    is_replayed = (went_back_to > step.min()) & (step <= had_reached)
+    # A rare value shows no step back of its own, and among the tags of several folders only each tag's own shows.
+    return cells.select((is_replayed.over(series) | is_replayed.over(*series, "key")).fill_null(False))[:, 0].to_numpy()
 
 
 def _is_same_number(a: str, b: str) -> bool:

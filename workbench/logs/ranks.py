@@ -12,6 +12,9 @@ NONE = -1
 _TAG = r"^(?:\[(?:rank|default)([0-9]{1,6})\]:|\[[^\],\s]+,([0-9]{1,6})\]<std(?:out|err)>:) ?"
 # What srun --label and MPICH's mpirun -l do. A step looks the same, so these count only if most lines have one.
 _BARE_TAG = r"^(?: {0,5}([0-9]{1,6}):|\[([0-9]{1,6})\])(?: |$)"
+# MPICH tags each write, and an unbuffered `print` writes its line break apart.
+_TAGGED_BREAK = r"^\[[0-9]+\] .*[^ ]\[[0-9]+\] $"
+_TAG_WITHIN = r"([^ ])(\[[0-9]+\] )"
 _NAMED = r"(?i)(?:(?-u:\b)(?:global_|local_)?rank[ =:]{0,2}|[\[(](?:gpu|process|worker) ?)([0-9]{1,4})(?:[^0-9.a-z]|$)"
 _OTHER_RANK = r"(?i)(?:mean|avg|average|median|matrix|effective|lora|low|best|with|has)[ _]rank"
 _NAMED_WITHIN = 100
@@ -36,6 +39,9 @@ class Ranks:
         """Adds `rank` to `line` and `text`, and takes a launcher's tags off the text. A line may hold "\\r"."""
         if self._has_bare_tags is None:
             self._has_bare_tags = _has_bare_tags(lines["text"].head(100))
+        if self._has_bare_tags and lines["text"].str.contains(_TAGGED_BREAK).any():
+            apart = pl.col("text").str.replace_all(_TAG_WITHIN, "${1}\n${2}").str.split("\n")
+            lines = lines.with_columns(apart).explode("text")
         text, rank = lines["text"], pl.repeat(None, lines.height, dtype=pl.Int64, eager=True)
         for tag in (_BARE_TAG, _TAG) if self._has_bare_tags else (_TAG,):
             if text.str.contains(tag).any():

@@ -67,7 +67,7 @@ def _divergence(drift: Drift, first: dict[str, Any]) -> Iterator[str]:
     if names is together:
         yield f"Different from {_where(drift, first)}{among}, in {listed(names)}{_gap(drift, lead, names)}"
     else:
-        yield f"Different{among} in {names[0]} from {_where(drift, lead)}{_gap(drift, lead, names)}"
+        yield f"Different in {names[0]} from {_where(drift, lead)}{among}{_gap(drift, lead, names)}"
         yield f"The first difference is at {_where(drift, first)}, in {listed(together)}"
     if later := [row for row in starts if row["column"] not in (*names, *together)]:
         later.sort(key=lambda row: (row not in series, columns.importance(row["column"])))
@@ -159,7 +159,7 @@ def _missing_steps(drift: Drift) -> Iterator[str]:
             has_named_one = True
             yield f"Missing from {label}: {counter} {listed(ranges, _MOST_RANGES + 1)}"
     if not has_named_one and first["a"] is not None and first["b"] is not None:
-        yield f"{counted(drift._differing.filter(~IN_BOTH).height, 'value')} in only one of two logs"
+        yield f"Only one of two logs has {counted(drift._differing.filter(~IN_BOTH).height, 'further value')}"
 
 
 def _where(drift: Drift, row: dict[str, Any]) -> str:

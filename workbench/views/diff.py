@@ -95,7 +95,9 @@ def side_by_side(diff: Diff, elements: pl.DataFrame, caption: str = "") -> Table
     """Rows of `diff.elements`, with the digits that differ marked."""
     a, b = _side_names(diff)
     names = {"element": "element", "a": a, "b": b, "a_hex": f"{a}, hex", "b_hex": f"{b}, hex"}
-    elements = elements.with_columns(pl.Series("element", [*map(_short, elements["element"])], pl.String))
+    elements = elements.with_columns(
+        pl.Series("element", [_name(diff, name) for name in elements["element"]], pl.String)
+    )
     frame = elements.select(*names, "ulp", leaves.rounded(elements["absolute"])).rename(names | {"ulp": "ULP"})
     pairs = [(a, b), (names["a_hex"], names["b_hex"])]
     if elements.height and not elements["a_hex"].count():  # text has neither bits nor distances to show
@@ -105,12 +107,23 @@ def side_by_side(diff: Diff, elements: pl.DataFrame, caption: str = "") -> Table
 
 def _side_names(diff: Diff) -> tuple[str, str]:
     """As headings, which must differ from each other and from the other columns'."""
-    a, b = (f"{label} " if label in ("element", "setting", "ULP", "absolute") else label for label in diff.labels)
+    a, b = diff.labels
+    while "/" in a and "/" in b and a.rpartition("/")[2] == b.rpartition("/")[2]:  # the title has the shared end
+        a, b = a.rpartition("/")[0], b.rpartition("/")[0]
+    a, b = (f"{label} " if label in ("element", "setting", "ULP", "absolute") else label for label in (a, b))
     return a, b if b != a else f"{b} again"
 
 
 def _card_settings(diff: Diff) -> int:
     return 3 if diff.differing else _CARD_ELEMENTS
+
+
+def _name(diff: Diff, path: str) -> str:
+    """In a folder, the file and the dotted key, as `--ignore` takes them."""
+    if diff.files and (found := re.fullmatch(r"output\['([^']*)'\](.*)", path)):
+        key = re.sub(r"""\[(['"])(.*?)\1\]|\[(\d+)\](?=\[['"])""", r".\2\3", found[2]).removeprefix(".")
+        path = f"{found[1]}: {key}" if key else found[1]
+    return _short(path)
 
 
 def _short(name: str) -> str:
@@ -149,31 +162,31 @@ def _files(files: list[FileFinding], rows: int, caption: str = "") -> Table:
 
 
 def _sections(diff: Diff, table: pl.DataFrame) -> Iterator[Section]:
-    if diff.differing:
-        positions = [plot_positions] if leaves.choose(diff.outputs, None).size > 1 else []
-        plots = [Plot(partial(plot, diff)) for plot in (plot_bits, *positions, plot_ulp)]
-        yield Section("Bitwise differences", plots)
-    if table.height > _CARD_ELEMENTS:
-        yield Section("Ranking", [_ranking(diff, table, _LISTED)])
-    if diff.structure_changes:
-        yield Section(
-            "Differences in structure", [Table(pl.DataFrame({"finding": diff.structure_changes}), "", _LISTED)]
-        )
     for name, drift in list(diff.logs.items())[-_SHOWN_LOGS:]:
         log_page = page_of(drift)
         plots = [block for section in log_page.all_sections() for block in section.blocks if isinstance(block, Plot)]
         yield Section(name, [Text(log_page.verdict), *log_page.highlights, *plots[:1]])
+    if diff.differing:
+        positions = [plot_positions] if leaves.choose(diff.outputs, None).size > 1 else []
+        plots = [Plot(partial(plot, diff)) for plot in (plot_bits, *positions, plot_ulp)]
+        yield Section("Bitwise differences", plots)
+    if diff.structure_changes:
+        yield Section(
+            "Differences in structure", [Table(pl.DataFrame({"finding": diff.structure_changes}), "", _LISTED)]
+        )
     if len(diff.settings) > _card_settings(diff):
         yield Section("Settings", [_settings(diff, _LISTED)])
     if diff.files:
         yield Section("Files", [_files(diff.files, _LISTED)])
-    if diff.outputs:
+    if table.height > _CARD_ELEMENTS:
+        yield Section("Ranking", [_ranking(diff, table, _LISTED)])
+    elif diff.outputs:
         yield Section("Outputs", [leaves.table(diff.outputs)])
 
 
 def _ranking(diff: Diff, table: pl.DataFrame, rows: int) -> Table:
     frame = table.select(
-        pl.Series("output", [_short(f"output{path}") for path in table["path"]], pl.String),
+        pl.Series("output", [_name(diff, f"output{path}") for path in table["path"]], pl.String),
         leaves.rounded(table["relative_to_largest"].alias("relative gap")),
         pl.Series("changed", [f"{row['differing']:,} of {row['elements']:,}" for row in table.iter_rows(named=True)]),
         *[pl.col("nan_mismatches").alias("NaN mismatches")] * bool(diff.nan_mismatches),

@@ -13,8 +13,8 @@ from plotly.graph_objects import Figure
 from workbench.core.errors import require_choice
 from workbench.core.phrases import listed
 from workbench.logs import Drift
-from workbench.views import theme
-from workbench.views.chart import Chart, draw
+from workbench.views import palette, theme
+from workbench.views.chart import Band, Chart, draw
 from workbench.views.page import Block, Code, Page, Plot, Section, Table, Text
 
 _MOST_POINTS = 2000
@@ -68,7 +68,8 @@ def plot(drift: Drift, column: str | None = None) -> Figure:
     x_title = theme.escape(shown["counter"][0] if by_step else f"line of {drift.labels[0]}")
     x_axis = {"title": x_title, "range": [start - margin, end + margin], "exponentformat": "SI"}
     y_axis = {"title": "relative gap (log scale)", "type": "log", "dtick": math.ceil((high - low + 0.1) / 8)}
-    chart = Chart(title, traces, x_axis, y_axis | {"range": [math.floor(low) - 0.1, math.ceil(high) + 0.1]})
+    y_axis["range"] = [math.floor(low) - 0.1, math.ceil(high) + 0.1]
+    chart = Chart(title, traces, x_axis, y_axis, _nan_band(shown, x, end + margin))
     return draw(drift.provenance, chart, height=380)
 
 
@@ -89,6 +90,13 @@ def _equal_logs(drift: Drift) -> list[str]:
     differing = set(drift.table.filter(~pl.col("equal"))["run"])
     equal = [label for run, label in enumerate(drift.labels) if run and run not in differing and label not in drift.cut]
     return [f"Equal to {drift.labels[0]} as printed: {listed(equal)}."] * bool(equal and differing)
+
+
+def _nan_band(rows: pl.DataFrame, x: str, end: float) -> list[Band]:
+    """From where a column is NaN for good in one log, which ends its line."""
+    is_nan = (pl.col("a_value").is_nan() != pl.col("b_value").is_nan()).cast(pl.Int8)
+    start = rows.filter(is_nan.cum_min(reverse=True).over("run", "column") == 1).select(pl.min(x)).item()
+    return [] if start is None else [Band("NaN", start, end, palette.ORANGE)]
 
 
 def _trace(rows: pl.DataFrame, x: str, name: str, *, in_legend: bool) -> dict[str, Any]:
@@ -113,7 +121,7 @@ def _trace(rows: pl.DataFrame, x: str, name: str, *, in_legend: bool) -> dict[st
 def _growth(drift: Drift) -> Table:
     def described(moment: str, row: dict[str, Any]) -> str:
         gap, step = row[f"{moment}_gap"], row[f"{moment}_step"]
-        return ("no number" if gap is None else f"{gap:.1e}") + ("" if step is None else f" at {step:,.15g}")
+        return ("NaN or text" if gap is None else f"{gap:.1e}") + ("" if step is None else f" at {step:,.15g}")
 
     rows = [
         {"column": row["column"]}
