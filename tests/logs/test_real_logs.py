@@ -4,6 +4,7 @@ In samples/, `first` and `again` are the same run. In `other`, LAMMPS sorted its
 sums, and the Trainer's embeddings were scaled by 1 + 2**-8 after step 6.
 """
 
+import json
 from pathlib import Path
 
 import polars as pl
@@ -69,6 +70,16 @@ def test_a_trainer_state_that_is_cut_anywhere_is_not_equal(tmp_path):
     for size in [*range(1, len(content), 131), len(content) - 1]:
         (tmp_path / "cut").write_bytes(content[:size])
         assert not wb.compare_logs([whole, tmp_path / "cut"]).equal, size
+
+
+@pytest.mark.parametrize("layout", [{"separators": (",", ":")}, {"indent": 4}, {"indent": 2}])
+def test_a_trainer_state_that_was_saved_again(tmp_path, layout):
+    for run, step in (("again", None), ("other", 6)):
+        text = (SAMPLES / f"trainer_state_{run}.json").read_text()
+        state = json.loads(text, object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+        (tmp_path / "b.json").write_text(json.dumps(state, **layout))
+        drift = wb.compare_logs([SAMPLES / "trainer_state_first.json", tmp_path / "b.json"])
+        assert (drift.equal, drift.first_step) == (step is None, step)
 
 
 def test_the_segmenter_as_a_table(shared_files):

@@ -17,7 +17,7 @@ from workbench.core.files import PathLike, as_path, file_labels
 from workbench.core.phrases import listed
 from workbench.core.privacy import anonymous, scrub
 from workbench.core.provenance import Provenance
-from workbench.logs import columns, doubts, pairing, ranks, reading, steps
+from workbench.logs import columns, doubts, json_records, pairing, ranks, reading, steps
 from workbench.logs.columns import Role
 from workbench.logs.drift import Drift
 from workbench.logs.reading import Column, Columns, Log
@@ -79,11 +79,15 @@ def compare_logs(
 
 
 def _read(paths: Sequence[Path], known: Columns) -> list[Log]:
-    labels, texts, numbers = [anonymous(label) for label in file_labels(paths)], [], 0
+    labels, files, numbers = [anonymous(label) for label in file_labels(paths)], [], 0
     for path, label in zip(paths, labels, strict=True):
-        texts.append(reading.text_of(path))
-        numbers = reading.count_numbers(texts[-1][0], numbers, label)
-    logs = [reading.parse(text, label, known, is_cut=cut) for (text, cut), label in zip(texts, labels, strict=True)]
+        files.append(reading.text_of(path))
+        numbers = reading.count_numbers(files[-1][0], numbers, label)
+    texts = json_records.laid_out_alike([text for text, _ in files])
+    logs = [
+        reading.parse(text, label, known, is_cut=is_cut)
+        for text, label, (_, is_cut) in zip(texts, labels, files, strict=True)
+    ]
     names = [column.name for column in known.listed]
     for option, patterns in (("step", [known.step]), ("ignore", known.ignore), ("compare", known.compare)):
         for pattern in patterns:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections import Counter
@@ -85,6 +86,26 @@ def is_cut(text: str) -> bool:
     except RecursionError:
         pass
     return False
+
+
+def laid_out_alike(texts: list[str]) -> list[str]:
+    """Documents that were saved with another indent or order of keys all get one layout. Other texts stay."""
+    starts = [re.match(r'\s*\{\s*"[^"\n]*"', text) for text in texts]
+    if not all(starts) or len({start[0] for start in starts if start}) == 1:
+        return texts
+    try:
+        read = functools.partial(
+            json.loads, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_dict
+        )
+        return [json.dumps(read(text), indent=2, sort_keys=True, ensure_ascii=False) + "\n" for text in texts]
+    except (ValueError, RecursionError):
+        return texts
+
+
+def _dict(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("A key comes twice.")
+    return found
 
 
 def as_records(text: str) -> str:

@@ -116,8 +116,8 @@ class Results:
             texts[rows] = block.tokens.fill(layout.results, rows)
             self._is_masked |= layout.is_masked
         rank, is_kept = block.lines["rank"].to_numpy(), texts != ""
-        for each, rows in stretches_of(rank):
-            if lines := texts[rows][is_kept[rows]].tolist():
+        for each, stretch in stretches_of(rank):
+            if lines := texts[stretch][is_kept[stretch]].tolist():
                 text = "\n".join(lines) + "\n"
                 self._hashes[each].update(text.encode())
                 self.line_count += len(lines)

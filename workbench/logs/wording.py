@@ -109,7 +109,9 @@ def _lacking(drift: Drift, first: dict[str, Any]) -> str:
     if is_absent and rows[side].is_null().is_sorted():
         finding = f"ends before {where}"
     else:
-        finding = f"lacks values, first at {where}" if first["has_step"] else f"lacks {what} at {where}"
+        finding = f"lacks {what} at {where}"
+        if first["has_step"]:
+            finding = f"lacks {'values' if is_absent else what}, first at {where}"
     return f"Different: {label} {finding}; the values that both have are equal"
 
 
