@@ -24,6 +24,12 @@ LAYOUTS = {
         "Epoch {s}\n Average Recall  (AR) @[ IoU=0.50 | maxDets=100 ] = {v}\n",
         "Average Recall",
     ),
+    "a cell of several words": (
+        "  Step     Update method    Time    Total energy\n",
+        "  {s} OT DIIS   0.15E+00    0.{t}    -{v}\n",
+        "Total energy",
+    ),
+    "short forms with a point": ("", "Ep. 1 : Up. {s} : Cost {v} : {t}.5 words/s : L.r. 0.1\n", "Cost"),
     "a table below each epoch": ("", "Epoch {s}\nclass  score\n0  0.5\n1  0.25\n2  {v}\n", "score"),
     "Keras without a bar": ("", "Epoch {s}/50\n100/100 - {t}s - loss: {v} - {t}ms/step\n", "loss"),
     "a box": ("┏━━━━━━┳━━━━━━┓\n┃ step ┃ loss ┃ elapsed ┃\n┡━━━━━━╇━━━━━━┩\n", "│ {s} │ {v} │ {t} │\n", "loss"),

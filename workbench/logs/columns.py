@@ -77,7 +77,7 @@ _ITEM = (
     r"|[tp]?flop)s?|[kmgt]i?b)"
 )
 _SPAN = r"(?:[muµμ]?s(?:ecs?|econds?)?|min(?:ute)?s?)"
-_LONG_SPAN = r"(?:h(?:ou)?rs?|h|day)"
+_LONG_SPAN = r"(?:h(?:ou)?rs?|h|days?)"
 _PROGRESS = r"(?:ns|tau|(?:time)?steps?|iter(?:ation)?s?|epochs?|tokens)"
 _PER = r"(?: ?/ ?|[ _-]per[ _-])"
 _RATE = re.compile(
@@ -86,13 +86,17 @@ _RATE = re.compile(
 )
 _OTHER_RATE = re.compile(rf"(?<![a-z])(?!(?:[kcmn]?m|rad|deg|k?g|ft|mol|l)/)[a-z]+{_PER}s(?:ec(?:ond)?)?\)?$")
 UNIT = re.compile(
-    rf" ?((?:[a-z*-]{{1,12}}{_PER}(?:{_SPAN}|{_LONG_SPAN})|{_SPAN}{_PER}{_ITEM}|hours?/ns)(?:/[a-z]+)?"
-    r"|\((?:m?s|sec)\)"
+    rf" ?((?:[a-z*-]{{1,12}}{_PER}(?:{_SPAN}|{_LONG_SPAN})|{_SPAN}{_PER}{_ITEM}|(?:hour|day)s?/ns)(?:/[a-z]+)?"
+    r"|\((?:m?s|sec)\)|(?:m?s|sec)/$"  # before a number, as in "0.7s/100 iters"
     r"|(?-i:[muµμn]s|s)|(?<! )(?:m?s|h)|[mu]?secs?|(?:milli|micro)?seconds?|min(?:ute)?s?|hours?|hrs?"
-    r"|[kmgt]i?b|[kmg]?bytes|[gt]flops|(?<! )(?-i:[MG])|% (?:cpu|gpu|mfu|bf16 mfu))(?![\w/]|-\w| *[:=](?!=))",
+    r"|[kmgt]i?b|[kmg]?bytes|[gt]flops|(?<! )(?-i:[MG])|% (?:cpu|gpu|mfu|bf16 mfu))"
+    r"(?![\w/]|-\w|(?! : [a-z]) *[:=](?!=))",
     re.IGNORECASE,
 )
 """A unit of time, speed or memory, after a number."""
+AFTER_A_UNIT = re.compile(r"(?i) (?:of )?(?:memory|cpu|gpu|wall|elapsed|remaining)\b(?![\w/-]| ?[:=])")
+"""Says what was measured, as in "1.5s CPU"."""
+PER_ITEM = re.compile(rf"/{_ITEM}\b")
 
 _IDENTITY = re.compile(
     r"(?:^| )(?:p?pid|(?:process|run|job|session|rdzv|experiment) (?:id|uuid)|jobid|main thread|port"
@@ -115,7 +119,7 @@ _COUNTERS = {
     **dict.fromkeys(("globalstep", "step", "timestep", "nstep", "istep"), 1),
     **dict.fromkeys(("iteration", "iter", "it", "itr", "niter", "update", "cycle"), 2),
     "batch": 3,
-    **dict.fromkeys(("epoch", "episode", "round", "generation"), 4),
+    **dict.fromkeys(("epoch", "ep", "episode", "round", "generation"), 4),
 }
 CHOSEN_RANK, EPOCH_RANK, FRACTION_RANK, GUESSED_RANK = 0, 4, 5, 6
 _NOT_A_COUNTER = re.compile(r"\b(?:per|max|min|every|total|warmup|best|last|sub|time|micro|from) \w+$")
@@ -134,11 +138,10 @@ def role_of(name: str) -> Role:
     return role
 
 
-def role_within(section: str, name: str) -> Role:
-    """All that stands below "timings:" or "time (ms):" is one, unless it is named as a result."""
-    words = words_of(section)
-    lists_timings = not {"timings", "timers", "ms"}.isdisjoint(words) and _is_known(words)
-    return Role.ASIDE if lists_timings and not names_a_result(name) else role_of(f"{section} {name}")
+def lists_timings(heading: str) -> bool:
+    """Such as "timings:" or "time (ms):". A bare "time:" may head a solver's settings."""
+    words = words_of(heading)
+    return not {"timings", "timers", "ms"}.isdisjoint(words) and _is_known(words)
 
 
 def _role_of(name: str) -> Role:
@@ -278,7 +281,7 @@ def counter_rank(name: str, chosen: str | None) -> int | None:
     if chosen is not None:
         return CHOSEN_RANK if matches(name, [chosen]) else None
     words = re.sub(r" (?:idx|index|no|num|number|id)$", "", " ".join(words_of(name)))
-    if words == "num updates":
+    if words == "num updates" or name == "Up.":
         return _COUNTERS["update"]
     if role_of(name) is not Role.RESULT or (_NOT_A_COUNTER.search(words) and words != "time step"):
         return None

@@ -215,7 +215,9 @@ def _table(pairs: pl.DataFrame, known: Columns) -> pl.DataFrame:
 
 def _counter_name(name: str) -> str:
     name = name.lower().replace("_", " ")
-    return {columns.UNNAMED: "step", "num updates": "update"}.get(name, name.removesuffix(" num"))
+    return {columns.UNNAMED: "step", "num updates": "update", "up.": "update", "ep.": "epoch"}.get(
+        name, name.removesuffix(" num")
+    )
 
 
 def _without_secrets(pairs: pl.DataFrame, side: str, known: Columns) -> pl.DataFrame:

@@ -76,6 +76,7 @@ _NEXT_LIST = re.compile(r"[\])]+, ?[\[(]+")
 _SAME_QUANTITY = re.compile(r"%?\)?(?: ?\(| ?/|:|<| ?(?:±|\+/?-)| ?\((?:avg|mean|max|min)\.?:?) ?")
 _AFTER_BRACKETS = re.compile(r" ?[\])] ?[=:] ?")
 _OPENING_WORDS = re.compile(r"[^\W\d]+(?: [^\W\d]+)*")
+_SHARED_RATE = re.compile(rf"/ ?{N}(?:{columns.UNIT.pattern})(?! {N})", re.IGNORECASE)
 _TITLE = re.compile(r"([^|:]*[^|:\s])\s*[|:]\s*$")
 _COUNTS_WORK = re.compile(
     r"(?i).*\b(?:took\0 (?!for|to|on|in|with)[a-z]{3}"
@@ -102,7 +103,9 @@ def parts_of(shape: str, section: str = "") -> list[Part]:
     for (start, end, kind), (following, _, next_kind) in zip(found, [*found[1:], (len(shape), 0, "")], strict=True):
         before, value = shape[position:start], shape[start:end]
         if kind == "number":
-            end += line.add_number(before, value, shape[end:following], precedes_a_number=next_kind == "number")
+            end += line.add_number(
+                before, value, shape[end:following], shape[following:] if next_kind == "number" else ""
+            )
         else:
             line.add_other(before, value, kind)
         position = end
@@ -111,7 +114,8 @@ def parts_of(shape: str, section: str = "") -> list[Part]:
 
 class _Line:
     def __init__(self, section: str) -> None:
-        self._section = section
+        self._heading = self._section = section
+        """From a line above; and that, or a title within this line."""
         self._parts: list[Part] = []
         self._numbers: list[Value] = []
         self._seen = Counter[str]()
@@ -128,24 +132,31 @@ class _Line:
         self._parts += [Words(words), Label(label)] if columns.only_names_a_timing(label) else [Words(before)]
         self._parts.append(Value(text, name, role))
 
-    def add_number(self, before: str, text: str, after: str, *, precedes_a_number: bool) -> int:
-        """Gives the length of its unit."""
+    def add_number(self, before: str, text: str, after: str, rest: str) -> int:
+        """Gives the length of its unit. `rest` is the line from the next number on, if `after` leads to one."""
         words, key, label = _split_key(before, follows_value=bool(self._numbers))
         unit = columns.UNIT.match(after)
-        if unit and key and precedes_a_number and after.split() == [unit[1]] and after[0] == " ":
+        is_between = unit and key and rest and after.split() == [unit[1]] and after[0] == " "
+        if is_between and (columns.names_a_result(key) or not _has_units_to_its_end(rest)):
             unit = None  # in "ppl 2.3 tok/s 100" it names the next number
         if unit and unit[1] == "min" and key in ("max", "ave", "avg", "mean"):
             unit = None
         if (title := _TITLE.search(words)) and columns.role_of(title[1]) is not Role.RESULT and not self._has_timing():
             self._section = title[1].strip()[-_LONGEST_KEY:]
-        if key or (unit and not self._continues(before)):
-            name, role, counter = self._by_name(key, unit[1].strip("()") if unit else "")
+        if key == "TIMING" and not self._numbers:
+            self._section = key
+        if not key and not unit and (rate := _SHARED_RATE.match(after + rest[:40])) and "/" in rate[1]:
+            name, role, counter = self._by_name("", rate[1])  # "1500/1600 tok/s"
+        elif key or (unit and not self._continues(before)):
+            name, role, counter = self._by_name(key, unit[1].strip("()/") if unit else "")
             self._is_in_a_list = label.rstrip().endswith(("[", "(")) or "min/" in key
         else:
             name, role, counter = self._by_place(before, after)
         if not unit and _COUNTS_WORK.match(f"{key}\0{after}"):
             role = Role.RESULT
         elif key.casefold() == "eta" and after == ":":  # minutes and seconds
+            role = Role.ASIDE
+        if unit and columns.AFTER_A_UNIT.match(after, unit.end()) and not columns.names_a_result(key):
             role = Role.ASIDE
         self._seen[name] += 1
         if self._seen[name] > 1 and not (self._is_in_a_list and role is Role.LIKELY_CLOCK):
@@ -173,7 +184,9 @@ class _Line:
             name = f"{key} ({unit})"
         role = columns.role_of(name)
         if self._section and role is not Role.ASIDE and columns.counter_rank(name, None) is None:
-            role = max(role, columns.role_within(self._section, name))
+            role = max(role, columns.role_of(f"{self._section} {name}"))
+            if columns.lists_timings(self._heading) and not columns.names_a_result(name):
+                role = Role.ASIDE
         elif key.casefold() in _PHASES and self._numbers and columns.mentions_time(self._numbers[-1].name):
             role = Role.LIKELY_CLOCK  # "Time 0.31 Data 0.02"
         return name, role, None
@@ -192,7 +205,8 @@ class _Line:
             return "batch", Role.RESULT, None  # "Epoch: [0][3/500]"
         if last.role is not Role.RESULT:
             # "time 4.1 (3.9)" is one timing and its mean, but after "8 ms/it" a bare number may be a result.
-            return (name, last.role, None) if self._continues(before) else (columns.UNNAMED, Role.RESULT, None)
+            goes_on = self._continues(before) or columns.PER_ITEM.match(after)
+            return (name, last.role, None) if goes_on else (columns.UNNAMED, Role.RESULT, None)
         if _AFTER_BRACKETS.fullmatch(before) and (opening := self._opening()):  # "Precision @[IoU=0.5] = 0.82"
             return opening, Role.RESULT, None
         if _NEXT_LIST.fullmatch(before):  # so that [1, 2], [3] is not [1], [2, 3]
@@ -208,10 +222,22 @@ class _Line:
         """Whether a number is more of the timing or memory figure before it."""
         if not self._numbers or self._numbers[-1].role is Role.RESULT:
             return False
+        if not before and self._numbers[-1].unit.endswith("/"):
+            return True
         return bool(_SAME_QUANTITY.fullmatch(before)) or (self._is_in_a_list and before.strip() in (",", "|", ""))
 
     def _has_timing(self) -> bool:
         return any(value.role is not Role.RESULT for value in self._numbers)
+
+
+def _has_units_to_its_end(rest: str) -> bool:
+    """Such as "0.02 days/ns 900 MB", where each number is followed by its unit and by nothing else."""
+    for after in re.split(N, rest)[1:]:
+        if not (unit := columns.UNIT.match(after)):
+            return False
+        if after[unit.end() :] != " ":
+            return not after[unit.end() :].strip() or bool(columns.AFTER_A_UNIT.match(after, unit.end()))
+    return False
 
 
 def _as_a_timing(part: Part) -> Part:

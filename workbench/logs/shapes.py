@@ -23,13 +23,14 @@ _WEEKDAY = r"(?:(?i-u:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}),? )?"
 _YEAR = r"(?:19|20)\d\d"
 _DAY = (
     rf"(?:{_YEAR}[-/.][01]\d[-/.][0-3]\d|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}"
-    rf"|{_WEEKDAY}(?:{_MONTH} +[0-3]?\d,? |[0-3]?\d[ -]{_MONTH}[ -]){_YEAR})"
+    rf"|{_WEEKDAY}(?:{_MONTH} +[0-3]?\d,? |[0-3]?\d[ -]?{_MONTH}[ -]?){_YEAR})"
 )
 _CLOCK = (
-    rf"{_START}(?:(?:{_DAY}|\d\d?[-/.]\d\d?[-/.]\d\d)(?:[Tt_-]|,? +| at ){_TIME_OF_DAY}"
+    rf"{_START}(?:(?:{_DAY}|\d\d?[-/.]\d\d?[-/.]\d\d)(?:[Tt_-]|,? +| at +){_TIME_OF_DAY}"
     rf"(?:[Zz]|[-+]\d\d:?\d\d| (?:UTC|GMT))?"
     r"|(?:0[1-9]|1[0-2])[-/][0-3]\d \d\d:\d\d:\d\d(?:\.\d+)?"
-    rf"|{_DAY}[ T]\d\d:\d\d{_END}"
+    rf"|{_DAY}(?: at +\d\d?:[ \d]\d:[ \d]\d|[ T]\d\d:\d\d){_END}"
+    rf"|(?:\d+ (?:day|hour|minute)s?(?:, and |, | and | ))+[\d.]+ (?:minute|second)s?{_END}"
     rf"|[IWEF](?:\d{{4}}){{1,2}} {_TIME_OF_DAY}(?::\d+\.\d+)?(?: +\d+{_END})?"  # glog, with the thread's number
     rf"|{_WEEKDAY}{_MONTH} +\d\d? {_TIME_OF_DAY}(?:(?: [A-Z]{{3,4}})? {_YEAR}{_END})?"
     rf"|(?:\d+ days?, )?{_TIME_OF_DAY}|\d+h ?\d+m(?:in)?(?: ?[\d.]+s)?{_END}|\d+m(?:in)? ?[\d.]+s{_END})"

@@ -61,6 +61,13 @@ class TableHeader(NamedTuple):
             return None
         if not self.counters and self.separator is None and cells[0][-1] == ":" and 3 < numbers <= width:
             return [columns.TEXT, *self.names[:numbers]] if numbers == len(cells) - 1 else None  # "DAV:  1  0.38 ..."
+        word = next((place for place, cell in enumerate(cells) if not _NUMBER.fullmatch(cell)), 0)
+        if self.separator is None and 0 < word < width < len(cells) and " " in self.names[word]:
+            return [
+                *self.names[:word],
+                *[self.names[word]] * (len(cells) - width),
+                *self.names[word:],
+            ]  # "OT DIIS 0.15"
         if len(cells) == width:
             return None if any(map(_NAMED_NUMBER.search, cells)) and is_first else self.names
         if not self.counters or (is_first and not (self.separator and numbers > 1)):
@@ -92,7 +99,7 @@ def headers_in(line: str, shape: str, step: str | None) -> list[TableHeader]:
     separator = max(_SEPARATORS, key=line.count)
     readings: list[tuple[str | None, list[str]]] = [(None, _HEADING.findall(line))]
     if "  " in line.strip():
-        readings.append((None, re.split(r"\s{2,}", line.strip())))
+        readings.insert(0, (None, re.split(r"\s{2,}", line.strip())))
     if fixed:
         readings.insert(0, (None, fixed))
     if separator in line:
