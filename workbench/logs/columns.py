@@ -41,7 +41,7 @@ _WORK = _vocabulary(
     " kernel matmul gemm memcpy copy h2d d2h sync allreduce reduce gather comm communication cpu gpu cuda device host"
     " real user sys system clock perf performance benchmark profile program script job model pure taken spent used"
     " finished completed done start started end ended finish stamp log logging overall e2e mpi task core process"
-    " progress processed download tokenization sampling rollout learn grads params send recv backprop gc"
+    " presolve progress processed download tokenization sampling rollout learn grads params send recv backprop gc"
 )
 _QUALIFIERS = _vocabulary(
     "total avg average mean median max maximum min minimum std sum cumulative current last this per in of for on at to"
@@ -73,7 +73,7 @@ _PROFILE = _KNOWN | _vocabulary(
 
 _ITEM = (
     r"(?:[kmg]?(?:it|iter|iteration|(?:time|atom.)?step|batch|batche|epoch|sample|seq|sequence|sentence|tok|token|word"
-    r"|img|image|im|example|frame|update|row|line|record|item|file|doc|op|req|request|cell|element|call|loop|byte"
+    r"|img|image|im|example|frame|update|row|line|record|item|file|doc|op|req|request|cell|element|call|loop|pass|byte"
     r"|[tp]?flop)s?|[kmgt]i?b)"
 )
 _SPAN = r"(?:[muµμ]?s(?:ecs?|econds?)?|min(?:ute)?s?)"
@@ -199,7 +199,7 @@ def _as_time(name: str, words: list[str]) -> Role:
         is_work = _is_known(words) and not _WORK.isdisjoint(words[:-1])
         return Role.ASIDE if is_work else Role.RESULT
     places = [
-        place for place, word in enumerate(words) if word in _TIMES or (word in _SECONDS and _is_known(words[place:]))
+        place for place, word in enumerate(words) if word in _TIMES or (word in _SECONDS and _ends_a_name(words, place))
     ]
     if not places or words[places[0] :] == ["second"]:
         return Role.RESULT
@@ -212,11 +212,18 @@ def _as_time(name: str, words: list[str]) -> Role:
     before, after = words[: places[0]], words[places[0] + 1 :]
     if before and (before[-1] in _WORK or before[-1] == "wall") and _is_known(after):
         return Role.ASIDE
+    if before[-1:] in (["cpu"], ["gpu"], ["wall"]) and after[:1] in (["in"], ["for"], ["spent"]):
+        return Role.ASIDE
     if not before and len(after) > 1 and after[0] in ("to", "for") and after[1] in _WORK:
         return Role.ASIDE
     if after[:1] in (["taken"], ["cost"], ["consumed"]) or before[-1:] in (["takes"], ["taking"], ["cost"]):
         return Role.ASIDE
     return Role.DOUBTFUL
+
+
+def _ends_a_name(words: list[str], place: int) -> bool:
+    """Unlike the "ms" of "MS-SSIM", or the "second" of "second moment"."""
+    return _is_known(words[place:]) or words[place - 1 : place] == ["cpu"]
 
 
 def _as_memory(name: str, words: list[str]) -> Role:

@@ -69,6 +69,7 @@ _WRAPPER = re.compile(r"\b(?:tensor|array|np\.\w+|tf\.tensor)\(", re.IGNORECASE)
 _BEFORE_KEY = re.compile(
     r"[|,;{}\t\]:=]|\s[-–—]+\s|(?<!\bavg)\.\s(?=[A-Z])|\s{2,}|\b(?:INFO|DEBUG|WARNING) |[()\[](?![\w/%]{1,14}\)|$)"
 )
+_REMARK_AFTER_KEY = re.compile(r"(?<=[a-zA-Z]) \([a-z/]+(?: [a-z/]+)+\)$")
 _AFTER_KEY = " \t:='\"([#~"
 _KEY_IN_A_BOX = re.compile(r"\|\s*([^|]*[^|\s])\s*\|\s*")
 _UNIT_OR_VALUE = re.compile(r"\S+(?= )|^[^\W\d]{1,3}$")
@@ -256,7 +257,8 @@ def _split_key(before: str, *, follows_value: bool) -> tuple[str, str, str]:
     while (bare := _WRAPPER.sub("", f"{text}(", count=1)) == text[: len(bare)] and len(bare) < len(text):
         text = bare.rstrip(_AFTER_KEY)
     start = max(len(text) - _LONGEST_KEY, 0)
-    found = [*_BEFORE_KEY.finditer(text, start)]
+    remark = _REMARK_AFTER_KEY.search(text, start)
+    found = [*_BEFORE_KEY.finditer(text, start, remark.start() if remark else len(text))]
     start = found[-1].end() if found else start
     if (text[start - 1] == "=" if start else follows_value) and (word := _UNIT_OR_VALUE.match(text[start:])):
         start += word.end()  # "phase=train loss=", "1.2eV temp"
