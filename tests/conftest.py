@@ -16,7 +16,10 @@ def pytest_runtest_setup(item):
         pytest.skip("checks a machine without a GPU, and this one has one")
     if item.get_closest_marker("nvrtc") and importlib.util.find_spec("cupy") is None:
         pytest.skip("needs NVRTC: install the 'nvrtc' extra")
-    if item.get_closest_marker("cupti") and not importlib.import_module("workbench.traces.cupti").is_installed():
+    if (
+        item.get_closest_marker("cupti")
+        and not importlib.import_module("workbench.measure.traces.cupti").is_installed()
+    ):
         pytest.skip("needs CUPTI: install the 'cupti13' extra")
     if item.get_closest_marker("browser") and not (shutil.which("chromium") and importlib.util.find_spec("playwright")):
         pytest.skip("needs playwright, and chromium on the PATH")

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.core import nvrtc
+from workbench.core.cuda import nvrtc
 
 X = np.random.default_rng(0).standard_normal(1 << 12, np.float32)
 INDEX = np.arange(X.size, dtype=np.int32) // 512

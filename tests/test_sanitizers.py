@@ -14,12 +14,12 @@ import workbench as wb
 from tests.bench.timing import optional_torch
 from tests.ops import conformance
 from workbench.cases import checksum, cub, kokkos, nvbit
-from workbench.core import nvrtc
 from workbench.core.bundled import bundled
-from workbench.diagnosis.reasoning.samples import Samples
-from workbench.harness import patterns
-from workbench.values.outputs import flatten
-from workbench.values.snapshot import differs
+from workbench.core.cuda import nvrtc
+from workbench.core.values.outputs import flatten
+from workbench.core.values.snapshot import differs
+from workbench.diagnosis.causes.reasoning.samples import Samples
+from workbench.execution.controls import patterns
 
 
 def ops(cupy):
@@ -72,8 +72,8 @@ def cases(cupy):
 def switch(cupy):
     from cupyx.scipy.sparse import csr_matrix
 
-    from workbench.switch.csr_product import csr_product
-    from workbench.switch.families.scans import running_product
+    from workbench.ops.switch.csr_product import csr_product
+    from workbench.ops.switch.families.scans import running_product
 
     starts = cupy.array([0, 0, 1, 700, 700, 1001], np.int32)
     for dtype in map(np.dtype, ("float32", "complex128")):
@@ -86,7 +86,7 @@ def switch(cupy):
 def torch_switch(cupy):
     import torch
 
-    from tests.torch_switch.calls import CALLS, Draw, evaluate
+    from tests.ops.torch_switch.calls import CALLS, Draw, evaluate
 
     os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     with wb.deterministic(torch=True):

@@ -10,46 +10,85 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.version import VERSION
 
 if TYPE_CHECKING:
-    from workbench import algorithms, atlas, ops, random, testing, widgets
-    from workbench.batching import Invariance, invariance
-    from workbench.comparing import compare, read_output
+    from workbench import ops, random, testing, widgets
+    from workbench.catalogue import algorithms, atlas
     from workbench.core.devices import gpu_available
     from workbench.core.seeding import seed
-    from workbench.diagnosis import Diagnosis
-    from workbench.diagnosis.diagnose import diagnose  # by its module, for which mypy would take the name
-    from workbench.fixes import Fixes, try_fixes
-    from workbench.loading import load
-    from workbench.locating import Audit, Location
-    from workbench.locating.audit import audit
-    from workbench.locating.locate import locate
-    from workbench.logs import Drift, compare_logs
-    from workbench.measure import Diff, Study, Sweep, last_partial, repeat, sweep, ulp_distance
-    from workbench.switch import DeterminismWarning, Switch, deterministic
-    from workbench.targets import Command, Kernel
-    from workbench.traces import Trace, TraceComparison, capture, compare_traces, read_trace
+    from workbench.diagnosis.audit.result import Audit
+    from workbench.diagnosis.audit.verb import audit
+    from workbench.diagnosis.causes.result import Diagnosis
+    from workbench.diagnosis.causes.verb import diagnose
+    from workbench.diagnosis.fixes.result import Fixes
+    from workbench.diagnosis.fixes.verb import try_fixes
+    from workbench.diagnosis.invariance.result import Invariance
+    from workbench.diagnosis.invariance.verb import invariance
+    from workbench.diagnosis.locate.result import Location
+    from workbench.diagnosis.locate.verb import locate
+    from workbench.execution.programs.command import Command
+    from workbench.execution.targets.kernel import Kernel
+    from workbench.formats.traces.reading import read_trace
+    from workbench.formats.traces.trace import Trace
+    from workbench.measure.comparing.diff import Diff
+    from workbench.measure.comparing.outputs import ulp_distance
+    from workbench.measure.comparing.verb import compare, read_output
+    from workbench.measure.loading import load
+    from workbench.measure.logs.comparing import compare_logs
+    from workbench.measure.logs.drift import Drift
+    from workbench.measure.partial import last_partial
+    from workbench.measure.repeat import repeat
+    from workbench.measure.study import Study
+    from workbench.measure.sweep import Sweep, sweep
+    from workbench.measure.traces.capturing import capture
+    from workbench.measure.traces.comparing import compare_traces
+    from workbench.measure.traces.comparison import TraceComparison
+    from workbench.ops.switch.context import DeterminismWarning, Switch, deterministic
     from workbench.views.investigation import report
     from workbench.views.notebook import export_notebook
     from workbench.widgets import Workbench
 
 __version__ = VERSION
 
-_SUBMODULES = ("algorithms", "atlas", "ops", "random", "testing", "widgets")
+_SUBMODULES = {
+    "algorithms": "catalogue.algorithms",
+    "atlas": "catalogue.atlas",
+    "ops": "ops",
+    "random": "random",
+    "testing": "testing",
+    "widgets": "widgets",
+}
 _HOMES = {
     name: home
     for home, names in {
-        "batching": ["Invariance", "invariance"],
-        "comparing": ["compare", "read_output"],
         "core.devices": ["gpu_available"],
         "core.seeding": ["seed"],
-        "diagnosis": ["Diagnosis", "diagnose"],
-        "fixes": ["Fixes", "try_fixes"],
-        "locating": ["Audit", "Location", "audit", "locate"],
-        "targets": ["Command", "Kernel"],
-        "loading": ["load"],
-        "logs": ["Drift", "compare_logs"],
-        "measure": ["Diff", "Study", "Sweep", "last_partial", "repeat", "sweep", "ulp_distance"],
-        "switch": ["DeterminismWarning", "Switch", "deterministic"],
-        "traces": ["Trace", "TraceComparison", "capture", "compare_traces", "read_trace"],
+        "diagnosis.audit.result": ["Audit"],
+        "diagnosis.audit.verb": ["audit"],
+        "diagnosis.causes.result": ["Diagnosis"],
+        "diagnosis.causes.verb": ["diagnose"],
+        "diagnosis.fixes.result": ["Fixes"],
+        "diagnosis.fixes.verb": ["try_fixes"],
+        "diagnosis.invariance.result": ["Invariance"],
+        "diagnosis.invariance.verb": ["invariance"],
+        "diagnosis.locate.result": ["Location"],
+        "diagnosis.locate.verb": ["locate"],
+        "execution.programs.command": ["Command"],
+        "execution.targets.kernel": ["Kernel"],
+        "formats.traces.reading": ["read_trace"],
+        "formats.traces.trace": ["Trace"],
+        "measure.comparing.diff": ["Diff"],
+        "measure.comparing.outputs": ["ulp_distance"],
+        "measure.comparing.verb": ["compare", "read_output"],
+        "measure.loading": ["load"],
+        "measure.logs.comparing": ["compare_logs"],
+        "measure.logs.drift": ["Drift"],
+        "measure.partial": ["last_partial"],
+        "measure.repeat": ["repeat"],
+        "measure.study": ["Study"],
+        "measure.sweep": ["Sweep", "sweep"],
+        "measure.traces.capturing": ["capture"],
+        "measure.traces.comparing": ["compare_traces"],
+        "measure.traces.comparison": ["TraceComparison"],
+        "ops.switch.context": ["DeterminismWarning", "Switch", "deterministic"],
         "views.investigation": ["report"],
         "views.notebook": ["export_notebook"],
         "widgets": ["Workbench"],
@@ -107,7 +146,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return importlib.import_module(f"{__name__}.{name}")
+        return importlib.import_module(f"{__name__}.{_SUBMODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

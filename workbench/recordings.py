@@ -9,7 +9,8 @@ import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 
-from workbench import algorithms, atlas, cases
+from workbench import cases
+from workbench.catalogue import algorithms, atlas
 from workbench.core.bundled import bundled
 from workbench.core.devices import require_cupy
 from workbench.core.errors import WorkbenchError

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import workbench as wb
-from tests.targets import test_checkpoints as saving
-from tests.traces import writers
+from tests.measure.files import test_checkpoints as saving
+from tests.measure.traces import writers
 
 TENSORS, ELEMENTS, LAUNCHES = 64, 1 << 22, 300_000
 CHECKPOINTS = {

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tests.logs.writers import FORMATS
+from tests.measure.logs.writers import FORMATS
 
 STEPS = 200_000
 LOGS = ("bars", "columns", "csv", "json lines", "resumed")
@@ -57,12 +57,12 @@ def measure(name, case, paths):
         started = time.process_time()
         answer = plain(case, paths)
     elif case in LOGS:
-        from workbench.logs import compare_logs
+        from workbench.measure.logs.comparing import compare_logs
 
         started = time.process_time()
         answer = compare_logs(paths).summary
     else:
-        from workbench.targets.program_text import TextReader
+        from workbench.execution.programs.program_text import TextReader
 
         paths[1].write_text("step 1 took 2 s\n")
         TextReader("a first text", None, (), ()).read(paths[1], 0)

@@ -85,7 +85,7 @@ def main():
     if (torch := optional_torch()) is None:
         print("bench_torch: not run, because it needs a CUDA build of PyTorch")
         return
-    from tests.torch_switch import workloads
+    from tests.ops.torch_switch import workloads
 
     print(f"PyTorch {torch.__version__}")
     for part in (calls, training):

@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 import workbench as wb
-from tests.traces import writers
-from tests.traces.making import trace_of
+from tests.measure.traces import writers
+from tests.measure.traces.making import trace_of
 
 LIMIT_SECONDS, LIMIT_GB, LIMITS_ARE_FOR = 10, 2, 1_000_000
 MOVES = 300

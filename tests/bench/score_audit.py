@@ -1,4 +1,4 @@
-"""Scores `audit` on the programs in tests/audit/, several at a time."""
+"""Scores `audit` on the programs in tests/diagnosis/audit/, several at a time."""
 
 import argparse
 import subprocess
@@ -10,7 +10,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import workbench as wb
-from tests.audit.gallery import FOLDER, PROGRAMS, command
+from tests.diagnosis.audit.gallery import FOLDER, PROGRAMS, command
 
 
 def score(known, runs, folder):

@@ -13,8 +13,8 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
 import workbench as wb
-from tests.diagnosis.gallery import programs
-from workbench.diagnosis.causes import Cause
+from tests.diagnosis.causes.gallery import programs
+from workbench.diagnosis.causes.causes import Cause
 
 
 def attempt(name, budget):

@@ -20,14 +20,14 @@ import polars as pl
 import psutil
 
 import workbench as wb
-from tests.traces import writers
-from tests.traces.making import trace_of
+from tests.measure.traces import writers
+from tests.measure.traces.making import trace_of
 from workbench.core import storage
-from workbench.logs import reading
+from workbench.formats.checkpoints.file_format import MAX_TENSORS
+from workbench.formats.logs import reading
+from workbench.formats.traces import limits
 from workbench.measure.loop import MAX_RUNS
 from workbench.measure.sweep import MAX_SETTINGS
-from workbench.targets.array_files.file_format import MAX_TENSORS
-from workbench.traces import limits
 
 REFUSAL_CAP, WORK_CAP = (120, 2), (1800, 16)  # seconds and GB
 LAUNCH = ("fill", 2, 640)

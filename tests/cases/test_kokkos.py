@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.algorithms.entries import particle_walks
 from workbench.cases import kokkos
+from workbench.catalogue.algorithms.entries import particle_walks
 from workbench.core.bundled import bundled
 
 RECORDINGS = bundled("data") / "cases" / "kokkos"

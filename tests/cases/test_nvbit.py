@@ -4,7 +4,7 @@ import pytest
 
 import workbench as wb
 from workbench.cases import nvbit
-from workbench.core.nvrtc import compile_cubin
+from workbench.core.cuda.nvrtc import compile_cubin
 
 
 def test_the_reports_figures_diverge_at_position_three():

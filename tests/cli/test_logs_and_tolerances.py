@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.logs import writers
+from tests.measure.logs import writers
+from tests.measure.traces.writers import LAUNCHES, nvbit
 from tests.programs import COUNT, COUNT_IN_PYTHON
-from tests.traces.writers import LAUNCHES, nvbit
 
 PRINTS_THE_NEXT_LOG = COUNT_IN_PYTHON + "import sys; print(open(sys.argv[n]).read(), end='')"
 
@@ -93,7 +93,7 @@ def test_with_log_a_file_that_differs_still_counts(workbench, options):
 
 
 def test_runs_that_were_not_read_as_logs_leave_it_open(workbench, monkeypatch):
-    monkeypatch.setattr("workbench.logs.printed.MAX_TEXTS", 2)
+    monkeypatch.setattr("workbench.measure.logs.printed.MAX_TEXTS", 2)
     done = workbench("run --runs 3 --log --", sys.executable, "next.py", "a.log", "same.log", "b.log")
     assert done.code == 3
     assert "Runs from 2 on were not read" in done.out

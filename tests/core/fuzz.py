@@ -16,7 +16,7 @@ from pathlib import Path
 import polars as pl
 
 import workbench as wb
-from tests.traces.fuzz import damaged
+from tests.measure.traces.fuzz import damaged
 
 SCRAPS = [None, True, -1, 2**70, 0.5, "", "text", [], [[]], {}, {"$float": "x"}, {"$pairs": [[[], 1]]}, {"$array": "x"}]
 

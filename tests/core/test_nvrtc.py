@@ -1,7 +1,7 @@
 import pytest
 
 from workbench import WorkbenchError
-from workbench.core.nvrtc import compile_cubin
+from workbench.core.cuda.nvrtc import compile_cubin
 
 
 @pytest.mark.nvrtc

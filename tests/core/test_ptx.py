@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from tests.diagnosis.gallery import races
-from workbench.core import ptx
-from workbench.core.cuda_source import CudaSource, compiled
-from workbench.core.instrumented import instruments, is_library
+from tests.diagnosis.causes.gallery import races
+from workbench.core.cuda import ptx
+from workbench.core.cuda.cuda_source import CudaSource, compiled
+from workbench.core.cuda.instrumented import instruments, is_library
 
 pytestmark = pytest.mark.nvrtc
 

@@ -10,8 +10,8 @@ import pytest
 
 import workbench as wb
 from tests.measure import oracle
-from workbench.core import nvrtc
 from workbench.core.bits import FORMATS
+from workbench.core.cuda import nvrtc
 
 # Mantissa bits, bias, the patterns of NaN and those of infinity.
 DEFINITIONS = {
@@ -157,7 +157,7 @@ def test_other_libraries(library, device, name):
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("name", ["float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e8m0fnu"])
 def test_the_kernels_compile(name, monkeypatch):
-    from workbench.measure.device_fold import lane_kernel
+    from workbench.core.folds.device_fold import lane_kernel
 
     monkeypatch.setattr(nvrtc, "kernel", lambda file, _, **defines: nvrtc.compile_cubin(file, "90", defines))
     for kernel in ("fold", "spread", "ulp_distance"):

@@ -7,9 +7,9 @@ import workbench as wb
 from workbench.core.bits import FORMATS, bit_counts, ulp_histogram
 from workbench.core.records import to_tree
 from workbench.core.tolerance import Tolerance
-from workbench.measure.gaps import GapSearch
-from workbench.measure.pair_fold import PairFold
-from workbench.values.outputs import flatten
+from workbench.core.values.outputs import flatten
+from workbench.measure.comparing.gaps import GapSearch
+from workbench.measure.comparing.pair_fold import PairFold
 
 REAL = [fmt for fmt in FORMATS.values() if fmt.lanes == 1 and fmt.kind != "text" and fmt.name != "bool"]
 

@@ -9,8 +9,8 @@ import pytest
 
 import workbench as wb
 from workbench.core import progress
+from workbench.core.folds.host_fold import HostFold
 from workbench.core.leaf import Leaf
-from workbench.measure.host_fold import HostFold
 
 
 def counting(make):

@@ -13,7 +13,7 @@ import numpy as np
 
 import workbench as wb
 from tests.measure.oracle import dtype_of
-from workbench.algorithms.entries.ops import AFFINE
+from workbench.catalogue.algorithms.entries.ops import AFFINE
 from workbench.core.bundled import bundled
 from workbench.core.provenance import Provenance
 from workbench.random.distributions import Integers, Normal, Uniform

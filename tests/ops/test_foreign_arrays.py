@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.core import nvrtc
+from workbench.core.cuda import nvrtc
 
 pytestmark = pytest.mark.gpu
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.algorithms.entries.ops import AFFINE
+from workbench.catalogue.algorithms.entries.ops import AFFINE
 
 pytestmark = pytest.mark.gpu
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.core import nvrtc
+from workbench.core.cuda import nvrtc
 from workbench.ops.launch import posted
 
 pytestmark = pytest.mark.gpu

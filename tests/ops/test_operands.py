@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.ops.samples import assert_same_bits
-from workbench.algorithms.entries.ops import AFFINE
+from workbench.catalogue.algorithms.entries.ops import AFFINE
 
 
 def test_strided_input_is_read_in_c_order(xp):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import workbench as wb
 from workbench.core.result import Result
-from workbench.targets import Target
+from workbench.execution.targets.target import Target
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 _LEAD = """# API reference

@@ -58,5 +58,5 @@ def test_main_job_runs_with_kernels_recordings_and_notebooks(python, route, tmp_
     installed = run(python, "-c", MAIN_JOB, *SHIPPED, cwd=tmp_path).splitlines()
     tracked = run("git", "ls-tree", "-r", "--name-only", "HEAD", *SHIPPED, cwd=ROOT).splitlines()
     assert set(tracked) <= set(installed)
-    logs = [ROOT / f"tests/logs/samples/lammps_one_{name}.log" for name in ("first", "again")]
+    logs = [ROOT / f"tests/measure/logs/samples/lammps_one_{name}.log" for name in ("first", "again")]
     assert "Equal as printed" in run(python.with_name("workbench"), "compare", *logs, "--html", "d.html", cwd=tmp_path)

@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.measure.traces import writers
 from tests.released.promises import broken, extend
-from tests.traces import writers
 from workbench.cli import main
 from workbench.cli.commands import COMMANDS
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import workbench as wb
-from workbench import loading
 from workbench.core import records, storage
+from workbench.measure import loading
 
 FOLDER = Path(__file__).with_name("v1")
 

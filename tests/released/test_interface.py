@@ -4,7 +4,7 @@ import inspect
 
 import workbench as wb
 from tests.released.promises import broken, extend, signature_lines
-from workbench.targets import Target
+from workbench.execution.targets.target import Target
 
 
 def public_callables(owner=wb, prefix="wb"):

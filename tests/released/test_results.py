@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 import workbench as wb
+from tests.measure.traces import writers
 from tests.released.promises import broken, extend
-from tests.traces import writers
 from workbench.core import storage
 
 TABLE_METHODS = ("elements", "opcode_differences", "counter_differences")

@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.browser import chromium
-from tests.traces.making import trace_of
+from tests.measure.traces.making import trace_of
 from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, has_dark_paper
 from workbench.cases import gpgpusim, nvbit
 from workbench.core.bundled import bundled

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.traces import writers
-from tests.traces.making import trace_of
+from tests.measure.traces import writers
+from tests.measure.traces.making import trace_of
 from workbench.views import trace_names
 
 MARKUP = '<img src=x onerror="alert(1)">%{x}$a$</script>'

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.browser import chromium, write_notebook
-from tests.targets.test_kernel import TOTAL
+from tests.execution.targets.test_kernel import TOTAL
 from tests.views.screen import CUT_OR_OVERLAPPING
 from tests.widgets.lab import (
     clear_cell,

@@ -99,7 +99,7 @@ def test_audit_names_the_operation(bench_for):
 
 
 def test_try_fixes_shows_the_line_to_paste(bench_for, monkeypatch):
-    monkeypatch.setattr("workbench.fixes.trials._MOST_DIAGNOSIS_SECONDS", 0)
+    monkeypatch.setattr("workbench.diagnosis.fixes.trials._MOST_DIAGNOSIS_SECONDS", 0)
     bench = bench_for(wb.Command([sys.executable, "-c", "import random; print(random.random())"]))
     found = outcome(bench, "Try fixes")
     assert found.best.name == "seeds"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.targets.test_kernel import TOTAL, total
+from tests.execution.targets.test_kernel import TOTAL, total
 from tests.widgets.screen import labelled, line_of, parts, press, text_of
 
 ON_THE_HOST = np.ones(4, np.float32), np.zeros(1, np.float32), 4

@@ -11,12 +11,13 @@ import polars as pl
 
 from workbench.cases import native
 from workbench.cases.experiments import Experiments
-from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device
+from workbench.core.cuda import nvrtc
 from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.core.provenance import Provenance
-from workbench.diagnosis import diagnose
-from workbench.measure import Study, repeat
+from workbench.diagnosis.causes.verb import diagnose
+from workbench.measure.repeat import repeat
+from workbench.measure.study import Study
 from workbench.views import palette, theme
 
 if TYPE_CHECKING:

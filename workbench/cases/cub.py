@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from workbench import algorithms, ops, random
+from workbench import ops, random
 from workbench.cases import native
 from workbench.cases.experiments import Experiments
-from workbench.core import nvrtc
+from workbench.catalogue import algorithms
 from workbench.core.arrays import Array
+from workbench.core.cuda import nvrtc
 from workbench.core.devices import require_cupy
-from workbench.measure import Sweep, sweep
+from workbench.measure.sweep import Sweep, sweep
 from workbench.ops.operands import LEVELS
 from workbench.views import palette, theme
 

@@ -11,7 +11,7 @@ from workbench.core.bundled import bundled
 from workbench.core.devices import gpu_available
 from workbench.core.errors import require_choice
 from workbench.core.result import Result
-from workbench.loading import load
+from workbench.measure.loading import load
 from workbench.measure.sweep import Sweep, for_recording
 
 

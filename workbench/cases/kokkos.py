@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from workbench import algorithms, ops
-from workbench.algorithms.entries import particle_walks
+from workbench import ops
 from workbench.cases.experiments import Experiments
+from workbench.catalogue import algorithms
+from workbench.catalogue.algorithms.entries import particle_walks
 from workbench.core.arrays import Array, to_host
 from workbench.core.devices import Device, require_cupy, resolve_device
-from workbench.measure import Study, Sweep, repeat, sweep
+from workbench.measure.repeat import repeat
+from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep, sweep
 from workbench.ops.operands import Determinism
 from workbench.views import bar_table, palette, theme
 from workbench.views.bar_table import BarColumn

@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 
 from workbench.core.bundled import bundled
-from workbench.locating import Audit, audit
-from workbench.targets import Command
+from workbench.diagnosis.audit.result import Audit
+from workbench.diagnosis.audit.verb import audit
+from workbench.execution.programs.command import Command
 
 
 def has_nvcc() -> bool:

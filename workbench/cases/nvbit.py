@@ -17,11 +17,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from workbench.core import nvrtc
 from workbench.core.bundled import bundled
+from workbench.core.cuda import nvrtc
 from workbench.core.devices import gpu_available, require_cupy, wait_for_gpu
-from workbench.loading import load
-from workbench.traces import Trace, TraceComparison, capture, compare_traces, cupti, read_trace
+from workbench.formats.traces.reading import read_trace
+from workbench.formats.traces.trace import Trace
+from workbench.measure.loading import load
+from workbench.measure.traces import cupti
+from workbench.measure.traces.capturing import capture
+from workbench.measure.traces.comparing import compare_traces
+from workbench.measure.traces.comparison import TraceComparison
 from workbench.views import bar_table, palette
 from workbench.views.bar_table import BarColumn
 

@@ -11,9 +11,10 @@ from workbench import ops
 from workbench.cases.experiments import Experiments
 from workbench.core.arrays import Array
 from workbench.core.devices import Device, require_cupy, resolve_device
-from workbench.diagnosis import diagnose
-from workbench.locating import Location, locate
-from workbench.measure import repeat
+from workbench.diagnosis.causes.verb import diagnose
+from workbench.diagnosis.locate.result import Location
+from workbench.diagnosis.locate.verb import locate
+from workbench.measure.repeat import repeat
 
 NODES, EDGES, WIDTH, LAYERS = 512, 1 << 16, 16, 3
 ISOLATED = 3  # the last nodes have no incoming edge

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import importlib.util
 
-from workbench.batching import Invariance, invariance
 from workbench.cases.experiments import Experiments
+from workbench.diagnosis.invariance.result import Invariance
+from workbench.diagnosis.invariance.verb import invariance
 
 
 def _invariance() -> Invariance:

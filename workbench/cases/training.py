@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING
 from workbench.cases.experiments import Experiments
 from workbench.core.bundled import bundled
 from workbench.core.result import Result
-from workbench.locating import audit
-from workbench.measure import Study, repeat, ulp_distance
-from workbench.targets import Command
+from workbench.diagnosis.audit.verb import audit
+from workbench.execution.programs.command import Command
+from workbench.measure.comparing.outputs import ulp_distance
+from workbench.measure.repeat import repeat
+from workbench.measure.study import Study
 from workbench.views import theme
 
 if TYPE_CHECKING:

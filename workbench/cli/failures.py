@@ -20,7 +20,7 @@ def answer_for(error: BaseException) -> Answer:
 
 
 def _with_place(error: BaseException) -> str:
-    from workbench.usercode import UserCode
+    from workbench.core.usercode import UserCode
 
     what = without_secrets(error_text(error))
     if own := UserCode().frames_of(error):

@@ -18,7 +18,8 @@ from typing import Any
 from workbench.cli import options
 from workbench.cli.options import by_name
 from workbench.core.errors import WorkbenchError, brief
-from workbench.targets import Command, Function
+from workbench.execution.programs.command import Command
+from workbench.execution.targets.function import Function
 
 
 def find_target(given: argparse.Namespace) -> dict[str, Any]:

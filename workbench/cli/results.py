@@ -10,10 +10,10 @@ from workbench.cli.answer import Answer, ExitCode
 from workbench.core.errors import WorkbenchError
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
-from workbench.diagnosis import Diagnosis
-from workbench.fixes import Fixes
-from workbench.locating import Location
-from workbench.measure import Diff
+from workbench.diagnosis.causes.result import Diagnosis
+from workbench.diagnosis.fixes.result import Fixes
+from workbench.diagnosis.locate.result import Location
+from workbench.measure.comparing.diff import Diff
 from workbench.views.page import Bullets, Page, StaticBlock, Table
 
 _JSON_ELEMENTS = 20

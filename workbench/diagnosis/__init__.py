@@ -1,6 +1,1 @@
-"""Why does it vary? Start at `diagnose.py`."""
-
-from workbench.diagnosis.diagnose import diagnose
-from workbench.diagnosis.diagnosis import Diagnosis
-
-__all__ = ["Diagnosis", "diagnose"]
+"""Where, why, and what fixes it. Each part starts at its `verb.py`, and gives the class in its `result.py`."""

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.core.bits import ULP_BUCKETS, Format, ulp_histogram
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.leaf import Leaf
-from workbench.values.outputs import flatten
+from workbench.core.values.outputs import flatten
 
 _ARGUMENTS = ("['args[", '["args[', '["kwargs[')
 _CHUNK_ELEMENTS = 1 << 18

@@ -15,17 +15,17 @@ import numpy as np
 from workbench.core.arrays import on_device
 from workbench.core.devices import context_is_alive, wait_for_gpu
 from workbench.core.errors import require_integer, require_live_view
+from workbench.core.folds.tally import Tally
 from workbench.core.leaf import Leaf
 from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance, Source
+from workbench.core.values.outputs import flatten_lazily
+from workbench.execution.loop import run_loop
+from workbench.execution.targets.target import Target
 from workbench.measure.accuracy import accuracy, match_reference
 from workbench.measure.orders import OrderTally
 from workbench.measure.partial import INTERRUPTED, InterruptGate, attach_partial
 from workbench.measure.study import Study
-from workbench.measure.tally import Tally
-from workbench.targets import Target
-from workbench.targets.loop import run_loop
-from workbench.values.outputs import flatten_lazily
 
 _LOG = logging.getLogger(__name__)
 

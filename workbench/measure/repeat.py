@@ -9,14 +9,14 @@ from typing import Any
 
 from workbench.core.leaf import Leaf
 from workbench.core.privacy import plain_parameters
+from workbench.core.values.outputs import flatten
+from workbench.execution.targets.expressions import expression
+from workbench.execution.targets.function import Function, Restoring, as_target, with_restoring
+from workbench.execution.targets.kernel_call import KernelCall
+from workbench.execution.targets.target import Target
 from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.orders import OrderTally
 from workbench.measure.study import Study
-from workbench.targets import Function, Target, as_target
-from workbench.targets.expressions import expression
-from workbench.targets.function import Restoring, with_restoring
-from workbench.targets.kernel_call import KernelCall
-from workbench.values.outputs import flatten
 
 
 def repeat(

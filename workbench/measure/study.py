@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief, require_integer
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.leaf import Leaf, not_compared
 from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
+from workbench.core.values.outputs import values_of
 from workbench.measure import wording
 from workbench.measure.accuracy import Accuracy
-from workbench.measure.diff import Diff
-from workbench.measure.gaps import QUICK_ELEMENTS, Gaps
+from workbench.measure.comparing.diff import Diff
+from workbench.measure.comparing.gaps import QUICK_ELEMENTS, Gaps
 from workbench.measure.orders import ArrivalOrder
-from workbench.measure.statistics import LeafStatistics
 from workbench.measure.workers import Worker, differs_between, finding, varies_within, worker_table
-from workbench.values.outputs import values_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -14,21 +14,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.folds.tally import Tally
 from workbench.core.leaf import not_compared
 from workbench.core.pacing import Pacer
 from workbench.core.phrases import counted
 from workbench.core.privacy import plain_parameters
 from workbench.core.progress import Progress
 from workbench.core.result import Result
+from workbench.execution.targets.expressions import expression
+from workbench.execution.targets.function import Restoring, as_function, as_target
 from workbench.measure import wording
 from workbench.measure.loop import Job, Measurer, Plan, measure
 from workbench.measure.partial import INTERRUPTED, attach_partial
 from workbench.measure.repeat import job_for, measurer, shown_options
 from workbench.measure.study import Study
-from workbench.measure.tally import Tally
-from workbench.targets import as_function, as_target
-from workbench.targets.expressions import expression
-from workbench.targets.function import Restoring
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.phrases import counted  # users' copies of the notebooks import it from here
 from workbench.core.provenance import Provenance
-from workbench.measure.gaps import Gaps
-from workbench.measure.statistics import LeafStatistics
+from workbench.measure.comparing.gaps import Gaps
 
 CONFIDENCE = 0.95
 

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from workbench.core import nvrtc
 from workbench.core.arrays import Array
 from workbench.core.bits import is_float
+from workbench.core.cuda import nvrtc
 from workbench.ops.launch import block_size, blocks_for, launch, op_kernel, posted, zeroed_words
 from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import c_type, total_dtype

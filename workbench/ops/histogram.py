@@ -11,8 +11,8 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import is_float
+from workbench.core.cuda.graph_capture import refuse_capture
 from workbench.core.errors import WorkbenchError, brief, require_integer
-from workbench.core.graph_capture import refuse_capture
 from workbench.ops.launch import block_size, blocks_for, counter_copies, launch, op_kernel
 from workbench.ops.operands import Determinism, flat_operand, may_race
 

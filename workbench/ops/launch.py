@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core import nvrtc
-from workbench.core.launching import launch_words
+from workbench.core.cuda import nvrtc
+from workbench.core.cuda.launching import launch_words
 from workbench.ops.mailbox import Mailbox
 from workbench.ops.operands import c_type
 

@@ -10,8 +10,8 @@ import numpy as np
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import format_of, is_float
 from workbench.core.errors import WorkbenchError, brief, require_choice
-from workbench.frameworks import is_array
-from workbench.values.borrowing import borrow
+from workbench.core.frameworks import is_array
+from workbench.core.values.borrowing import borrow
 
 Determinism = Literal["not_guaranteed", "run_to_run", "gpu_to_gpu"]
 LEVELS: tuple[Determinism, ...] = get_args(Determinism)

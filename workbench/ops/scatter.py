@@ -10,8 +10,8 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import format_of, is_float
+from workbench.core.cuda.graph_capture import refuse_capture
 from workbench.core.errors import WorkbenchError, require_integer
-from workbench.core.graph_capture import refuse_capture
 from workbench.ops.exact import Digits, exact_bins
 from workbench.ops.grouped import MAX_BUCKETED, scatter_rows
 from workbench.ops.launch import (

@@ -8,19 +8,12 @@ import numpy as np
 
 from workbench.core.arrays import Array, on_device, to_host
 from workbench.core.bits import is_float
+from workbench.core.cuda.graph_capture import refuse_capture
 from workbench.core.errors import WorkbenchError
-from workbench.core.graph_capture import refuse_capture
 from workbench.ops import reductions, tree
 from workbench.ops.launch import block_size, blocks_for, launch, op_kernel, posted, zeroed_words
 from workbench.ops.mailbox import Mailbox
-from workbench.ops.operands import (
-    Determinism,
-    c_type,
-    integer_operand,
-    may_race,
-    require_same_length,
-    vector_operand,
-)
+from workbench.ops.operands import Determinism, c_type, integer_operand, may_race, require_same_length, vector_operand
 from workbench.ops.operators import Operation, Operator, addition
 from workbench.ops.tiles import run_tiled, tile_shape
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core import nvrtc
 from workbench.core.arrays import Array, on_device
+from workbench.core.cuda import nvrtc
+from workbench.core.cuda.graph_capture import refuse_capture
 from workbench.core.errors import WorkbenchError, brief
-from workbench.core.graph_capture import refuse_capture
-from workbench.frameworks import is_array
-from workbench.values.borrowing import borrow
+from workbench.core.frameworks import is_array
+from workbench.core.values.borrowing import borrow
 
 _ROUNDS = 10
 _MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core import nvrtc
 from workbench.core.arrays import Array
+from workbench.core.cuda import nvrtc
 from workbench.core.devices import resolve_device
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.random.distributions import Distribution

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from workbench.core.errors import WorkbenchError, brief, require_choice
-from workbench.measure import Study
+from workbench.measure.study import Study
 from workbench.testing.golden import DEFAULT_FILE, assert_golden
 from workbench.testing.guard import assert_deterministic
 

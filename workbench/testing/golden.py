@@ -6,7 +6,8 @@ import dataclasses
 
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.files import PathLike, as_path
-from workbench.measure import Study, wording
+from workbench.measure import wording
+from workbench.measure.study import Study
 from workbench.testing import digest_file, running, verdict
 from workbench.testing.digest_file import GoldenDigest
 

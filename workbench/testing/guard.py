@@ -9,14 +9,17 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Literal
 
-from workbench.batching import BatchAxis, Invariance, invariance
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.files import PathLike, as_path
 from workbench.core.tolerance import Tolerance
-from workbench.measure import Study, repeat
+from workbench.diagnosis.invariance.batch import BatchAxis
+from workbench.diagnosis.invariance.result import Invariance
+from workbench.diagnosis.invariance.verb import invariance
+from workbench.execution.targets.function import Restoring
 from workbench.measure.loop import MAX_RUNS
 from workbench.measure.rates import runs_to_exclude
-from workbench.targets.function import Restoring
+from workbench.measure.repeat import repeat
+from workbench.measure.study import Study
 from workbench.testing import running, verdict
 
 DEFAULT_RUNS = 50

@@ -7,12 +7,14 @@ from typing import Any
 
 import polars as pl
 
-from workbench.batching import Invariance
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.leaf import not_compared
 from workbench.core.tolerance import Tolerance
-from workbench.measure import Diff, Study, wording, workers
-from workbench.measure.statistics import LeafStatistics
+from workbench.diagnosis.invariance.result import Invariance
+from workbench.measure import wording, workers
+from workbench.measure.comparing.diff import Diff
+from workbench.measure.study import Study
 
 
 def fault(study: Study, max_ulp: int | None, tolerance: Tolerance | None = None) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from workbench.atlas.atlas import FIXED, IDENTICAL, NOT_RUN, STILL_VARIES, Atlas
+from workbench.catalogue.atlas.atlas import FIXED, IDENTICAL, NOT_RUN, STILL_VARIES, Atlas
 from workbench.measure import wording
 from workbench.views.page import Bullets, Code, Page, Section, Table, Tone
 from workbench.views.run_charts import duration

@@ -10,10 +10,9 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.phrases import counted, listed
-from workbench.locating import Audit
-from workbench.locating.audit_result import name_of
-from workbench.locating.location import place_in_words
-from workbench.locating.signatures import short_name
+from workbench.diagnosis.audit.result import Audit, name_of
+from workbench.diagnosis.audit.signatures import short_name
+from workbench.diagnosis.locate.result import place_in_words
 from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw, whole_axis
 from workbench.views.page import Bullets, Code, Page, Plot, Section, StaticBlock, Table, Text, Tone

@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from workbench.core.bits import FORMATS, Format
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.leaf import Leaf, element_name
 from workbench.core.phrases import counted
-from workbench.measure.statistics import LeafStatistics
 from workbench.views import palette, theme
 from workbench.views.chart import Band, Chart, bars, count_axis
 from workbench.views.leaves import titled

@@ -10,10 +10,10 @@ import polars as pl
 from plotly.graph_objects import Figure
 from rapidfuzz.distance import Prefix
 
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.phrases import listed
-from workbench.measure import Diff, Study
-from workbench.measure.diff import FileFinding
-from workbench.measure.statistics import LeafStatistics
+from workbench.measure.comparing.diff import Diff, FileFinding
+from workbench.measure.study import Study
 from workbench.views import bit_charts, leaves, spread_charts
 from workbench.views.chart import Chart, draw
 from workbench.views.page import Page, Plot, Section, StaticBlock, Table, Text, page_of

@@ -12,7 +12,7 @@ from plotly.graph_objects import Figure
 
 from workbench.core.errors import require_choice
 from workbench.core.phrases import listed
-from workbench.logs import Drift
+from workbench.measure.logs.drift import Drift
 from workbench.views import palette, theme
 from workbench.views.chart import Band, Chart, draw
 from workbench.views.page import Block, Code, Page, Plot, Section, Table, Text

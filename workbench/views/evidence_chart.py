@@ -6,8 +6,8 @@ from typing import Any
 
 from plotly.graph_objects import Figure
 
-from workbench.diagnosis import Diagnosis
-from workbench.diagnosis.reasoning.variation import InputChange
+from workbench.diagnosis.causes.reasoning.variation import InputChange
+from workbench.diagnosis.causes.result import Diagnosis
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, draw
 

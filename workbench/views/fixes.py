@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from workbench.core.phrases import counted, listed
-from workbench.fixes.result import STILL_VARIES, Fix, Fixes
+from workbench.diagnosis.fixes.result import STILL_VARIES, Fix, Fixes
 from workbench.views.diagnosis import finding_blocks
 from workbench.views.page import Bullets, Code, Page, Section, StaticBlock, Table, Text, Tone
 

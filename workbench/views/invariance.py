@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 from plotly.graph_objects import Figure
 
-from workbench.batching.result import Dependence, Invariance, TrialStatus
 from workbench.core.phrases import listed
+from workbench.diagnosis.invariance.result import Dependence, Invariance, TrialStatus
 from workbench.views import location, palette, theme
 from workbench.views.chart import Chart, bars, draw, whole_axis
 from workbench.views.page import Page, Plot, Section, StaticBlock, Table, Text, Tone

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
-from workbench.measure.statistics import LeafStatistics
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.views.page import Table
 
 _LONGEST_NAME = 36

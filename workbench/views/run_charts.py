@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from workbench.core.phrases import counted
-from workbench.measure import Study
+from workbench.measure.study import Study
 from workbench.views import palette
 from workbench.views.chart import Chart, whole_axis
 

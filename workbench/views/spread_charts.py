@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from workbench.core.bits import FORMATS
+from workbench.core.folds.statistics import EXPONENTS, LeafStatistics
 from workbench.core.phrases import counted
 from workbench.measure.accuracy import Accuracy
-from workbench.measure.statistics import EXPONENTS, LeafStatistics
 from workbench.views import palette
 from workbench.views.chart import Chart, bars, count_axis
 from workbench.views.leaves import titled

@@ -10,9 +10,9 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.leaf import element_name
-from workbench.measure import Study
-from workbench.measure.statistics import LeafStatistics
+from workbench.measure.study import Study
 from workbench.measure.wording import environment_changes, percent
 from workbench.views import leaves, order_charts, run_charts, spread_charts
 from workbench.views.chart import Chart, draw

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from plotly.graph_objects import Figure
 
-from workbench.measure import Study, Sweep
-from workbench.measure.sweep import describe
+from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep, describe
 from workbench.views import bar_table, palette
 from workbench.views.bar_table import BarColumn
 from workbench.views.page import Code, Page, Plot, Section, Table, Tone

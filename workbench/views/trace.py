@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import polars as pl
 from plotly.graph_objects import Figure
 
-from workbench.traces import Trace, tables
+from workbench.formats.traces import tables
+from workbench.formats.traces.trace import Trace
 from workbench.views import trace_charts, trace_names
 from workbench.views.page import Page, Plot, Section, Table
 

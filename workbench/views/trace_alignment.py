@@ -10,7 +10,7 @@ from plotly.graph_objects import Figure
 
 from workbench.core.errors import require_integer
 from workbench.core.phrases import counted
-from workbench.traces import TraceComparison
+from workbench.measure.traces.comparison import TraceComparison
 from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw
 from workbench.views.trace_changes import described

@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from workbench.traces import TraceComparison, tables
+from workbench.formats.traces import tables
+from workbench.measure.traces.comparison import TraceComparison
 
 _MOST_COUNTERS = 2
 

@@ -9,7 +9,7 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.provenance import Provenance
-from workbench.traces import tables
+from workbench.formats.traces import tables
 from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw, whole_axis
 

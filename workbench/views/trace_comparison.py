@@ -8,9 +8,10 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.phrases import counted, numbered
-from workbench.traces import TraceComparison, tables
-from workbench.traces.alignment import STATUSES
-from workbench.traces.streams import ASPECTS
+from workbench.formats.traces import tables
+from workbench.measure.traces.alignment import STATUSES
+from workbench.measure.traces.comparison import TraceComparison
+from workbench.measure.traces.streams import ASPECTS
 from workbench.views import palette, trace_alignment, trace_charts, trace_counts, trace_names
 from workbench.views.chart import Chart, bars, count_axis, draw
 from workbench.views.page import Block, Page, Plot, Section, Table, Tone

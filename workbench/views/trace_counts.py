@@ -8,7 +8,7 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.errors import WorkbenchError, brief
-from workbench.traces import TraceComparison
+from workbench.measure.traces.comparison import TraceComparison
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, draw, whole_axis
 from workbench.views.trace_charts import nothing

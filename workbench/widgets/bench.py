@@ -15,10 +15,10 @@ from plotly.graph_objects import Figure
 
 from workbench.core.errors import WorkbenchError, brief, require_choice, require_integer
 from workbench.core.result import Result
+from workbench.execution.programs.command import Command
+from workbench.execution.targets.function import Restoring, as_function, as_target
+from workbench.execution.targets.kernel_call import KernelCall
 from workbench.measure.loop import MAX_RUNS
-from workbench.targets import Command, as_function, as_target
-from workbench.targets.function import Restoring
-from workbench.targets.kernel_call import KernelCall
 from workbench.views import report
 from workbench.views.page import Page, page_of
 from workbench.widgets.base import Composite, button, result_trait, row, set_visible

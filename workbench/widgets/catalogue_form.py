@@ -9,12 +9,12 @@ from typing import Any
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench import algorithms
-from workbench.algorithms import Algorithm, Parameter
+from workbench.catalogue import algorithms
+from workbench.catalogue.algorithms import Algorithm, Parameter
 from workbench.core.devices import gpu_available, resolve_device
 from workbench.core.errors import WorkbenchError
 from workbench.core.result import Result
-from workbench.measure import Study
+from workbench.measure.study import Study
 from workbench.measure.sweep import describe, swept_values
 from workbench.widgets.base import close_tree, row, set_visible
 from workbench.widgets.form import Action, Form, Task

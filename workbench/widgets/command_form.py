@@ -8,8 +8,9 @@ from typing import Any
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench.measure import Study, repeat
-from workbench.targets import Command
+from workbench.execution.programs.command import Command
+from workbench.measure.repeat import repeat
+from workbench.measure.study import Study
 from workbench.widgets import tasks
 from workbench.widgets.base import row
 from workbench.widgets.form import Action, Form, Task, Watch

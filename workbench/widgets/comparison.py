@@ -12,8 +12,11 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import counted, listed
 from workbench.core.provenance import Provenance, least_direct
 from workbench.core.result import Result
-from workbench.measure import Diff, Study, Sweep, wording
-from workbench.measure.saved import compare_results
+from workbench.measure import wording
+from workbench.measure.comparing.diff import Diff
+from workbench.measure.comparing.saved import compare_results
+from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep
 from workbench.views import leaves
 from workbench.views.diff import first_elements
 from workbench.views.page import Page, StaticBlock, Table, Text, Tone, page_of

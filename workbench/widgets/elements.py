@@ -6,7 +6,8 @@ import ipywidgets as w
 from plotly.graph_objects import Figure
 
 from workbench.core.errors import WorkbenchError
-from workbench.measure import Diff, Study
+from workbench.measure.comparing.diff import Diff
+from workbench.measure.study import Study
 from workbench.views.diff import side_by_side
 from workbench.views.page import Text
 from workbench.views.report import fragment

@@ -11,7 +11,8 @@ import ipywidgets as w
 import traitlets
 
 from workbench.core.result import Result
-from workbench.measure import Study, Sweep
+from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep
 from workbench.widgets.base import Composite, result_trait
 from workbench.widgets.variables import NotebookVariables
 

@@ -11,17 +11,17 @@ from typing import Any
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench.batching.batch import BatchAxis
 from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
 from workbench.core.result import Result
-from workbench.measure import Study, Sweep, sweep
+from workbench.diagnosis.invariance.batch import BatchAxis
+from workbench.execution.targets.function import Function, Restoring, SelfRestoring, with_restoring
+from workbench.execution.targets.kernel_call import KernelCall
+from workbench.formats.traces import limits
 from workbench.measure.loop import Plan, measure
 from workbench.measure.repeat import job_for, shown_options
-from workbench.measure.sweep import combinations, swept_values
-from workbench.targets.function import Function, Restoring, SelfRestoring, with_restoring
-from workbench.targets.kernel_call import KernelCall
-from workbench.traces import limits
+from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep, combinations, sweep, swept_values
 from workbench.widgets import tasks
 from workbench.widgets.base import row
 from workbench.widgets.form import Action, Form, Task, Watch

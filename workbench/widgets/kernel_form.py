@@ -12,7 +12,7 @@ import ipywidgets as w
 import traitlets
 
 from workbench.core.errors import WorkbenchError
-from workbench.targets.kernel_call import KernelCall
+from workbench.execution.targets.kernel_call import KernelCall
 from workbench.widgets.base import close_tree
 from workbench.widgets.form import Task
 from workbench.widgets.function_form import FunctionForm

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import ipywidgets as w
 from markupsafe import Markup
 
-from workbench.core.cuda_source import CompileError
+from workbench.core.cuda.cuda_source import CompileError
 from workbench.core.errors import WorkbenchError, error_text
 from workbench.core.privacy import scrub
-from workbench.usercode import UserCode
+from workbench.core.usercode import UserCode
 from workbench.views.page import Code, Text
 from workbench.views.report import fragment
 from workbench.widgets.base import Composite, button, row, set_visible

@@ -9,9 +9,10 @@ import ipywidgets as w
 from plotly.graph_objects import Figure
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.result import Result
-from workbench.measure import Diff, Study
-from workbench.measure.statistics import LeafStatistics
+from workbench.measure.comparing.diff import Diff
+from workbench.measure.study import Study
 from workbench.views import leaves
 from workbench.views.chart import Chart, draw
 from workbench.widgets.base import Composite, row, set_options, set_visible

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from plotly.graph_objects import Figure
 
-from workbench.measure import Diff, Study
-from workbench.traces import TraceComparison
+from workbench.measure.comparing.diff import Diff
+from workbench.measure.study import Study
+from workbench.measure.traces.comparison import TraceComparison
 from workbench.views import bit_charts, order_charts, run_charts, spread_charts
 from workbench.views.chart import Chart
 from workbench.views.diff import positions_chart

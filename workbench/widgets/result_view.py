@@ -12,7 +12,8 @@ import traitlets
 from plotly.graph_objects import Figure
 
 from workbench.core.result import Result
-from workbench.measure import Study, Sweep
+from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep
 from workbench.views import report
 from workbench.views.page import Code, page_of
 from workbench.views.sweep import setting_labels

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.measure import Study
-from workbench.measure.statistics import LeafStatistics
+from workbench.core.folds.statistics import LeafStatistics
+from workbench.measure.study import Study
 from workbench.views import run_charts, spread_charts
 from workbench.views.chart import Chart, count_axis
 

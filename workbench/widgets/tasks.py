@@ -6,21 +6,26 @@ import itertools
 import threading
 from typing import Any
 
-from workbench.batching.batch import BatchAxis
-from workbench.batching.verb import invariance
 from workbench.core.progress import Progress
 from workbench.core.result import Result
-from workbench.diagnosis import Diagnosis, diagnose
-from workbench.diagnosis.function_procedure import FunctionProcedure
-from workbench.diagnosis.programs.procedure import ProgramProcedure
-from workbench.fixes import Fixes, try_fixes
-from workbench.locating.audit import Auditing, subject_for
-from workbench.locating.audit_result import Audit
+from workbench.diagnosis.audit.result import Audit
+from workbench.diagnosis.audit.verb import Auditing, subject_for
+from workbench.diagnosis.causes.function_procedure import FunctionProcedure
+from workbench.diagnosis.causes.programs.procedure import ProgramProcedure
+from workbench.diagnosis.causes.result import Diagnosis
+from workbench.diagnosis.causes.verb import diagnose
+from workbench.diagnosis.fixes.result import Fixes
+from workbench.diagnosis.fixes.verb import try_fixes
+from workbench.diagnosis.invariance.batch import BatchAxis
+from workbench.diagnosis.invariance.verb import invariance
+from workbench.execution.loop import run_loop
+from workbench.execution.programs.command import Command
+from workbench.execution.targets.function import Function, Restoring, as_function, with_restoring
+from workbench.execution.targets.target import Target
+from workbench.formats.traces.trace import Trace
 from workbench.measure.partial import attach_partial
-from workbench.targets import Command, Target
-from workbench.targets.function import Function, Restoring, as_function, with_restoring
-from workbench.targets.loop import run_loop
-from workbench.traces import Trace, capture, compare_traces
+from workbench.measure.traces.capturing import capture
+from workbench.measure.traces.comparing import compare_traces
 from workbench.widgets.form import Watch
 
 DIAGNOSE = "Name the cause by experiments, which choose their own runs"

@@ -12,7 +12,7 @@ from IPython import get_ipython
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import as_path
 from workbench.core.result import Result
-from workbench.targets.expressions import unused_name
+from workbench.execution.targets.expressions import unused_name
 from workbench.views.investigation import write_investigation
 from workbench.views.page import Page
 from workbench.widgets.base import Composite, button, row

@@ -9,7 +9,7 @@ from IPython import get_ipython
 
 import workbench
 from workbench.core.phrases import listed
-from workbench.targets.expressions import expression, find_expression, unused_name
+from workbench.execution.targets.expressions import expression, find_expression, unused_name
 
 
 class NotebookVariables:

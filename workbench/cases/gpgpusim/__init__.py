@@ -14,7 +14,10 @@ from workbench.cases.gpgpusim.gpu import SimulatedKernel
 from workbench.cases.gpgpusim.model import VERSIONS as VERSIONS
 from workbench.cases.gpgpusim.model import Call, Simulation, by_seeded_schedule, on_real_threads
 from workbench.core.provenance import Provenance
-from workbench.traces import Trace, TraceComparison, compare_traces, read_trace
+from workbench.formats.traces.reading import read_trace
+from workbench.formats.traces.trace import Trace
+from workbench.measure.traces.comparing import compare_traces
+from workbench.measure.traces.comparison import TraceComparison
 from workbench.views import bar_table, palette
 from workbench.views.bar_table import BarColumn
 

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(given: argparse.Namespace) -> Answer:
-    from workbench import atlas
+    from workbench.catalogue import atlas
     from workbench.cli.results import details
     from workbench.core.devices import why_no_gpu
 

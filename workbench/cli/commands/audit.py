@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
-    from workbench.locating import audit
+    from workbench.diagnosis.audit.verb import audit
 
     target = find_target(given)
     with ThreadPoolExecutor(1) as pool:

@@ -25,7 +25,7 @@ from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.core.tolerance import Tolerance
-    from workbench.measure.selection import Selection
+    from workbench.measure.comparing.selection import Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,11 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(given: argparse.Namespace) -> Answer:
-    from workbench.comparing import LogFile, open_file, require_alike, require_text
     from workbench.core.files import file_labels
-    from workbench.logs import is_event_log
-    from workbench.measure.selection import Selection
-    from workbench.traces import Trace
+    from workbench.formats.logs.event_files import is_event_log
+    from workbench.formats.traces.trace import Trace
+    from workbench.measure.comparing.selection import Selection
+    from workbench.measure.comparing.verb import LogFile, open_file, require_alike, require_text
 
     if len(given.files) < 2:
         raise WorkbenchError(f"There is nothing to compare {given.files[0]} with. Name two or more files.")
@@ -90,7 +90,7 @@ def _gravity(pair: Any) -> tuple[bool, bool]:
 
 
 def _with_comparisons(diff: Any, labels: list[str], pairs: list[Answer]) -> Any:
-    from workbench.measure.diff import FileFinding, Verdict
+    from workbench.measure.comparing.diff import FileFinding, Verdict
 
     verdicts: dict[ExitCode, Verdict] = {ExitCode.OK: "equal", ExitCode.DIFFERENT: "different"}
     comparisons = [
@@ -102,7 +102,7 @@ def _with_comparisons(diff: Any, labels: list[str], pairs: list[Answer]) -> Any:
 
 def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exception | None = None) -> Answer:
     from workbench.cli.results import judged
-    from workbench.logs.comparing import NothingToCompare, compare_logs
+    from workbench.measure.logs.comparing import NothingToCompare, compare_logs
 
     options.refuse(given, ("tolerance", "dtype"), "logs")
     try:
@@ -114,7 +114,7 @@ def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exce
 
 def _traces(traces: list[Any], tolerance: float | None) -> Answer:
     from workbench.cli.results import answer_for
-    from workbench.traces import compare_traces
+    from workbench.measure.traces.comparing import compare_traces
 
     order = compare_traces(traces, tolerance=tolerance)
     damaged = any(trace.truncated or trace.dropped for trace in traces)
@@ -128,8 +128,8 @@ def _traces(traces: list[Any], tolerance: float | None) -> Answer:
 
 def _pair(a: Any, b: Any, labels: tuple[str, str], tolerance: Tolerance | None, selection: Selection) -> Any:
     from workbench.cli.results import judged
-    from workbench.comparing import compare_outputs
-    from workbench.measure.tally import StructureError
+    from workbench.core.folds.tally import StructureError
+    from workbench.measure.comparing.verb import compare_outputs
 
     try:
         diff = compare_outputs(a, b, labels, selection)

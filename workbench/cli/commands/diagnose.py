@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
     from workbench.cli.results import answer_for
-    from workbench.diagnosis import diagnose
+    from workbench.diagnosis.causes.verb import diagnose
 
     found = diagnose(**find_target(given), **options.budget_of(given), progress=terminal.is_watched())
     differs, decided = found.verdict in ("varies", "fragile"), found.verdict == "reproducible" and not found.stopped

@@ -91,7 +91,7 @@ def _kernels() -> Check:
     try:
         import cupy
 
-        from workbench.measure import compare
+        from workbench.measure.comparing.outputs import compare
 
         steps = compare(cupy.asarray([1.0]), cupy.asarray([1.0 + 2**-52])).max_ulp
     except Exception as error:
@@ -103,7 +103,7 @@ def _kernels() -> Check:
 
 def _extras() -> Iterator[Check]:
     if devices.driver_version() is not None:
-        from workbench.diagnosis.experiments.sanitizer import find_program
+        from workbench.diagnosis.causes.experiments.sanitizer import find_program
 
         yield _cupti()
         yield _injected_library()
@@ -117,7 +117,7 @@ def _extras() -> Iterator[Check]:
 
 
 def _cupti() -> Check:
-    from workbench.injection.build import find_cupti
+    from workbench.execution.injection.build import find_cupti
 
     try:
         return Check("CUPTI", "ok", f"{find_cupti().name}, for capture")
@@ -126,7 +126,7 @@ def _cupti() -> Check:
 
 
 def _injected_library() -> Check:
-    from workbench.injection.session import Injection
+    from workbench.execution.injection.session import Injection
 
     with Injection() as injection:
         if injection.why_no_kernels:

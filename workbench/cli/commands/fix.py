@@ -39,7 +39,7 @@ def execute(given: argparse.Namespace) -> Answer:
 def _try(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
     from workbench.cli.results import answer_for
-    from workbench.fixes import try_fixes
+    from workbench.diagnosis.fixes.verb import try_fixes
 
     if given.passed_on:
         options.refuse(given, ["restore_all"], "a program")
@@ -55,7 +55,7 @@ def _try(given: argparse.Namespace) -> Answer:
 
 
 def _run_with_remedies(given: argparse.Namespace) -> Answer:
-    from workbench.fixes.command_line import variables_for
+    from workbench.diagnosis.fixes.command_line import variables_for
 
     if given.target or not given.passed_on:
         raise WorkbenchError("--with runs a program. Write --with REMEDY -- COMMAND.")

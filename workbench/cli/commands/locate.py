@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
     from workbench.cli.results import answer_for
-    from workbench.locating import locate
+    from workbench.diagnosis.locate.verb import locate
 
     where = locate(**find_target(given), **options.budget_of(given), progress=terminal.is_watched())
     if where is None:

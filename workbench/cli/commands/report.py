@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(given: argparse.Namespace) -> Answer:
-    from workbench.loading import load
-    from workbench.targets.array_files import kind_of
-    from workbench.traces import read_trace
+    from workbench.formats.checkpoints import kind_of
+    from workbench.formats.traces.reading import read_trace
+    from workbench.measure.loading import load
     from workbench.views.notebook import export_notebook
 
     (source,) = given.files

@@ -24,7 +24,8 @@ from workbench.core.phrases import counted
 
 if TYPE_CHECKING:
     from workbench.core.tolerance import Tolerance
-    from workbench.measure import Study, Sweep
+    from workbench.measure.study import Study
+    from workbench.measure.sweep import Sweep
 
 _PROGRAM_RUNS = 20
 
@@ -69,7 +70,7 @@ def execute(given: argparse.Namespace) -> Answer:
 
 def _answer(result: Study | Sweep, tolerance: Tolerance | None) -> Answer:
     from workbench.cli.results import judged
-    from workbench.measure import Study
+    from workbench.measure.study import Study
 
     if isinstance(result, Study):
         differs, decided = result.distinct > 1, result.runs > 1 and not result.inconclusive
@@ -88,7 +89,7 @@ def _how_often(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def _algorithm(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | Sweep:
-    from workbench import algorithms
+    from workbench.catalogue import algorithms
 
     options.refuse(given, (*options.FOR_PROGRAMS, "args", "restore", "restore_all"), "an algorithm of the catalogue")
     if given.target not in algorithms.names():
@@ -105,7 +106,8 @@ def _algorithm(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | 
 
 def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | Sweep:
     from workbench.cli.functions import find_call
-    from workbench.measure import repeat, sweep
+    from workbench.measure.repeat import repeat
+    from workbench.measure.sweep import sweep
 
     options.refuse(given, (*options.FOR_PROGRAMS, "device"), "a function")
     call = find_call(given)
@@ -121,7 +123,7 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
 def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: Tolerance | None) -> Answer:
     from workbench.cli.functions import find_command
     from workbench.cli.results import details, judged
-    from workbench.logs.printed import PrintedLogs
+    from workbench.measure.logs.printed import PrintedLogs
     from workbench.measure.loop import Plan, measure
     from workbench.measure.repeat import job_for
 
@@ -131,7 +133,8 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
         if len(given.output or ()) > 1:
             raise WorkbenchError("--log reads one output. Give one --output, or none for what the program prints.")
     command = find_command(given)
-    command._reader.logs = logs = PrintedLogs()
+    logs = PrintedLogs()
+    command._reader.on_text = logs.add
     plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
     code = command._shell_code("run", "--runs", str(plan.runs))
     study = measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)
@@ -156,7 +159,7 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
 
 
 def _catalogue() -> Answer:
-    from workbench import algorithms
+    from workbench.catalogue import algorithms
 
     entries = [algorithms.get(name) for name in algorithms.names()]
     rows = [("name", "guarantee", "what it is"), *((each.name, each.guarantee, each.title) for each in entries)]

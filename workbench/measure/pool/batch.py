@@ -13,14 +13,14 @@ from time import perf_counter
 from workbench.core.arrays import Array, on_device
 from workbench.core.devices import context_is_alive
 from workbench.core.digest import Layout
+from workbench.core.folds.statistics import FoldTotals
+from workbench.core.folds.tally import RunRow, Tally
 from workbench.core.leaf import AnyLeaf, Leaf
 from workbench.core.progress import Progress
+from workbench.execution.targets.function import Function, Restoring, with_restoring
 from workbench.measure.loop import Job, Loop, Plan
 from workbench.measure.pool.identity import WorkerIdentity
 from workbench.measure.pool.serialized import Serialized
-from workbench.measure.statistics import FoldTotals
-from workbench.measure.tally import RunRow, Tally
-from workbench.targets.function import Function, Restoring, with_restoring
 
 LEAST_RUNS = 2
 """Only a second call shows what the first did to its arguments."""

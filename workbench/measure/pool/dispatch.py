@@ -11,6 +11,7 @@ from typing import Any
 from workbench.core.errors import WorkbenchError, error_text
 from workbench.core.pacing import UPDATE_SECONDS, Pacer
 from workbench.core.progress import Progress
+from workbench.execution.targets.function import Function, Restoring, as_function
 from workbench.measure.loop import Job, Loop, Plan, conclude
 from workbench.measure.partial import InterruptGate
 from workbench.measure.pool.batch import LEAST_RUNS, Batch, BatchReport
@@ -19,8 +20,6 @@ from workbench.measure.pool.merging import MergedTally
 from workbench.measure.pool.serialized import Serialized
 from workbench.measure.study import Study
 from workbench.measure.workers import Worker
-from workbench.targets import Function, as_function
-from workbench.targets.function import Restoring
 
 GRACE_SECONDS = 5.0
 """How long an interrupt or an error waits for batches that cannot be cancelled."""

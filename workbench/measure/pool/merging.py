@@ -6,9 +6,9 @@ from typing import cast
 
 import polars as pl
 
-from workbench.measure.host_fold import HostFold
+from workbench.core.folds.host_fold import HostFold
+from workbench.core.folds.tally import Tally
 from workbench.measure.pool.batch import BatchReport
-from workbench.measure.tally import Tally
 
 
 class MergedTally(Tally):

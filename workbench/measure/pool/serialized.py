@@ -7,7 +7,7 @@ import pickle
 from typing import Any, Generic, TypeVar
 
 from workbench.core.errors import WorkbenchError, error_text
-from workbench.targets.serialization import Pickler
+from workbench.execution.children.serialization import Pickler
 
 T = TypeVar("T")
 

@@ -1,0 +1,84 @@
+"""The injected library builds and loads without a GPU, and says what it lacks."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import workbench as wb
+from workbench.execution.injection import build
+from workbench.execution.injection.agent import LIBRARY, PREFIX
+from workbench.execution.injection.logs import errors_in, read_logs
+from workbench.execution.injection.session import Injection
+
+
+@pytest.fixture(scope="module")
+def toolkit():
+    try:
+        build.find_compiler()
+        return build.find_toolkit()
+    except wb.WorkbenchError as error:
+        pytest.skip(str(error))
+
+
+def start(library, cupti, folder, first=""):
+    """As the driver does."""
+    source = f"import ctypes, sys; {first}\nctypes.CDLL(sys.argv[1]).InitializeInjection()"
+    settings = {f"{PREFIX}FOLDER": str(folder), f"{PREFIX}CUPTI": str(cupti), f"{PREFIX}MODE": "replay"}
+    subprocess.run([sys.executable, "-c", source, library, cupti], env=os.environ | settings, check=True)
+    return read_logs(folder)
+
+
+def test_it_is_built_once_and_logs_why_it_cannot_start(toolkit, tmp_path, monkeypatch):
+    library = build.build_library(toolkit)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert build.build_library(toolkit) == library
+    (log,) = start(library, tmp_path / "missing.so", tmp_path)
+    assert (len(log.entries["started"]), "cuptiSubscribe" in errors_in([log])[0]) == (1, True)
+
+
+@pytest.mark.gpu
+def test_another_subscriber_is_named(toolkit, tmp_path):
+    subscribe = (
+        "handle, callback = ctypes.c_void_p(), ctypes.CDLL(None).getpid\n"
+        "assert not ctypes.CDLL(sys.argv[2]).cuptiSubscribe(ctypes.byref(handle), callback, None)"
+    )
+    (error,) = errors_in(start(build.build_library(toolkit), toolkit.cupti, tmp_path, subscribe))
+    assert "another tool in the program" in error
+
+
+@pytest.mark.parametrize(("compiler", "said"), [("no-such-compiler", "Install g\\+\\+"), ("false", "does not build")])
+def test_a_compiler_that_is_missing_or_fails(toolkit, compiler, said, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("CXX", compiler)
+    with pytest.raises(wb.WorkbenchError, match=said):
+        build.build_library(toolkit)
+
+
+def test_missing_headers_name_the_extra(monkeypatch):
+    monkeypatch.setattr(build, "_homes", list)
+    with pytest.raises(wb.WorkbenchError, match=r"pip install .*'\.\[audit1\d\]'"):
+        build.find_toolkit()
+
+
+def test_it_builds_with_a_cupti_that_is_newer_than_the_runtime(toolkit, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    runtime, cupti = toolkit.include_folders
+    (newer := tmp_path / "include").mkdir()
+    for header in cupti.iterdir():
+        (newer / header.name).symlink_to(header)
+    (newer / "generated_cuda_meta.h").unlink()
+    later_call = "typedef struct cuLater_params_st {\n    CUlaterType *handle;\n} cuLater_params;\n"
+    (newer / "generated_cuda_meta.h").write_text((cupti / "generated_cuda_meta.h").read_text() + later_call)
+    monkeypatch.setenv("CXX", shlex.join([*build.find_compiler(), "-isystem", str(newer)]))
+    assert build.build_library(build.Toolkit([runtime, newer], toolkit.cupti)).exists()
+
+
+def test_another_injected_tool_is_left_in_place(monkeypatch):
+    monkeypatch.setattr(build, "require_driver", lambda: None)
+    monkeypatch.setenv(LIBRARY, "theirs.so")
+    with Injection() as injection:
+        assert "under another tool" in injection.why_no_kernels
+        assert LIBRARY not in injection.variables("replay")

@@ -1,1 +1,0 @@
-"""One module per algorithm or family; `workbench.algorithms` lists them."""

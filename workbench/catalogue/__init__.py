@@ -1,0 +1,1 @@
+"""What there is to study without code of one's own: the algorithms, and the survey of CuPy's calls."""

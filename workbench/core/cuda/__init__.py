@@ -1,0 +1,1 @@
+"""Compiles, instruments and launches CUDA kernels."""

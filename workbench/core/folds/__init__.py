@@ -1,0 +1,1 @@
+"""Folds the runs of an output into its digests and statistics, on the host or the device."""

@@ -1,0 +1,1 @@
+"""Which kernels and operations give other bits from equal inputs?"""

@@ -1,0 +1,148 @@
+"""Turns evidence into a verdict, findings and caveats."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from workbench.core.phrases import counted, listed
+from workbench.core.privacy import scrub
+from workbench.diagnosis.causes.causes import ADVICE, Cause
+from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, OutOfTime, Status, not_run
+from workbench.diagnosis.causes.result import Finding, Verdict
+from workbench.diagnosis.invariance.result import Dependence
+from workbench.execution.observation import Observation
+from workbench.execution.outcome import output_names
+from workbench.measure import wording
+
+_FEW_RUNS = 50
+_RUNS_AFTER_A_LONE_FIRST = 30
+_START_UP_SECONDS, _RUNS_OF_A_DIAGNOSIS = 20, 150
+_COUNTS = ("control_runs", "control_differing", "treatment_runs", "treatment_differing")
+_SCHEMA: dict[str, Any] = {
+    **dict.fromkeys(("experiment", "status"), pl.String),
+    **dict.fromkeys(_COUNTS, pl.Int64),
+    **dict.fromkeys(("cause", "conclusion"), pl.String),
+}
+
+
+class Ending(enum.Enum):
+    """The values are what `Diagnosis.stopped` says."""
+
+    FINISHED = None
+    RUNNING = "running"
+    OUT_OF_TIME = "out of time"
+    STOPPED = "stopped"
+    INTERRUPTED = "interrupted"
+
+
+def conclude(
+    knowledge: Knowledge, planned: Sequence[Experiment], ending: Ending | Exception, budget: float
+) -> dict[str, Any]:
+    """The fields of a Diagnosis that follow from the evidence."""
+    seen, stopped = (
+        knowledge.observation,
+        ending.value if isinstance(ending, Ending) else f"ended by {type(ending).__name__}",
+    )
+    reason = (
+        OutOfTime("The time budget was spent.") if ending is Ending.OUT_OF_TIME else f"The diagnosis was {stopped}."
+    )
+    rows = [_as_written(seen), *filter(None, [knowledge.choice_of_process])]
+    for experiment in planned:
+        for row in knowledge.results.get(experiment, [] if ending is Ending.RUNNING else [not_run(reason)]):
+            if row.yields_to in knowledge.causes:
+                row = replace(row, cause=None, conclusion=f"{row.conclusion} The `{row.yields_to}` explains that.")
+            rows.append(replace(row, title=row.title or experiment.title))
+    is_complete = all(_is_done(each, knowledge.results.get(each)) for each in planned if each.is_essential)
+    is_unexplained = ending in (Ending.FINISHED, Ending.OUT_OF_TIME) and seen.varies and not knowledge.causes
+    if is_unexplained and not is_complete and any(row.lacked_time for row in rows):
+        stopped = Ending.OUT_OF_TIME.value
+    elif is_unexplained:
+        rows.append(_unexplained(seen, is_complete, next((row.remedy for row in rows if row.remedy), None)))
+    findings = [
+        _finding(cause, found, knowledge) for cause in Cause if (found := [row for row in rows if row.cause == cause])
+    ]
+    return {
+        "verdict": _verdict(seen, bool(findings), is_complete),
+        "stopped": stopped,
+        "findings": findings,
+        "evidence": pl.DataFrame([_row(row) for row in rows], _SCHEMA, orient="row"),
+        "sensitivities": [scrub(row.conclusion) for row in rows if row.is_sensitivity],
+        "depends_on": [each.value for each in Dependence if any(row.depends_on is each for row in rows)],
+        "runs": seen.runs,
+        "distinct": len(set(seen.digests)),
+        "notes": _notes(seen, rows, None if ending is Ending.STOPPED else budget),
+    }
+
+
+def _is_done(experiment: Experiment, rows: list[Evidence] | None) -> bool:
+    missing = [row for row in rows or () if row.status is Status.NOT_RUN]
+    if experiment.may_be_impossible:
+        missing = [row for row in missing if row.lacked_time]
+    return bool(rows) and not missing
+
+
+def _as_written(seen: Observation) -> Evidence:
+    conclusion = f"{counted(len(set(seen.digests)), 'distinct result')}, the first call included."
+    if seen.error:
+        conclusion += f" The last call failed, with {seen.error}"
+    return Evidence(conclusion, seen.count, title="run as written")
+
+
+def _unexplained(seen: Observation, is_complete: bool, remedy: str | None) -> Evidence:
+    title = "run 0 against the rest"
+    if not is_complete:
+        conclusion = "But not all of them could be made, so the cause may well be one of the named ones."
+        return Evidence(conclusion, cause=Cause.UNKNOWN, subject="the output", title="all")
+    if len(set(seen.digests[1:])) == 1 and seen.runs > _RUNS_AFTER_A_LONE_FIRST:
+        conclusion = "Only the first call differed. No experiment could bring that state back to try it again."
+        return Evidence(conclusion, seen.count, cause=Cause.FIRST_CALL, subject="the output", title=title)
+    conclusion = "No experiment accounts for the variation."
+    return Evidence(conclusion, cause=Cause.UNKNOWN, subject="the output", title="all", remedy=remedy)
+
+
+def _verdict(seen: Observation, has_causes: bool, is_complete: bool) -> Verdict:
+    if seen.varies:
+        return "varies"
+    if has_causes:
+        return "fragile"
+    return "reproducible" if is_complete else "inconclusive"
+
+
+def _finding(cause: Cause, rows: list[Evidence], knowledge: Knowledge) -> Finding:
+    of_outputs = [row for row in rows if row.subject == output_names(row.outputs)]
+    subjects = [row.subject for row in rows if row not in of_outputs]
+    subjects.append(output_names(dict.fromkeys(path for row in of_outputs for path in row.outputs)))
+    subject = "; ".join(filter(None, dict.fromkeys(subjects)))
+    explanation = " ".join([ADVICE[cause].meaning, *dict.fromkeys(row.conclusion for row in rows)])
+    where = next((row.where for row in rows if row.where), knowledge.places.get(cause))
+    return Finding(cause.value, scrub(subject), scrub(explanation), rows[0].remedy or ADVICE[cause].remedy, where)
+
+
+def _row(row: Evidence) -> tuple[Any, ...]:
+    counts = (number for count in (row.baseline, row.treated) for number in count or (None, None))
+    return row.title, row.status.value, *counts, row.cause and row.cause.value, scrub(row.conclusion)
+
+
+def _notes(seen: Observation, rows: list[Evidence], budget: float | None) -> list[str]:
+    notes = [f"Not compared: {listed(seen.not_compared)}."] if seen.not_compared else []
+    if budget is not None and any(row.lacked_time for row in rows):
+        needed = max(3 * budget, _START_UP_SECONDS + 4 * seen.first_seconds + _RUNS_OF_A_DIAGNOSIS * seen.seconds)
+        notes.append(f"Time ran out. `budget={10 * math.ceil(needed / 10)}` should do for all the experiments.")
+    if 1 < seen.runs < _FEW_RUNS and seen.count.differing < seen.runs / 2:
+        rate = wording.percent(wording.excluded_rate(seen.runs))
+        notes.append(
+            f"A call takes {seen.seconds:.2g} s, so the budget allowed only {seen.runs} runs as written, and fewer in "
+            f"each experiment. A fault that shows in less than {rate} of runs may have been missed. "
+            "Give a larger `budget=` to know more."
+        )
+    reasons: dict[str, list[str]] = {}
+    for row in rows:
+        if row.status is Status.NOT_RUN:
+            reasons.setdefault(scrub(row.conclusion), []).append(row.title)
+    return notes + [f"Not run: {listed(titles)}. {reason}" for reason, titles in reasons.items()]

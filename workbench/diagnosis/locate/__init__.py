@@ -1,0 +1,1 @@
+"""On which line do runs first differ?"""

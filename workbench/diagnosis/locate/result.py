@@ -1,0 +1,96 @@
+"""The first line at which a value differs between runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.result import Result
+from workbench.diagnosis.audit.signatures import short_name
+from workbench.measure.comparing.diff import Diff
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Location(Result):
+    """What `locate` returns for a function or a program whose result varies."""
+
+    kind: ClassVar[str] = "location"
+
+    title: str
+    file: str | None = None
+    """Relative to the working folder, or else the file's name alone; in a notebook, the cell."""
+    line: int | None = None
+    """The first line of the statement. None if no line can be named; `summary` then says why."""
+    function: str | None = None
+    text: str = ""
+    variable: str | None = None
+    """Such as "total" or "state['x']"; "<return>" for the value returned. None where the runs branch apart."""
+    iterations: list[int] = field(default_factory=list)
+    """The pass, from 0, of each loop around the line and around its callers, outermost first."""
+    callers: list[str] = field(default_factory=list)
+    """The user's lines that led here, outermost first."""
+    diff: Diff | None = None
+    """The variable in two runs. None if its shape or type differs."""
+    vanished: bool = False
+    """Whether the result varies, but stops varying when it is watched."""
+    notes: list[str] = field(default_factory=list)
+    kernel: str | None = None
+    operation: str | None = None
+    """PyTorch's, such as "aten.index_add_"."""
+    module: str | None = None
+    """The module's path within the model."""
+    phase: str | None = None
+    """"forward", "backward" or "optimizer". In a backward pass, the module and line are those of the forward call."""
+    trial: str | None = None
+    """From `invariance`: the trial in which one row was followed through two batches."""
+
+    @property
+    def iteration(self) -> int | None:
+        """The pass, from 0, of the innermost loop; None outside any."""
+        return self.iterations[-1] if self.iterations else None
+
+    @property
+    def summary(self) -> str:
+        if self.trial and self.operation:
+            return f"The row first differs after `{self.operation}`{self._place}."
+        if self.operation or self.kernel:
+            return (
+                f"`{self.operation or short_name(self.kernel or '')}` gives other bits from equal inputs{self._place}."
+            )
+        if self.vanished:
+            return "The result varies, but the variation vanishes when it is watched, so no line can be named."
+        if self.line is None:
+            return "The result varies, but no line of your own code was seen to make it so."
+        place = f"{self.file}:{self.line}" + ("" if self.iteration is None else f", in iteration {self.iteration}")
+        if self.variable is None:
+            return f"The runs first take different branches at {place}."
+        what = "The value returned" if self.variable.startswith("<") else f"`{self.variable}`"
+        return f"{what} first differs at {place}."
+
+    @property
+    def _place(self) -> str:
+        return place_in_words(self.phase, f"`{self.module}`" if self.module else "", self.file, self.line)
+
+    def plot_bits(self) -> Figure:
+        """Flips per bit of the variable."""
+        return self._diff().plot_bits()
+
+    def plot_positions(self) -> Figure:
+        """Where in the variable the differences lie."""
+        return self._diff().plot_positions()
+
+    def _diff(self) -> Diff:
+        if self.diff is None:
+            raise WorkbenchError("This location has no two values of one shape to draw. Read its .summary and .notes.")
+        return self.diff
+
+
+def place_in_words(phase: str | None, modules: str, file: str | None, line: int | None) -> str:
+    """Such as ", in the backward pass of `up`, at train.py:12"."""
+    step = {"backward": "the backward pass", "optimizer": "the optimizer"}.get(phase or "")
+    within = " of ".join(filter(None, [step, modules]))
+    return f", in {within}" * bool(within) + f", at {file}:{line}" * bool(line)

@@ -1,0 +1,1 @@
+"""Sends a function to other processes, and runs tasks on it there."""

@@ -1,0 +1,134 @@
+"""What a control is, and what it can do to a run."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from workbench.core.usercode import UserCode
+from workbench.execution.controls.patches import Patches
+from workbench.execution.targets.function import Function
+
+Report = TypeVar("Report")
+C = TypeVar("C", bound="Control[Any]")
+LineHook = Callable[[], None]
+
+
+class Phase(enum.IntEnum):
+    """The order in which controls are applied."""
+
+    STATE = enum.auto()
+    ARRAYS = enum.auto()
+    THREADS = enum.auto()
+    LIBRARIES = enum.auto()
+    ALLOCATORS = enum.auto()
+    WATCHING = enum.auto()
+
+
+class Control(ABC, Generic[Report]):
+    """A frozen dataclass, whose fields say what to hold or change for one run."""
+
+    phase: ClassVar[Phase] = Phase.LIBRARIES
+    new_report: ClassVar[Callable[[], Any]] = list
+    """Makes the plain data in which it says what it saw; `Outcome.report` gives that back."""
+
+    @abstractmethod
+    def apply(self, run: Run, report: Report) -> None: ...
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """At most one control of each type. With none, the function runs as written, on whatever the last call left."""
+
+    controls: tuple[Control[Any], ...] = ()
+    treatment: Treatment | None = None
+
+    def plus(self, *controls: Control[Any], treatment: str | None = None) -> Conditions:
+        """Each replaces the one of its type. `treatment` describes, to the user, the change that the first makes."""
+        by_type = {type(control): control for control in (*self.controls, *controls)}
+        ordered = sorted(by_type.values(), key=lambda control: (control.phase, type(control).__name__))
+        return Conditions(tuple(ordered), Treatment(type(controls[0]), treatment) if treatment else self.treatment)
+
+    def minus(self, kind: type[Control[Any]], treatment: str | None = None) -> Conditions:
+        others = tuple(control for control in self.controls if type(control) is not kind)
+        return Conditions(others, Treatment(kind, treatment) if treatment else self.treatment)
+
+    def changed(self, kind: type[Control[Any]], treatment: str | None = None, **fields: Any) -> Conditions:
+        control: Any = self[kind]
+        return self.plus(dataclasses.replace(control, **fields), treatment=treatment)
+
+    def get(self, kind: type[C]) -> C | None:
+        return next((control for control in self.controls if isinstance(control, kind)), None)
+
+    def __getitem__(self, kind: type[C]) -> C:
+        if (control := self.get(kind)) is None:
+            raise KeyError(kind)
+        return control
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What an experiment changed. Unlike the controls, it means the same in every process."""
+
+    control: type[Control[Any]]
+    description: str
+
+    def __str__(self) -> str:
+        return self.description
+
+
+@dataclass
+class Run:
+    """One call under way, as the controls see it."""
+
+    function: Function
+    conditions: Conditions
+    gpu: bool
+    call_seconds: float
+    is_disposable: bool
+    """Whether this is a child process, in which a control may do what could crash it."""
+    during_call: Patches
+    until_read: Patches
+    """Ends once the output has been copied: a late thread must stay late until then."""
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
+    line_hooks: list[LineHook] = field(default_factory=list)
+    """Called before each line of the user's code, in every thread of the call."""
+    task_contexts: list[Callable[..., AbstractContextManager[Any]]] = field(default_factory=list)
+    """Entered around each of the call's threads and pool tasks, with its number, function, args and kwargs."""
+    threads_at_work: Callable[[], int] = int
+    merges_leaves: bool = True
+    """Whether an output of many arrays may be read as a few flat ones, which is quicker."""
+    trace: Callable[[list[LineHook]], AbstractContextManager[Any]] | None = None
+    """Set by a tracer that follows the lines itself, and then calls the hooks too."""
+
+    def following_lines(self, *own_hooks: LineHook) -> AbstractContextManager[Any]:
+        """Entered by each thread of the call."""
+        hooks = [*self.line_hooks, *own_hooks]
+        return self.trace(hooks) if self.trace else each_line(self.function.user, hooks)
+
+
+@contextmanager
+def each_line(user: UserCode, hooks: list[LineHook]) -> Iterator[None]:
+    def on_line(*_: Any) -> Any:
+        for hook in hooks:
+            hook()
+        return on_line
+
+    with tracing(lambda frame, *_: on_line if user.owns_frame(frame) else None) if hooks else nullcontext():
+        yield
+
+
+@contextmanager
+def tracing(on_call: Callable[..., Any]) -> Iterator[None]:
+    previous = sys.gettrace()  # a debugger's, or that of a coverage tool
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)

@@ -1,0 +1,37 @@
+"""Fills the GPU's shared memory, in which a kernel otherwise finds what the one before it left."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbench.core.cuda import nvrtc
+from workbench.core.devices import wait_for_gpu
+from workbench.execution.controls.control import Control, Run
+from workbench.execution.controls.patterns import ZERO, Pattern
+
+_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class SharedFill(Control[Any]):
+    """It acts before each line of the user's code."""
+
+    pattern: Pattern = ZERO
+
+    def apply(self, run: Run, report: Any) -> None:
+        cuda, fill = sys.modules["cupy"].cuda, nvrtc.kernel("injection/chunks.cu", "fill_shared")
+        size = cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
+        blocks = 2 * nvrtc.resident_blocks(fill, _THREADS, size)
+        arguments = np.uint32(self.pattern.word & 0xFFFF_FFFF), np.int32(size // 4)
+
+        def step() -> None:
+            if not ((stream := cuda.get_current_stream()).ptr and stream.is_capturing()):
+                wait_for_gpu()
+                fill((blocks,), (_THREADS,), arguments, size)
+                wait_for_gpu()
+
+        run.line_hooks.append(step)

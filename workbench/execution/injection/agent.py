@@ -1,0 +1,153 @@
+"""The part that runs inside a Python program. It imports only the standard library, so that it disturbs no order.
+
+The library and the agent read their settings from variables whose names start with `PREFIX`:
+
+    FOLDER        where to log, and where the library's kernels are
+    MODE          a `Mode`
+    CUPTI         the path of CUPTI's library
+    FILL          a 32-bit word to fill fresh device memory with
+    SHARED_FILL   a word to fill shared memory with before each launch
+    SEED          a seed for the global and the new generators, and for the system's entropy
+    CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import enum
+import faulthandler
+import functools
+import importlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any, BinaryIO
+
+from workbench.core.after_import import AfterImport
+
+PREFIX = "WORKBENCH_INJECTION_"
+LIBRARY = "CUDA_INJECTION64_PATH"
+
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+
+
+class Mode(enum.StrEnum):
+    PAUSED = enum.auto()
+    """Only follow allocations, and fill them if asked."""
+    OPERATIONS = enum.auto()
+    """Log PyTorch's operations, and replay nothing."""
+    REPLAY = enum.auto()
+    DIGESTS = enum.auto()
+    ACTIVITY = enum.auto()
+
+
+class Checked(enum.IntEnum):
+    """Whether an operation's own replays gave equal bits, which spares its kernels most of theirs."""
+
+    NO = 0
+    EARLIER = 1
+    """Each of its kernels is then replayed once at this site."""
+    NOW = 2
+    """Once at any site."""
+    NOW_AND_ELEMENTWISE = 3
+    """Never: their threads share nothing."""
+
+
+class Agent:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        is_injected = os.environ.get(f"{PREFIX}FOLDER") == str(folder) and f"{PREFIX}CUPTI" in os.environ
+        self._library = _attached(os.environ[LIBRARY], folder) if is_injected else None
+
+    def log(self, kind: str, **fields: Any) -> None:
+        _log_file(self.folder, os.getpid()).write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
+
+    def set_operation(
+        self, number: int = 0, site: int = 0, *, is_a_replay: bool = False, checked: Checked = Checked.NO
+    ) -> None:
+        """Tell the library what this thread's next launches belong to."""
+        if self._library is not None:
+            self._library.workbench_set_operation(ctypes.c_uint64(number), ctypes.c_uint64(site), is_a_replay, checked)
+
+    @contextmanager
+    def watching(self, mode: Mode, user: Any = None, *, operations: bool) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.callback(self._close_log)
+            if operations:
+                from workbench.execution.injection.torch import OperationWatcher
+
+                stack.enter_context(OperationWatcher(self, user, replays=mode is Mode.REPLAY))
+            if self._library is not None:
+                self._library.workbench_set_mode(mode.encode())
+                stack.callback(self._library.workbench_set_mode, Mode.PAUSED.encode())
+            yield
+
+    def _close_log(self) -> None:
+        _log_file(self.folder, os.getpid()).close()
+        _log_file.cache_clear()
+
+
+def start_in_a_script() -> None:
+    """From `sitecustomize`."""
+    agent = Agent(Path(folder)) if (folder := os.environ.get(f"{PREFIX}FOLDER")) else None
+    if agent is not None:
+        _watch(agent, Mode(os.environ[f"{PREFIX}MODE"]))
+    if code := os.environ.get(f"{PREFIX}CODE"):
+        _run_after_imports(json.loads(code), agent)
+
+
+def _run_after_imports(code: dict[str, str], agent: Agent | None) -> None:
+    def run(module: ModuleType) -> None:
+        if agent is not None:
+            agent.log("import", name=module.__name__)
+        exec(compile(code[module.__name__], "<workbench fix>", "exec"), {})
+
+    importlib.import_module("random")  # the code for it stands for code that every script runs at once
+    imported = [sys.modules[name] for name in code if name in sys.modules]
+    # cupyx imports CuPy before it is whole itself, and code for CuPy may need it.
+    sys.meta_path.insert(0, AfterImport({"cupyx": lambda _: None} | dict.fromkeys(code, run)))
+    for module in imported:
+        run(module)
+
+
+def _watch(agent: Agent, mode: Mode) -> None:
+    """PyTorch is watched from the moment that the script has imported it."""
+    agent.log("python")
+    if seed := os.environ.get(f"{PREFIX}SEED"):
+        from workbench.core.seeding import fix_everything
+
+        fix_everything(int(seed))
+
+    def on_torch(torch: Any) -> None:
+        if mode is Mode.PAUSED:
+            return
+        try:
+            from workbench.execution.injection.torch import OperationWatcher
+
+            watcher = OperationWatcher(agent, None, replays=mode is Mode.REPLAY).__enter__()
+            atexit.register(watcher.stop)
+        except Exception as error:
+            agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
+
+    sys.meta_path.insert(0, AfterImport({"torch": on_torch}))
+
+
+@functools.lru_cache(maxsize=1)
+def _log_file(folder: Path, process: int) -> BinaryIO:
+    """Unbuffered, as the program may end without warning."""
+    return open(folder / f"{process}.operations", "ab", buffering=0)
+
+
+@functools.cache
+def _attached(path: str, folder: Path) -> ctypes.CDLL:
+    """The library asks for a thread's stack by a signal, since waiting for the GIL in a launch could deadlock."""
+    library, stacks = ctypes.CDLL(path), os.open(folder / f"{os.getpid()}.stacks", _APPEND)
+    faulthandler.register(number := signal.SIGRTMIN + 11, stacks, all_threads=False)
+    library.workbench_set_stack_signal(number, stacks)
+    return library

@@ -1,0 +1,48 @@
+"""The processes that descend from this one, whatever their group or session."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.execution.isolation.system_calls import call
+
+_SET_CHILD_SUBREAPER = 36
+
+
+class Descendant(NamedTuple):
+    id: int
+    name: str
+    session: int
+    cpu_seconds: float
+    """With those of the children that it has waited for."""
+
+
+def adopt_orphans() -> None:
+    with suppress(OSError):
+        call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def descendants() -> list[Descendant]:
+    children: dict[int, list[Descendant]] = defaultdict(list)
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            name, _, rest = (path / "stat").read_text(errors="replace").partition("(")[2].rpartition(")")
+            if fields := rest.split():
+                seconds = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+                children[int(fields[1])].append(Descendant(int(path.name), name, int(fields[3]), seconds))
+    found = list(children[os.getpid()])
+    for process in found:
+        found += children[process.id]
+    return found
+
+
+def send(number: signal.Signals, processes: list[int]) -> None:
+    """A negative id stands for a process group."""
+    for process in processes:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(process, number)

@@ -1,0 +1,1 @@
+"""Reads text, numbers, tables, logs, checkpoints and traces."""

@@ -1,0 +1,1 @@
+"""Reads text, CSV, JSON and trackers' files as values by step and column."""

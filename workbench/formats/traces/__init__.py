@@ -1,0 +1,1 @@
+"""Reads profilers' files as tables of kernel launches."""

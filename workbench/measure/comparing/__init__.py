@@ -1,0 +1,1 @@
+"""How do two outputs, checkpoints, folders or saved studies differ?"""

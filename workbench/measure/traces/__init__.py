@@ -1,0 +1,1 @@
+"""Did the same kernels run in the same order?"""

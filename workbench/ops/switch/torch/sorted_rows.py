@@ -1,0 +1,49 @@
+"""Launches kernels/torch/sorted_rows.cu, which never waits for the GPU."""
+
+from __future__ import annotations
+
+import torch
+
+from workbench.ops.switch.torch.launch import C_TYPES, Tensor, launch, wide_type
+
+MOST_ROWS = (1 << 31) - 2  # keys have 32 bits, which sort in half the time
+_CHUNK = 128  # part of the order of additions
+
+
+def keys_of(index: Tensor, size: int, *, wraps: bool) -> Tensor:
+    """Check, on the GPU, that each index names one of `size` rows."""
+    keys, count = index.new_empty(index.numel(), dtype=torch.int32), index.numel()
+    launch("sorted_rows", "make_keys", count, index.long().contiguous(), keys, count, -size * wraps, size)
+    return keys
+
+
+def add_rows(
+    target: Tensor,
+    keys: Tensor,
+    rows: Tensor,
+    weights: Tensor | None = None,
+    sources: Tensor | None = None,
+    factor: float = 1.0,
+) -> None:
+    """`target[keys[i]] += factor * rows[i]`, for contiguous tensors. A key beyond the target is left out.
+
+    With `weights`, one for each key, a row may have several keys: those for which `sources` names it, or else
+    equally many in turn.
+    """
+    size, entries = target.shape[0], keys.numel()
+    width = target.numel() // size
+    keys, order = keys.sort(stable=True)
+    starts = order.new_empty(size + 1)
+    launch("sorted_rows", "find_starts", size + 1, keys, entries, starts, size + 1)
+
+    is_aligned = not (target.data_ptr() | rows.data_ptr()) % (4 * rows.itemsize)
+    columns = 4 if is_aligned and not width % 4 else 1
+    taps = 0 if weights is None else entries * width // rows.numel() if sources is None else 1
+    weights = weights if weights is None else weights.to(wide_type(rows.dtype)).contiguous()
+    defines = {"ELEMENT": C_TYPES[rows.dtype], "CHUNK": _CHUNK, "COLUMNS": columns, "TAPS": taps}
+    pieces, chunks = width // columns, entries // _CHUNK
+    chunk_sums = rows.new_empty(chunks * width, dtype=wide_type(rows.dtype))
+    common = (rows, weights, sources, order, pieces)
+    launch("sorted_rows", "sum_chunks", chunks * pieces, *common, keys, chunk_sums, chunks * pieces, **defines)
+    count = size * pieces
+    launch("sorted_rows", "add_to_target", count, *common, starts, chunk_sums, factor, target, count, **defines)

@@ -1,5 +1,0 @@
-"""`with deterministic():` gives unchanged CuPy code the same bits on every run. See docs/switch.md."""
-
-from workbench.switch.context import DeterminismWarning, Switch, deterministic
-
-__all__ = ["DeterminismWarning", "Switch", "deterministic"]
