@@ -18,8 +18,8 @@ from workbench.core.bundled import bundled
 from workbench.core.cuda import nvrtc
 from workbench.core.values.outputs import flatten
 from workbench.core.values.snapshot import differs
-from workbench.diagnosis.causes.reasoning.samples import Samples
 from workbench.execution.controls import patterns
+from workbench.execution.samples import Samples
 
 
 def ops(cupy):

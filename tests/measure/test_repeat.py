@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.core import progress
 from workbench.core.folds.host_fold import HostFold
 from workbench.core.leaf import Leaf
+from workbench.execution import monitor
 
 
 def counting(make):
@@ -180,7 +180,7 @@ def test_updates_arrive_and_stop_ends_the_study():
 
 @pytest.mark.parametrize("shown", [True, False])
 def test_long_work_shows_progress(monkeypatch, capsys, shown):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(monitor, "QUIET_SECONDS", 0)
     wb.repeat(float, runs=7, progress=shown)
     assert ("/7" in capsys.readouterr().err) == shown
 

@@ -33,10 +33,10 @@ def public(module=wb):
 
 
 def members_of(value):
-    """A class's documented methods and properties, but for those that all results or targets share."""
+    """A class's documented methods and properties, but for those that all results share. A target's are internal."""
     for name, member in inspect.getmembers_static(value) if inspect.isclass(value) else ():
         function = getattr(member, "fget", None) or (member.func if isinstance(member, cached_property) else member)
-        is_shared = any(issubclass(value, base) and hasattr(base, name) for base in (Result, Target))
+        is_shared = issubclass(value, Target) or (issubclass(value, Result) and hasattr(Result, name))
         is_ours = inspect.isfunction(function) and function.__module__.startswith("workbench")
         if is_ours and function.__doc__ and not (name.startswith("_") or is_shared):
             yield name, member, function

@@ -73,10 +73,6 @@ def add_budget(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="start no run after this long")
 
 
-def budget_of(given: argparse.Namespace) -> dict[str, Any]:
-    return {} if given.budget is None else {"budget": given.budget}
-
-
 def destination(text: str) -> Path:
     """A shell leaves the ~ of --html=~/FILE alone."""
     return Path(os.path.expanduser(text))

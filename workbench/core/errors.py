@@ -60,13 +60,6 @@ def require_seconds(name: str, value: Any) -> float:
     raise WorkbenchError(f"{name}={brief(value)} is not allowed: give a positive number of seconds (above 0).")
 
 
-def require_live_view(stop: Any, on_update: Any) -> None:
-    if stop is not None and not hasattr(stop, "is_set"):
-        raise WorkbenchError(f"stop={brief(stop)} is not allowed: give a threading.Event.")
-    if on_update is not None and not callable(on_update):
-        raise WorkbenchError(f"on_update={brief(on_update)} is not allowed: give a function of one result.")
-
-
 def require_choice(name: str, value: Any, choices: Collection[T]) -> T:
     """Return the member of `choices` that equals `value`."""
     if isinstance(value, str | numbers.Number):

@@ -10,17 +10,11 @@ from typing import Any
 from workbench.core.devices import wait_for_gpu
 from workbench.core.frameworks import global_sources, loaded_frameworks
 from workbench.core.values.snapshot import Snapshot
-from workbench.execution.controls.control import Conditions, Phase, Run
-from workbench.execution.controls.guard_bands import GuardBands
+from workbench.execution.controls.control import Conditions, InProcess, Phase, Run
 from workbench.execution.controls.patches import CallThreads, Patches
 from workbench.execution.controls.restore import Restore
 from workbench.execution.outcome import Outcome
 from workbench.execution.targets.function import Function
-
-
-def starting_from(state: Snapshot) -> Conditions:
-    """Restore that state, and give the call copies of its array arguments."""
-    return Conditions().plus(Restore(state), GuardBands())
 
 
 class Harness:
@@ -28,7 +22,6 @@ class Harness:
 
     def __init__(self, function: Function, cold: Snapshot, *, is_disposable: bool) -> None:
         self.function, self.cold, self.is_disposable = function.prepare(), cold, is_disposable
-        self.gpu, self.call_seconds = False, 0.0
         self.current_run: Run | None = None
 
     @classmethod
@@ -42,17 +35,17 @@ class Harness:
                 generators.callback(source.load, source.save())
             yield cls(function, cold, is_disposable=is_disposable)
 
-    def run(self, conditions: Conditions) -> Outcome:
+    def run(self, conditions: Conditions, *, gpu: bool = False, call_seconds: float = 0.0) -> Outcome:
         """An exception in the function is an outcome like any other."""
         threads = CallThreads()
-        run = self.current_run = self._new_run(conditions, threads)
+        run = self.current_run = self._new_run(conditions, threads, gpu, call_seconds)
         reports = {type(control): type(control).new_report() for control in conditions.controls}
         try:
             with run.until_read:
                 if conditions.controls:
                     threads.follow(run.until_read)
                 with run.during_call:
-                    for control in conditions.controls:
+                    for control in _in_process(conditions):
                         control.apply(run, reports[type(control)])
                     started, elsewhere = time.perf_counter(), time.process_time() - time.thread_time()
                     output, error = self._call(run)
@@ -64,20 +57,21 @@ class Harness:
                 step()
         finally:
             self.current_run = None
-        outcome.reports, outcome.seconds, outcome.other_threads_seconds = reports, seconds, elsewhere
+        outcome.reports, outcome.other_threads_seconds = reports, elsewhere
+        outcome.seconds = self.function.latest_seconds or seconds
         return outcome
 
     def stage(self, conditions: Conditions) -> None:
         """Put the state and the copies of the arrays in place as a run would, and leave them there."""
-        run = self._new_run(conditions, CallThreads())
-        for control in conditions.controls:
+        run = self._new_run(conditions, CallThreads(), False, 0.0)
+        for control in _in_process(conditions):
             if control.phase <= Phase.ARRAYS:
                 control.apply(run, type(control).new_report())
 
-    def _new_run(self, conditions: Conditions, threads: CallThreads) -> Run:
+    def _new_run(self, conditions: Conditions, threads: CallThreads, gpu: bool, call_seconds: float) -> Run:
         imports = restore.state.reachable.imports if (restore := conditions.get(Restore)) else {}
         patches = Patches(imports, threads), Patches(imports, threads)
-        return Run(self.function, conditions, self.gpu, self.call_seconds, self.is_disposable, *patches)
+        return Run(self.function, self.cold, conditions, gpu, call_seconds, self.is_disposable, *patches)
 
     def _call(self, run: Run) -> tuple[Any, Exception | None]:
         try:
@@ -85,3 +79,8 @@ class Harness:
                 return self.function(), None
         except Exception as error:
             return None, error
+
+
+def _in_process(conditions: Conditions) -> list[InProcess[Any]]:
+    """Any other control has acted as the process started."""
+    return [control for control in conditions.controls if isinstance(control, InProcess)]

@@ -1,27 +1,18 @@
-"""Runs the function as written, before anything is changed."""
+"""The record of a series of runs, and when it is long enough."""
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from time import monotonic
 from typing import NamedTuple
 
-from workbench.core.devices import gpu_available, wait_for_gpu
-from workbench.core.frameworks import loaded_frameworks
-from workbench.execution.controls.control import Conditions
-from workbench.execution.harness import Harness, starting_from
-from workbench.execution.loop import run_loop
+from workbench.core.leaf import Leaf
 from workbench.execution.outcome import Outcome
 
-DEFAULT_BUDGET = 25.0
-"""Seconds. A verb tells by its identity that the user gave none, since a program needs far more."""
-
-_LEAST_RUNS = 3
-_WORTH_MORE_TIME = range(16, 100)  # a function that is quick, on a machine that is busy
-_PLAINLY_VARYING = 24
+_RECENT_RUNS = 9
 
 
 class Count(NamedTuple):
@@ -34,32 +25,41 @@ class Count(NamedTuple):
 
     @classmethod
     def at(cls, outcomes: list[Outcome], paths: list[str]) -> Count:
-        """By these leaves alone."""
+        """Count by these leaves alone."""
         return cls.of_digests([tuple(outcome.digests.get(path) for path in paths) for outcome in outcomes])
 
     @classmethod
     def of_digests(cls, digests: Sequence[Hashable]) -> Count:
-        """How many differ from the commonest."""
+        """Count those that differ from the commonest."""
         return cls(len(digests), len(digests) - max(Counter(digests).values(), default=0))
 
+    def runs_against_luck(self, luck: float = 0.05) -> float:
+        """So many runs would all be equal less often than `luck`, at this rate of variation."""
+        if not self.differing:
+            return math.inf
+        equal = self.runs - self.differing
+        # A few runs that all differ do not show that none can be equal, so the rule of succession is a floor.
+        commonest = max(equal / self.runs, (equal + 1) / (self.runs + 2))
+        return 1 + math.ceil(math.log(luck) / math.log(commonest))
+
     def would_show_in(self, runs: int) -> bool:
-        """Whether variation at this rate leaves so many runs equal less than one time in twenty."""
-        return bool(self.runs) and (1 - self.differing / self.runs) ** (runs - 1) < 0.05
+        return runs >= self.runs_against_luck()
 
 
 @dataclass
 class Observation:
-    """The function as written."""
-
     digests: list[str] = field(default_factory=list)
-    first_seconds: float = 0.0
-    seconds: float = 0.0
-    """A typical call."""
+    times: list[float] = field(default_factory=list)
     gpu: bool = False
     error: str | None = None
-    """What a later call raised."""
-    not_compared: list[str] = field(default_factory=list)
-    """The parts of the output that only their type stands for."""
+    """What the last run raised."""
+    failure: str | None = None
+    """The last words of the first run of a program that failed."""
+    has_output: bool = False
+    notes: list[str] = field(default_factory=list)
+    inconclusive: str | None = None
+    outputs: dict[str, list[Leaf]] | None = None
+    """If it is a dict, it gets the first two distinct outputs, on the host, by their digests."""
 
     @property
     def runs(self) -> int:
@@ -74,45 +74,53 @@ class Observation:
         return Count.of_digests(self.digests)
 
     @property
+    def first_seconds(self) -> float:
+        return self.times[0] if self.times else 0.0
+
+    @property
+    def seconds(self) -> float:
+        """The time of a typical run."""
+        return statistics.median_low(self.times[-_RECENT_RUNS:] or [0.0])
+
+    @property
     def last_new_result(self) -> int:
         """The run that gave the third distinct result, or else the second; 0 if there is none."""
         return self.digests.index(list(dict.fromkeys(self.digests))[:3][-1])
 
+    def add(self, outcome: Outcome) -> None:
+        self.digests.append(outcome.digest)
+        self.times.append(outcome.seconds)
+        self.error, self.failure = outcome.error, self.failure or outcome.failure
+        self.has_output |= outcome.has_output
+        if outcome.raised is None:
+            self.notes, self.inconclusive = outcome.notes, outcome.inconclusive
+        if self.outputs is not None and len(self.outputs) < 2 and outcome.digest not in self.outputs:
+            self.outputs[outcome.digest] = outcome.leaves_to_measure()
 
-def observe(
-    harness: Harness, runs: int, seconds: float, after_run: Callable[[Observation], None] | None = None
-) -> Observation:
-    """One set of copies of the arguments serves every run, so each call meets what the last one left.
-
-    An exception in the first call is the user's to see. In a later one it is a result like another, and the last.
-    """
-    seen, times, started = Observation(), [], 0.0
-
-    def once(run: int) -> None:
-        nonlocal started
-        outcome = harness.run(Conditions())
-        if not run:
-            if outcome.raised is not None:
-                raise outcome.raised
-            seen.gpu, seen.first_seconds = uses_gpu(harness, outcome), outcome.seconds
-            seen.not_compared = outcome.not_compared
-            started = monotonic()  # the first call may have compiled
-        times.append(outcome.seconds)
-        seen.digests.append(outcome.digest)
-        seen.seconds, seen.error = statistics.median_low(times[-9:]), outcome.error
-        if after_run is not None:
-            after_run(seen)
-
-    def is_enough() -> bool:
-        allowance = seconds * (2 if seen.runs in _WORTH_MORE_TIME else 1)
-        is_late = seen.runs >= _LEAST_RUNS and monotonic() - started > allowance
-        return is_late or bool(seen.error) or (seen.runs % 8 == 0 and seen.count.differing >= _PLAINLY_VARYING)
-
-    harness.stage(starting_from(harness.cold))
-    run_loop(once, runs, is_enough)
-    return seen
+    def extend(self, other: Observation) -> None:
+        """Add the runs that another process made."""
+        self.digests += other.digests
+        self.times += other.times
+        self.error, self.failure = other.error or self.error, self.failure or other.failure
+        self.gpu, self.has_output = self.gpu or other.gpu, self.has_output or other.has_output
+        self.notes, self.inconclusive = other.notes, other.inconclusive
+        if self.outputs is not None:
+            self.outputs = dict(list((self.outputs | (other.outputs or {})).items())[:2])
 
 
-def uses_gpu(harness: Harness, first: Outcome) -> bool:
-    has_a_library = any(framework.uses_gpu() for framework in loaded_frameworks(harness.cold.reachable.modules))
-    return (first.on_gpu or harness.cold.on_gpu or has_a_library) and wait_for_gpu() and gpu_available()
+class RunLimits(NamedTuple):
+    least: int
+    most: int
+    seconds: float = math.inf
+    """After which a series ends, once it has the least."""
+    differing: float = math.inf
+    """So many runs unlike the commonest end it at once."""
+
+    @classmethod
+    def exactly(cls, runs: int) -> RunLimits:
+        return cls(runs, runs)
+
+    def are_reached(self, seen: Observation, seconds: float) -> bool:
+        if seen.runs >= self.most or (seen.runs >= self.least and seconds > self.seconds):
+            return True
+        return seen.runs > self.differing and seen.count.differing >= self.differing

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,13 +38,19 @@ class Outcome:
     """Until the call returned. Its work on the GPU may have gone on."""
     other_threads_seconds: float = 0.0
     reports: dict[type, Any] = field(default_factory=dict)
-    not_compared: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    has_output: bool = True
+    inconclusive: str | None = None
+    """Why equal outputs would not show that the runs so far agreed."""
+    failure: str | None = None
+    """The last words of a program that has failed under these conditions."""
 
     @classmethod
-    def of(cls, output: Any, may_merge: bool = True) -> Outcome:
+    def of(cls, output: Any, may_merge: bool = True) -> Self:
         leaves = flatten(output)
         outcome = cls({}, {}, any(on_device(leaf.bits) for leaf in leaves))
-        outcome.not_compared = [f"`output{leaf.path}`" for leaf in leaves if leaf.is_placeholder]
+        if placeholders := [leaf.path for leaf in leaves if leaf.is_placeholder]:
+            outcome.notes = [f"Not compared: {output_names(placeholders)}."]
         for leaf in merged(leaves) if may_merge and len(leaves) > _MOST_LEAVES else leaves:
             fold = start_fold(leaf.on_host() if leaf.nbytes <= _SMALL_BYTES else leaf)
             outcome.leaves[leaf.path], outcome.digests[leaf.path] = fold.first, (leaf.layout, fold.digest)
@@ -71,6 +77,13 @@ class Outcome:
     @property
     def nbytes(self) -> int:
         return sum(leaf.nbytes for leaf in self.leaves.values())
+
+    def share_values_of(self, equal: Outcome) -> None:
+        """Drop our own, so that memory does not grow with the runs."""
+        self.leaves = equal.leaves
+
+    def leaves_to_measure(self) -> list[Leaf]:
+        return [leaf.on_host() for leaf in self.leaves.values()]
 
     def sampled(self) -> Outcome:
         """Small enough to send to another process: the whole output's digests, and a sample of its values."""

@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import logging
-import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import on_device
 from workbench.core.devices import context_is_alive, wait_for_gpu
-from workbench.core.errors import require_integer, require_live_view
+from workbench.core.errors import require_integer
 from workbench.core.folds.tally import Tally
 from workbench.core.leaf import Leaf
-from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance, Source
 from workbench.core.values.outputs import flatten_lazily
-from workbench.execution.loop import run_loop
-from workbench.execution.targets.target import Target
+from workbench.execution.monitor import Ending, Monitor
+from workbench.execution.targets.target import Call, Target
 from workbench.measure.accuracy import accuracy, match_reference
 from workbench.measure.orders import OrderTally
-from workbench.measure.partial import INTERRUPTED, InterruptGate, attach_partial
+from workbench.measure.partial import InterruptGate, attach_partial
 from workbench.measure.study import Study
 
 _LOG = logging.getLogger(__name__)
@@ -44,10 +41,9 @@ class Job:
 
     title: str
     code: str
-    prepare: Callable[[], Callable[[], Any]]
-    """Called before each run, off the clock; returns the call to time."""
+    call: Callable[[], Call]
     target: Target | None = None
-    """The user's function or program, where `prepare` comes from one."""
+    """The user's function or program, where `call` is its runner's."""
     parameters: dict[str, Any] = field(default_factory=dict)
     source: Source = "measured"
     reference: list[Leaf] | None = None
@@ -61,41 +57,38 @@ class Plan:
 
     runs: int
     keep: int | None = None
-    progress: bool = True
-    stop: threading.Event | None = None
-    on_update: Callable[[Any], None] | None = None
+    monitor: Monitor = field(default_factory=Monitor)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "runs", require_integer("runs", self.runs, 1, MAX_RUNS))
         if self.keep is not None:
             require_integer("keep", self.keep, 0)
-        require_live_view(self.stop, self.on_update)
 
 
-Measurer = Callable[[Job, Plan, Progress | None], Study]
+Measurer = Callable[[Job, Plan], Study]
 
 
-def measure(job: Job, plan: Plan, progress: Progress | None = None) -> Study:
-    """Run the job. An interrupt or `plan.stop` ends it early; an exception is raised with the finished runs."""
+def measure(job: Job, plan: Plan) -> Study:
+    """Run the job. An interrupt or a stop ends it early; an exception is raised with the finished runs."""
     _LOG.debug("Repeating %s %s times", job.title, plan.runs)
     with nullcontext() if job.target is None else job.target.repeated():
-        return conclude(Loop(job, plan, Tally(plan.keep)), progress)
+        return conclude(Loop(job, plan, Tally(plan.keep)))
 
 
-def conclude(loop: Loop, progress: Progress | None) -> Study:
+def conclude(loop: Loop) -> Study:
     """Run the loop, and make a study of it however it ends."""
     try:
-        with Progress(loop.job.title, loop.plan.runs, enabled=loop.plan.progress) as own_progress:
-            stopped = loop.run(progress or own_progress)
+        with loop.plan.monitor.counting(loop.job.title, loop.plan.runs):
+            ending = loop.run()
     except KeyboardInterrupt:
         if not loop.tally.rows:
             raise
-        stopped = INTERRUPTED
+        ending = Ending.INTERRUPTED
     except BaseException as error:
         if loop.tally.rows:
             attach_partial(error, loop.finish(f"ended by {type(error).__name__}"))
         raise
-    return loop.finish(stopped)
+    return loop.finish(ending.value)
 
 
 class Loop:
@@ -104,30 +97,26 @@ class Loop:
         self.provenance = Provenance.here(job.source)
         self._reference: dict[str, np.ndarray] = {}
 
-    def run(self, progress: Progress) -> str | None:
-        job, plan, tally = self.job, self.plan, self.tally
-
-        def once(run: int) -> None:
-            call = job.prepare()
-            started = perf_counter()
-            output = call()
-            settled = wait_for_gpu()
-            finished = perf_counter()
-
-            gate.closed = True
-            seconds = (job.target and job.target.latest_seconds) or finished - started
-            tally.add(flatten_lazily(output, settled=settled), seconds)
-            if job.orders is not None and job.read_order is not None:
-                job.orders.add(job.read_order())
-            if run == 0:
-                self._after_first_run(settled)
-            gate.open()
-
+    def run(self) -> Ending:
+        """Fold each output as it comes, so that memory does not grow with the runs."""
+        job, monitor = self.job, self.plan.monitor
         wait_for_gpu()  # earlier work is no part of the first run's time
         with InterruptGate() as gate:
-            update = None if plan.on_update is None else self._update
-            was_stopped = run_loop(once, plan.runs, None if plan.stop is None else plan.stop.is_set, progress, update)
-        return "stopped" if was_stopped else None
+            for run in range(self.plan.runs):
+                if run and monitor.is_stopped:
+                    return Ending.STOPPED
+                output, seconds, is_settled = job.call()
+                gate.closed = True
+                self.tally.add(flatten_lazily(output, settled=is_settled), seconds)
+                del output  # or the next run would need room for two
+                if job.orders is not None and job.read_order is not None:
+                    job.orders.add(job.read_order())
+                if run == 0:
+                    self._after_first_run(is_settled)
+                gate.open()
+                monitor.advance()
+                monitor.update_if_due(self._so_far)
+        return Ending.FINISHED
 
     def finish(self, stopped: str | None) -> Study:
         if not context_is_alive():
@@ -155,9 +144,8 @@ class Loop:
             ],
         )
 
-    def _update(self) -> None:
-        assert self.plan.on_update is not None
-        self.plan.on_update(self._study(outputs=self.tally.statistics()))
+    def _so_far(self) -> Study:
+        return self._study(outputs=self.tally.statistics())
 
     def _after_first_run(self, has_context: bool) -> None:
         first = self.tally.kept[0]

@@ -6,8 +6,6 @@ import signal
 import threading
 from typing import Any, Self
 
-INTERRUPTED = "interrupted"
-
 _last: object = None
 
 

@@ -10,8 +10,10 @@ from typing import Any
 from workbench.core.leaf import Leaf
 from workbench.core.privacy import plain_parameters
 from workbench.core.values.outputs import flatten
+from workbench.execution.monitor import Monitor, Progress
+from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.expressions import expression
-from workbench.execution.targets.function import Function, Restoring, as_target, with_restoring
+from workbench.execution.targets.function import Function, Restoring, as_target
 from workbench.execution.targets.kernel_call import KernelCall
 from workbench.execution.targets.target import Target
 from workbench.measure.loop import Job, Measurer, Plan, measure
@@ -29,7 +31,7 @@ def repeat(
     reference: Any = None,
     executor: Executor | None = None,
     keep: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
     stop: threading.Event | None = None,
     on_update: Callable[[Study], None] | None = None,
 ) -> Study:
@@ -66,9 +68,9 @@ def repeat(
     >>> repeat(sum, ([0.1, 0.2],), runs=200).summary
     'Identical in 200 runs (a rate above 1.5% is excluded at 95%).'
     """
-    plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
+    plan = Plan(runs=runs, keep=keep, monitor=Monitor(progress=progress, stop=stop, on_update=on_update))
     run = measurer(executor, restore)
-    return run(job_for(as_target(fn, args, kwargs), plan, restore, reference, executor), plan, None)
+    return run(job_for(as_target(fn, args, kwargs), plan, restore, reference, executor), plan)
 
 
 def measurer(executor: Executor | None, restore: Restoring) -> Measurer:
@@ -81,14 +83,15 @@ def measurer(executor: Executor | None, restore: Restoring) -> Measurer:
 
 def job_for(target: Target, plan: Plan, restore: Restoring, reference: Any, executor: Executor | None = None) -> Job:
     right = None if reference is None else _reference_leaves(reference, target)
-    target, prepare = with_restoring(target, restore)
+    runner = runner_for(target, plan.monitor, restore)
+    target = runner.target
     blocks = target.block_order() if executor is None else None
     return Job(
         orders=blocks and OrderTally("block", range(blocks[0])),
         read_order=blocks and blocks[1],
         title=target.name,
         code=target.code("repeat", **shown_options(plan, restore, reference, executor)),
-        prepare=prepare,
+        call=runner.call,
         target=target,
         parameters=plain_parameters(target.parameters),
         reference=right,

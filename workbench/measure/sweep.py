@@ -16,16 +16,15 @@ import polars as pl
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.folds.tally import Tally
 from workbench.core.leaf import not_compared
-from workbench.core.pacing import Pacer
 from workbench.core.phrases import counted
 from workbench.core.privacy import plain_parameters
-from workbench.core.progress import Progress
 from workbench.core.result import Result
+from workbench.execution.monitor import Ending, Monitor, Progress
 from workbench.execution.targets.expressions import expression
 from workbench.execution.targets.function import Restoring, as_function, as_target
 from workbench.measure import wording
 from workbench.measure.loop import Job, Measurer, Plan, measure
-from workbench.measure.partial import INTERRUPTED, attach_partial
+from workbench.measure.partial import attach_partial
 from workbench.measure.repeat import job_for, measurer, shown_options
 from workbench.measure.study import Study
 
@@ -130,7 +129,7 @@ def sweep(
     reference: Any = None,
     executor: Executor | None = None,
     keep: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
     stop: threading.Event | None = None,
     on_update: Callable[[Sweep], None] | None = None,
 ) -> Sweep:
@@ -145,7 +144,7 @@ def sweep(
     False
     """
     call = as_function(as_target(fn, args, kwargs), "sweep")
-    plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
+    plan = Plan(runs=runs, keep=keep, monitor=Monitor(progress=progress, stop=stop, on_update=on_update))
     values, run = swept_values(over, call.kwargs), measurer(executor, restore)
     right = job_for(call, plan, restore, reference).reference
 
@@ -199,7 +198,7 @@ def measure_settings(
     shown = [plain_parameters(setting) for setting in settings]
     studies: list[Study] = []
     distances: list[int | None] = []
-    pacer = Pacer()
+    monitor = plan.monitor
 
     def so_far(stopped: str | None, *running: Study) -> Sweep:
         seen = [*studies, *running]
@@ -214,16 +213,14 @@ def measure_settings(
         )
 
     def update(running: Study) -> None:
-        if (show := plan.on_update) is not None:
-            pacer.if_due(lambda: show(so_far(None, running)))
+        monitor.update_if_due(lambda: so_far(None, running))
 
-    each = dataclasses.replace(plan, progress=False, on_update=update if plan.on_update else None)
     try:
-        with Progress(title, plan.runs * len(settings), enabled=plan.progress) as progress:
+        with monitor.counting(title, plan.runs * len(settings)):
             for setting in settings:
-                if studies and plan.stop is not None and plan.stop.is_set():
-                    return so_far("stopped")
-                study = run(job_at(setting), each, progress).on_host()
+                if studies and monitor.is_stopped:
+                    return so_far(Ending.STOPPED.value)
+                study = run(job_at(setting), dataclasses.replace(plan, monitor=monitor.updating(update))).on_host()
                 distance = _distance(studies[0] if studies else study, study)
                 studies.append(study)
                 distances.append(distance)
@@ -235,7 +232,7 @@ def measure_settings(
         if not studies and not running:
             raise
         if isinstance(error, KeyboardInterrupt):
-            return so_far(INTERRUPTED)
+            return so_far(Ending.INTERRUPTED.value)
         attach_partial(error, so_far(f"ended by {type(error).__name__}", *running))
         raise
     return so_far(None)

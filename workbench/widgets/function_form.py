@@ -15,6 +15,7 @@ from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
 from workbench.core.result import Result
 from workbench.diagnosis.invariance.batch import BatchAxis
+from workbench.execution.monitor import Monitor
 from workbench.execution.targets.function import Function, Restoring, SelfRestoring, with_restoring
 from workbench.execution.targets.kernel_call import KernelCall
 from workbench.formats.traces import limits
@@ -95,7 +96,7 @@ class FunctionForm(Form):
         code = call.code("repeat", **options)
 
         def work(watch: Watch) -> Study:
-            plan = Plan(runs=runs, **watch.options)
+            plan = Plan(runs=runs, monitor=Monitor(**watch.options))
             if callable(self._reference):
                 watch.advance(0, "Computing the reference…")
             # As in a sweep, a reference function does not get the keywords of `over`.

@@ -102,7 +102,7 @@ def test_a_replay_and_a_fill_change_no_number(program, case):
     numbers = {name: int(number) for name, number in map(str.split, done.stdout.splitlines())}
     fresh = {"fresh": 77} if case == "mappings" else {}
     assert numbers == fresh | {name: number for name, (number, _) in CASES[case].items()}, story
-    rows = {row.kernel: row for row in tally(logs, UserCode()).rows}
+    rows = {row.place.kernel: row for row in tally(logs, UserCode()).rows}
     for name, (_, reason) in CASES[case].items():
         assert (rows[name].checked, rows[name].symptom) == (int(reason is CHECKED), None), story
         assert reason is CHECKED or reason in rows[name].why_skipped, story

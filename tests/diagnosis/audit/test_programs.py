@@ -40,7 +40,7 @@ def _plain_environment(monkeypatch):
 
 @pytest.mark.parametrize("source", SCRIPTS)
 def test_the_cause_is_named(source, tmp_path):
-    found = wb.diagnose(python(source, tmp_path), budget=300)
+    found = wb.diagnose(python(source, tmp_path))
     assert (found.verdict, found.causes) == SCRIPTS[source]
 
 
@@ -49,12 +49,12 @@ def test_the_cause_is_named(source, tmp_path):
 )
 def test_an_unknown_cause_gets_the_advice_that_fits_its_values(step, advice, tmp_path, numbered_runs):
     source = COUNT_IN_PYTHON + f"print('step 6000 loss', 1 + n % 2 * {step})"
-    (finding,) = wb.diagnose(python(source, tmp_path), budget=300).findings
+    (finding,) = wb.diagnose(python(source, tmp_path)).findings
     assert (finding.cause, finding.remedy[: len(advice)]) == ("unknown", advice)
 
 
 def test_rounding_that_ends_with_one_thread(tmp_path, numbered_runs):
-    found = wb.diagnose(python(COUNT_IN_PYTHON + THREADED, tmp_path), budget=300)
+    found = wb.diagnose(python(COUNT_IN_PYTHON + THREADED, tmp_path))
     assert [(each.cause, each.subject) for each in found.findings] == [("rounding-order", "the host's threads")]
 
 
@@ -62,14 +62,14 @@ def test_memory_from_malloc_that_nothing_wrote(tmp_path):
     source = (
         "import ctypes as c; m = c.CDLL(None).malloc; m.restype = c.c_void_p; print(c.string_at(m(1 << 26) + 99, 4))"
     )
-    found = wb.diagnose(python(source, tmp_path), budget=300)
+    found = wb.diagnose(python(source, tmp_path))
     assert (found.verdict, found.causes) == ("fragile", ["uninitialized-memory"])
 
 
 def test_the_experiment_on_leftover_files_leaves_none(tmp_path):
     (tmp_path / "data").write_text("kept")
     source = "print(open('data').read(), open('runs', 'a').tell()); open('runs', 'a').write('x')"
-    found = wb.diagnose(python(source, tmp_path), budget=300)
+    found = wb.diagnose(python(source, tmp_path))
     assert (found.causes, found.findings[0].subject) == (["hidden-state"], "`runs`")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"data": "kept"}
 

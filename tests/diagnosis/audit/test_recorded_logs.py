@@ -7,39 +7,33 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.audit.record_logs import LOGS
-from workbench.core.progress import Progress
-from workbench.core.usercode import UserCode
-from workbench.diagnosis.audit.subjects import Subject
 from workbench.diagnosis.audit.verb import Auditing
 from workbench.execution.injection.logs import read_logs
 from workbench.execution.injection.session import Injection
+from workbench.execution.monitor import Monitor
+from workbench.execution.outcome import Outcome
+from workbench.execution.program_runner import ProgramRunner
 
 
-class Recorded(Subject):
-    injection = None
-
+class Recorded(ProgramRunner):
     def __init__(self, fault, outputs, change):
-        super().__init__()
-        self.target, self.user = wb.Command(["true"]), UserCode()
-        self.injection = self.enter_context(Injection(with_kernels=False))
+        super().__init__(wb.Command(["true"]), Monitor())
+        self._injection = self.enter_context(Injection(with_kernels=False))
         self._fault, self._outputs, self._runs, self._change = fault, itertools.cycle(outputs), iter("0121"), change
 
-    def as_written(self):
-        return next(self._outputs)
-
-    def _run_watched(self, mode):
-        for path in (LOGS / self._fault).glob(f"{next(self._runs)}.*"):
+    def _run(self, conditions):
+        for path in (LOGS / self._fault).glob(f"{next(self._runs)}.*") if conditions.controls else ():
             shutil.copy(path, copy := self.injection.folder / f"1.{path.name.partition('.')[2]}")
             if path.suffix == ".kernels":
                 copy.write_text(self._change(copy.read_text()))
-        return self.as_written()
+        return Outcome.of(next(self._outputs))
 
 
 def audited(fault, outputs, change=str):
-    with Recorded(fault, outputs, change) as subject:
-        work = Auditing(subject, Progress("", 1, enabled=False))
+    with Recorded(fault, outputs, change) as runner:
+        work = Auditing(runner)
         work.run(3)
-    return work.result()
+        return work.result()
 
 
 def test_a_sound_program():

@@ -109,7 +109,7 @@ def test_a_culprit_is_found_inside_a_subclass_and_on_a_sparse_tensor(tmp_path):
         "example::scale", lambda x: x * next(COUNTER), mutates_args=(), schema="(Tensor x) -> Tensor"
     )
     _, found = replayed(lambda: (count(Pair(x, x)), scale(x.to_sparse())), tmp_path)
-    assert [row.operation for row in found.culprits] == ["example.count", "example.scale"]
+    assert [row.place.operation for row in found.culprits] == ["example.count", "example.scale"]
 
 
 def test_a_replay_does_not_undo_what_another_thread_draws_from_numpy(tmp_path, monkeypatch):

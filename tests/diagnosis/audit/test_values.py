@@ -6,8 +6,8 @@ import pytest
 import workbench as wb
 from workbench.core.values.outputs import flatten
 from workbench.diagnosis.audit.signatures import short_name, varying_argument
-from workbench.diagnosis.causes.programs.runner import outcome_of
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
+from workbench.execution.programs.outcome import ProgramOutcome
 
 SUMS = np.float32([1234.567, 89.01234, 5.678901])
 
@@ -24,7 +24,7 @@ SUMS = np.float32([1234.567, 89.01234, 5.678901])
     ],
 )
 def test_printed_text(one, other, cause):
-    assert cause_of_outputs([outcome_of(wb.Command(["echo", text])) for text in (one, other)])[0] == cause
+    assert cause_of_outputs([ProgramOutcome.of_a_run(wb.Command(["echo", text])) for text in (one, other)])[0] == cause
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@ import pytest
 
 import workbench as wb
 from workbench.execution.children import serialization
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.observation import RunLimits
 from workbench.execution.targets.target import CannotRun
 
 
@@ -13,5 +15,5 @@ def diagnose_here(monkeypatch):
         raise CannotRun("The test allows no child process.")
 
     monkeypatch.setattr(serialization, "dump", refuse)
-    monkeypatch.setattr("workbench.diagnosis.causes.function_procedure._RUNS_AS_WRITTEN", 64)
+    monkeypatch.setattr(FunctionRunner, "usual_limits", lambda _, least, seconds: RunLimits(least, 64, seconds, 25))
     return lambda fn, args=(), **options: wb.diagnose(fn, args, progress=False, **options)

@@ -31,8 +31,8 @@ def follows_a_setting(x):
 
 
 def test_a_first_call_that_hangs_in_every_child_is_ended_and_reported(monkeypatch):
-    monkeypatch.setattr("workbench.diagnosis.causes.children._LEAST_PATIENCE_SECONDS", 0.3)
-    monkeypatch.setattr("workbench.diagnosis.causes.children._START_UP_SHARE", 0.02)
+    monkeypatch.setattr("workbench.execution.function_runner.FunctionRunner.least_patience_seconds", 0.3)
+    monkeypatch.setattr("workbench.diagnosis.causes.isolation._START_UP_SHARE", 0.02)
     parent, children = os.getpid(), psutil.Process().children()
 
     def fn(x):
@@ -47,7 +47,7 @@ def test_a_first_call_that_hangs_in_every_child_is_ended_and_reported(monkeypatc
 
 
 def test_a_hang_under_a_treatment_is_ended_and_reported(monkeypatch):
-    monkeypatch.setattr("workbench.diagnosis.causes.children._LEAST_PATIENCE_SECONDS", 2)
+    monkeypatch.setattr("workbench.execution.function_runner.FunctionRunner.least_patience_seconds", 2)
     parent = os.getpid()
 
     def fn():
@@ -75,7 +75,7 @@ def slow_to_import(tmp_path, monkeypatch):
 
 
 def test_slow_imports_are_no_hang(slow_to_import, monkeypatch):
-    monkeypatch.setattr("workbench.diagnosis.causes.children._LEAST_PATIENCE_SECONDS", 2)
+    monkeypatch.setattr("workbench.execution.function_runner.FunctionRunner.least_patience_seconds", 2)
     found = wb.diagnose(slow_to_import(4), budget=200)
     assert (found.verdict, set(found.evidence["status"])) == ("reproducible", {"ran", "not needed"})
 
@@ -89,7 +89,7 @@ def test_children_that_never_come_up_leave_it_inconclusive_and_name_a_budget(slo
 
 
 def test_fresh_processes_that_come_up_late_are_waited_for_at_the_end(slow_to_import, monkeypatch):
-    monkeypatch.setattr("workbench.diagnosis.causes.children._START_UP_SHARE", 0.001)
+    monkeypatch.setattr("workbench.diagnosis.causes.isolation._START_UP_SHARE", 0.001)
     found = wb.diagnose(slow_to_import(3), budget=200)
     assert found.verdict == "reproducible"
     assert found.evidence.filter(status="not run")["experiment"].to_list() == ["move to a child process"]

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from workbench.diagnosis.causes.reasoning.comparing import Steadiness, counts, differ_between, reordered, separated
-from workbench.diagnosis.causes.reasoning.samples import Samples
 from workbench.execution.outcome import Outcome
+from workbench.execution.samples import Samples
+from workbench.execution.separation import Steadiness, counts, differ_between, reordered, separated
 
 SIZE = 50_000  # large enough that a leaf is represented by its most varying elements
 

@@ -6,10 +6,10 @@ from tests.diagnosis.causes.gallery import races
 from tests.diagnosis.causes.gallery.kernels import normal
 from workbench.diagnosis.causes.evidence import Knowledge
 from workbench.diagnosis.causes.experiments import delays
-from workbench.diagnosis.causes.runner import ExperimentRunner
 from workbench.execution.controls import delays as control
-from workbench.execution.harness import Harness
-from workbench.execution.observation import observe
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.monitor import Monitor
+from workbench.execution.observation import RunLimits
 from workbench.execution.targets.function import as_target
 
 pytestmark = pytest.mark.gpu
@@ -31,10 +31,10 @@ def race_of(found):
 def delayed(fn, args):
     """The experiment alone, and in this process: none of these kernels can crash it."""
     control._raw_kernels.cache_clear()
-    with Harness.around(as_target(fn, args, None), is_disposable=True) as harness:
-        runner = ExperimentRunner(harness, lambda _: None)
-        runner.begin_experiment(Knowledge(observe(harness, 20, 1)), 100, 200)
-        return list(delays.run(runner))
+    with FunctionRunner(as_target(fn, args, None), Monitor(budget=200), announce=id) as runner:
+        runner.observe(RunLimits(3, 20, 1))
+        runner.allot(100)
+        return list(delays.run(runner, Knowledge()))
 
 
 @pytest.mark.parametrize("name", ALL)

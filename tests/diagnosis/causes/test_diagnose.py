@@ -10,8 +10,8 @@ import workbench as wb
 from tests.diagnosis.causes.gallery import host
 from workbench.diagnosis.causes.evidence import Knowledge
 from workbench.diagnosis.causes.experiments import layout
-from workbench.diagnosis.causes.runner import ExperimentRunner
-from workbench.execution.harness import Harness
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.monitor import Monitor
 from workbench.execution.targets.function import Function
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -82,10 +82,9 @@ def test_alignment_and_batch_size_are_sensitivities_and_no_causes():
 )
 def test_only_rows_that_are_computed_apart_are_called_sensitive(fn, expected):
     function = Function(fn, (host.normal(64, 64),), {})
-    with Harness.around(function, is_disposable=True) as harness:
-        runner = ExperimentRunner(harness, lambda _: None)
-        runner.begin_experiment(Knowledge(), 60, 60)
-        assert [row.depends_on for row in layout.batch_size_and_layout(runner) if row.is_sensitivity] == expected
+    with FunctionRunner(function, Monitor(), announce=id) as runner:
+        rows = list(layout.batch_size_and_layout(runner, Knowledge()))
+    assert [row.depends_on for row in rows if row.is_sensitivity] == expected
 
 
 def test_a_variation_that_other_inputs_end_by_luck_is_not_called_rounding(diagnose_here):

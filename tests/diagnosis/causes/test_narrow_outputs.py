@@ -8,8 +8,8 @@ from tests.diagnosis.causes.test_rules import EXACT, PERTURBED, GivenTrials, out
 from tests.measure import oracle
 from tests.measure.test_narrowing import stepped
 from workbench.core.values.outputs import flatten
-from workbench.diagnosis.causes.reasoning.samples import Samples
 from workbench.diagnosis.causes.reasoning.variation import explain
+from workbench.execution.samples import Samples
 
 
 def causes(values, trials):

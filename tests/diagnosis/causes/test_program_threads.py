@@ -55,17 +55,17 @@ def build(tmp_path, monkeypatch):
 
 
 def test_a_reduction_is_never_reproducible(build):
-    found = wb.diagnose(build(REDUCTION), budget=300)
+    found = wb.diagnose(build(REDUCTION))
     assert found.causes == ["rounding-order"]
     assert "the relative gap is at most" in found.findings[0].explanation
 
 
 def test_an_update_in_place_is_not_rounding_and_one_thread_is_no_fix(build):
-    found = wb.diagnose(command := build(IN_PLACE), budget=300)
+    found = wb.diagnose(command := build(IN_PLACE))
     assert found.causes == ["unknown"]
     assert "last digits" not in found.findings[0].explanation
     assert wb.try_fixes(command, diagnosis=found).best is None
 
 
 def test_partial_sums_added_in_order_are_sound(build):
-    assert wb.diagnose(build(IN_ORDER), budget=300).verdict == "reproducible"
+    assert wb.diagnose(build(IN_ORDER)).verdict == "reproducible"

@@ -8,9 +8,10 @@ import pytest
 from workbench.core.values.outputs import flatten
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, ProcessExperiment, not_needed, not_run
-from workbench.diagnosis.causes.reasoning.conclusion import Ending, conclude
+from workbench.diagnosis.causes.reasoning.conclusion import conclude
 from workbench.diagnosis.causes.reasoning.variation import FloatInputs, InputChange, InputTrial, explain
 from workbench.execution.children.child import StillStarting
+from workbench.execution.monitor import Ending
 from workbench.execution.observation import Count, Observation
 from workbench.execution.outcome import Outcome
 from workbench.execution.targets.target import CannotRun
@@ -128,8 +129,8 @@ FIRST_CALL = Evidence("First.", cause=Cause.FIRST_CALL, yields_to=Cause.RACE)
     ],
 )
 def test_the_verdict(digests, essential, optional, verdict, causes):
-    knowledge = Knowledge(Observation(list(digests)), results={ESSENTIAL: essential, OPTIONAL: optional})
-    found = conclude(knowledge, [ESSENTIAL, OPTIONAL], Ending.FINISHED, 25)
+    knowledge = Knowledge(results={ESSENTIAL: essential, OPTIONAL: optional})
+    found = conclude(Observation(list(digests)), knowledge, [ESSENTIAL, OPTIONAL], Ending.FINISHED, 25)
     assert (found["verdict"], [finding.cause for finding in found["findings"]]) == (verdict, causes)
 
 
@@ -139,7 +140,7 @@ def test_the_verdict(digests, essential, optional, verdict, causes):
 def test_fresh_processes_may_be_impossible_but_not_late(reason, verdict):
     fresh = ProcessExperiment("fresh", iter, start=print)
     found = conclude(
-        Knowledge(Observation(["a"] * 99), results={fresh: [not_run(reason)]}), [fresh], Ending.FINISHED, 25
+        Observation(["a"] * 99), Knowledge(results={fresh: [not_run(reason)]}), [fresh], Ending.FINISHED, 25
     )
     assert found["verdict"] == verdict
     assert any("`budget=80`" in note for note in found["notes"]) == (verdict == "inconclusive")

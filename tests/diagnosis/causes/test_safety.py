@@ -21,9 +21,10 @@ import pytest
 import workbench as wb
 from tests.diagnosis.causes.gallery import host
 from workbench.core.arrays import to_host
+from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.restore import Restore
 from workbench.execution.controls.seed import Seed
-from workbench.execution.harness import Harness, starting_from
+from workbench.execution.harness import Harness
 from workbench.execution.targets.function import Function
 
 
@@ -223,9 +224,7 @@ def test_tasks_that_another_thread_submits_keep_the_systems_entropy(is_shared):
         with Harness.around(Function(lambda: 1, (), {})) as harness:
             harness.function.fn = fn
             for _ in range(3):
-                assert not harness.run(
-                    starting_from(harness.cold).plus(Seed()).changed(Restore, chosen=lambda _: False)
-                ).error
+                assert not harness.run(Conditions().plus(Restore(harness.cold, lambda _: False), Seed())).error
         asked.put(False)
         other.join()
     assert (len(set(drawn["call"])), len(set(drawn["other"]))) == (1, 3)

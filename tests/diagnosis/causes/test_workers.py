@@ -82,5 +82,5 @@ def test_entropy_in_forked_workers_is_no_race(diagnose_here, monkeypatch):
             worker.join()
         return np.array(out)
 
-    (finding,) = diagnose_here(fn).findings
+    (finding,) = diagnose_here(fn, budget=120).findings
     assert (finding.cause, finding.subject) == ("unseeded-rng", "the system's entropy")

@@ -12,11 +12,11 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.fixes.pasting import results_of
-from workbench.diagnosis.fixes import function_in_a_child, function_trials
-from workbench.diagnosis.fixes.python_code import code_to_paste
-from workbench.diagnosis.fixes.remedies import REMEDIES
-from workbench.diagnosis.fixes.remedy import Change, Situation
-from workbench.execution.outside import ONE_THREAD
+from workbench.diagnosis.fixes import trials
+from workbench.diagnosis.fixes.remedies import REMEDIES, Case
+from workbench.execution.controls import code
+from workbench.execution.controls.code import code_to_paste
+from workbench.execution.controls.control import Lines, Setting, Situation
 from workbench.execution.targets.function import Function
 
 FIRST_SEED = random.Random(0).getrandbits(32)
@@ -43,9 +43,9 @@ def define(tmp_path, monkeypatch):
     sys.modules.pop("users_model", None)
 
 
-def change_of(name, function, libraries=("random", "numpy")):
+def setting_of(name, function, libraries=("random", "numpy")):
     (remedy,) = (each for each in REMEDIES if each.name == name)
-    return remedy.change(Situation(frozenset(libraries), False, {}, function))
+    return remedy.control(Case(Situation(frozenset(libraries), False), {}, function))
 
 
 def test_from_the_diagnosis_to_code_that_works_when_pasted(define):
@@ -95,7 +95,7 @@ def step():  # it stands for a kernel with atomics, which a CPU has only by the 
     monkeypatch.setattr(
         "workbench.diagnosis.fixes.search.REMEDIES", [each for each in REMEDIES if each.name != "one-thread"]
     )
-    monkeypatch.setattr(function_trials, "_PROCESSES", 1)  # each imports PyTorch
+    monkeypatch.setattr(trials, "_PROCESSES", 1)  # each imports PyTorch
     module = define(source)
     found = wb.try_fixes(module.step, diagnosis=naming("hidden-state", "rounding-order"), progress=False)
     assert found.best.name == "restore-state + torch-deterministic"
@@ -143,7 +143,7 @@ def test_a_steady_function_has_no_fix_to_verify(naming):
 def test_pasted_code_does_what_it_says(define, remedy, source, call, expected):
     module = define(f"import numpy as np\n{source}")
     function = Function(module.f, [[]], {})
-    exec(code_to_paste(change_of(remedy, function), function), variables := vars(module) | {"fn": module.f})
+    exec(code_to_paste(setting_of(remedy, function), function), variables := vars(module) | {"fn": module.f})
     vars(module).update(variables)
     (result,) = {eval(call, vars(module)) for _ in range(3)}
     assert result == expected if expected else result != 0
@@ -153,14 +153,8 @@ def test_what_is_passed_in_order_to_be_changed_is_not_copied():
     torch = pytest.importorskip("torch")
     model = torch.nn.Linear(2, 2)
     for value in (model, model.weight, torch.optim.SGD(model.parameters()), np.random.default_rng(0), iter([1])):
-        assert change_of("copy-arguments", Function(id, [{"state": [value]}], {})) is None
-    assert change_of("copy-arguments", Function(id, [{"batch": [torch.ones(2), np.ones(2), 0.5, "text"]}], {}))
-
-
-def test_one_thread_sets_what_the_experiment_on_a_program_sets():
-    variables = change_of("one-thread", None).environment
-    assert variables == ONE_THREAD.variables("1")
-    assert variables["OMP_NUM_THREADS"] == variables["RAYON_NUM_THREADS"] == "1"
+        assert setting_of("copy-arguments", Function(id, [{"state": [value]}], {})) is None
+    assert setting_of("copy-arguments", Function(id, [{"batch": [torch.ones(2), np.ones(2), 0.5, "text"]}], {}))
 
 
 def test_only_the_call_and_the_wait_for_its_work_are_timed(monkeypatch):
@@ -169,18 +163,18 @@ def test_only_the_call_and_the_wait_for_its_work_are_timed(monkeypatch):
     def spend(seconds):
         clock.now += seconds
 
-    monkeypatch.setattr(function_in_a_child, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(function_in_a_child, "wait_for_gpu", lambda: spend(10))
-    fixed, written = function_in_a_child.FIXED, function_in_a_child.AS_WRITTEN
-    code = f"{written}(1000)\ndef {fixed}(seconds): return {written}(seconds + 2) or 1"
-    function = function_in_a_child.FixedFunction(Function(spend, [1], {}), code)
+    monkeypatch.setattr(code, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(code, "wait_for_gpu", lambda: spend(10))
+    monkeypatch.setattr(os, "spend", spend, raising=False)
+    lines = Lines("", ("import os",), once=("os.spend(1000)",), each_call=("os.spend(2)",))
+    function = code.PastedFunction(Function(spend, [1], {}), Setting(lines=(lines,)))
     function()
-    assert function.seconds == 1 + 2 + 10
+    assert function.latest_seconds == 1 + 2 + 10
 
 
 def test_the_slowdown_leaves_out_each_first_call(define, naming, monkeypatch):
     source = """
-import random, workbench.diagnosis.fixes.function_in_a_child as timing
+import random, workbench.execution.controls.code as timing
 class Clock:
     def __init__(self): self.now, self.calls = 0.0, 0
 def draw():
@@ -223,5 +217,5 @@ def test_bad_input_is_refused(target, options, message):
         wb.try_fixes(target, **options)
 
 
-def test_a_change_with_nothing_to_do_for_each_call_defines_no_function():
-    assert "def " not in code_to_paste(Change(environment={"A": 'b "c'}), Function(float, [], {}))
+def test_a_setting_with_nothing_to_do_for_each_call_defines_no_function():
+    assert "def " not in code_to_paste(Setting((("A", 'b "c'),)), Function(float, [], {}))

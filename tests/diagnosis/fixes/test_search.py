@@ -9,47 +9,46 @@ import pytest
 
 from workbench.core.provenance import Provenance
 from workbench.core.values.outputs import flatten
-from workbench.diagnosis.causes.budget import Budget
-from workbench.diagnosis.causes.evidence import OutOfTime
 from workbench.diagnosis.fixes.conclusion import conclude
-from workbench.diagnosis.fixes.remedy import Situation
+from workbench.diagnosis.fixes.remedies import REMEDIES, Case
 from workbench.diagnosis.fixes.search import FixSearch
-from workbench.diagnosis.fixes.trials import Pasteable, RunLimits, TrialRunner, TrialRuns, runs_against_luck
+from workbench.diagnosis.fixes.trials import LUCK, Trial
+from workbench.execution.controls.control import Situation
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.monitor import Monitor, OutOfTime
+from workbench.execution.observation import Count, Observation
 from workbench.execution.targets.function import Function
 
 COSTS = {"torch-deterministic": 28.0, "math-attention": 5.0, "wb-deterministic-torch": 1.1, "zero-memory": 0.5}
 
 
-class Scripted(TrialRunner):
-    """`differs` takes the names of the remedies and the number of a run."""
-
-    baseline_limits, usual_runs = RunLimits(6, 200, math.inf, 12), 20
+class Scripted:
+    """Stands in for the Trials. `differs` takes the names of the remedies and the number of a run."""
 
     def __init__(self, differs, libraries=("torch",), gpu=True, failing=(), returns_none=False, stop=None):
-        super().__init__(Budget(1000, stop), Provenance.here())
         self._differs, self._failing = differs, set(failing)
         function = Function(np.negative, [np.zeros(1)], {})
-        self.situation = Situation(frozenset({"random", "numpy", *libraries}), gpu, {}, function, returns_none)
+        self.runner, self.provenance = FunctionRunner(function, Monitor(stop=stop)), Provenance.here()
+        self.runner.usual_runs = 20
+        self.case = Case(Situation(frozenset({"random", "numpy", *libraries}), gpu, returns_none), {}, function)
 
     def diagnose(self):
         return None
 
     def run_as_written(self, limits, *, is_process_dependent):
-        return self.run({}, limits)
+        return self.run([], limits)
 
-    def run(self, changes, limits):
-        self.budget.check()
-        if self._failing & changes.keys():
-            return TrialRuns(error="RuntimeError: no deterministic implementation")
-        runs = TrialRuns(slowdown=math.prod(COSTS.get(name, 1.01) for name in changes))
-        while len(runs.digests) < limits.most and not limits.is_reached(runs.digests, 0):
-            number = len(runs.digests)
-            runs.digests.append(str(number) if self._differs(set(changes), number) else "same")
-            runs.keep(runs.digests[-1], flatten(np.float32(1 + len(changes) * 2**-23)))
-        return runs
-
-    def pasteable(self, changes):
-        return Pasteable(*[" ".join(changes)] * 2)
+    def run(self, controls, limits):
+        self.runner.monitor.check()
+        names = {remedy.name for remedy in REMEDIES if remedy.control(self.case) in controls}
+        seen = Observation(outputs={})
+        if self._failing & names:
+            return Trial(seen, error="RuntimeError: no deterministic implementation")
+        while not limits.are_reached(seen, 0):
+            seen.digests.append(str(seen.runs) if self._differs(names, seen.runs) else "same")
+            if len(seen.outputs) < 2:
+                seen.outputs[seen.digests[-1]] = flatten(np.float32(1 + len(names) * 2**-23))
+        return Trial(seen, slowdown=math.prod(COSTS.get(name, 1.01) for name in names))
 
 
 def unless(*enough):
@@ -210,7 +209,7 @@ def test_the_user_can_ask_for_more_runs(naming):
 @pytest.mark.parametrize(("runs", "differing"), [(5, 4), (30, 12), (1000, 3)])
 def test_enough_runs_leave_luck_under_one_in_a_hundred(runs, differing):
     digests = [str(number) for number in range(differing)] + ["same"] * (runs - differing)
-    needed = runs_against_luck(digests)
+    needed = Count.of_digests(digests).runs_against_luck(LUCK)
     all_equal = (1 - differing / runs) ** needed + differing * runs**-needed
     assert all_equal <= 0.01
     assert needed < 10 * runs / differing

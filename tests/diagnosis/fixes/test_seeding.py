@@ -17,14 +17,13 @@ import pytest
 import workbench as wb
 from tests.diagnosis.fixes.pasting import printed
 from workbench.diagnosis.causes.causes import ADVICE, Cause
-from workbench.diagnosis.fixes.command_line import variables_for
+from workbench.diagnosis.fixes.pasting import variables_for
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.restore import Restore
 from workbench.execution.controls.seed import Seed
 from workbench.execution.harness import Harness
-from workbench.execution.injection.agent import Mode
+from workbench.execution.injection.agent import PREFIX, Mode
 from workbench.execution.injection.session import Injection
-from workbench.execution.outside import SEED
 from workbench.execution.targets.function import Function
 
 PROGRAMS = str(Path(__file__).with_name("seeded_programs.py"))
@@ -39,7 +38,7 @@ def with_remedies(words, names=BOTH, **variables):
 
 def in_the_experiment(words, seed="1"):
     with Injection(with_kernels=False) as injection:
-        return printed(words, **injection.program_variables(Mode.PAUSED, os.environ), **SEED.variables(seed))
+        return printed(words, **injection.program_variables(Mode.PAUSED, os.environ), **{f"{PREFIX}SEED": seed})
 
 
 def python(source):

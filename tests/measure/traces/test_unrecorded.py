@@ -78,15 +78,10 @@ def test_kineto_names_launch_calls_without_a_kernel(read):
 
 
 def test_a_record_that_capture_cannot_read_counts_as_dropped(monkeypatch):
-    monkeypatch.setattr(cupti, "_wait_for_every_gpu", lambda: None)
-    library = SimpleNamespace(
-        ActivityKind=SimpleNamespace(CONCURRENT_KERNEL=10),
-        activity_flush_all=lambda flag: None,
-        activity_get_num_dropped_records=lambda *arguments: None,
-        get_timestamp=cupti.time.time_ns,
-    )
-    fields = dict.fromkeys(cupti._FIELDS.values(), 1) | {"kind": 10}
+    monkeypatch.setattr(cupti.devices, "wait_for_every_gpu", lambda: None)
+    library = SimpleNamespace(flush=lambda: None, dropped=lambda: 0, timestamp=cupti.time.time_ns)
+    fields = dict.fromkeys(cupti._COLUMNS, 1)
     recorder = cupti.Recorder(library)
-    recorder.keep([SimpleNamespace(**fields | {"name": name}) for name in (None, "fill")])
+    recorder.keep([SimpleNamespace(**fields | {"name": name}) for name in (None, b"fill")])
     launches, dropped = recorder.take()
     assert (launches["name"].to_list(), dropped) == (["fill"], 1)

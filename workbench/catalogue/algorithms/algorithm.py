@@ -20,6 +20,8 @@ from workbench.core.bundled import bundled
 from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.values.outputs import flatten
+from workbench.execution.monitor import Monitor, Progress
+from workbench.execution.targets.target import timed
 from workbench.measure.loop import Job, Plan, measure
 from workbench.measure.orders import OrderTally
 from workbench.measure.study import Study
@@ -79,7 +81,7 @@ class Algorithm:
         *,
         reference: bool = False,
         keep: int | None = None,
-        progress: bool = True,
+        progress: Progress = True,
         stop: threading.Event | None = None,
         on_update: Callable[[Study], None] | None = None,
         **params: Any,
@@ -90,7 +92,7 @@ class Algorithm:
         is a GPU; elsewhere it gives the recording of these parameters and runs if there is one, and simulates
         if not. `reference=True` adds the error against a more precise answer. The rest is as for `repeat`.
         """
-        plan = Plan(runs=runs, keep=keep, progress=progress, stop=stop, on_update=on_update)
+        plan = Plan(runs=runs, keep=keep, monitor=Monitor(progress=progress, stop=stop, on_update=on_update))
         values, place = self.checked(**params), resolve_device(device)
         self._check_reference(reference)
         if device == "auto" and place == "cpu" and keep is None:
@@ -110,13 +112,13 @@ class Algorithm:
         device: Device = "auto",
         *,
         reference: bool = False,
-        progress: bool = True,
+        progress: Progress = True,
         stop: threading.Event | None = None,
         on_update: Callable[[Sweep], None] | None = None,
         **params: Any,
     ) -> Sweep:
         """Run at every combination of the values in `over`: measured on a GPU, otherwise simulated."""
-        plan = Plan(runs=runs, progress=progress, stop=stop, on_update=on_update)
+        plan = Plan(runs=runs, monitor=Monitor(progress=progress, stop=stop, on_update=on_update))
         place, values = resolve_device(device), swept_values(over, params)
         values = {name: [self.checked(**{name: value})[name] for value in row] for name, row in values.items()}
         fixed = self.checked(**params)
@@ -150,7 +152,7 @@ class Algorithm:
     def _record(self) -> Sweep:
         """Measure what `recordings` returns."""
         require_cupy("Recording")
-        plan, defaults = Plan(runs=RECORDED_RUNS), self.checked()
+        plan, defaults = Plan(runs=RECORDED_RUNS, monitor=Monitor(progress=True)), self.checked()
         varied = [name for name in defaults if any(name in setting for setting in self.recorded_settings)]
         settings = [{name: (defaults | setting)[name] for name in varied} for setting in self.recorded_settings]
         grid = measure_settings(
@@ -179,7 +181,7 @@ class Algorithm:
         return Job(
             title=self.title,
             code=self._code("run", values, **_shown_options(place, plan, reference)),
-            prepare=lambda: trial.call,
+            call=lambda: timed(trial.call),
             parameters=values,
             source="measured" if place == "gpu" else "simulated",
             reference=right,

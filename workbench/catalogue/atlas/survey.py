@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -17,12 +17,12 @@ from workbench.catalogue.atlas.inputs import SMALLEST, Inputs
 from workbench.core.devices import require_cupy, wait_for_gpu
 from workbench.core.errors import WorkbenchError, brief, require_choice, require_integer
 from workbench.core.privacy import described
-from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
+from workbench.execution.monitor import Ending, Monitor, Progress
+from workbench.execution.targets.target import Call, timed
 from workbench.measure.loop import Job, Plan, measure
-from workbench.measure.partial import INTERRUPTED
 from workbench.measure.study import Study
-from workbench.ops.switch.context import deterministic, is_on
+from workbench.ops.switch.context import deterministic, open_options
 
 SIZES = (1 << 6, 1 << 10, 1 << 14, 1 << 16, 1 << 18, 1 << 22)
 
@@ -36,7 +36,7 @@ def run(
     sizes: Sequence[int] | None = None,
     dtypes: Sequence[str] | None = None,
     runs: int = 20,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Atlas:
     """Repeat CuPy's calls on this GPU at each size and dtype, `runs` times with the switch off and with it on.
 
@@ -58,26 +58,26 @@ def run(
     """
     runs, plan = require_integer("runs", runs, 2), _plan(calls, sizes, dtypes)
     cupy = require_cupy("Measuring the atlas", "wb.atlas.recorded() has the results of an H100.")
-    if is_on():
+    if open_options() is not None:
         raise WorkbenchError("The atlas needs to turn the switch off. Run it outside `with wb.deterministic():`.")
     return survey(cupy, plan, runs, progress)
 
 
-def survey(cupy: ModuleType, plan: list[tuple[int, str, Entry]], runs: int, progress: bool) -> Atlas:
+def survey(cupy: ModuleType, plan: list[tuple[int, str, Entry]], runs: int, progress: Progress) -> Atlas:
     rows: list[dict[str, Any]] = []
-    stopped = None
+    stopped, monitor = None, Monitor(progress=progress)
     try:
-        with Progress("atlas", len(plan), enabled=progress, unit="measurement") as bar:
+        with monitor.counting("atlas", len(plan), "measurement"):
             for (size, dtype), steps in itertools.groupby(plan, key=lambda step: step[:2]):
                 inputs = Inputs(cupy, size, dtype)
                 for *_, entry in steps:
                     setting = {"call": entry.name, "family": _FAMILY_OF[entry], "dtype": dtype, "size": size}
                     rows.append(setting | _figures(entry, inputs, runs))
-                    bar.advance()
+                    monitor.advance()
     except KeyboardInterrupt:
         if not rows:
             raise
-        stopped = INTERRUPTED
+        stopped = Ending.INTERRUPTED.value
     places = {entry.name: place for place, entry in enumerate(_FAMILY_OF)}
     rows.sort(key=lambda row: (places[row["call"]], row["dtype"], row["size"]))
     provenance = Provenance.here(gpu=cupy is not np)
@@ -133,12 +133,12 @@ def _figures(entry: Entry, inputs: Inputs, runs: int) -> dict[str, Any]:
 
 
 def _study(entry: Entry, inputs: Inputs, runs: int) -> Study:
-    def prepare() -> Callable[[], Any]:
-        call = entry.bound(inputs)
+    def call() -> Call:
+        bound = entry.bound(inputs)
         wait_for_gpu()  # making the inputs is no part of the call's time
-        return call
+        return timed(bound)
 
-    study = measure(Job(title=entry.name, code="", prepare=prepare), Plan(runs=runs, keep=0, progress=False))
+    study = measure(Job(title=entry.name, code="", call=call), Plan(runs=runs, keep=0))
     if study.stopped:
         raise KeyboardInterrupt
     return study

@@ -26,6 +26,6 @@ def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.results import answer_for
     from workbench.diagnosis.causes.verb import diagnose
 
-    found = diagnose(**find_target(given), **options.budget_of(given), progress=terminal.is_watched())
+    found = diagnose(**find_target(given), budget=given.budget, progress=terminal.is_watched())
     differs, decided = found.verdict in ("varies", "fragile"), found.verdict == "reproducible" and not found.stopped
     return answer_for(found, ExitCode.of(differs=differs, decided=decided))

@@ -55,7 +55,7 @@ def _try(given: argparse.Namespace) -> Answer:
 
 
 def _run_with_remedies(given: argparse.Namespace) -> Answer:
-    from workbench.diagnosis.fixes.command_line import variables_for
+    from workbench.diagnosis.fixes.pasting import variables_for
 
     if given.target or not given.passed_on:
         raise WorkbenchError("--with runs a program. Write --with REMEDY -- COMMAND.")

@@ -23,7 +23,7 @@ def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.results import answer_for
     from workbench.diagnosis.locate.verb import locate
 
-    where = locate(**find_target(given), **options.budget_of(given), progress=terminal.is_watched())
+    where = locate(**find_target(given), budget=given.budget, progress=terminal.is_watched())
     if where is None:
         return Answer(ExitCode.OK, "The output did not vary in the runs that were made, so there is no place to name.")
     return answer_for(where, ExitCode.DIFFERENT)

@@ -123,6 +123,7 @@ def _function(given: argparse.Namespace, how_often: dict[str, Any]) -> Study | S
 def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: Tolerance | None) -> Answer:
     from workbench.cli.functions import find_command
     from workbench.cli.results import details, judged
+    from workbench.execution.monitor import Monitor
     from workbench.measure.logs.printed import PrintedLogs
     from workbench.measure.loop import Plan, measure
     from workbench.measure.repeat import job_for
@@ -134,9 +135,9 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
             raise WorkbenchError("--log reads one output. Give one --output, or none for what the program prints.")
     command = find_command(given)
     logs = PrintedLogs()
-    command._reader.on_text = logs.add
-    plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), progress=how_often["progress"])
-    code = command._shell_code("run", "--runs", str(plan.runs))
+    command.reader.on_text = logs.add
+    plan = Plan(runs=how_often.get("runs", _PROGRAM_RUNS), monitor=Monitor(progress=how_often["progress"]))
+    code = command.shell_code("run", "--runs", str(plan.runs))
     study = measure(dataclasses.replace(job_for(command, plan, False, None), code=code), plan)
     try:
         drift = logs.drift(study.provenance, with_steps_only=not given.log)
@@ -146,7 +147,7 @@ def _program(given: argparse.Namespace, how_often: dict[str, Any], tolerance: To
         drift = None  # the study stands without it
     if drift is None or (drift.equal and (study.distinct > 1 or not given.log)):
         return _answer(study, tolerance)
-    if given.log and set(study.differences) <= command._reader.logged_labels:
+    if given.log and set(study.differences) <= command.reader.logged_labels:
         counts = f"{study.title} gave {counted(study.distinct, 'distinct result')} in {study.runs:,} runs."
         drift = dataclasses.replace(drift, notes=[counts, *drift.notes, *study.notes])
         differs = not (drift.equal or drift.inconclusive)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -109,23 +108,21 @@ def tables_of(found: Tallied, user: UserCode) -> dict[str, pl.DataFrame]:
     }
 
 
-def source_line(row: Row) -> str | None:
-    return scrub(linecache.getline(row.file, row.line).strip()) or None if row.file and row.line else None
-
-
 def _cells(row: Row, user: UserCode) -> dict[str, Any]:
-    status = "varies" if row.symptom else "checked" if row.checked else "skipped"
-    reason = row.why_skipped or ("the kernel was sampled on other grids" if status == "skipped" else None)
+    place, status, reason = row.place.shown(user), "checked", row.why_skipped
     if row.symptom:
-        reason = row.symptom.value + ", though its operation's results stayed the same" * row.stays_inside
-    return {name: getattr(row, name, None) for name in _COLUMNS} | {
-        "kernel": row.kernel and without_folders(row.kernel),
-        "file": row.file and user.shown_path(row.file),
-        "grid": row.grid and "×".join(map(str, row.grid)),
-        "block": row.block and "×".join(map(str, row.block)),
+        status, reason = "varies", row.symptom.value
+        if row.stays_inside:
+            reason += ", though its operation's results stayed the same"
+    elif not row.checked:
+        status, reason = "skipped", reason or "the kernel was sampled on other grids"
+    return {name: getattr(place, name, getattr(row, name, None)) for name in _COLUMNS} | {
+        "kernel": place.kernel and without_folders(place.kernel),
+        "grid": "×".join(map(str, place.grid)) or None,
+        "block": "×".join(map(str, place.block)) or None,
         "status": status,
         "reason": reason and scrub(reason),
-        "text": source_line(row),
+        "text": scrub(place.text) or None,
     }
 
 

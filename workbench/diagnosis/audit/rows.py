@@ -15,6 +15,7 @@ from workbench.core.usercode import UserCode
 from workbench.diagnosis.audit.compiled_graphs import CompiledGraphs, own_frames
 from workbench.diagnosis.audit.signatures import varying_argument
 from workbench.execution.injection.logs import Entry, ProcessLog
+from workbench.execution.tracers.place import Place
 
 _BACKWARD_FUNCTIONS = ("backward", "_backward_impl")
 
@@ -29,16 +30,8 @@ class Symptom(enum.Enum):
 
 @dataclass(eq=False)
 class Row:
-    kernel: str | None = None
+    place: Place = field(default_factory=Place)
     symbol: str | None = None
-    operation: str | None = None
-    module: str | None = None
-    phase: str | None = None
-    file: str | None = None
-    line: int | None = None
-    function: str | None = None
-    grid: list[int] | None = None
-    block: list[int] | None = None
     process: int = 0
     launch: int | None = None
     """The first that varied, or else the first."""
@@ -82,7 +75,7 @@ class Tallied:
             return
         places = [place for place, (each, _) in enumerate(self.sequence) if each.process == row.process]
         for place in places[row.launch :][:1]:
-            if (usual := self.sequence[place][0]).kernel == row.kernel:
+            if (usual := self.sequence[place][0]).place.kernel == row.place.kernel:
                 row.launches, row.checked, row.order = usual.launches, usual.checked + 1, usual.order
                 self.sequence = [(row if each is usual else each, checked) for each, checked in self.sequence]
                 self.rows.remove(usual)
@@ -130,7 +123,7 @@ class ProcessTally:
             last_call = launch["operation"] or last_call
             if launch["group"] not in of_group:
                 of_group[launch["group"]] = Row()
-                self.place(of_group[launch["group"]], number, last_call)
+                self.describe(of_group[launch["group"]], number, last_call)
             row, call = of_group[launch["group"]], self._calls.get(launch["operation"], {})
             row.launches += 1
             self._launching.add(call.get("site", -1))
@@ -160,39 +153,38 @@ class ProcessTally:
             sequence.append((row, "distinct" in call))
         return sequence
 
-    def place(self, row: Row, launch: int, last_call: int = 0) -> Row:
+    def describe(self, row: Row, launch: int, last_call: int = 0) -> Row:
         """Describe the row by this launch."""
-        kernel, stack = self._log.kernel_of(launch), self._log.stacks.get(launch, [])
-        row.kernel, row.grid, row.block = kernel["name"], kernel["grid"] or None, kernel["block"] or None
-        row.symbol = kernel["symbol"]
+        stack = self._log.stacks.get(launch, [])
+        row.place, row.symbol = self._log.place_of_kernel(launch), self._log.kernel_of(launch)["symbol"]
         row.process, row.launch, row.order = self._process, launch, (self._process, last_call, launch)
         own = own_frames(stack, self._user)
-        row.lines = [(frame.file, frame.line) for frame in own]
+        row.lines = [(frame.file or "", frame.line or 0) for frame in own]
         if call := self._calls.get(self._log.entries["launch"][launch]["operation"]):
             self._place_at_site(row, call)
             return row
-        row.file, row.line, row.function = self._compiled.forward_call(stack) or (own[0] if own else (None, None, None))
-        if self._calls and any(frame.function in _BACKWARD_FUNCTIONS for frame in stack):  # as in compiled code
-            row.phase = "backward"
+        frame = self._compiled.forward_call(stack) or next(iter(own), Place())
+        is_backward = self._calls and any(each.function in _BACKWARD_FUNCTIONS for each in stack)  # as in compiled code
+        phase = "backward" if is_backward else None
+        row.place = row.place._replace(file=frame.file, line=frame.line, function=frame.function, phase=phase)
         return row
 
     def _place_at_site(self, row: Row, call: Entry) -> None:
-        site = self._log.entries["site"][call["site"]]
-        for name in ("operation", "module", "phase", "file", "line", "function"):
-            setattr(row, name, site[name])
+        site, launched = self._log.place_of_call(call), row.place
+        row.place = site._replace(kernel=launched.kernel, grid=launched.grid, block=launched.block)
         row.lines = [(file, line) for file, line in call.get("lines", row.lines)]
 
     def _add_replay(self, row: Row, replay: Entry, call: Entry, last_call: int) -> None:
         row.checked, row.runs, row.distinct = row.checked + 1, replay["runs"], replay["distinct"]
         if replay["distinct"] == 1:
             return
-        self.place(row, replay["launch"], last_call)
+        self.describe(row, replay["launch"], last_call)
         row.symptom = Symptom.READS_SHARED if replay["shared"] else Symptom.REPLAYS_DIFFER
         row.stays_inside = call.get("distinct") == 1
         self._explained.add(call.get("site", -1))
         if not self._add_outputs(row, call) and "address" in replay:
             versions = self._log.two_versions(f"{replay['launch']}.values")
-            dtype, part = varying_argument(row.kernel or "", replay, versions)
+            dtype, part = varying_argument(row.place.kernel or "", replay, versions)
             row.values, row.has_type = _leaves([each[part] for each in versions], dtype or "uint8"), bool(dtype)
 
     def _add_outputs(self, row: Row, call: Entry) -> bool:

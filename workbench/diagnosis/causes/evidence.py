@@ -3,34 +3,29 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.core.devices import context_is_alive
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.invariance.result import Dependence
 from workbench.diagnosis.locate.result import Location
-from workbench.execution.controls.control import Conditions, Control, Treatment
-from workbench.execution.observation import Count, Observation
+from workbench.execution.children.child import ChildFailed
+from workbench.execution.contrast import Contrast
+from workbench.execution.controls.control import Conditions, Control
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.monitor import OutOfTime
+from workbench.execution.observation import Count
+from workbench.execution.outcome import varying_paths
+from workbench.execution.separation import counts
 from workbench.execution.targets.target import CannotRun
-
-if TYPE_CHECKING:
-    from workbench.diagnosis.causes.children import Children
 
 
 class Status(enum.StrEnum):
     RAN = "ran"
     NOT_NEEDED = "not needed"
     NOT_RUN = "not run"
-
-
-class OutOfTime(CannotRun):
-    """The budget is spent, or the user has asked to stop."""
-
-    lacked_time = True
-    found: Sequence[Evidence] = ()
-    """What the experiment had found by then."""
 
 
 @dataclass(frozen=True)
@@ -73,17 +68,26 @@ def not_run(reason: object, title: str = "") -> Evidence:
     return Evidence(str(reason), title=title, status=Status.NOT_RUN, lacked_time=lacked_time)
 
 
+def evidence_of(found: Contrast, conclusion: str, **details: Any) -> Evidence:
+    if found.treatment is None and varying_paths(found.baseline):
+        conclusion += " It varies without that too, which would hide a smaller change."
+    variants = (found.untreated, found.treatment) if found.untreated and found.treatment else ()
+    return Evidence(conclusion, *counts(found.baseline, found.treated), variants=variants, **details)
+
+
 @dataclass(frozen=True)
 class Experiment:
     """One question, answered by runs under controls."""
 
     title: str
-    run: Callable[[Any], Iterator[Evidence]]
-    """Takes the ExperimentRunner, in whichever process that is; for a program, the ProgramRunner."""
+    run: Callable[[Any, Knowledge], Iterator[Evidence]]
+    """Takes a Runner, in whichever process that is."""
+    needs: type[Control[Any]] | None = None
+    """The control that the runner must be able to apply."""
     weight: float = 1.0
     """Its part of the time that is left."""
     is_essential: bool = True
-    """Whether a function that was not put through all of it may not be called reproducible."""
+    """Whether a target that was not put through all of it may not be called reproducible."""
     crash_means: Cause | None = None
     """The cause, should a treatment twice crash or hang a child that survived the control."""
     may_be_impossible: bool = False
@@ -92,24 +96,21 @@ class Experiment:
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessExperiment(Experiment):
-    """One that needs processes of its own. Its `run` takes the Children."""
+    """One that needs a function in processes of its own. It runs in this process, which has the children."""
 
     may_be_impossible: bool = True
-    start: Callable[[Children], None]
-    """Starts them, so that they come up meanwhile."""
+    start: Callable[[FunctionRunner], None]
+    """Starts them, so that they come up meanwhile. It is called before the first run, and after it."""
 
 
 @dataclass
 class Knowledge:
     """All that a diagnosis has found so far."""
 
-    observation: Observation = field(default_factory=Observation)
     choice_of_process: Evidence | None = None
     """In which process the experiments are made, and why."""
     results: dict[Experiment, list[Evidence]] = field(default_factory=dict)
     places: dict[Cause, Location] = field(default_factory=dict)
-    fatal: set[Treatment] = field(default_factory=set)
-    """What crashed or hung a child, and is not to be tried again."""
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -127,16 +128,11 @@ class Knowledge:
         return {path for row in self.evidence if row.cause in causes for path in row.outputs}
 
 
-def gathered(rows: Iterator[Evidence], *, reraise: type[CannotRun] | tuple[()] = ()) -> list[Evidence]:
-    """What an experiment found before it had to end still counts."""
-    found = []
+def gather(rows: Iterator[Evidence], found: list[Evidence]) -> None:
+    """Add the rows as they come, so that what an experiment found before it had to end still counts."""
     try:
-        for row in rows:
-            found.append(row)
-    except reraise:
-        raise
-    except OutOfTime as error:
-        error.found = found
+        found.extend(rows)
+    except (OutOfTime, ChildFailed):
         raise
     except CannotRun as error:
         found.append(not_run(error))
@@ -144,4 +140,3 @@ def gathered(rows: Iterator[Evidence], *, reraise: type[CannotRun] | tuple[()] =
         if not context_is_alive():
             raise
         found.append(not_run(CannotRun.because_of(error)))
-    return found

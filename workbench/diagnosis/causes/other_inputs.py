@@ -16,10 +16,10 @@ from workbench.core.frameworks import framework_of
 from workbench.core.values.nested import identity, rebind
 from workbench.core.values.regions import memory_of
 from workbench.diagnosis.causes.reasoning.variation import FloatInputs, InputChange
-from workbench.diagnosis.causes.runner import ExperimentRunner
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.guard_bands import GuardBands
 from workbench.execution.controls.restore import Restore
+from workbench.execution.function_runner import FunctionRunner
 
 Rewrite = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -29,9 +29,14 @@ _MOST_ADDENDS = 1 << 19  # times the largest level, this leaves spare digits in 
 _SAMPLE = 1 << 16
 
 
+def with_other_inputs(runner: FunctionRunner) -> Conditions | None:
+    other = OtherInputs(runner).changed(InputChange.PERTURBED)
+    return None if other is None or runner.is_fatal(other) or runner.run(other).error else other
+
+
 class OtherInputs:
-    def __init__(self, runner: ExperimentRunner) -> None:
-        self._runner, self._held = runner, runner.held
+    def __init__(self, runner: FunctionRunner) -> None:
+        self._runner, self._held = runner, runner.held()
         self._state = self._held[Restore].state
         self._state.restore()
         views = (memory_of(array) for _, array in self._state.reachable.arrays)
@@ -57,7 +62,7 @@ class OtherInputs:
             return None
         else:
             self._rewrite(_REWRITES[change])
-        return self._held.plus(Restore(self._runner.function.snapshot()), treatment=change.value)
+        return self._held.plus(Restore(self._runner.target.snapshot()), treatment=change.value)
 
     def include(self, values: np.ndarray) -> np.ndarray:
         """Which of these are among the inputs."""
@@ -80,7 +85,7 @@ class OtherInputs:
                 return np.where(np.isfinite(values), change(values, random), values)
 
         self._runner.harness.stage(self._held.changed(GuardBands, everywhere=True))
-        moved = self._runner.function.snapshot()
+        moved = self._runner.target.snapshot()
         originals = {identity(array) for _, array in self._state.reachable.arrays}
         for region in moved.regions:
             # An array that could not be moved is still the user's own.

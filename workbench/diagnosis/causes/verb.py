@@ -6,19 +6,13 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from workbench.core.errors import require_live_view, require_seconds
-from workbench.core.progress import Progress
-from workbench.diagnosis.causes.budget import Budget
-from workbench.diagnosis.causes.evidence import OutOfTime
-from workbench.diagnosis.causes.function_procedure import FunctionProcedure
 from workbench.diagnosis.causes.procedure import Procedure
-from workbench.diagnosis.causes.programs.procedure import ProgramProcedure
-from workbench.diagnosis.causes.reasoning.conclusion import Ending
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.execution.children.child import refuse_in_a_child
-from workbench.execution.observation import DEFAULT_BUDGET
-from workbench.execution.programs.command import Command
-from workbench.execution.targets.function import as_function, as_target
+from workbench.execution.monitor import DEFAULT_BUDGET, Ending, Monitor, OutOfTime, Progress
+from workbench.execution.runner import Runner
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
 from workbench.measure.partial import attach_partial
 
 
@@ -27,8 +21,8 @@ def diagnose(
     args: Sequence[Any] = (),
     *,
     kwargs: Mapping[str, Any] | None = None,
-    budget: float = DEFAULT_BUDGET,
-    progress: bool = True,
+    budget: float | None = None,
+    progress: Progress = True,
     stop: threading.Event | None = None,
     on_update: Callable[[Diagnosis], None] | None = None,
 ) -> Diagnosis:
@@ -41,9 +35,8 @@ def diagnose(
     Parameters
     ----------
     budget
-        Seconds after which no further run is started. Most diagnoses end well before; a slow function gets fewer
-        runs, and `.notes` says how much less is known.
-        For a program, the default is the time of 80 runs if that is more.
+        Seconds after which no further run is started. They are shared out among the experiments, so more of them buy
+        more runs. By default they are 25, and a slow program still gets the runs that it needs at least.
     progress
         Show a progress bar once the work has taken a second.
     stop, on_update
@@ -58,24 +51,23 @@ def diagnose(
     ['input-mutation']
     """
     refuse_in_a_child("diagnose")
-    target = as_target(fn, args, kwargs)
-    require_live_view(stop, on_update)
-    time_budget = Budget(require_seconds("budget", budget), stop, is_default=budget is DEFAULT_BUDGET)
-    if isinstance(target, Command):
-        procedure: Procedure = ProgramProcedure(target, time_budget, on_update)
-    else:
-        procedure = FunctionProcedure(as_function(target, "diagnose"), time_budget, on_update)
+    monitor = Monitor(progress=progress, stop=stop, on_update=on_update, budget=budget, default_budget=DEFAULT_BUDGET)
+    with runner_for(as_target(fn, args, kwargs), monitor) as runner:
+        return diagnose_with(runner)
+
+
+def diagnose_with(runner: Runner) -> Diagnosis:
+    procedure = Procedure(runner)
     try:
-        with Progress(target.name, len(procedure.experiments) + 1, enabled=progress, unit="experiment") as bar:
-            procedure.run(bar)
+        procedure.run()
     except OutOfTime:
-        return procedure.result(Ending.STOPPED if procedure.budget.is_stopped else Ending.OUT_OF_TIME)
+        return procedure.result(runner.monitor.early_ending)
     except KeyboardInterrupt:
-        if not procedure.knowledge.observation.runs:
+        if not runner.as_written.runs:
             raise
         return procedure.result(Ending.INTERRUPTED)
     except Exception as error:
-        if procedure.knowledge.observation.runs:
+        if runner.as_written.runs:
             attach_partial(error, procedure.result(error))
         raise
     return procedure.result(Ending.FINISHED)

@@ -9,13 +9,15 @@ from workbench.core.leaf import Leaf
 from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.fixes.remedies import restore_state
-from workbench.diagnosis.fixes.remedy import Change
+from workbench.diagnosis.fixes.pasting import pasteable
+from workbench.diagnosis.fixes.remedies import RESTORE_STATE
 from workbench.diagnosis.fixes.result import STILL_VARIES, Fix, Fixes, FixesVerdict
 from workbench.diagnosis.fixes.search import Combination, FixSearch
-from workbench.diagnosis.fixes.trials import Pasteable, TrialRuns
+from workbench.diagnosis.fixes.trials import Trial
+from workbench.execution.controls.control import Setting
+from workbench.execution.observation import Observation
 
-_STATE_ALONE = frozenset({restore_state.REMEDY})
+_STATE_ALONE = frozenset({RESTORE_STATE})
 _NO_DIAGNOSIS = (
     "The runs are too slow for a diagnosis within this search, so every remedy that applies was a candidate, and a "
     "bug that one of them hides could go unseen. `diagnose` rules that out."
@@ -34,24 +36,24 @@ class Movement(NamedTuple):
 
 
 def conclude(search: FixSearch, title: str, stopped: str | None) -> Fixes:
-    tried = {chosen: _fix(search, chosen, runs) for chosen, runs in search.trials.items()}
+    tried = {chosen: _fix(search, chosen, trial) for chosen, trial in search.tried.items()}
     eligible = [chosen for chosen, fix in tried.items() if fix.code is not None and not _has_spare(search, chosen)]
     best = min(eligible, key=lambda chosen: tried[chosen].slowdown or 0.0, default=None)
-    as_written = search.as_written or TrialRuns()
-    outputs = list(as_written.outputs.values())
+    as_written = search.as_written.seen if search.as_written else Observation()
+    outputs = list((as_written.outputs or {}).values())
     cured = {cause for remedy in best or () for cause in remedy.cures} | {Cause.UNKNOWN}
     return Fixes(
-        provenance=search.runner.provenance,
+        provenance=search.trials.provenance,
         title=title,
         verdict=_verdict(search, best),
         tried=list(tried.values()),
         best=None if best is None else tried[best],
         remaining=[cause.value for cause in Cause if cause in search.causes - cured],
-        runs=len(as_written.digests),
+        runs=as_written.runs,
         distinct=len(set(as_written.digests)),
         max_ulp=_movement(*outputs).max_ulp if len(outputs) == 2 else None,
         diagnosis=search.diagnosis,
-        seconds=search.runner.budget.spent,
+        seconds=search.trials.runner.monitor.spent,
         stopped=stopped,
         notes=[scrub(note) for note in _notes(search, best, stopped)],
         inconclusive=None if as_written.varies else as_written.inconclusive,
@@ -59,7 +61,7 @@ def conclude(search: FixSearch, title: str, stopped: str | None) -> Fixes:
 
 
 def _verdict(search: FixSearch, best: Combination | None) -> FixesVerdict:
-    working = [chosen for chosen, runs in search.trials.items() if runs.repeats]
+    working = [chosen for chosen, trial in search.tried.items() if trial.repeats]
     if best is not None:
         return "fixed"
     if search.as_written is None or not search.as_written.varies:
@@ -69,35 +71,34 @@ def _verdict(search: FixSearch, best: Combination | None) -> FixesVerdict:
     return "hidden" if working else "unfixed"
 
 
-def _fix(search: FixSearch, chosen: Combination, runs: TrialRuns) -> Fix:
+def _fix(search: FixSearch, chosen: Combination, trial: Trial) -> Fix:
     assert search.as_written is not None
-    changes = search.changes(chosen)
+    controls = search.controls(chosen)
     hides_bug = any(remedy.may_hide(search.causes) for remedy in chosen)
-    firsts = [next(iter(each.outputs.values())) for each in (search.as_written, runs) if each.outputs]
+    firsts = [next(iter(each.seen.outputs.values())) for each in (search.as_written, trial) if each.seen.outputs]
     moved = _movement(*firsts) if len(firsts) == 2 else Movement(None)
-    is_offered = runs.repeats and not hides_bug and chosen != _STATE_ALONE
-    pasteable: Pasteable | None = search.runner.pasteable(changes) if is_offered else None
+    is_offered = trial.repeats and not hides_bug and chosen != _STATE_ALONE
     return Fix(
-        name=" + ".join(changes),
-        reproducible=None if runs.inconclusive and not runs.varies else runs.repeats,
-        runs=len(runs.digests),
-        processes=runs.processes,
-        slowdown=runs.slowdown,
+        name=" + ".join(controls),
+        reproducible=None if trial.seen.inconclusive and not (trial.varies or trial.error) else trial.repeats,
+        runs=trial.seen.runs,
+        processes=trial.processes,
+        slowdown=trial.slowdown,
         max_ulp=moved.max_ulp,
-        note=" ".join(filter(None, [_note(search, chosen, runs), moved.remark * runs.repeats])),
+        note=" ".join(filter(None, [_note(search, chosen, trial), moved.remark if trial.repeats else ""])),
         hides_bug=hides_bug,
-        environment={name: scrub(value) for name, value in Change.combined(changes.values()).environment.items()},
-        **(pasteable._asdict() if pasteable else {}),
+        environment={name: scrub(value) for name, value in Setting.combined(controls.values()).variables},
+        **(pasteable(search.trials.runner.target, controls)._asdict() if is_offered else {}),
     )
 
 
-def _note(search: FixSearch, chosen: Combination, runs: TrialRuns) -> str:
-    if runs.error:
-        return f"Fails: {runs.error}"
-    if runs.varies:
+def _note(search: FixSearch, chosen: Combination, trial: Trial) -> str:
+    if trial.error:
+        return f"Fails: {trial.error}"
+    if trial.varies:
         return " ".join([STILL_VARIES, *(remedy.meaning for remedy in chosen if len(chosen) == 1)])
-    if runs.inconclusive:
-        return f"What was compared was equal, but {runs.inconclusive}."
+    if trial.seen.inconclusive:
+        return f"What was compared was equal, but {trial.seen.inconclusive}."
     if _has_spare(search, chosen):
         return "A part of this is enough."
     remedies = [remedy for remedy in search.fitting if remedy in chosen]
@@ -108,7 +109,7 @@ def _note(search: FixSearch, chosen: Combination, runs: TrialRuns) -> str:
 
 
 def _has_spare(search: FixSearch, chosen: Combination) -> bool:
-    return any(part < chosen and runs.repeats for part, runs in search.trials.items())
+    return any(part < chosen and trial.repeats for part, trial in search.tried.items())
 
 
 def _movement(before: list[Leaf], after: list[Leaf]) -> Movement:
@@ -126,14 +127,14 @@ def _movement(before: list[Leaf], after: list[Leaf]) -> Movement:
 def _notes(search: FixSearch, best: Combination | None, stopped: str | None) -> list[str]:
     if search.as_written is None:
         return []
-    varied = [chosen for chosen, runs in search.trials.items() if runs.varies and runs.notes and not best]
+    varied = [chosen for chosen, trial in search.tried.items() if trial.varies and trial.seen.notes and not best]
     # What still differs with most of the remedies says more than what differs as written.
-    notes = list((search.trials[max(varied, key=len)] if varied else search.as_written).notes)
+    notes = list((search.tried[max(varied, key=len)] if varied else search.as_written).seen.notes)
     if search.diagnosis is None and search.as_written.varies:
         notes.append(_NO_DIAGNOSIS)
-    if Cause.UNSEEDED_RNG in search.causes and best is None and not stopped and search.trials:
+    if Cause.UNSEEDED_RNG in search.causes and best is None and not stopped and search.tried:
         notes.append(_ENTROPY_IS_LEFT)
-    untried = [f"`{remedy.name}`" for remedy in search.fitting if not any(remedy in each for each in search.trials)]
+    untried = [f"`{remedy.name}`" for remedy in search.fitting if not any(remedy in each for each in search.tried)]
     if stopped and untried:
         notes.append(f"Not tried: {listed(untried, most=15)}.")
     return notes

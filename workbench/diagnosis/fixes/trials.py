@@ -1,107 +1,186 @@
-"""What the trials of a function and of a program share: the record of their runs, and how many are needed."""
+"""Tries remedies on a target in fresh processes, and times them against the target as written."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+import os
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
 
-from workbench.core.leaf import Leaf
+from workbench.core.errors import WorkbenchError
 from workbench.core.provenance import Provenance
-from workbench.diagnosis.causes.budget import Budget
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.fixes.remedy import Change, Situation
-from workbench.execution.observation import Count
+from workbench.diagnosis.causes.verb import diagnose_with
+from workbench.diagnosis.fixes.remedies import Case
+from workbench.execution.controls.control import Conditions, Control, Lines, Setting, Situation
+from workbench.execution.controls.restore import ColdStart
+from workbench.execution.monitor import OutOfTime
+from workbench.execution.observation import Count, Observation, RunLimits
+from workbench.execution.programs.command import Command
+from workbench.execution.runner import Performer, Runner
+from workbench.execution.targets.function import as_function
+from workbench.execution.targets.target import CannotRun
 
-_MOST_DIAGNOSIS_SECONDS = 60.0
-_LUCK = 0.01  # stricter than a diagnosis, since several remedies each get a chance
+LUCK = 0.01
+"""Stricter than a diagnosis, since several remedies each get a chance."""
 
-
-def runs_against_luck(digests: Sequence[str]) -> int:
-    """So many equal runs would come by chance less than one time in a hundred, at the rate of these."""
-    runs, differing = Count.of_digests(digests)
-    # A few runs that all differ do not show that none can be equal, so the rule of succession is a floor.
-    commonest = max((runs - differing) / runs, (runs - differing + 1) / (runs + 2))
-    return 1 + math.ceil(math.log(_LUCK) / math.log(commonest))
-
-
-class RunLimits(NamedTuple):
-    least: int
-    most: int
-    seconds: float
-    """After which it ends, once it has the least."""
-    differing: int = 1
-    """So many runs unlike the commonest end it at once."""
-
-    def is_reached(self, digests: Sequence[str], seconds: float) -> bool:
-        is_late = len(digests) >= self.least and seconds > self.seconds
-        return is_late or (len(set(digests)) > 1 and Count.of_digests(digests).differing >= self.differing)
+_MOST_DIAGNOSIS_SECONDS, _RUNS_OF_A_DIAGNOSIS = 60.0, 50
+_PROCESSES = 2  # a library may choose its kernels anew in each
+_IF_PROCESS_DEPENDENT = 8  # which a set of two strings survives less than one time in a hundred
+_TIMED_BLOCK = RunLimits(least=1, most=50, seconds=0.02)
+_TIMED_ROUNDS, _LEAST_TIMED_ROUNDS, _TIMED_SECONDS = 7, 2, 1.0
+_ONLY_THE_AGENT = Setting(lines=(Lines("random"),))
 
 
 @dataclass
-class TrialRuns:
-    """The runs of the target with one change, or as written."""
+class Trial:
+    """The runs with some remedies, or as written."""
 
-    digests: list[str] = field(default_factory=list)
-    outputs: dict[str, list[Leaf]] = field(default_factory=dict)
-    """The first two distinct ones, on the host, by their digests."""
+    seen: Observation
     processes: int = 0
     slowdown: float | None = None
     error: str | None = None
-    inconclusive: str | None = None
-    notes: list[str] = field(default_factory=list)
 
     @property
     def varies(self) -> bool:
-        return len(set(self.digests)) > 1
+        return self.error is None and self.seen.varies
 
     @property
     def repeats(self) -> bool:
-        return not (self.varies or self.error or self.inconclusive)
-
-    def keep(self, digest: str, leaves: Sequence[Leaf]) -> None:
-        if len(self.outputs) < 2 and digest not in self.outputs:
-            self.outputs[digest] = [leaf.on_host() for leaf in leaves]
+        return not (self.seen.varies or self.error or self.seen.inconclusive)
 
 
-class Pasteable(NamedTuple):
-    code: str
-    shareable_code: str
-    script_lines: str = ""
+class Trials:
+    """Every method may raise OutOfTime."""
 
-
-class TrialRunner(ExitStack, ABC):
-    """Runs one target in fresh processes. Every method may raise OutOfTime."""
-
-    baseline_limits: ClassVar[RunLimits]
-    usual_runs: ClassVar[int]
-    """For a fix, if they are quick."""
-
-    situation: Situation
+    case: Case
     """Known after `run_as_written`."""
 
-    def __init__(self, budget: Budget, provenance: Provenance) -> None:
-        super().__init__()
-        self.budget, self.provenance = budget, provenance
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self.provenance = runner, runner.target.provenance(Provenance.here())
+        self._processes = 1 if runner.is_each_run_a_process else _PROCESSES
 
-    @property
-    def diagnosis_seconds(self) -> float:
-        return min(_MOST_DIAGNOSIS_SECONDS, self.budget.seconds / 2)
-
-    @abstractmethod
     def diagnose(self) -> Diagnosis | None:
-        """None where it would take too long."""
+        """None for a program that is too slow. The runner keeps the runs, for the trials too."""
+        runner, whole = self.runner, self.runner.monitor
+        seconds = min(_MOST_DIAGNOSIS_SECONDS, whole.budget / 2)
+        if (
+            runner.is_each_run_a_process
+            and _RUNS_OF_A_DIAGNOSIS * runner.observe(RunLimits.exactly(1)).seconds > seconds
+        ):
+            return None
+        runner.monitor = whole.for_a_part(seconds)
+        try:
+            return diagnose_with(runner)
+        finally:
+            runner.monitor = whole
 
-    @abstractmethod
-    def run_as_written(self, limits: RunLimits, *, is_process_dependent: bool) -> TrialRuns:
+    def run_as_written(self, limits: RunLimits, *, is_process_dependent: bool) -> Trial:
         """Comes before any `run`, whose times are compared with it."""
+        runner = self.runner
+        try:
+            self._as_written = runner.enter_context(runner.fresh_process([]))
+            if runner.is_each_run_a_process:
+                trial = Trial(runner.observe(limits), runner.as_written.runs)
+                runner.target.require_results()
+            else:
+                trial = self._in_fresh_processes(limits, is_process_dependent)
+            ((situation, self.provenance, notes),) = self._as_written(_describe)
+        except OutOfTime:
+            raise
+        except CannotRun as error:
+            raise WorkbenchError(f"{runner.target.name} cannot be run in a fresh process. {error}") from error
+        if isinstance(target := runner.target, Command):
+            self.case = Case(situation, target.environment)
+        else:
+            self.case = Case(situation, os.environ, as_function(target, "try_fixes"))
+        trial.seen.notes = list(dict.fromkeys([*trial.seen.notes, *notes]))
+        self._usual_seconds = trial.seen.seconds
+        return trial
 
-    @abstractmethod
-    def run(self, changes: Mapping[str, Change], limits: RunLimits) -> TrialRuns:
-        """`changes` are by the names of their remedies."""
+    def run(self, controls: Sequence[Control[Any]], limits: RunLimits) -> Trial:
+        trial = Trial(Observation(outputs={}))
+        try:
+            while trial.processes < self._processes and not trial.seen.varies:
+                with self.runner.fresh_process(controls) as fixed:
+                    trial.processes += 1
+                    trial.seen.extend(_runs(fixed, controls, _share(limits, self._processes)))
+                    trial.slowdown = trial.slowdown or self._slowdown(fixed, controls, trial.seen)
+        except OutOfTime:
+            raise
+        except CannotRun as error:
+            trial.error = str(error)
+        if self.runner.is_each_run_a_process:
+            trial.processes = trial.seen.runs
+        return trial
 
-    @abstractmethod
-    def pasteable(self, changes: Mapping[str, Change]) -> Pasteable: ...
+    def _in_fresh_processes(self, limits: RunLimits, is_process_dependent: bool) -> Trial:
+        """Also learn from them how many processes a fix must be tried in."""
+        by_process = [_runs(self._as_written, [], _share(limits, _PROCESSES))]
+        if not self.runner.as_written.runs:
+            self.runner.as_written.extend(by_process[0])  # by whose times a hang is told
+        wanted = _IF_PROCESS_DEPENDENT if is_process_dependent else _PROCESSES
+        while len(by_process) < wanted and len({each.digests[0] for each in by_process}) == 1:
+            with self.runner.fresh_process([]) as other:
+                by_process.append(_runs(other, [], _share(limits, _PROCESSES)))
+        trial = Trial(Observation(outputs={}), len(by_process))
+        for each in by_process:
+            trial.seen.extend(each)
+        if trial.varies and (is_process_dependent or not any(each.varies for each in by_process)):
+            firsts = Count.of_digests([each.digests[0] for each in by_process])
+            self._processes = max(_IF_PROCESS_DEPENDENT, int(firsts.runs_against_luck(LUCK)) if firsts.differing else 0)
+        return trial
+
+    def _slowdown(self, fixed: Performer, controls: Sequence[Control[Any]], seen: Observation) -> float:
+        """Quick runs take turns with those as written, so that a drift of the machine's speed meets both."""
+        if self._usual_seconds > _TIMED_SECONDS:
+            return statistics.median(seen.times[1:]) / self._usual_seconds  # the first may have compiled
+        # Neither restoring the state nor loading the agent is a cost of the remedy.
+        untreated: list[Control[Any]] = [each for each in controls if isinstance(each, ColdStart)]
+        if Setting.combined(controls).lines:
+            untreated.append(_ONLY_THE_AGENT)
+        ratios: list[float] = []
+        end = monotonic() + _TIMED_SECONDS
+        while len(ratios) < _LEAST_TIMED_ROUNDS or (len(ratios) < _TIMED_ROUNDS and monotonic() < end):
+            (plain,) = self._as_written(_repeat, untreated, _TIMED_BLOCK, False)
+            treated = _runs(fixed, controls, _TIMED_BLOCK, keeps_outputs=False)
+            # Other work on the machine only ever adds time.
+            ratios.append(min(treated.times) / (self._usual_seconds if plain.error else min(plain.times)))
+            seen.extend(treated)
+        return statistics.median(ratios)
+
+
+def _runs(
+    process: Performer, controls: Sequence[Control[Any]], limits: RunLimits, *, keeps_outputs: bool = True
+) -> Observation:
+    (seen,) = process(_repeat, controls, limits, keeps_outputs)
+    if seen.failure or seen.error:
+        raise CannotRun(seen.failure or seen.error)
+    return seen
+
+
+def _repeat(
+    runner: Runner, controls: Sequence[Control[Any]], limits: RunLimits, keeps_outputs: bool
+) -> Iterator[Observation]:
+    """A function's process has had the settings from its start."""
+    setting = Setting.combined(controls)
+    others = [each for each in controls if not isinstance(each, Setting)]
+    conditions = Conditions().plus(*others, *([setting] if runner.can_apply(Setting) else []))
+    seen = runner.repeat(conditions, limits, Observation(outputs={} if keeps_outputs else None))
+    seen.gpu = runner.as_written.gpu
+    yield seen
+
+
+def _describe(runner: Runner) -> Iterator[tuple[Situation, Provenance, list[str]]]:
+    situation = runner.situation()
+    notes = [f"A remedy may not reach the program. {situation.why_unwatched}"] if situation.why_unwatched else []
+    yield situation, runner.provenance, [*runner.target.notes, *notes]
+
+
+def _share(limits: RunLimits, processes: int) -> RunLimits:
+    """Each process makes at least two runs, so that a difference within it can show."""
+    least, most = (max(math.ceil(runs / processes), 2) for runs in (limits.least, limits.most))
+    return limits._replace(least=least, most=most, seconds=limits.seconds / processes)

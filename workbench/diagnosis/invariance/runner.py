@@ -15,6 +15,7 @@ from workbench.core.leaf import Leaf
 from workbench.diagnosis.invariance.batch import InputBatch
 from workbench.diagnosis.invariance.outputs import RowOutputs, differences
 from workbench.execution.controls.arrangement import Arrangement
+from workbench.execution.function_runner import OutOfMemory
 from workbench.execution.outcome import Outcome
 from workbench.execution.targets.target import CannotRun
 
@@ -110,9 +111,10 @@ class BatchRunner:
 
 def succeeded(run: Callable[[], Outcome]) -> Outcome:
     """The outcome, unless the function raised or there was no room for its batch."""
+    out_of_memory = (OutOfMemory, *(framework.out_of_memory for framework in loaded_frameworks()))
     try:
         outcome = run()
-    except tuple(framework.out_of_memory for framework in loaded_frameworks()):
+    except out_of_memory:
         raise CallFailed("Memory ran out.") from None
     if outcome.raised is None:
         return outcome

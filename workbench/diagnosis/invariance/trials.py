@@ -13,6 +13,7 @@ from workbench.core.phrases import counted
 from workbench.diagnosis.invariance.result import Dependence, TrialRow, TrialStatus
 from workbench.diagnosis.invariance.runner import BatchRunner, RowComparison, Unsteady
 from workbench.execution.controls.arrangement import Arrangement, Strides
+from workbench.execution.monitor import OutOfTime
 from workbench.execution.targets.target import CannotRun
 
 _WIDENED = 8  # a batch of one has no other position, and no neighbour
@@ -190,6 +191,8 @@ class BatchTrials:
     def _trial(self, dependence: Dependence, text: str, size: int) -> Iterator[None]:
         try:
             yield
+        except OutOfTime:
+            raise
         except CannotRun as reason:
             self.table.append(TrialRow.not_run(dependence, str(reason), text, size))
         except Unsteady as error:

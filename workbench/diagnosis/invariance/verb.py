@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,8 +13,6 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.frameworks import framework_of
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
-from workbench.core.progress import Progress
-from workbench.core.provenance import Provenance
 from workbench.diagnosis.invariance.batch import BatchAxis, InputBatch, argument_name
 from workbench.diagnosis.invariance.outputs import differences
 from workbench.diagnosis.invariance.result import Dependence, Invariance, TrialRow, TrialStatus, table_of
@@ -25,9 +24,8 @@ from workbench.execution.controls.arrangement import Arrangement, Strides
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.restore import Restore
-from workbench.execution.harness import Harness
-from workbench.execution.loop import run_loop
-from workbench.execution.observation import uses_gpu
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.monitor import Monitor, OutOfTime, Progress
 from workbench.execution.outcome import Outcome
 from workbench.execution.targets.function import Function, as_target
 from workbench.execution.targets.kernel_call import KernelCall
@@ -45,7 +43,8 @@ def invariance(
     *,
     kwargs: Mapping[str, Any] | None = None,
     batch_axis: BatchAxis = 0,
-    progress: bool = True,
+    progress: Progress = True,
+    stop: threading.Event | None = None,
 ) -> Invariance:
     """Find out whether a row's result depends on the batch size, its position, its neighbours, alignment or layout.
 
@@ -61,6 +60,8 @@ def invariance(
         does not cover, such as an attention mask, are batched if they are as long as the batch.
     progress
         Show a progress bar once the work has taken a second.
+    stop
+        Setting it ends the work after the current run, and the answer is then inconclusive.
 
     Examples
     --------
@@ -76,86 +77,89 @@ def invariance(
     batch = InputBatch.of(function, batch_axis)
     covers_keywords = isinstance(batch_axis, tuple | list) and len(batch_axis) > len(function.args)
     total = _REPEATS + len(sizes_for(batch.size)) + _OTHER_TRIALS
-    with Progress(function.name, total, enabled=progress, unit="trial") as bar, Harness.around(function) as harness:
-        check = _InvarianceCheck(harness, batch, bar)
-        if not covers_keywords:
-            check.add_keywords()
-        found = check.run(doubts_positionals=not isinstance(batch_axis, tuple | list))
+    monitor = Monitor(progress=progress, stop=stop)
+    with FunctionRunner(function, monitor) as runner, monitor.counting(function.name, total, "trial"):
+        check = _InvarianceCheck(runner, batch)
+        try:
+            check.call_as_given()
+            if not covers_keywords:
+                check.add_keywords()
+            found = check.run(doubts_positionals=not isinstance(batch_axis, tuple | list))
+        except OutOfTime as reason:
+            found = check.result(_none_run(str(reason)), [])
     return replace(found, notes=[scrub(note) for note in [*found.notes, *function.notes]])
 
 
 class _InvarianceCheck:
-    def __init__(self, harness: Harness, batch: InputBatch, bar: Progress) -> None:
-        self._harness, self._batch, self._bar = harness, batch, bar
-        self._restored = Conditions().plus(Restore(harness.cold))
+    def __init__(self, runner: FunctionRunner, batch: InputBatch) -> None:
+        self._runner, self._batch = runner, batch
+        self._restored = Conditions().plus(Restore(runner.cold))
         self._notes: list[str] = []
         self._unbatched: list[str] = []
         """Arrays that may belong to the batch, though they were not said to."""
-        first = harness.run(self._restored.plus(batch.given))
+
+    def call_as_given(self) -> None:
+        first = self._runner.run(self._restored.plus(self._batch.given))
         if first.raised is not None:
             raise first.raised
-        harness.gpu = uses_gpu(harness, first)
-        self._provenance = Provenance.here(gpu=harness.gpu)
-        self._has_raw_kernels = harness.gpu and harness.cold.reachable.has_raw_kernels
 
     def add_keywords(self) -> None:
-        arrays = self._batch.as_long(self._harness.function.kwargs)
+        arrays = self._batch.as_long(self._runner.target.kwargs)
         if arrays and self._could_be(self._batch.plus(arrays)):
             self._batch = self._batch.plus(arrays)
             self._notes.append(f"Batched too: {listed([argument_name(*each[:2]) for each in arrays])}.")
 
     def run(self, *, doubts_positionals: bool) -> Invariance:
-        batch, harness = self._batch, self._harness
-        positionals = batch.as_long(range(len(harness.function.args))) if doubts_positionals else []
-        if positionals and not self._has_raw_kernels and self._could_be(batch.plus(positionals)):
+        batch, runner = self._batch, self._runner
+        positionals = batch.as_long(range(len(runner.target.args))) if doubts_positionals else []
+        if positionals and not self._runner.has_raw_kernels and self._could_be(batch.plus(positionals)):
             self._unbatched = [argument_name(*each[:2]) for each in positionals]
         self._unbatched += self._variables_as_long()
-        first = harness.run(self._restored.plus(batch.given))
+        first = runner.run(self._restored.plus(batch.given))
         near = [batch.size - 1, batch.size + 1, batch.size // 2, 2 * batch.size]
-        runner = BatchRunner(batch, self._run, first, [*(size for size in near if size > 1), *[1] * (batch.size > 1)])
-        if self._unbatched and runner.other_size in (None, 1):  # one row may have been broadcast
-            return self._result(_none_run(self._advice_on_unbatched), [])
-        left_out = [f"`output{path}`" for path in runner.outputs.left_out]
-        if not runner.outputs.paths:
+        other_sizes = [size for size in near if size > 1] + ([1] if batch.size > 1 else [])
+        batches = BatchRunner(batch, self._run, first, other_sizes)
+        if self._unbatched and batches.other_size in (None, 1):  # one row may have been broadcast
+            return self.result(_none_run(self._advice_on_unbatched), [])
+        left_out = [f"`output{path}`" for path in batches.outputs.left_out]
+        if not batches.outputs.paths:
             reason = f"No output is an array that has a row of numbers for each row of the batch, on axis {batch.axis}."
-            return self._result(_none_run(reason), left_out)
-        trials = BatchTrials(runner, self._bar.advance)
+            return self.result(_none_run(reason), left_out)
+        trials = BatchTrials(batches, runner.monitor.advance)
         try:
-            self._repeat(runner)
+            self._repeat(batches)
             trials.run()
         except Unsteady:
             self._notes.append("`diagnose` names the cause. A model in training mode may draw dropout masks.")
-            return self._result(_none_run("The batch as given varies from run to run."), left_out, varies=True)
+            return self.result(_none_run("The batch as given varies from run to run."), left_out, varies=True)
         self._add_caveats(trials)
         witness = next((trials.witnesses[each] for each in Dependence if each in trials.witnesses), None)
-        return self._result(trials.table, left_out, where=witness and self._locate(witness, runner))
+        return self.result(trials.table, left_out, where=witness and self._locate(witness, batches))
 
     def _run(self, arrangement: Arrangement) -> Outcome:
         """On a GPU an illegal access ends the context, and with it the user's data, so those batches are not run."""
         batch = self._batch
-        if self._has_raw_kernels and (batch.alignments(arrangement, 0) % _VECTOR_BYTES).any():
+        if self._runner.has_raw_kernels and (batch.alignments(arrangement, 0) % _VECTOR_BYTES).any():
             raise CallFailed("A kernel of your own may load vectors, and a misaligned load ends the CUDA context.")
-        if self._harness.gpu and self._unbatched and arrangement.size > batch.size:
+        if self._runner.as_written.gpu and self._unbatched and arrangement.size > batch.size:
             raise CallFailed(f"A larger batch could index past the end of {listed(self._unbatched)}.")
-        if self._has_raw_kernels and arrangement.size != batch.size and self._is_told_the_size:
+        if self._runner.has_raw_kernels and arrangement.size != batch.size and self._is_told_the_size:
             raise CallFailed("An argument seems to give the size to a kernel. Take it from the array's shape instead.")
-        return self._harness.run(self._restored.plus(arrangement))
+        return self._runner.run(self._restored.plus(arrangement))
 
-    def _repeat(self, runner: BatchRunner) -> None:
+    def _repeat(self, batches: BatchRunner) -> None:
         """As a caller would: each call has a fresh batch, but meets all else as the last one left it."""
         given = self._batch.given
-
-        def once(run: int) -> None:
-            runner.check(given, self._harness.run((Conditions() if run else self._restored).plus(given)))
-
-        run_loop(once, _REPEATS, progress=self._bar)
+        for run in range(_REPEATS):
+            batches.check(given, self._runner.run((Conditions() if run else self._restored).plus(given)))
+            self._runner.monitor.advance()
 
     def _could_be(self, batch: InputBatch) -> bool:
         """Whether the function works with one more row in all these arrays, which weights of that length would not."""
-        if self._has_raw_kernels:
+        if self._runner.has_raw_kernels:
             return True
         try:
-            succeeded(lambda: self._harness.run(self._restored.plus(batch.arranged(batch.size + 1))))
+            succeeded(lambda: self._runner.run(self._restored.plus(batch.arranged(batch.size + 1))))
         except CallFailed:
             return False
         return True
@@ -163,21 +167,22 @@ class _InvarianceCheck:
     def _variables_as_long(self) -> list[str]:
         """Masks and labels among its variables; and for a raw kernel, any buffer that fits the batch."""
         batch, found = self._batch, []
-        batched = {id(each.of(self._harness.function)) for each in batch.arrays}
-        for origin, array in self._harness.cold.reachable.arrays:
+        batched = {id(each.of(self._runner.target)) for each in batch.arrays}
+        for origin, array in self._runner.cold.reachable.arrays:
             shape = () if framework_of(array).parts(array) else getattr(array, "shape", ())
             is_as_long = batch.size in shape[:1]
-            if self._has_raw_kernels:
+            if self._runner.has_raw_kernels:
                 fits = is_as_long or math.prod(shape) == batch.elements
             else:
                 is_a_variable = not origin.is_argument and origin.path.isidentifier()
                 fits = is_as_long and is_a_variable and "float" not in str(array.dtype)
-            found += [f"`{origin.path}`"] * (fits and id(array) not in batched)
+            if fits and id(array) not in batched:
+                found.append(f"`{origin.path}`")
         return found
 
     @property
     def _is_told_the_size(self) -> bool:
-        function, sizes = self._harness.function, (self._batch.size, self._batch.elements)
+        function, sizes = self._runner.target, (self._batch.size, self._batch.elements)
         given = (*function.args, *function.kwargs.values())
         return any(isinstance(each, numbers.Integral) and int(each) in sizes for each in given)
 
@@ -195,37 +200,41 @@ class _InvarianceCheck:
         if self._batch.is_uniform:
             self._notes.append("The batch holds one value throughout, which may hide rounding. Give it real data.")
 
-    def _locate(self, witness: Witness, runner: BatchRunner) -> Location | None:
-        found, harness = witness.comparison, self._harness
+    def _locate(self, witness: Witness, batches: BatchRunner) -> Location | None:
+        found, runner = witness.comparison, self._runner
         zeroed = self._restored.plus(Fill())  # or what is not yet written would differ
 
         def traced(arrangement: Arrangement, position: int) -> TracedRow:
             return TracedRow(zeroed.plus(arrangement), arrangement.size, position)
 
         one, other = map(traced, (found.one, found.other), found.first)
-        sizes = [size for size in (found.other.size, runner.other_size, runner.batch.size) if size and size != one.size]
+        sizes = [
+            size for size in (found.other.size, batches.other_size, batches.batch.size) if size and size != one.size
+        ]
         resized = traced(replace(found.one, size=sizes[0], strides=Strides.DENSE), 0) if sizes else None
 
         def still_differs(a: Outcome, b: Outcome) -> bool:
             at = [[position] for position in found.first]
-            return bool(differences(runner.outputs.pairs((a, b), (one.size, other.size), at)).differs.any())
+            return bool(differences(batches.outputs.pairs((a, b), (one.size, other.size), at)).differs.any())
 
         try:
-            divergence = row_divergence(harness.run, one, other, resized, still_differs, can_replay(harness.cold))
+            divergence = row_divergence(runner.run, one, other, resized, still_differs, can_replay(runner.cold))
+        except OutOfTime:
+            raise
         except CannotRun as reason:
             self._notes.append(f"No line or operation is named. {reason}")
             return None
         labels = _labels(found.one, found.other, found.first)
         return replace(
-            at_divergence(divergence, harness.function.name, self._provenance, [], labels), trial=witness.trial
+            at_divergence(divergence, runner.target.name, self._runner.provenance, [], labels), trial=witness.trial
         )
 
-    def _result(
+    def result(
         self, trials: list[TrialRow], left_out: list[str], *, varies: bool = False, where: Location | None = None
     ) -> Invariance:
         return Invariance(
-            provenance=self._provenance,
-            title=self._harness.function.name,
+            provenance=self._runner.provenance,
+            title=self._runner.target.name,
             batch_size=self._batch.size,
             table=table_of(trials),
             varies=varies or any(trial.status is TrialStatus.VARIES for trial in trials),

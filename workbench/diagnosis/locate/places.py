@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from workbench.core.privacy import scrub
 from workbench.core.provenance import Provenance
 from workbench.core.usercode import UserCode
 from workbench.core.values.snapshot import Snapshot
-from workbench.diagnosis.audit.result import source_line
 from workbench.diagnosis.audit.rows import Row, tally
 from workbench.diagnosis.locate.result import Location
 from workbench.execution.controls.control import Conditions
@@ -21,9 +19,8 @@ from workbench.execution.controls.streams import StreamOrder
 from workbench.execution.controls.watch import Watcher
 from workbench.execution.injection.agent import Mode
 from workbench.execution.injection.logs import read_logs
-from workbench.execution.outcome import Outcome
-from workbench.execution.tracers.search import Divergence
-from workbench.formats.traces.names import without_folders
+from workbench.execution.runner import Runner
+from workbench.execution.tracers.divergence import Divergence
 from workbench.measure.comparing.diff import Diff
 
 _LABELS = ("one run", "another")
@@ -43,39 +40,15 @@ def at_divergence(
             notes.append(f"{change.replace('output', 'The value', 1)}.")
         else:
             diff = Diff.between(a, b, provenance, labels)
-    return Location(
-        provenance=provenance,
-        title=title,
-        file=step.place.file or None,
-        line=step.place.line or None,
-        function=step.place.function or None,
-        text=scrub(step.place.text),
-        variable=found.variable and scrub(found.variable),
-        iterations=list(step.place.iterations),
-        callers=list(step.place.callers),
-        diff=diff,
-        notes=notes,
-        operation=step.place.operation,
-        module=step.place.module,
-        phase=step.place.phase,
-    )
+    where = Location.at(step.place, title, provenance)
+    return replace(where, variable=found.variable and scrub(found.variable), diff=diff, notes=notes)
 
 
 def at_culprit(row: Row, title: str, provenance: Provenance, user: UserCode) -> Location:
-    values = row.values if row.has_type else None
-    return Location(
-        provenance=provenance,
-        title=title,
-        file=row.file and user.shown_path(row.file),
-        line=row.line,
-        function=row.function,
-        text=source_line(row) or "",
-        diff=values and Diff.between([values[0]], [values[1]], provenance, _LABELS),
-        kernel=row.kernel and without_folders(row.kernel),
-        operation=row.operation,
-        module=row.module,
-        phase=row.phase,
-    )
+    where = Location.at(row.place.shown(user), title, provenance)
+    if row.values is None or not row.has_type:
+        return where
+    return replace(where, diff=Diff.between([row.values[0]], [row.values[1]], provenance, _LABELS))
 
 
 def with_culprit(where: Location, culprits: list[Row], user: UserCode) -> Location:
@@ -101,15 +74,16 @@ def can_replay(state: Snapshot) -> bool:
     return any(framework.has_operation_replay for framework in loaded_frameworks(state.reachable.modules))
 
 
-def replay_here(run: Callable[[Conditions], Outcome], conditions: Conditions, logs: Path, user: UserCode) -> list[Row]:
-    """The culprits of one call in this process. Controls that launch kernels of their own are left out."""
-    run(conditions.minus(Fill).minus(StreamOrder).plus(Watcher(logs, Mode.REPLAY), treatment="replays of its kernels"))
-    return tally(read_logs(logs), user).culprits
+def replay_here(runner: Runner, conditions: Conditions, logs: Path) -> list[Row]:
+    """Give the culprits of one call in this process. Controls that launch kernels of their own are left out."""
+    watcher = Watcher(logs, Mode.REPLAY)
+    runner.run(conditions.minus(Fill).minus(StreamOrder).plus(watcher, treatment="replays of its kernels"))
+    return tally(read_logs(logs), runner.user).culprits
 
 
 def _may_be_within(row: Row, where: Location, user: UserCode) -> bool:
     is_there = (user.shown_path(file) == where.file and line in _lines_of(where) for file, line in row.lines)
-    return not row.lines or any(is_there) or row.phase == "backward"  # gradients may show only in the next statement
+    return not row.lines or any(is_there) or row.place.phase == "backward"  # gradients may show only later
 
 
 def _lines_of(where: Location) -> range:

@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.privacy import scrub
+from workbench.core.provenance import Provenance
 from workbench.core.result import Result
 from workbench.diagnosis.audit.signatures import short_name
+from workbench.execution.tracers.place import Place
+from workbench.formats.traces.names import without_folders
 from workbench.measure.comparing.diff import Diff
 
 if TYPE_CHECKING:
@@ -47,6 +51,23 @@ class Location(Result):
     """"forward", "backward" or "optimizer". In a backward pass, the module and line are those of the forward call."""
     trial: str | None = None
     """From `invariance`: the trial in which one row was followed through two batches."""
+
+    @classmethod
+    def at(cls, place: Place, title: str, provenance: Provenance) -> Location:
+        return cls(
+            provenance=provenance,
+            title=title,
+            file=place.file or None,
+            line=place.line or None,
+            function=place.function or None,
+            text=scrub(place.text),
+            iterations=list(place.iterations),
+            callers=list(place.callers),
+            kernel=place.kernel and without_folders(place.kernel),
+            operation=place.operation,
+            module=place.module,
+            phase=place.phase,
+        )
 
     @property
     def iteration(self) -> int | None:

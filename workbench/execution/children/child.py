@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import logging
+import math
 import os
 import pickle
 import queue
@@ -114,7 +115,7 @@ class ChildProcess:
     def submit(self, task: Callable[..., Iterator[Any]], *arguments: Any) -> None:
         self.send((task, arguments))
 
-    def wait_until_ready(self, deadline: float) -> None:
+    def wait_until_ready(self, deadline: float = math.inf) -> None:
         while not self.is_ready:
             self._receive(None)
             if not self.is_ready and self._inbox.empty() and monotonic() > deadline:
@@ -149,6 +150,10 @@ class ChildProcess:
         self.send(None)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._process.stdin is None or self._process.stdin.closed
 
     def close(self) -> None:
         process = self._process

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,9 @@ from workbench.core.frameworks import PACKAGES, loaded_frameworks
 from workbench.core.usercode import parents_names
 from workbench.execution.children import serialization
 from workbench.execution.children.child import ChildProcess, ChildSetup
-from workbench.execution.injection.session import Injection
 from workbench.execution.targets.function import Function
 from workbench.execution.targets.target import CannotRun
-from workbench.ops.switch.context import covers_torch, deterministic, is_on
+from workbench.ops.switch.context import Switch, open_options
 
 
 class SentFunction(ExitStack):
@@ -30,7 +30,7 @@ class SentFunction(ExitStack):
         reachable = function.reachable()
         self.has_raw_kernels = reachable.has_raw_kernels
         self._frameworks = loaded_frameworks(reachable.modules)
-        self.may_use_gpu = any(framework.has_gpu_support for framework in self._frameworks)
+        self.has_gpu_library = any(framework.has_gpu_support for framework in self._frameworks)
         self._packages = {name for name in PACKAGES if {*loaded_frameworks([name])} & {*self._frameworks}}
         self._libraries = [name for name in sorted(reachable.modules) if not function.user.owns_module(name)]
         self._file_names = {file: function.user.shown_path(file) for file in reachable.files}
@@ -42,13 +42,7 @@ class SentFunction(ExitStack):
         except OSError as error:
             self.why_not = CannotRun(f"No file can be written ({error.strerror}).")
 
-    def injection_for_children(self) -> Injection:
-        """Its logs lie in the folder that a child removes if this process is killed."""
-        return Injection(
-            with_kernels=self.may_use_gpu and not self.why_not, within=None if self.why_not else self.folder
-        )
-
-    def start(
+    def start_child(
         self, variables: Mapping[str, str], check: Callable[[], None], wrapper: Sequence[str] = ()
     ) -> ChildProcess:
         """A child that imports the function's libraries, and then waits for `set_up`."""
@@ -86,9 +80,9 @@ class SentFunction(ExitStack):
     def _shared_settings(self, gpu: bool) -> Iterator[Callable[[], object]]:
         yield partial(_name_files, self._file_names)
         if gpu:
-            yield partial(_use_gpu, sys.modules["cupy"].cuda.runtime.getDevice(), is_on())
-        if covers_torch():
-            yield deterministic(unfixable="ignore", torch=True).__enter__  # for good
+            yield partial(_use_gpu, sys.modules["cupy"].cuda.runtime.getDevice())
+        if (options := open_options()) is not None and (gpu or options.torch):
+            yield Switch(replace(options, unfixable="ignore")).__enter__  # for good
         yield from (
             partial(each.apply_settings, settings) for each in self._frameworks if (settings := each.settings())
         )
@@ -98,9 +92,7 @@ def _name_files(names: dict[str, str]) -> None:
     parents_names.update(names)
 
 
-def _use_gpu(number: int, is_switch_on: bool) -> None:
+def _use_gpu(number: int) -> None:
     device = importlib.import_module("cupy").cuda.Device(number)
     device.use()
     device.synchronize()  # makes the context
-    if is_switch_on:
-        deterministic(unfixable="ignore").__enter__()  # for good

@@ -16,7 +16,7 @@ from workbench.core.values.copies import with_replaced
 from workbench.core.values.nested import arrays_in
 from workbench.core.values.outputs import flatten
 from workbench.core.values.regions import ALIGNMENT, ArrayLayout, allocate, space_of
-from workbench.execution.controls.control import Control, Phase, Run
+from workbench.execution.controls.control import InProcess, Phase, Run
 from workbench.execution.targets.function import Function
 
 
@@ -44,7 +44,7 @@ class Strides(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Arrangement(Control[Any]):
+class Arrangement(InProcess[Any]):
     """A batch of `size` rows. Position i holds the given row `first + i * step`, counted round and round."""
 
     phase = Phase.ARRAYS

@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.execution.controls.control import Control, Run
+from workbench.execution.controls.control import InProcess, Run
 
 
 @dataclass(frozen=True)
-class Clock(Control[dict[str, None]]):
+class Clock(InProcess[dict[str, None]]):
     """It moves only when it is read, so that loops which wait for it still end. Reports the lines that read it."""
 
     new_report = dict

@@ -1,4 +1,7 @@
-"""What a control is, and what it can do to a run."""
+"""What a control is: one influence on a run, held still or changed, in each form that it has.
+
+`InProcess` acts on a function's call, and `AtStart` on a process as it starts. A `Setting` can also be pasted.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,16 @@ import dataclasses
 import enum
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from workbench.core.usercode import UserCode
+from workbench.core.values.snapshot import Snapshot
 from workbench.execution.controls.patches import Patches
+from workbench.execution.injection.agent import PREFIX, Mode
 from workbench.execution.targets.function import Function
 
 Report = TypeVar("Report")
@@ -37,14 +43,72 @@ class Control(ABC, Generic[Report]):
     phase: ClassVar[Phase] = Phase.LIBRARIES
     new_report: ClassVar[Callable[[], Any]] = list
     """Makes the plain data in which it says what it saw; `Outcome.report` gives that back."""
+    slowdown: ClassVar[float] = 1.0
+    """How much longer than usual a run may take under it, before it counts as hung."""
 
+
+class InProcess(Control[Report]):
     @abstractmethod
     def apply(self, run: Run, report: Report) -> None: ...
 
 
+class AtStart(Control[Report]):
+    @abstractmethod
+    def at_start(self, launch: Launch, report: Report) -> None: ...
+
+
+class Lines(NamedTuple):
+    """Python, as the user would write it. For a script, the whole run is the one call."""
+
+    library: str
+    """In a script, they run as soon as it has imported this."""
+    imports: tuple[str, ...] = ()
+    once: tuple[str, ...] = ()
+    each_call: tuple[str, ...] = ()
+    """Only for a function. They stand within the `with` statement."""
+    around_the_call: tuple[str, ...] = ()
+    """Expressions for a `with` statement."""
+
+
+@dataclass(frozen=True)
+class Setting(AtStart[Any]):
+    """Variables and lines of Python. A run under it executes the very text that the user is given to paste."""
+
+    slowdown = 5.0
+
+    variables: tuple[tuple[str, str], ...] = ()
+    lines: tuple[Lines, ...] = ()
+
+    @staticmethod
+    def combined(controls: Iterable[Control[Any]]) -> Setting:
+        """Join those that are settings."""
+        parts = [each for each in controls if isinstance(each, Setting)]
+        variables = tuple(pair for part in parts for pair in part.variables)
+        return Setting(variables, tuple(lines for part in parts for lines in part.lines))
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        launch.variables.update(self.variables)
+        launch.lines += self.lines
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a target uses, which decides whether a control is of any use."""
+
+    libraries: frozenset[str]
+    """By the names of their files in `frameworks`. Empty for a program that runs no Python."""
+    gpu: bool
+    returns_none: bool = False
+    why_unwatched: str | None = None
+    """Why controls do not reach into a program."""
+
+    def uses_on_gpu(self, library: str) -> bool:
+        return self.gpu and library in self.libraries
+
+
 @dataclass(frozen=True)
 class Conditions:
-    """At most one control of each type. With none, the function runs as written, on whatever the last call left."""
+    """At most one control of each type. With none, the target runs as written, on whatever the last call left."""
 
     controls: tuple[Control[Any], ...] = ()
     treatment: Treatment | None = None
@@ -84,10 +148,40 @@ class Treatment:
 
 
 @dataclass
+class Launch:
+    """One start of a program, as the controls see it."""
+
+    given: Mapping[str, str]
+    """The environment as written."""
+    gpu: bool
+    variables: dict[str, str] = field(default_factory=dict)
+    lines: list[Lines] = field(default_factory=list)
+    mode: Mode | None = None
+    """For the injected library and the agent, which None leaves out."""
+    wrapper: list[str] = field(default_factory=list)
+    """A tool to run it under, which takes the injected library's place."""
+    shared: list[Path] = field(default_factory=list)
+    """The folders to which it really writes."""
+    timeout: float | None = None
+    finds_leftovers: bool = False
+    reports: dict[type, Any] = field(default_factory=dict)
+
+    @property
+    def is_injected(self) -> bool:
+        return self.mode is not None and not self.wrapper
+
+    def tell_the_agent(self, name: str, value: object) -> None:
+        """Set one of the variables that `injection/agent.py` lists."""
+        self.variables[f"{PREFIX}{name}"] = str(value)
+        self.mode = self.mode or Mode.PAUSED
+
+
+@dataclass
 class Run:
     """One call under way, as the controls see it."""
 
     function: Function
+    cold: Snapshot
     conditions: Conditions
     gpu: bool
     call_seconds: float

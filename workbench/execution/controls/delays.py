@@ -16,7 +16,7 @@ from workbench.core.cuda import cuda_source, ptx
 from workbench.core.cuda.cuda_source import CudaSource
 from workbench.core.cuda.instrumented import InstrumentedModule, Settings, Warps
 from workbench.core.errors import WorkbenchError
-from workbench.execution.controls.control import Control, Run
+from workbench.execution.controls.control import InProcess, Run
 from workbench.execution.controls.patches import unpatched
 from workbench.execution.controls.patterns import ZERO, Pattern
 
@@ -40,7 +40,7 @@ class Reach:
 
 
 @dataclass(frozen=True)
-class Delays(Control[Reach]):
+class Delays(InProcess[Reach]):
     """Only for a child process: a race that it provokes may crash. Without `warps`, nothing is delayed."""
 
     new_report = Reach

@@ -17,17 +17,20 @@ from workbench.core.frameworks import framework_of, loaded_frameworks
 from workbench.core.references import Origin
 from workbench.core.values.regions import device_bytes, regions_of
 from workbench.execution.controls import numpy_allocator
-from workbench.execution.controls.control import Control, Phase, Run
+from workbench.execution.controls.control import AtStart, InProcess, Launch, Phase, Run
 from workbench.execution.controls.guard_bands import GuardBands
 from workbench.execution.controls.patches import unpatched
 from workbench.execution.controls.patterns import GUARD_BYTES, ZERO, Buffers, Pattern, paint
+
+HOST_MEMORY, DEVICE_MEMORY = "memory from malloc", "fresh device memory"
+"""A program's two buffers."""
 
 _MOST_HELD_BYTES = 1 << 30
 _MOST_HELD_BLOCKS = 2048
 
 
 @dataclass(frozen=True)
-class Fill(Control[Buffers]):
+class Fill(InProcess[Buffers], AtStart[Buffers]):
     """A buffer's name is that of the line that asks for it."""
 
     phase = Phase.ALLOCATORS
@@ -43,6 +46,22 @@ class Fill(Control[Buffers]):
     def apply(self, run: Run, report: Buffers) -> None:
         run.during_call.enter_context(np.errstate(all="ignore"))  # sound code may compute with filler and discard it
         _Allocations(self, run, report).install()
+
+    def at_start(self, launch: Launch, report: Buffers) -> None:
+        report.names |= dict.fromkeys([DEVICE_MEMORY, HOST_MEMORY] if launch.gpu else [HOST_MEMORY])
+        launch.tell_the_agent("FILL", self.pattern_for(DEVICE_MEMORY).word & 0xFFFF_FFFF)
+        # glibc fills with the complement of this, but not the small blocks that it keeps for each thread.
+        launch.variables["MALLOC_PERTURB_"] = str(self._byte_for_malloc ^ 0xFF)
+        tunables = [launch.given.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+        launch.variables["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
+
+    def in_words(self, buffer: str) -> str:
+        return f"the byte {self._byte_for_malloc:#04x}" if buffer == HOST_MEMORY else self.pattern.name
+
+    @property
+    def _byte_for_malloc(self) -> int:
+        """0xff cannot be had, since its complement turns the fill off."""
+        return min(self.pattern_for(HOST_MEMORY).word & 0xFF, 0xFE)
 
 
 class _Allocations:

@@ -8,13 +8,13 @@ from typing import Any
 
 from workbench.core.devices import wait_for_gpu
 from workbench.core.values.nested import identity, rebind
-from workbench.execution.controls.control import Control, Phase, Run
+from workbench.execution.controls.control import InProcess, Phase, Run
 from workbench.execution.controls.patterns import GUARD_BYTES, ZERO, Buffers, Pattern, paint
 from workbench.execution.controls.restore import Restore
 
 
 @dataclass(frozen=True)
-class GuardBands(Control[Buffers]):
+class GuardBands(InProcess[Buffers]):
     """`Fill` follows it for the buffers that the call allocates."""
 
     phase = Phase.ARRAYS

@@ -10,17 +10,20 @@ import numpy as np
 
 from workbench.core.cuda import nvrtc
 from workbench.core.devices import wait_for_gpu
-from workbench.execution.controls.control import Control, Run
+from workbench.execution.controls.control import AtStart, InProcess, Launch, Run
 from workbench.execution.controls.patterns import ZERO, Pattern
 
 _THREADS = 1024
 
 
 @dataclass(frozen=True)
-class SharedFill(Control[Any]):
-    """It acts before each line of the user's code."""
+class SharedFill(InProcess[Any], AtStart[Any]):
+    """It acts before each line of a function, and before each launch of a program."""
 
     pattern: Pattern = ZERO
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        launch.tell_the_agent("SHARED_FILL", self.pattern.word & 0xFFFF_FFFF)
 
     def apply(self, run: Run, report: Any) -> None:
         cuda, fill = sys.modules["cupy"].cuda, nvrtc.kernel("injection/chunks.cu", "fill_shared")

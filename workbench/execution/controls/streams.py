@@ -17,18 +17,22 @@ import numpy as np
 from workbench.core.cuda import nvrtc
 from workbench.core.devices import wait_for_gpu
 from workbench.core.frameworks import loaded_frameworks
-from workbench.execution.controls.control import Control, Run
+from workbench.execution.controls.control import AtStart, InProcess, Launch, Run
 
 _MOST_DELAYS = 8
 _LONGEST_DELAY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class StreamOrder(Control[list[int]]):
+class StreamOrder(InProcess[list[int]], AtStart[list[int]]):
     """Reports the pointers of the streams that the call used, in the order of first use."""
 
     delayed: int | None = None
     """The place in that order of the stream to delay. None waits for the GPU after every line."""
+
+    def at_start(self, launch: Launch, report: list[int]) -> None:
+        """A program's streams are not seen, so none can be delayed."""
+        launch.variables["CUDA_LAUNCH_BLOCKING"] = "1"
 
     def apply(self, run: Run, report: list[int]) -> None:
         if not run.gpu:

@@ -14,14 +14,14 @@ from workbench.core.frameworks.framework import OpaqueState
 from workbench.core.references import Origin, Variable
 from workbench.core.usercode import UserCode
 from workbench.core.values.reachable import ReachableState
-from workbench.execution.controls.control import Control, Run
+from workbench.execution.controls.control import InProcess, Run
 from workbench.execution.controls.patches import unpatched
 
 _SEARCHED_TASKS = 8  # a search is slow, and a shared generator is within reach of the first few
 
 
 @dataclass(frozen=True)
-class TaskGenerators(Control[dict[str, list[int]]]):
+class TaskGenerators(InProcess[dict[str, list[int]]]):
     """For tasks that run one at a time. Reports, by shared generator, the tasks that drew from it, in their order."""
 
     new_report = dict

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from workbench.core.usercode import UserCode
-from workbench.execution.controls.control import Control, Phase, Run
+from workbench.execution.controls.control import InProcess, Phase, Run
 from workbench.execution.controls.scheduler import ScheduledTask, Scheduler
 
 _LIBRARY_THREADS = ("concurrent", "multiprocessing", "tqdm")  # these wait in C, where we cannot see it
@@ -41,7 +41,7 @@ class ThreadCounts:
 
 
 @dataclass(frozen=True)
-class ThreadOrder(Control[ThreadCounts]):
+class ThreadOrder(InProcess[ThreadCounts]):
     phase = Phase.THREADS
     new_report = ThreadCounts
 

@@ -7,6 +7,7 @@ The library and the agent read their settings from variables whose names start w
     CUPTI         the path of CUPTI's library
     FILL          a 32-bit word to fill fresh device memory with
     SHARED_FILL   a word to fill shared memory with before each launch
+    LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
 """
@@ -82,7 +83,7 @@ class Agent:
             if operations:
                 from workbench.execution.injection.torch import OperationWatcher
 
-                stack.enter_context(OperationWatcher(self, user, replays=mode is Mode.REPLAY))
+                stack.enter_context(OperationWatcher(self, user, replays=mode is Mode.REPLAY).mode())
             if self._library is not None:
                 self._library.workbench_set_mode(mode.encode())
                 stack.callback(self._library.workbench_set_mode, Mode.PAUSED.encode())
@@ -95,17 +96,14 @@ class Agent:
 
 def start_in_a_script() -> None:
     """From `sitecustomize`."""
-    agent = Agent(Path(folder)) if (folder := os.environ.get(f"{PREFIX}FOLDER")) else None
-    if agent is not None:
-        _watch(agent, Mode(os.environ[f"{PREFIX}MODE"]))
+    if folder := os.environ.get(f"{PREFIX}FOLDER"):
+        _watch(Agent(Path(folder)), Mode(os.environ[f"{PREFIX}MODE"]))
     if code := os.environ.get(f"{PREFIX}CODE"):
-        _run_after_imports(json.loads(code), agent)
+        _run_after_imports(json.loads(code))
 
 
-def _run_after_imports(code: dict[str, str], agent: Agent | None) -> None:
+def _run_after_imports(code: dict[str, str]) -> None:
     def run(module: ModuleType) -> None:
-        if agent is not None:
-            agent.log("import", name=module.__name__)
         exec(compile(code[module.__name__], "<workbench fix>", "exec"), {})
 
     importlib.import_module("random")  # the code for it stands for code that every script runs at once
@@ -124,18 +122,20 @@ def _watch(agent: Agent, mode: Mode) -> None:
 
         fix_everything(int(seed))
 
-    def on_torch(torch: Any) -> None:
-        if mode is Mode.PAUSED:
+    def on_import(library: ModuleType) -> None:
+        agent.log("import", name=library.__name__)
+        if library.__name__ != "torch" or mode is Mode.PAUSED:
             return
         try:
             from workbench.execution.injection.torch import OperationWatcher
 
-            watcher = OperationWatcher(agent, None, replays=mode is Mode.REPLAY).__enter__()
+            watcher = OperationWatcher(agent, None, replays=mode is Mode.REPLAY)
+            watcher.mode().__enter__()
             atexit.register(watcher.stop)
         except Exception as error:
             agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
 
-    sys.meta_path.insert(0, AfterImport({"torch": on_torch}))
+    sys.meta_path.insert(0, AfterImport(dict.fromkeys(os.environ[f"{PREFIX}LIBRARIES"].split(), on_import)))
 
 
 @functools.lru_cache(maxsize=1)

@@ -9,28 +9,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from workbench.execution.tracers.place import Place
+
 Entry = dict[str, Any]
 
 RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
 """The first that is set counts, since torchrun may itself run under mpirun, and that under Slurm."""
 LOCAL_RANK = "LOCAL_RANK"
 
+SITE_FIELDS = ("file", "line", "function", "operation", "module", "phase")
 _MARK = re.compile(r"#(\d+) (\d+)")
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
-
-
-class StackFrame(NamedTuple):
-    file: str
-    line: int
-    function: str
 
 
 class Role(NamedTuple):
     """What a process has in common with its counterpart in another run. Each is -1 where it has none."""
 
-    rank: int
-    local_rank: int
-    worker: int
+    rank: int = -1
+    local_rank: int = -1
+    worker: int = -1
     """Of a data loader."""
 
     def __str__(self) -> str:
@@ -45,7 +42,7 @@ class ProcessLog:
     process: int
     entries: dict[str, list[Entry]]
     """By kind. An entry's place in the list numbers it, for the kinds "kernel", "launch" and "site"."""
-    stacks: dict[int, list[StackFrame]]
+    stacks: dict[int, list[Place]]
     """By launch, innermost first."""
 
     @property
@@ -64,6 +61,14 @@ class ProcessLog:
     def by_launch(self, kind: str) -> dict[int, Entry]:
         return {entry["launch"]: entry for entry in self.entries[kind]}
 
+    def place_of_call(self, call: Entry) -> Place:
+        site = self.entries["site"][call["site"]]
+        return Place(**{name: site[name] for name in SITE_FIELDS})
+
+    def place_of_kernel(self, launch: int) -> Place:
+        kernel = self.kernel_of(launch)
+        return Place(kernel=kernel["name"], grid=tuple(kernel["grid"] or ()), block=tuple(kernel["block"] or ()))
+
     def kernel_of(self, launch: int) -> Entry:
         return self.entries["kernel"][self.entries["launch"][launch]["group"]]
 
@@ -81,12 +86,12 @@ def read_logs(folder: Path) -> list[ProcessLog]:
             for entry in (json.loads(line) for line in file if line.endswith("\n")):  # the last may have been cut off
                 log.entries[entry["kind"]].append(entry)
     for path in folder.glob("*.stacks"):
-        stack: list[StackFrame] = []
+        stack: list[Place] = []
         for line in path.read_text(encoding="ascii").splitlines():
             if (mark := _MARK.fullmatch(line)) and int(mark[1]) in logs:
                 stack = logs[int(mark[1])].stacks[int(mark[2])] = []
             elif frame := _FRAME.fullmatch(line):
-                stack.append(StackFrame(_unescaped(frame[1]), int(frame[2]), _unescaped(frame[3])))
+                stack.append(Place(_unescaped(frame[1]), int(frame[2]), _unescaped(frame[3])))
     return sorted(
         logs.values(), key=lambda log: (log.role, [entry["time"] for entry in log.entries["started"]], log.process)
     )

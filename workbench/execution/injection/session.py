@@ -13,6 +13,7 @@ from pathlib import Path
 from workbench.core import devices
 from workbench.core.cuda import nvrtc
 from workbench.core.errors import WorkbenchError
+from workbench.core.frameworks import PACKAGES
 from workbench.execution.injection import build
 from workbench.execution.injection.agent import LIBRARY, PREFIX, Mode
 from workbench.execution.injection.logs import LOCAL_RANK, RANK_VARIABLES
@@ -35,6 +36,7 @@ class Injection(ExitStack):
         self._variables = {
             f"{PREFIX}FOLDER": str(self.folder),
             f"{PREFIX}RANK_VARIABLES": " ".join([*RANK_VARIABLES, LOCAL_RANK]),
+            f"{PREFIX}LIBRARIES": " ".join(dict.fromkeys(PACKAGES.values())),
         }
         try:
             self._variables |= self._prepare_library() if with_kernels else {}

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
-import re
 import threading
 from collections import Counter
 from typing import Any
@@ -14,19 +12,17 @@ import torch
 
 from workbench.core.usercode import UserCode
 from workbench.execution.injection.agent import Agent, Checked
-from workbench.execution.injection.logs import LOCAL_RANK, RANK_VARIABLES
-from workbench.execution.injection.torch_mode import WatchingMode, arguments_of, is_strided
-from workbench.execution.injection.torch_places import OperationPlace, Places
-from workbench.execution.injection.torch_replay import RUNS, bytes_of, distinct_results, is_foreach, why_not_replayed
+from workbench.execution.injection.logs import LOCAL_RANK, RANK_VARIABLES, SITE_FIELDS
+from workbench.execution.tracers.place import Place
+from workbench.execution.tracers.torch_mode import Observer, Operation, OperationMode, is_strided
+from workbench.execution.tracers.torch_places import Places
+from workbench.execution.tracers.torch_replay import RUNS, bytes_of, distinct_results, is_foreach, why_not_replayed
 
 _MOST_SAMPLED_BYTES = 4 << 20
-_NOT_COMPUTING = re.compile("empty|resize|assert|check_errors|_print|record_stream|pin_memory|_local_scalar_dense")
-_FILLING = {"copy_", "clone", "_to_copy", "fill_", "zero_", "uniform_", "normal_"}
 
 
-class OperationWatcher(WatchingMode):
+class OperationWatcher(Observer):
     def __init__(self, agent: Agent, user: UserCode | None, *, replays: bool) -> None:
-        super().__init__()
         self._agent, self._replays, self._places = agent, replays, Places(user or UserCode())
         self._process: int | None = os.getpid()
         self._lock, self._numbers = threading.Lock(), itertools.count(1)
@@ -38,29 +34,32 @@ class OperationWatcher(WatchingMode):
         self._by_module: set[Any] = set()
         self._role: tuple[int, dict[str, Any]] | None = None
 
+    def mode(self) -> OperationMode:
+        return OperationMode(self, self._places)
+
     def stop(self) -> None:
         self._process = None
 
-    def watch(self, operation: Any, args: Any, kwargs: Any) -> Any:
-        if self._process != os.getpid():  # a fork, as in a data loader, where only its kernels are watched
-            if self._process is not None and torch.cuda.is_initialized():
-                self._log_role()
-            return operation(*args, **kwargs)
-        tensors = None if _only_rearranges(operation) else arguments_of(torch.Tensor, args, kwargs)
-        if tensors is None or _only_fills_host_memory(operation, tensors) or any(each.is_meta for each in tensors[:1]):
-            self._places.follow()
-            return operation(*args, **kwargs)
-        place = self._places.here()
+    def is_watching(self) -> bool:
+        """Not in a fork, as of a data loader, where only the kernels are watched."""
+        if self._process == os.getpid():
+            return True
+        if self._process is not None and torch.cuda.is_initialized():
+            self._log_role()
+        return False
+
+    def observe(self, call: Operation) -> Any:
+        operation, args, kwargs, tensors, place = call
         shapes = tuple((each.dtype, None if each.is_nested else each.shape) for each in tensors[:4])
         # The layers of a model share one sample, until one of them varies.
         number, alike = next(self._numbers), (operation, place._replace(module=None), shapes)
         module = place.module if alike in self._by_module else self._first_module.setdefault(alike, place.module)
-        site = self._site((alike, module), operation, place)
+        site = self._site((alike, module), place)
         is_due = self._replays and self._calls[site].bit_count() == 1 and site not in self._varying
         found = self._check(number, operation, args, kwargs) if is_due else {}
         if found.get("distinct", 1) > 1:
             self._by_module.add(alike)
-            self._varying.add(site := self._site((alike, place.module), operation, place))
+            self._varying.add(site := self._site((alike, place.module), place))
             found["lines"] = self._places.lines_under_way()
         checked = Checked.EARLIER if site in self._steady else Checked.NO
         if is_due:
@@ -70,15 +69,15 @@ class OperationWatcher(WatchingMode):
         kernels_site = 2 * site + 1 + (site in self._varying)  # their sample starts again once it varies
         self._agent.set_operation(number, kernels_site, checked=checked)
         try:
-            return operation(*args, **kwargs)
+            return call.run()
         finally:
             self._agent.set_operation()
 
-    def _site(self, key: Any, operation: Any, place: OperationPlace) -> int:
+    def _site(self, key: Any, place: Place) -> int:
         with self._lock:
             if key not in self._sites:
                 self._sites[key] = len(self._sites)
-                self._agent.log("site", operation=str(operation.overloadpacket), **place._asdict())
+                self._agent.log("site", **{name: getattr(place, name) for name in SITE_FIELDS})
                 self._log_role()
             self._calls[self._sites[key]] += 1
             return self._sites[key]
@@ -118,19 +117,6 @@ class OperationWatcher(WatchingMode):
                 both.cpu().numpy().tofile(self._agent.folder / f"{os.getpid()}.{number}.outputs")
                 return {"dtype": str(a.dtype).removeprefix("torch.")}
         return {}
-
-
-@functools.cache
-def _only_rearranges(operation: Any) -> bool:
-    is_bookkeeping = operation.namespace == "aten" and _NOT_COMPUTING.search(operation.name())
-    return bool(is_bookkeeping or operation.is_view or torch.Tag.inplace_view in operation.tags) or (
-        operation.namespace in ("profiler", "prim")
-    )
-
-
-def _only_fills_host_memory(operation: Any, tensors: list[Any]) -> bool:
-    """As in setting up a model, where replays would take longer than all of its steps."""
-    return operation.namespace == "aten" and operation._opname in _FILLING and all(each.is_cpu for each in tensors)
 
 
 def _checked(operation: Any, tensors: list[Any]) -> Checked:

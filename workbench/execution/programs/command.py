@@ -9,7 +9,7 @@ import platform
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -81,11 +81,11 @@ class Command(Target):
             )
         if not isinstance(env, Mapping | None):
             raise WorkbenchError(f"env is a {type(env).__name__}. Give a dict of names and values.")
-        self._words = [_word(word) for word in words]
+        self.words = [_word(word) for word in words]
         self._outputs = list(dict.fromkeys(map(_word, _several(output))))
         self._timeout = None if timeout is None else require_seconds("timeout", timeout)
-        self._cwd = None if cwd is None else as_path(cwd)
-        self._env = {_word(name): _word(value) for name, value in (env or {}).items()}
+        self.cwd = None if cwd is None else as_path(cwd)
+        self.variables = {_word(name): _word(value) for name, value in (env or {}).items()}
         self._reading = ReadingOptions(
             None if dtype is None else require_choice("dtype", dtype, [name for name in FORMATS if name != "text"]),
             None if numbers is None else require_choice("numbers", numbers, ("float32", "float64")),
@@ -94,7 +94,7 @@ class Command(Target):
         )
         if dtype and (numbers or ignore or mask):
             raise WorkbenchError("dtype reads raw values, so numbers, ignore and mask do not apply. Give one kind.")
-        self._workspace = Workspace(in_place=require_choice("in_place", in_place, (False, True)))
+        self.workspace = Workspace(in_place=require_choice("in_place", in_place, (False, True)))
         self._shared: Sequence[Path] = ()
         self._is_bound = self._must_succeed = False
         self._forget_runs()
@@ -102,50 +102,50 @@ class Command(Target):
     @property
     def name(self) -> str:
         """Its program's, and for Python its script's too."""
-        program = Path(self._words[0]).name
-        scripts = [Path(word).name for word in self._words[1:] if program.startswith("python") and word.endswith(".py")]
+        program = Path(self.words[0]).name
+        scripts = [Path(word).name for word in self.words[1:] if program.startswith("python") and word.endswith(".py")]
         return " ".join([program, *scripts[:1]])
 
     @property
     def notes(self) -> list[str]:
-        return [*map(scrub, self._history.notes), *self._reader.notes]
+        return [*map(scrub, self.history.notes), *self.reader.notes]
 
     @property
     def inconclusive(self) -> str | None:
-        return self._reader.inconclusive
+        return self.reader.inconclusive
 
     @property
     def differences(self) -> list[str]:
-        return self._reader.differences
+        return self.reader.differences
 
     @property
     def verbatim_digest(self) -> str | None:
-        return self._reader.verbatim_digest
+        return self.reader.verbatim_digest
 
     @property
     def latest_seconds(self) -> float | None:
-        return self._history.latest_seconds
+        return self.history.latest_seconds
 
     def __call__(self) -> Any:
-        cwd = (self._cwd or Path()).absolute()
+        cwd = (self.cwd or Path()).absolute()
         files = [Path(os.path.realpath(cwd / name)) for name in self._outputs if name not in STREAM_LABELS]
-        invocation = Invocation(self._words, self._environment, cwd, self._timeout, files, self._shared)
-        self._history.wait_for_turn()
+        invocation = Invocation(self.words, self.environment, cwd, self._timeout, files, self._shared)
+        self.history.wait_for_turn()
         with ExitStack() as stack:
-            for path in files if self._workspace.in_place else ():
+            for path in files if self.workspace.in_place else ():
                 stack.enter_context(backdated(path))
-            run = stack.enter_context(self._workspace.run(invocation))
-            self._history.add(run.report.seconds, failure := Failure.of(run))
-            if failure is not None and (self._must_succeed or self._history.is_hopeless):
-                raise failure.error(self._words[0])
-            return self._reader.read(run, failure)
+            run = stack.enter_context(self.workspace.run(invocation))
+            self.history.add(run.report.seconds, failure := Failure.of(run))
+            if failure is not None and (self._must_succeed or self.history.is_hopeless):
+                raise failure.error(self.words[0])
+            return self.reader.read(run, failure)
 
     def __repr__(self) -> str:
         options: dict[str, Any] = {name: each[0] if len(each) == 1 else each for name, each in self._options().items()}
-        options |= {"timeout": self._timeout, "cwd": self._cwd and scrub(str(self._cwd))}
-        options["in_place"] = self._workspace.in_place
-        parts = [repr(scrub_command(self._words)), *(f"{name}={value!r}" for name, value in options.items() if value)]
-        if self._env:
+        options |= {"timeout": self._timeout, "cwd": self.cwd and scrub(str(self.cwd))}
+        options["in_place"] = self.workspace.in_place
+        parts = [repr(scrub_command(self.words)), *(f"{name}={value!r}" for name, value in options.items() if value)]
+        if self.variables:
             parts.append("env=env")  # its values may be secrets
         return f"wb.Command({', '.join(parts)})"
 
@@ -153,55 +153,41 @@ class Command(Target):
         return f"wb.{verb}({', '.join([repr(self), *(f'{name}={text}' for name, text in options.items())])})"
 
     @property
-    def _environment(self) -> dict[str, str]:
-        return os.environ | self._env
+    def environment(self) -> dict[str, str]:
+        return os.environ | self.variables
 
     @property
-    def _has_output(self) -> bool:
-        return self._reader.has_read_something or self._history.failures > 0
+    def has_output(self) -> bool:
+        return self.reader.has_read_something or self.history.failures > 0
 
-    def _changed(
+    def variant(
         self,
         variables: Mapping[str, str],
         *,
         wrapper: Sequence[str] = (),
         shared: Sequence[Path] = (),
         timeout: float | None = None,
-        must_succeed: bool | None = None,
     ) -> Command:
-        """The same program in other surroundings, for an experiment. It really writes to the folders `shared`.
-
-        By default a failure is an error, unless the program has failed as it is, too.
-        """
+        """Give the same program in other surroundings, for an experiment. It really writes to the folders `shared`."""
         new = copy.copy(self)
-        new._words, new._env = [*wrapper, *self._words], {**self._env, **variables}
+        new.words, new.variables = [*wrapper, *self.words], {**self.variables, **variables}
         new._shared, new._timeout = [*self._shared, *shared], timeout or self._timeout
-        new._must_succeed = not self._history.failures if must_succeed is None else must_succeed
-        new._reader, new._history = self._reader.for_an_experiment(), dataclasses.replace(self._history)
+        new._must_succeed = not self.history.failures  # a program that fails as it is may do so here too
+        new.reader, new.history = self.reader.for_an_experiment(), RunHistory()
         return new
 
-    def _carrying_files(self) -> AbstractContextManager[None]:
-        return self._workspace.carrying_files()
-
-    def _run_past_failures(self) -> Any:
-        """Run it and return the output. If every run so far has failed, go on until one succeeds or it is given up."""
-        output = self()
-        while self._history.has_only_failed:
-            self()
-        return output
-
-    def _shell_code(self, *start: str) -> str:
+    def shell_code(self, *start: str) -> str:
         flags = [word for name, values in self._options().items() for value in values for word in (f"--{name}", value)]
-        if self._workspace.in_place:
+        if self.workspace.in_place:
             flags.append("--in-place")
-        return shlex.join(["workbench", *start, *flags, "--", *scrub_command(self._words)])
+        return shlex.join(["workbench", *start, *flags, "--", *scrub_command(self.words)])
 
     def bound(self, args: Any, kwargs: Any) -> Command:
         """It remembers no earlier run. One verb's studies share a workspace, which ends with them."""
         super().bound(args, kwargs)
         new = copy.copy(self)
         if not self._is_bound:
-            new._workspace, new._is_bound = Workspace(in_place=self._workspace.in_place), True
+            new.workspace, new._is_bound = Workspace(in_place=self.workspace.in_place), True
         new._forget_runs()
         return new
 
@@ -209,11 +195,14 @@ class Command(Target):
     def repeated(self) -> Iterator[None]:
         with terminating_as_interrupt():
             yield
-        if self._history.has_only_failed and self._history.first_failure:
-            raise self._history.first_failure.error(self._words[0])
-        if not self._has_output:
+        self.require_results()
+
+    def require_results(self) -> None:
+        if self.history.has_only_failed and self.history.first_failure:
+            raise self.history.first_failure.error(self.words[0])
+        if not self.has_output:
             remedy = "Have it print or save its results."
-            raise WorkbenchError(" ".join([f"{self._words[0]} wrote nothing to compare.", *self.notes, remedy]))
+            raise WorkbenchError(" ".join([f"{self.words[0]} wrote nothing to compare.", *self.notes, remedy]))
 
     def provenance(self, of_this_process: Provenance) -> Provenance:
         """Neither the program's GPU nor its libraries can be seen from here, and ours say nothing about it."""
@@ -221,7 +210,7 @@ class Command(Target):
         return dataclasses.replace(of_this_process, device=device, versions={"workbench": VERSION})
 
     def _forget_runs(self) -> None:
-        self._reader, self._history = OutputReader(self._words[0], self._outputs, self._reading), RunHistory()
+        self.reader, self.history = OutputReader(self.words[0], self._outputs, self._reading), RunHistory()
 
     def _options(self) -> dict[str, list[str]]:
         reading = self._reading

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import signal
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import counted
-from workbench.core.privacy import without_secrets
+from workbench.core.privacy import scrub, without_secrets
 from workbench.execution.isolation.workspace import FinishedRun
 
 _BACKDATE_NS = 10 * 10**9  # longer than any file system's tick
@@ -38,6 +39,11 @@ class Failure(NamedTuple):
             file.seek(max(file.seek(0, os.SEEK_END) - 2 * _SHOWN_ERROR_BYTES, 0))
             said = without_secrets(file.read().decode(errors="replace"))
         return cls(ending, said[-_SHOWN_ERROR_BYTES:].strip())
+
+    @property
+    def last_line(self) -> str:
+        """Python ends a traceback with the exception."""
+        return textwrap.shorten(scrub(self.last_words.rpartition("\n")[2] or self.ending), 200, placeholder=" …")
 
     def error(self, program: str) -> WorkbenchError:
         return WorkbenchError(

@@ -39,6 +39,7 @@ class Function(Target):
         self.writes = Writes(self.name)
         self.reference_notes: list[str] = []
         """What computing the reference may have changed for good."""
+        self.has_returned_none = False
         self._protection: Protection | None = None
         self._is_first_call = True
 
@@ -73,6 +74,7 @@ class Function(Target):
         else:
             with self._protection.call():
                 output = self._call_fn()
+        self.has_returned_none = output is None
         if output is None:
             return LateOutput(lambda: self.writes.output(self.reachable(), self._array_arguments))
         self.writes.stop_watching()
@@ -221,17 +223,14 @@ class SelfRestoring(Function):
             self.kwargs.update(kwargs)
 
 
-def with_restoring(target: Target, restore: Restoring) -> tuple[Target, Callable[[], Target]]:
-    """The target whose `repeated` to enter, and what then gives the call for each run."""
+def with_restoring(function: Function, restore: Restoring) -> tuple[Function, Callable[[], Function]]:
+    """Give the function whose `repeated` to enter, and what then gives the call for each run."""
     if isinstance(restore, str):
         require_choice("restore", restore, (False, True, "all"))
-    if isinstance(target, Function) and target.restores_arguments:
-        return target, target.on_copies
-    if not restore:
-        return target, target.prepare if isinstance(target, Function) else lambda: target
-    function = as_function(target, "restore=")
-    if restore != "all":
+    if function.restores_arguments or (restore and restore != "all"):
         return function, function.on_copies
+    if not restore:
+        return function, function.prepare
     restoring = _Restored(function.fn, function.args, function.kwargs)
     restoring.writes, restoring.reference_notes = function.writes, function.reference_notes
     return restoring, restoring.restored

@@ -5,8 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar
+from time import perf_counter
+from typing import Any, ClassVar, NamedTuple
 
+from workbench.core.devices import wait_for_gpu
 from workbench.core.errors import WorkbenchError
 from workbench.core.privacy import described
 from workbench.core.provenance import Provenance
@@ -23,9 +25,21 @@ class CannotRun(Exception):
         return CannotRun(f"The experiment itself failed, with {described(error)}")
 
 
-class Target(ABC):
-    """Controls and tracers act inside this process, so they apply only to a `Function`; see `as_function`."""
+class Call(NamedTuple):
+    output: Any
+    seconds: float
+    is_settled: bool
+    """Whether there is a GPU at work, which has been waited for."""
 
+
+def timed(call: Callable[[], Any]) -> Call:
+    started = perf_counter()
+    output = call()
+    is_settled = wait_for_gpu()
+    return Call(output, perf_counter() - started, is_settled)
+
+
+class Target(ABC):
     noun: ClassVar[str]
     """Such as "a program", for messages."""
 
@@ -50,6 +64,10 @@ class Target(ABC):
     def repeated(self) -> AbstractContextManager[Any]:
         """Entered around all the runs of a study."""
         return nullcontext()
+
+    def require_results(self) -> None:
+        """Raise unless the runs so far gave something to compare."""
+        return
 
     def provenance(self, of_this_process: Provenance) -> Provenance:
         return of_this_process

@@ -18,8 +18,9 @@ from workbench.core.values.reachable import names_in
 from workbench.execution.controls.control import LineHook, Run, each_line, tracing
 from workbench.execution.controls.patches import unpatched
 from workbench.execution.controls.threads import ThreadOrder
+from workbench.execution.tracers.place import Place
 from workbench.execution.tracers.statements import Statement, statement_at
-from workbench.execution.tracers.tracer import MOST_KEPT_BYTES, RETURNED, Place, Recording, Step, Tracer, Value
+from workbench.execution.tracers.tracer import MOST_KEPT_BYTES, RETURNED, Recording, Step, Tracer, Value
 from workbench.execution.tracers.variables import data_in, look_at
 
 _COMPREHENSIONS = {"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"}

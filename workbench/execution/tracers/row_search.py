@@ -5,8 +5,8 @@ The batches may differ in size, so the runs need not take the same steps, and th
 
 from __future__ import annotations
 
+import functools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -18,9 +18,9 @@ from workbench.core.leaf import Leaf
 from workbench.execution.controls.control import Conditions
 from workbench.execution.outcome import Outcome
 from workbench.execution.targets.target import CannotRun
+from workbench.execution.tracers.divergence import Divergence, WritePair, first_divergence, paired_writes, same_visits
 from workbench.execution.tracers.lines import LineTracer
-from workbench.execution.tracers.search import Divergence
-from workbench.execution.tracers.tracer import Recording, Step, Tracer, Value
+from workbench.execution.tracers.tracer import Recording, Tracer
 
 _SECONDS = 20.0
 _MOST_PASSES = 16
@@ -30,12 +30,6 @@ class TracedRow(NamedTuple):
     conditions: Conditions
     size: int
     position: int
-
-
-class _Write(NamedTuple):
-    number: int
-    step: Step
-    value: Value
 
 
 class _NotKept(Exception):
@@ -102,9 +96,12 @@ class _RowSearch:
                 third = (
                     b if is_at_hand else self._run(self._resized.conditions.plus(tracer(_SECONDS, keep_from=1 << 62)))
                 )
-                shapes = {key: writes[1].value.shape for key, writes in _paired(a.report(tracer), third.report(tracer))}
+                both = a.report(tracer), third.report(tracer)
+                pairs = paired_writes(*both, same_visits(*both))
+                shapes = {(pair.left.number, pair.name): pair.right.value.shape for pair in pairs}
             try:
-                found = self._compare(a.report(tracer), b.report(tracer), shapes, starts)
+                judge = functools.partial(self._judge, shapes, starts)
+                found = first_divergence(a.report(tracer), b.report(tracer), judge, may_branch=True)
             except _NotKept as error:
                 starts = error.args
                 continue
@@ -114,25 +111,24 @@ class _RowSearch:
         self.why_not = "It arises later in the call than there was time to follow."
         return None
 
-    def _compare(
-        self, a: Recording, b: Recording, shapes: dict[Any, Any] | None, starts: tuple[int, int]
+    def _judge(
+        self, shapes: dict[Any, Any] | None, starts: tuple[int, int], _: Recording, pair: WritePair
     ) -> Divergence | None:
-        for key, (left, right) in _paired(a, b):
-            shape, name = left.value.shape, key[1]
-            if shape is None or right.value.shape is None or left.number < starts[0] or right.number < starts[1]:
-                continue
-            # An operation's inputs are checked, but a function's were made by an earlier line.
-            if name in right.step.inherited and right.step.place.operation is None:
-                continue
-            if (axis := self._axis(shape, shape if shapes is None else shapes.get(key))) is None:
-                continue
-            if left.value.kept is None or right.value.kept is None:
-                if (left.number, right.number) == starts:
-                    continue
-                raise _NotKept(left.number, right.number)
-            if rows := self._differing_rows(left.value.leaf, right.value.leaf, axis, bool(right.step.place.iterations)):
-                return Divergence(right.number, right.step, name, rows)
-        return None
+        name, left, right = pair.name, pair.left, pair.right
+        shape = left.value.shape
+        if shape is None or right.value.shape is None or left.number < starts[0] or right.number < starts[1]:
+            return None
+        # An operation's inputs are checked, but a function's were made by an earlier line.
+        if name in right.step.inherited and right.step.place.operation is None:
+            return None
+        if (axis := self._axis(shape, shape if shapes is None else shapes.get((left.number, name)))) is None:
+            return None
+        if left.value.kept is None or right.value.kept is None:
+            if (left.number, right.number) == starts:
+                return None
+            raise _NotKept(left.number, right.number)
+        rows = self._differing_rows(left.value.leaf, right.value.leaf, axis, bool(right.step.place.iterations))
+        return Divergence(right.number, right.step, name, rows) if rows else None
 
     def _axis(self, shape: tuple[int, ...], resized: tuple[int, ...] | None) -> int | None:
         size = self._rows[0].size
@@ -153,42 +149,6 @@ class _RowSearch:
             return None
         is_unwritten = is_in_a_loop and not all(_has_a_bit_set(row) for row in pairs[0])  # the loop is yet to reach it
         return None if is_unwritten else pairs[0]
-
-
-def _paired(a: Recording, b: Recording) -> Iterator[tuple[tuple[int, str], tuple[_Write, _Write]]]:
-    """The latest writes of each variable that both runs have, whenever they are at the same place and it has changed.
-
-    With each comes its key: the index of the write in the first run, and the name.
-    """
-    in_b = {key: index for index, key in enumerate(_visits(b))}
-    matches = [(index, in_b[key]) for index, key in enumerate(_visits(a)) if key in in_b]
-    meetings = [(i, j, (a.steps[i].scope, b.steps[j].scope)) for i, j in matches]
-    if a.steps and b.steps:  # they may return from different lines
-        meetings.append((len(a.steps) - 1, len(b.steps) - 1, (a.steps[-1].scope, b.steps[-1].scope)))
-    latest: list[dict[int, dict[str, _Write]]] = [{}, {}]
-    done, seen = [0, 0], set()
-    for *ends, scopes in meetings:
-        if any(end + 1 < start for end, start in zip(ends, done, strict=True)):
-            continue
-        for side, recording in enumerate((a, b)):
-            for index in range(done[side], ends[side] + 1):
-                step = recording.steps[index]
-                writes = {name: _Write(index, step, value) for name, value in (step.changed or {}).items()}
-                latest[side].setdefault(step.scope, {}).update(writes)
-            done[side] = ends[side] + 1
-        left, right = (latest[side].get(scope, {}) for side, scope in enumerate(scopes))
-        fresh = [name for name in left if name in right and (left[name].number, right[name].number, name) not in seen]
-        for name in sorted(fresh, key=lambda name: right[name].number):
-            seen.add((left[name].number, right[name].number, name))
-            yield (left[name].number, name), (left[name], right[name])
-
-
-def _visits(recording: Recording) -> Iterator[Any]:
-    """Each step's place, and how often the run had been there before."""
-    counts: Counter[Any] = Counter()
-    for step in recording.steps:
-        counts[step.place, step.callee] += 1
-        yield step.place, step.callee, counts[step.place, step.callee]
 
 
 def _readings(leaf: Leaf, axis: int, row: TracedRow) -> Iterator[Leaf]:

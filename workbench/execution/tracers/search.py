@@ -1,11 +1,11 @@
-"""Finds the first step at which traced runs differ, whatever the tracer."""
+"""Traces a function under several conditions, until it has the earliest step at which two of its runs differ."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,31 +15,34 @@ from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.patterns import ZERO, Pattern
 from workbench.execution.outcome import Outcome
+from workbench.execution.runner import Runner
+from workbench.execution.tracers.divergence import Divergence, WritePair, by_digest, first_divergence
 from workbench.execution.tracers.tracer import RETURNED, Recording, Step, Tracer, Value
 
 _CONFIRMING_RUNS = 4  # an earlier line may differ in some runs only
 
 
-@dataclass(frozen=True)
-class Divergence:
-    index: int
-    step: Step
-    variable: str | None
-    """None where the runs take different branches."""
-    leaves: tuple[Leaf, Leaf] | None = None
-    seen_at: Step | None = None
-    """For a write in another thread: the caller's statement after which it showed."""
-
-
 def earliest_divergence(
     tracer: type[Tracer],
-    run: Callable[[Conditions], Outcome],
+    runner: Runner,
     variants: Sequence[Conditions],
     *,
     seconds: float = 2.0,
-    go_on: Callable[[], bool] = lambda: True,
+    digests: set[str] | None = None,
 ) -> Divergence | None:
-    """Record the variants in turn, for up to `seconds` each, and compare the others with the first."""
+    """Record the variants in turn, for up to `seconds` each, and compare the others with the first.
+
+    `digests` gets those of the outputs.
+    """
+
+    def run(conditions: Conditions) -> Outcome:
+        outcome = runner.run(conditions)
+        if digests is not None:
+            digests.add(outcome.digest)
+        return outcome
+
+    def has_time() -> bool:
+        return runner.monitor.allows(runner.run_seconds)
 
     def search(keep_from: int, most_steps: float) -> Divergence | None:
         first = run(variants[0].plus(tracer(seconds, most_steps, keep_from)))
@@ -48,47 +51,33 @@ def earliest_divergence(
         left = len(variants)
         for variant in variants[1:]:
             outcome = run(variant.plus(tracer(seconds, best.index + 2 if best else most_steps, keep_from)))
-            other = outcome.report(tracer)
-            found = _compare(reference, other, (variant.get(Fill) or Fill()).pattern)
+            other, fill = outcome.report(tracer), (variant.get(Fill) or Fill()).pattern
+            found = first_divergence(reference, other, functools.partial(_unless_unwritten, fill))
             if found is None and outcome.digest != first.digest and not (reference.is_cut_short or other.is_cut_short):
                 found = _at_the_end(reference, first, outcome)
             if found is not None and (best is None or found.index < best.index):
                 best, left = found, min(left, _CONFIRMING_RUNS)
             left -= 1
-            if not left or not go_on():
+            if not left or not has_time():
                 break
         return best
 
     found = search(0, math.inf)
-    if found is not None and found.variable is not None and found.leaves is None and go_on():
+    if found is not None and found.variable is not None and found.leaves is None and has_time():
         again = search(found.index, found.index + 2)  # there was no room for the values by then
         return again if again is not None and again.index == found.index else found
     return found
 
 
-def _compare(a: Recording, b: Recording, fill: Pattern) -> Divergence | None:
-    values: list[dict[tuple[int, str], Value]] = [{}, {}]
-    pending: dict[int, dict[str, None]] = defaultdict(dict)
-    tasks_seen: dict[int, int] = defaultdict(int)
-    for index, steps in enumerate(zip(a.steps, b.steps, strict=False)):
-        if str(steps[0].place) != str(steps[1].place):
-            return Divergence(index - 1, a.steps[max(index - 1, 0)], None)
-        scope = steps[0].scope
-        for side, step in zip(values, steps, strict=True):
-            side.update(((scope, name), value) for name, value in (step.changed or {}).items())
-            pending[scope].update((name, None) for name in step.changed or () if name not in step.inherited)
-        if any(step.changed is None for step in steps):
-            continue
-        for name in pending.pop(scope, ()):
-            left, right = (side.get((scope, name)) for side in values)
-            if left is None or right is None or left.digest == right.digest:
-                continue
-            leaves = (left.leaf, right.leaf) if left.kept is not None and right.kept is not None else None
-            found = Divergence(index, steps[0], name, leaves)
-            if fill == ZERO or (found.leaves is not None and _differs_where_written(*found.leaves, fill)):
-                return _traced_to_its_thread(found, left, a.task_steps[tasks_seen[scope] : steps[0].task_steps])
-        tasks_seen[scope] = steps[0].task_steps
-    return None
+def _unless_unwritten(fill: Pattern, recording: Recording, pair: WritePair) -> Divergence | None:
+    """Judge by digest, but pass over a buffer that only holds another fill."""
+    found = by_digest(recording, pair)
+    if found is None or not (fill == ZERO or (found.leaves and _differs_where_written(*found.leaves, fill))):
+        return None
+    earlier = (recording.steps[index] for index in reversed(range(found.index)))
+    last_look = next((step for step in earlier if step.scope == found.step.scope and step.changed is not None), None)
+    since = last_look.task_steps if last_look else 0
+    return _traced_to_its_thread(found, pair.left.value, recording.task_steps[since : found.step.task_steps])
 
 
 def _differs_where_written(zeroed: Leaf, filled: Leaf, fill: Pattern) -> bool:

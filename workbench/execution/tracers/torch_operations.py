@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from time import monotonic
 from typing import Any
 
@@ -13,51 +12,50 @@ from workbench.core.leaf import Leaf
 from workbench.core.usercode import UserCode
 from workbench.execution.controls.control import Run
 from workbench.execution.controls.patches import unpatched
-from workbench.execution.injection.torch_mode import WatchingMode, has_values, is_capturing, is_strided
-from workbench.execution.injection.torch_places import Places
-from workbench.execution.tracers.tracer import MOST_KEPT_BYTES, Place, Recording, Step, Tracer, Value
+from workbench.execution.tracers.torch_mode import (
+    Observer,
+    Operation,
+    OperationMode,
+    has_values,
+    is_capturing,
+    is_strided,
+)
+from workbench.execution.tracers.torch_places import Places
+from workbench.execution.tracers.tracer import MOST_KEPT_BYTES, Recording, Step, Tracer, Value
 from workbench.execution.tracers.variables import look_at
 
 
 class OperationTracer(Tracer):
     def apply(self, run: Run, report: Recording) -> None:
-        run.during_call.enter_context(_OperationRecorder(self, run.function.user, report))
+        user = run.function.user
+        run.during_call.enter_context(OperationMode(_OperationRecorder(self, user, report), Places(user)))
 
 
-class _OperationRecorder(WatchingMode):
+class _OperationRecorder(Observer):
     def __init__(self, limits: Tracer, user: UserCode, recording: Recording) -> None:
-        super().__init__()
         self._limits, self._user, self._recording = limits, user, recording
-        self._places, self._end, self._room = Places(user), monotonic() + limits.seconds, MOST_KEPT_BYTES
+        self._end, self._room = monotonic() + limits.seconds, MOST_KEPT_BYTES
         self._weights: set[int] = set()
 
-    def watch(self, operation: Any, args: Any, kwargs: Any) -> Any:
+    def is_watching(self) -> bool:
+        return not (self._recording.is_cut_short or is_capturing())
+
+    def pass_over(self, args: Any, kwargs: Any) -> None:
+        """A weight may reach the next operation as a view."""
+        self._weights |= {_storage(each) for each in _floats([args, kwargs]) if isinstance(each, torch.nn.Parameter)}
+
+    def observe(self, operation: Operation) -> Any:
         recording = self._recording
-        if recording.is_cut_short or is_capturing():
-            return operation(*args, **kwargs)
-        place = self._place(operation)
-        given = _floats([args, {name: each for name, each in kwargs.items() if name != "out"}])
-        self._weights |= {_storage(each) for each in given if isinstance(each, torch.nn.Parameter)}
-        if operation.is_view or "empty" in operation.name():
-            return operation(*args, **kwargs)
+        self.pass_over(operation.args, operation.kwargs)
+        given = _floats([operation.args, {name: each for name, each in operation.kwargs.items() if name != "out"}])
         inputs = self._look({f"input {n}": each for n, each in enumerate(given) if _storage(each) not in self._weights})
-        returned = operation(*args, **kwargs)
+        returned = operation.run()
         # What follows the first result is often a workspace, of which only a part is written.
         result = self._look(dict(zip(["output"], _floats(returned), strict=False)))
+        place = operation.place.shown(self._user)
         recording.steps.append(Step(place, inputs | result, len(recording.steps), frozenset(inputs)))
         recording.is_cut_short = len(recording.steps) >= self._limits.most_steps or monotonic() > self._end
         return returned
-
-    def _place(self, operation: Any) -> Place:
-        at = self._places.here()
-        file, line = at.file or "", at.line or 0
-        source = (
-            self._user.shown_path(file) if file else "",
-            line,
-            at.function or "",
-            linecache.getline(file, line).strip(),
-        )
-        return Place(*source, operation=str(operation.overloadpacket), module=at.module, phase=at.phase)
 
     def _look(self, tensors: dict[str, Any]) -> dict[str, Value]:
         found = {}

@@ -1,32 +1,19 @@
-"""What a tracer is, and the recording that it makes of a run."""
+"""The table of steps that every tracer makes of a run, whether of lines, operations or kernels."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.core.leaf import Leaf
 from workbench.core.values.outputs import flatten
-from workbench.execution.controls.control import Control
+from workbench.execution.controls.control import InProcess
+from workbench.execution.injection.logs import Role
+from workbench.execution.tracers.place import Place
 
 RETURNED = "<return>"
 MOST_KEPT_BYTES = 512 << 20
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-    function: str
-    text: str
-    callers: tuple[str, ...] = ()
-    iterations: tuple[int, ...] = ()
-    operation: str | None = None
-    module: str | None = None
-    phase: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +44,24 @@ class Step:
     """Set where `changed` holds the arguments that the step passes to this function."""
     task_steps: int = 0
     """How many steps other threads had made by then."""
+    optimizer_step: int | None = None
+    """Counted from 0; None where no optimizer is seen."""
 
 
 @dataclass
 class Recording:
+    """The steps of one process. Its counterpart in another run is the one with the same role."""
+
     steps: list[Step] = field(default_factory=list)
     task_steps: list[Step] = field(default_factory=list)
     """Those of the call's threads and pool tasks."""
     is_cut_short: bool = False
+    role: Role = field(default_factory=Role)
 
 
 @dataclass(frozen=True)
-class Tracer(Control[Recording]):
-    """A control that only watches. It records for `seconds` or `most_steps`, and keeps values from step `keep_from`."""
+class Tracer(InProcess[Recording]):
+    """Records a call for `seconds` or `most_steps`, and keeps its values from the step `keep_from` on."""
 
     new_report = Recording
 

@@ -16,8 +16,9 @@ from workbench.core.digest import Layout
 from workbench.core.folds.statistics import FoldTotals
 from workbench.core.folds.tally import RunRow, Tally
 from workbench.core.leaf import AnyLeaf, Leaf
-from workbench.core.progress import Progress
-from workbench.execution.targets.function import Function, Restoring, with_restoring
+from workbench.execution.monitor import Monitor
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import Function, Restoring
 from workbench.measure.loop import Job, Loop, Plan
 from workbench.measure.pool.identity import WorkerIdentity
 from workbench.measure.pool.serialized import Serialized
@@ -73,14 +74,13 @@ def _run(batch: Batch) -> BatchReport:
     if not (batch.call.travelled or batch.restore):
         call = call.on_copies()  # threads must not write to one another's arguments
     call.writes.known |= {leaf.path for leaf in batch.first or ()}  # an earlier batch may have left the same values
-    target, prepare = with_restoring(call, batch.restore)
-    job = Job(title=call.name, code="", prepare=prepare)
     tally = _BatchTally(batch.first, 0 if batch.full else batch.keep)
-    loop = Loop(job, Plan(runs=batch.runs, stop=_Deadline(batch.seconds, tally)), tally)
+    runner = runner_for(call, Monitor(stop=_Deadline(batch.seconds, tally)), batch.restore)
+    loop = Loop(Job(title=call.name, code="", call=runner.call), Plan(runs=batch.runs, monitor=runner.monitor), tally)
     error = None
     try:
-        with target.repeated():
-            loop.run(Progress(job.title, batch.runs, enabled=False))
+        with runner.target.repeated():
+            loop.run()
     except BaseException as raised:
         error = raised
     lost_context = not context_is_alive()
@@ -99,7 +99,7 @@ def _run(batch: Batch) -> BatchReport:
             if run >= tally.borrowed
         },
         lost_context=lost_context,
-        notes=target.notes,
+        notes=runner.target.notes,
         error=None if error is None else Serialized(error, f"the {type(error).__name__} that {call.name} raised"),
         traceback="" if error is None else "".join(traceback.format_exception(error)),
     )

@@ -9,8 +9,7 @@ from concurrent.futures import Executor, Future
 from typing import Any
 
 from workbench.core.errors import WorkbenchError, error_text
-from workbench.core.pacing import UPDATE_SECONDS, Pacer
-from workbench.core.progress import Progress
+from workbench.execution.monitor import UPDATE_SECONDS, Ending
 from workbench.execution.targets.function import Function, Restoring, as_function
 from workbench.measure.loop import Job, Loop, Plan, conclude
 from workbench.measure.partial import InterruptGate
@@ -47,9 +46,9 @@ class Pool:
             )
         self.executor, self.restore, self.roster = executor, restore, Roster()
 
-    def measure(self, job: Job, plan: Plan, progress: Progress | None = None) -> Study:
+    def measure(self, job: Job, plan: Plan) -> Study:
         assert job.target is not None
-        return conclude(_PooledLoop(job, as_function(job.target, "executor="), plan, self), progress)
+        return conclude(_PooledLoop(job, as_function(job.target, "executor="), plan, self))
 
 
 class _PooledLoop(Loop):
@@ -65,25 +64,25 @@ class _PooledLoop(Loop):
         self._lost_context = False
         self._notes: dict[str, None] = {}
 
-    def run(self, progress: Progress) -> str | None:
-        plan, pacer = self.plan, Pacer()
+    def run(self) -> Ending:
+        plan, monitor = self.plan, self.plan.monitor
         with self._gate:
             try:
                 while len(self.tally.rows) < plan.runs:
-                    if self.tally.rows and plan.stop is not None and plan.stop.is_set():
-                        self._wind_down(progress, None)
-                        return "stopped"
+                    if self.tally.rows and monitor.is_stopped:
+                        self._wind_down(None)
+                        return Ending.STOPPED
                     self._hand_out()
                     done, _ = futures.wait(self._under_way, UPDATE_SECONDS, futures.FIRST_COMPLETED)
                     # `wait` never hears of what an executor cancels as it shuts down.
                     for future in done or [future for future in self._under_way if future.cancelled()]:
-                        _raise_its_error(self._receive(future, progress))
-                    if done and plan.on_update is not None:
-                        pacer.if_due(self._update)
+                        _raise_its_error(self._receive(future))
+                    if done:
+                        monitor.update_if_due(self._so_far)
             except BaseException:
-                self._wind_down(progress, GRACE_SECONDS)
+                self._wind_down(GRACE_SECONDS)
                 raise
-        return None
+        return Ending.FINISHED
 
     def _hand_out(self) -> None:
         # Run 0 goes alone, unless that would leave too few runs for a batch.
@@ -114,7 +113,7 @@ class _PooledLoop(Loop):
         except Exception as error:
             raise _executor_failed(error) from error
 
-    def _receive(self, future: Future[BatchReport], progress: Progress) -> BatchReport:
+    def _receive(self, future: Future[BatchReport]) -> BatchReport:
         self._gate.closed = True
         try:
             del self._under_way[future]
@@ -123,7 +122,7 @@ class _PooledLoop(Loop):
             self._notes |= dict.fromkeys(report.notes)
             if report.rows and (self.tally.rows or report.outputs):
                 self._merge(report)
-                progress.advance(len(report.rows))
+                self.plan.monitor.advance(len(report.rows))
         finally:
             self._gate.open()
         return report
@@ -139,16 +138,20 @@ class _PooledLoop(Loop):
         if is_first:
             self._match_reference()
 
-    def _wind_down(self, progress: Progress, patience: float | None) -> None:
+    def _wind_down(self, patience: float | None) -> None:
         """Cancel what has not begun, and take in what has. The first error is already on its way."""
         begun = [future for future in self._under_way if not future.cancel()]
         for future in futures.wait(begun, patience).done:
             if future.exception() is None:
-                self._receive(future, progress)
+                self._receive(future)
 
     def _study(self, **fields: Any) -> Study:
         alone = len(self._workers) == 1 and len(self.tally.rows) > 1
-        notes = [*fields.pop("notes", []), *self._notes, *[_LOST_CONTEXT] * self._lost_context, *[_ONE_WORKER] * alone]
+        notes = [*fields.pop("notes", []), *self._notes]
+        if self._lost_context:
+            notes.append(_LOST_CONTEXT)
+        if alone:
+            notes.append(_ONE_WORKER)
         return super()._study(
             workers=[self._workers[number] for number in sorted(self._workers)], notes=notes, **fields
         )

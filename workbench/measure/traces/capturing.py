@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,14 +13,14 @@ import polars as pl
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.core.frameworks import loaded_frameworks
 from workbench.core.phrases import counted
-from workbench.core.progress import Progress
 from workbench.core.provenance import Provenance
+from workbench.execution.controls.control import Conditions
+from workbench.execution.controls.watch import Watcher
 from workbench.execution.injection.agent import Mode
 from workbench.execution.injection.logs import errors_in, read_logs
-from workbench.execution.injection.session import Injection
-from workbench.execution.loop import run_loop
+from workbench.execution.monitor import Monitor, Progress
+from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.programs.command import Command
-from workbench.execution.programs.history import terminating_as_interrupt
 from workbench.execution.targets.function import Function, as_function, as_target
 from workbench.formats.traces import limits, tables
 from workbench.formats.traces.names import without_folders
@@ -34,13 +35,14 @@ def capture(
     *,
     kwargs: Mapping[str, Any] | None = None,
     runs: int = 20,
-    progress: bool = True,
+    progress: Progress = True,
+    stop: threading.Event | None = None,
 ) -> list[Trace]:
     """Call `fn(*args, **kwargs)` `runs` times, and return a trace of each call for `compare_traces`.
 
     It records the name, grid, block, stream, start and end of every kernel in the process, whichever
     library or thread launched it. The first call counts like any other. Needs a GPU and CUPTI.
-    A `Command` needs no profiler, but what `audit` needs.
+    A `Command` needs no profiler, but what `audit` needs. Setting `stop` ends it after the current run.
 
     Examples
     --------
@@ -49,12 +51,14 @@ def capture(
     (1, 'identical')
     """
     runs = require_integer("runs", runs, 1, limits.MAX_RUNS)
-    target = as_target(fn, args, kwargs)
+    target, monitor = as_target(fn, args, kwargs), Monitor(progress=progress, stop=stop)
     traces: list[Trace] = []
     recording = _of_program(target) if isinstance(target, Command) else _of_function(as_function(target, "capture"))
     try:
-        with recording as record, Progress("capture", runs, enabled=progress) as bar:
-            run_loop(lambda _: traces.append(record()), runs, progress=bar)
+        with recording as record, monitor.counting("capture", runs):
+            while len(traces) < runs and not (traces and monitor.is_stopped):
+                traces.append(record())
+                monitor.advance()
     except BaseException as error:
         if traces:
             attach_partial(error, traces)
@@ -81,9 +85,8 @@ def _of_function(function: Function) -> Iterator[Callable[[], Trace]]:
 @contextmanager
 def _of_program(command: Command) -> Iterator[Callable[[], Trace]]:
     def record() -> Trace:
-        injection.clear()
-        variables = injection.program_variables(Mode.ACTIVITY, command._environment)
-        command._changed(variables, shared=[injection.folder])()
+        if (error := runner.run(Conditions().plus(Watcher(injection.folder, Mode.ACTIVITY))).raised) is not None:
+            raise error
         logs = [log for log in read_logs(injection.folder) if log.entries["started"]]
         if errors := errors_in(logs):
             raise WorkbenchError(f"The kernels of {command.name} cannot be captured: {errors[0]}.")
@@ -96,11 +99,12 @@ def _of_program(command: Command) -> Iterator[Callable[[], Trace]]:
         times = pl.col("start_ns", "end_ns") - pl.col("start_ns").min()
         trace = _trace(records.with_columns(times), dropped, f"{command.name} launched no CUDA kernel.")
         is_cut = not all(log.entries["ended"] for log in logs)
-        caveats = ["A process ended without its exit handlers, so its last launches may be missing."] * is_cut
+        caveats = ["A process ended without its exit handlers, so its last launches may be missing."] if is_cut else []
         provenance = command.provenance(trace.provenance)
         return replace(trace, provenance=provenance, truncated=is_cut, caveats=trace.caveats + caveats)
 
-    with Injection() as injection, terminating_as_interrupt():
+    with ProgramRunner(command, Monitor()) as runner:
+        injection = runner.injection
         if injection.why_no_kernels:
             raise WorkbenchError(injection.why_no_kernels)
         yield record

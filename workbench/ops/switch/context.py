@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import sys
 import threading
@@ -10,6 +11,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from workbench.core.devices import why_no_gpu
@@ -27,14 +29,28 @@ class DeterminismWarning(UserWarning):
     """The switch is on, but cannot do what it is there for."""
 
 
+@dataclass(frozen=True)
+class SwitchOptions:
+    """The keywords of `deterministic`."""
+
+    unfixable: Policy = "raise"
+    torch: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("unfixable", self.unfixable, get_args(Policy))
+        if not isinstance(self.torch, bool):
+            raise WorkbenchError(f"torch={brief(self.torch)} must be True or False.")
+
+    def joined(self, inner: SwitchOptions) -> SwitchOptions:
+        """Give what holds within both blocks: all that either covers, under the inner one's policy."""
+        return SwitchOptions(inner.unfixable, self.torch or inner.torch)
+
+
 class Switch(ContextDecorator):
     """What `deterministic` returns. Its counts cover all the time that it has been on, and every thread."""
 
-    def __init__(self, unfixable: Policy, torch: bool = False) -> None:
-        self._policy = require_choice("unfixable", unfixable, get_args(Policy))
-        if not isinstance(torch, bool):
-            raise WorkbenchError(f"torch={brief(torch)} must be True or False.")
-        self._covers_torch = torch
+    def __init__(self, options: SwitchOptions) -> None:
+        self.options = options
         self._rerouted: Counter[str] = Counter()
         self._unfixed: Counter[str] = Counter()
         self._broken: dict[str, str] = {}
@@ -57,18 +73,18 @@ class Switch(ContextDecorator):
     def __enter__(self) -> Self:
         self._broken = {}
         with ExitStack() as on_error:
-            if self._covers_torch:
+            if self.options.torch:
                 self._join_torch(on_error)
             if (reason := why_no_gpu()) is None:
                 self._join_cupy(on_error)
-            elif not self._covers_torch:
+            elif not self.options.torch:
                 self._remark(f"wb.deterministic() has nothing to reroute: it acts on CuPy's GPU calls, and {reason}.")
             on_error.pop_all()
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
         was_last = _board.leave(self)
-        if self._covers_torch:
+        if self.options.torch:
             _torch_board.leave(self)
         elif was_last and error_type is None and not self._rerouted:
             self._remark(
@@ -100,10 +116,10 @@ class Switch(ContextDecorator):
             )
 
     def __repr__(self) -> str:
-        if (reason := why_no_gpu()) is not None and not self._covers_torch:
+        if (reason := why_no_gpu()) is not None and not self.options.torch:
             return f"<Switch: nothing to reroute, as {reason}>"
         findings = [f"rerouted {_listed(self.rerouted) or 'nothing'}"]
-        if self._covers_torch:
+        if self.options.torch:
             findings.append("the rest of PyTorch in its deterministic mode")
         if self._unfixed:
             findings.append(f"could not fix {_listed(self.unfixed)}")
@@ -112,12 +128,12 @@ class Switch(ContextDecorator):
         return f"<Switch: {'; '.join(findings)}>"
 
     def _object(self, message: str) -> None:
-        if self._policy == "raise":
+        if self.options.unfixable == "raise":
             raise WorkbenchError(f"{message} To go on regardless, use wb.deterministic(unfixable='warn').") from None
         self._remark(message)
 
     def _remark(self, message: str) -> None:
-        if self._policy != "ignore":
+        if self.options.unfixable != "ignore":
             _warn(message)
 
 
@@ -143,15 +159,13 @@ def deterministic(*, unfixable: Policy = "raise", torch: bool = False) -> Switch
     >>> switch.rerouted  # doctest: +SKIP
     {'add.at': 1}
     """
-    return Switch(unfixable, torch)
+    return Switch(SwitchOptions(unfixable, torch))
 
 
-def is_on() -> bool:
-    return bool(_board.blocks)
-
-
-def covers_torch() -> bool:
-    return bool(_torch_board.blocks)
+def open_options() -> SwitchOptions | None:
+    """Give the options of all open blocks together, or None if the switch is off."""
+    options = [block.switch.options for block in (*_board.blocks, *_torch_board.blocks)]
+    return functools.reduce(SwitchOptions.joined, options) if options else None
 
 
 class _OpenBlock(NamedTuple):

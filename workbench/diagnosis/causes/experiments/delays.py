@@ -12,23 +12,23 @@ from workbench.core.cuda.cuda_source import UNNAMED
 from workbench.core.cuda.cxx_names import demangled
 from workbench.core.cuda.instrumented import Warps
 from workbench.core.phrases import counted, listed
-from workbench.core.privacy import scrub
-from workbench.core.provenance import Provenance
 from workbench.core.usercode import shown_path
 from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.evidence import Evidence, not_needed, not_run
-from workbench.diagnosis.causes.reasoning.comparing import is_rounding_scale, standing_out
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed, not_run
+from workbench.diagnosis.causes.other_inputs import with_other_inputs
 from workbench.diagnosis.causes.reasoning.variation import explain
-from workbench.diagnosis.causes.runner import Contrast, ExperimentRunner
-from workbench.diagnosis.causes.timing import unsettles, with_other_inputs
 from workbench.diagnosis.causes.trials import LiveTrials
 from workbench.diagnosis.locate.result import Location
+from workbench.execution.contrast import Contrast, contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.delays import Delays, Site
 from workbench.execution.controls.patterns import NAN
+from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.outcome import Outcome
+from workbench.execution.separation import is_rounding_scale, standing_out
 from workbench.execution.targets.target import CannotRun
+from workbench.execution.tracers.place import Place
 
 NO_RAW_KERNEL = "The function reaches no raw kernel."
 
@@ -39,12 +39,12 @@ _REMEDY = (
 _ACCESS = {"read": "the read", "write": "the write", "atomic": "the atomic operation", "copy": "the copy"}
 
 
-def run(runner: ExperimentRunner) -> Iterator[Evidence]:
-    if not has_raw_kernels(runner):
+def run(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
+    if not runner.has_raw_kernels:
         yield not_needed(NO_RAW_KERNEL)
         return
-    search = _RaceSearch(runner)
-    for undelayed in _baselines(runner):
+    search = _RaceSearch(runner, knowledge)
+    for undelayed in _baselines(runner, knowledge):
         for row in search.provoke(undelayed):
             yield row
             if row.cause is Cause.RACE:
@@ -52,30 +52,26 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
     yield from search.summary()
 
 
-def has_raw_kernels(runner: ExperimentRunner) -> bool:
-    return runner.knowledge.observation.gpu and runner.cold.reachable.has_raw_kernels
-
-
-def instrumented(runner: ExperimentRunner) -> Conditions:
+def instrumented(runner: FunctionRunner) -> Conditions:
     """The usual baseline, on the copies of the kernels."""
-    if not runner.harness.is_disposable:
+    if not runner.is_disposable:
         raise CannotRun("It could crash the process, so it needs a child.")
-    conditions = runner.held.plus(Delays())
+    conditions = runner.held().plus(Delays())
     runner.run(conditions)  # compiles them
     return conditions
 
 
-def _baselines(runner: ExperimentRunner) -> Iterator[Conditions]:
+def _baselines(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Conditions]:
     """Memory that is read too early may hold the right values already: zero, or those of an earlier call."""
     yield instrumented(runner)
-    is_safe = Cause.UNINITIALIZED_MEMORY not in runner.knowledge.causes and not runner.knowledge.fatal
-    other = with_other_inputs(runner) or runner.held
+    is_safe = Cause.UNINITIALIZED_MEMORY not in knowledge.causes and not runner.memory.fatal
+    other = with_other_inputs(runner) or runner.held()
     yield replace(other.plus(Delays(NAN) if is_safe else Delays()), treatment=None)
 
 
 class _RaceSearch:
-    def __init__(self, runner: ExperimentRunner) -> None:
-        self._runner, knowledge = runner, runner.knowledge
+    def __init__(self, runner: FunctionRunner, knowledge: Knowledge) -> None:
+        self._runner = runner
         self._rounding = knowledge.explained_by(Cause.ROUNDING_ORDER)
         """The leaves in which only a change beyond rounding is news."""
         self._settled = knowledge.explained_by(Cause.OUTPUT_ORDER, Cause.UNKNOWN)
@@ -101,9 +97,10 @@ class _RaceSearch:
         if self._sites:
             kernels = listed([f"`{name}`" for name in dict.fromkeys(map(_kernel, self._sites))])
             alone = "each" if len(self._alone) == len(self._sites) else f"{len(self._alone):,} of them"
-            yield self._first.evidence(
+            yield evidence_of(
+                self._first,
                 f"In {counted(self._runs, 'run')}, delays in {kernels} provoked no race: at "
-                f"{counted(len(self._sites), 'access')} to memory together, and at {alone} alone."
+                f"{counted(len(self._sites), 'access')} to memory together, and at {alone} alone.",
             )
         elif not self._failures:
             yield not_run("No kernel ran whose CUDA source could be reached.")
@@ -112,7 +109,7 @@ class _RaceSearch:
     def _explained(self, site: Site | None) -> Iterator[Evidence]:
         if (treatment := self._telling(site)) is None:
             return
-        found = unsettles(self._runner, self._undelayed, treatment, 2)
+        found = contrast(self._runner, [treatment], self._undelayed, tries=2)
         paths = [path for path in found.paths if any(path in self._news(each) for each in found.treated)]
         if not paths:
             return
@@ -153,8 +150,9 @@ class _RaceSearch:
     def _race(self, found: Contrast, row: Evidence) -> Evidence:
         conclusion = "The output changes, by more than rounding or order, when some warps are delayed"
         if (site := self._racing_site(row.outputs)) is None:
-            return found.evidence(f"{conclusion}.", cause=Cause.RACE, subject=row.subject, remedy=_REMEDY)
-        return found.evidence(
+            return evidence_of(found, f"{conclusion}.", cause=Cause.RACE, subject=row.subject, remedy=_REMEDY)
+        return evidence_of(
+            found,
             f"{conclusion} before {_described(site)}.",
             cause=Cause.RACE,
             subject=f"the kernel `{_kernel(site)}`",
@@ -176,14 +174,8 @@ class _RaceSearch:
 
     def _location(self, site: Site) -> Location:
         file, line, text = _source_line(site)
-        return Location(
-            provenance=Provenance.here(gpu=True),
-            title=self._runner.function.name,
-            file=file,
-            line=line,
-            text=scrub(text),
-            kernel=demangled(site.access.function),
-        )
+        place = Place(file, line, text=text, kernel=demangled(site.access.function))
+        return Location.at(place, self._runner.target.name, self._runner.provenance)
 
 
 def _kernel(site: Site) -> str:

@@ -8,43 +8,50 @@ import numpy as np
 
 from workbench.core.arrays import to_host
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.evidence import Evidence, not_needed
-from workbench.diagnosis.causes.runner import Contrast, ExperimentRunner
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed, not_run
+from workbench.execution.contrast import Contrast, blame, contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.patterns import NAN, PATTERNS, Pattern
 from workbench.execution.controls.restore import Restore
 from workbench.execution.controls.threads import ThreadOrder
 from workbench.execution.outcome import Outcome, varying_paths
+from workbench.execution.runner import Runner
 
 
-def run(runner: ExperimentRunner) -> Iterator[Evidence]:
-    runner.needs(Fill)
-    # What the first call allocates and keeps is fresh only from a cold start.
-    for held in dict.fromkeys([runner.held, runner.held.plus(Restore(runner.cold))]):
-        treatments = [_filled(held, each) for each in PATTERNS]
-        found = runner.contrast(treatments, held)
+def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
+    runner.require(Fill)
+    # What a function's first call allocates and keeps is fresh only from a cold start.
+    cold_start = filter(None, [runner.from_the_start().get(Restore)])
+    for held in dict.fromkeys([runner.held(), runner.held().plus(*cold_start)]):
+        found = contrast(runner, [_filled(held, each) for each in PATTERNS], held)
         if found.treatment is not None:
             break
     buffers = found.baseline[0].report(Fill).names
     if found.treatment is None:
         if buffers:
-            yield found.evidence("The output is the same for zero, small integers, NaN and large numbers.")
+            yield evidence_of(found, "The output is the same for zero, small integers, NaN and large numbers.")
         else:
             yield not_needed("The function made no allocation that could be filled.")
     elif _is_read_too_early(runner, found):
-        yield found.evidence("The fill shows, but in places that timing decides: the memory is written, only too late.")
+        yield evidence_of(
+            found, "The fill shows, but in places that timing decides: the memory is written, only too late."
+        )
     else:
-        subject = runner.blame(found, {name: found.treatment.changed(Fill, only=name) for name in buffers})
-        conclusion = f"The output changes when {subject} starts as {found.treatment[Fill].pattern.name}, not as zero."
-        yield found.evidence(conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject)
+        subject = blame(runner, found, {name: found.treatment.changed(Fill, only=name) for name in buffers})
+        conclusion = (
+            f"The output changes when {subject} starts as {found.treatment[Fill].in_words(subject)}, not as zero."
+        )
+        yield evidence_of(found, conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject)
+    if (situation := runner.situation()).gpu and situation.why_unwatched:
+        yield not_run(situation.why_unwatched, "fill fresh device memory")
 
 
 def _filled(conditions: Conditions, pattern: Pattern) -> Conditions:
     return conditions.plus(Fill(pattern), treatment=f"allocations filled with {pattern.name}")
 
 
-def _is_read_too_early(runner: ExperimentRunner, found: Contrast) -> bool:
+def _is_read_too_early(runner: Runner, found: Contrast) -> bool:
     """Memory that nothing writes leaks into the same places in every run. A race moves those places."""
     assert found.treatment is not None
     marked = _filled(found.treatment, NAN)

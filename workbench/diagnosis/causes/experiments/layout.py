@@ -8,38 +8,39 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.diagnosis.causes.evidence import Evidence, not_needed
-from workbench.diagnosis.causes.reasoning.samples import Samples
-from workbench.diagnosis.causes.runner import ExperimentRunner
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.invariance.batch import InputBatch
 from workbench.diagnosis.invariance.result import Dependence
 from workbench.diagnosis.invariance.runner import BatchRunner, CallFailed, RowComparison, Unsteady, succeeded
+from workbench.execution.contrast import contrast
 from workbench.execution.controls.arrangement import Arrangement, Strides
 from workbench.execution.controls.guard_bands import GuardBands
+from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.observation import Count
 from workbench.execution.outcome import Outcome, varying_paths
+from workbench.execution.samples import Samples
 from workbench.execution.targets.target import CannotRun
 
 _NO_BATCH = "No argument is a batch of rows that library calls map to rows of the output."
 _LAYOUT = "transpose the batch in memory"
 
 
-def alignment(runner: ExperimentRunner) -> Iterator[Evidence]:
+def alignment(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
     if reason := _reason_to_skip(runner):
         yield not_needed(reason)
         return
     if not any(region.origin.is_argument and region.movable for region in runner.cold.regions):
         yield not_needed("No array argument can be moved.")
         return
-    found = runner.contrast([runner.held.changed(GuardBands, "arguments moved by one element", shift=True)])
+    found = contrast(runner, [runner.held().changed(GuardBands, "arguments moved by one element", shift=True)])
     if found.treatment is None:
-        yield found.evidence("The output is the same when the arguments move by one element.")
+        yield evidence_of(found, "The output is the same when the arguments move by one element.")
     else:
         conclusion = "Alignment: the output changes when the arguments move by one element in memory."
-        yield found.evidence(conclusion, is_sensitivity=True, depends_on=Dependence.ALIGNMENT)
+        yield evidence_of(found, conclusion, is_sensitivity=True, depends_on=Dependence.ALIGNMENT)
 
 
-def batch_size_and_layout(runner: ExperimentRunner) -> Iterator[Evidence]:
+def batch_size_and_layout(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
     if reason := _reason_to_skip(runner):
         yield not_needed(reason)
         return
@@ -48,7 +49,7 @@ def batch_size_and_layout(runner: ExperimentRunner) -> Iterator[Evidence]:
         return
 
     def run(arrangement: Arrangement) -> Outcome:
-        return runner.run(runner.held.plus(arrangement, treatment="another batch"))
+        return runner.run(runner.held().plus(arrangement, treatment="another batch"))
 
     try:
         sizes = sorted({batch.size // 2, 1}, reverse=True)
@@ -110,10 +111,10 @@ def _sensitivity(conclusion: str, dependence: Dependence) -> Evidence:
     return Evidence(conclusion, Count(2, 0), Count(2, 2), is_sensitivity=True, depends_on=dependence)
 
 
-def _likely_batch(runner: ExperimentRunner) -> InputBatch | None:
+def _likely_batch(runner: FunctionRunner) -> InputBatch | None:
     """The first argument with rows, if some floats of the output are as long."""
-    function, baseline = runner.function, runner.baseline()
-    runner.harness.stage(runner.held)
+    function, baseline = runner.target, runner.baseline()
+    runner.harness.stage(runner.held())
     if runner.cold.reachable.has_raw_kernels or (batch := InputBatch.guessed(function)) is None:
         return None
     leaves = baseline[0].leaves.values()
@@ -127,11 +128,11 @@ def _differs_by_rounding_at_most(batches: BatchRunner, found: RowComparison) -> 
     return not any(table is None or table.beyond_rounding().any() for table in tables)
 
 
-def _reason_to_skip(runner: ExperimentRunner) -> str | None:
+def _reason_to_skip(runner: FunctionRunner) -> str | None:
     if not any(origin.is_argument for origin, _ in runner.cold.reachable.arrays):
         return "The function has no array arguments."
     if varying_paths(runner.baseline()):
         return "The output varies even with everything held, which would hide this."
-    if not runner.harness.is_disposable:
+    if not runner.is_disposable:
         raise CannotRun("Compiled code may not survive it, so it is made only in a child process.")
     return None

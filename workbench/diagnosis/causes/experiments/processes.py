@@ -2,44 +2,44 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from time import monotonic
+from collections.abc import Iterator, Sequence
 
 from workbench.core.values import snapshot
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.children import Children, ChildSpec
-from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed
-from workbench.diagnosis.causes.reasoning.comparing import Steadiness, counts, differ_between, is_rounding_scale
-from workbench.diagnosis.causes.runner import ExperimentRunner
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
+from workbench.diagnosis.causes.experiments.generators import NO_PYTHON
 from workbench.execution.children.child import StillStarting
+from workbench.execution.children.children import ChildSpec
+from workbench.execution.contrast import contrast
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.restore import Restore
-from workbench.execution.controls.seed import Seed
+from workbench.execution.controls.seed import HashSeed, Seed
 from workbench.execution.controls.streams import StreamOrder
 from workbench.execution.controls.threads import ThreadOrder
-from workbench.execution.harness import starting_from
-from workbench.execution.loop import run_loop
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.observation import Observation, RunLimits
 from workbench.execution.outcome import Outcome, output_names, varying_paths
+from workbench.execution.runner import Runner
+from workbench.execution.separation import Steadiness, counts, differ_between, is_rounding_scale
 from workbench.execution.targets.target import CannotRun
 
 Series = list[Outcome]
 
-FRESH_CHILDREN = tuple(ChildSpec(seed, as_imported=True) for seed in (1, 2, 3))
+_FRESH_CHILDREN = tuple(ChildSpec(seed, as_imported=True) for seed in (1, 2, 3, 4))
 
 _RUNS = 8
 _MOST_RUNS = 400
 _SECONDS = 2.0
 
 
-def start(children: Children) -> None:
-    for spec in _fresh_children(children):
-        children.loading(spec)
+def start(runner: FunctionRunner) -> None:
+    for spec in _fresh_children(runner):
+        runner.start_ahead(spec)
 
 
-def replay(children: Children) -> Iterator[Evidence]:
+def replay(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
     """Finds state that lies beyond our reach: in a library, a C extension, a cache or a kernel's own variables."""
-    processes = _fresh_starts(children)
+    processes = _fresh_starts(runner, knowledge)
     runs = min(map(len, processes))
     by_run = [[series[run] for series in processes] for run in range(runs)]
     seen = counts(by_run[0], [outcome for group in by_run[1:] for outcome in group])
@@ -60,13 +60,13 @@ def replay(children: Children) -> Iterator[Evidence]:
         yield Evidence("Fresh processes show no first call that differs, and replay no sequence of changes.", *seen)
 
 
-def hash_seeds(children: Children) -> Iterator[Evidence]:
-    processes = [series[1:] for series in _fresh_starts(children)]
-    if len(processes[0]) < 2 and children.knowledge.observation.varies:
+def hash_seeds(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
+    processes = [series[1:] for series in _fresh_starts(runner, knowledge)]
+    if len(processes[0]) < 2 and runner.as_written.varies:
         yield not_needed("Too few runs to tell a difference between processes from one between runs.")
         return
     everything = [outcome for series in processes for outcome in series]
-    knowledge, seen = children.knowledge, counts(processes[0], everything[len(processes[0]) :])
+    seen = counts(processes[0], everything[len(processes[0]) :])
     # Timing can settle one way for the life of a process, so what it explains already needs no second cause.
     timed, rounded = (
         knowledge.explained_by(Cause.RACE, Cause.OUTPUT_ORDER, Cause.UNKNOWN),
@@ -87,8 +87,8 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
     conclusion = "Each fresh process is steady in itself, but differs from the others."
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, output_names(paths))
 
-    children.loading(FRESH_CHILDREN[0]).wait_until_ready(math.inf)
-    same_seed = _collect(children, [FRESH_CHILDREN[0]])[0][1:]
+    runner.ready(_FRESH_CHILDREN[0])
+    same_seed = _collect(runner, knowledge, [_FRESH_CHILDREN[0]])[0][1:]
     if any(differ_between([processes[0], same_seed], path) for path in paths):
         conclusion = "They differ with equal hash seeds too: look for an address, a process id or a seed drawn once."
     else:
@@ -97,58 +97,66 @@ def hash_seeds(children: Children) -> Iterator[Evidence]:
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, title="fresh processes with equal hash seeds")
 
 
-def from_cold(runner: ExperimentRunner, knowledge: Knowledge, runs: int) -> Iterator[Outcome]:
+def of_a_program(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
+    """Each of its runs is a fresh process, so the hash seed is a treatment like another."""
+    if not runner.situation().libraries:
+        yield not_needed(NO_PYTHON)
+        return
+    if not any(isinstance(control, HashSeed) for control in runner.held_still):
+        yield not_needed("PYTHONHASHSEED is set.")
+        return
+    runner.require(HashSeed)
+    others = (HashSeed.of(2 + number) for number in range(runner.affordable(_RUNS, 3)))
+    found = contrast(runner, (runner.held().plus(each, treatment="other hash seeds") for each in others))
+    if found.treatment is None:
+        yield evidence_of(found, "The output is the same for other hash seeds.")
+    else:
+        conclusion = "The output follows PYTHONHASHSEED: look for a set of strings, or a `hash()` of one."
+        yield evidence_of(found, conclusion, cause=Cause.PROCESS_DEPENDENT, subject="the hash seed")
+
+
+def _from_cold(runner: FunctionRunner, causes: set[Cause], runs: int) -> Iterator[Outcome]:
     """In a child. Seeds and state are held only if they are known causes; else a draw made once would be hidden."""
-    runner.begin_experiment(knowledge, _SECONDS, float("inf"))
-    causes, end = knowledge.causes, float("inf")
     restored = snapshot.everything if causes & {Cause.HIDDEN_STATE, Cause.FIRST_CALL} else snapshot.arguments
     seeds = [Seed()] if Cause.UNSEEDED_RNG in causes else []
-    held = starting_from(runner.cold).changed(Restore, chosen=restored)
-    held = held.plus(Fill(), ThreadOrder(), StreamOrder(), *seeds, *knowledge.holds)
-    series: Series = []
-
-    def once(run: int) -> None:
-        nonlocal end
-        outcome = runner.run(held)
-        if outcome.error and not run:
+    held = runner.from_the_start().changed(Restore, chosen=restored)
+    held = held.plus(Fill(), ThreadOrder(), StreamOrder(), *seeds, *runner.memory.holds)
+    seen, series = Observation(), []
+    for outcome in runner.runs([held], RunLimits(3, runs, _SECONDS), seen):
+        if outcome.error and seen.runs == 1:
             raise CannotRun(f"In a fresh process the function fails, with {outcome.error}")
         series.append(outcome.sampled())
-        end = end if run else monotonic() + _SECONDS  # the first call may have compiled
-
-    run_loop(once, runs, lambda: len(series) > 2 and monotonic() > end)
     yield from series
 
 
-def _fresh_children(children: Children) -> list[ChildSpec]:
+def _fresh_children(runner: FunctionRunner) -> tuple[ChildSpec, ...]:
     """A small set has few orders, so more hash seeds are better; but each costs a CUDA context."""
-    more = [] if children.knowledge.observation.gpu else [ChildSpec(4, as_imported=True)]
-    return [*FRESH_CHILDREN, *more]
+    return _FRESH_CHILDREN[:3] if runner.may_need_a_gpu else _FRESH_CHILDREN
 
 
-def _fresh_starts(children: Children) -> list[Series]:
-    if _fresh_starts not in children.memo:
+def _fresh_starts(runner: FunctionRunner, knowledge: Knowledge) -> list[Series]:
+    if _fresh_starts not in runner.memo:
         try:
-            children.memo[_fresh_starts] = _collect(children, _fresh_children(children))
+            runner.memo[_fresh_starts] = _collect(runner, knowledge, _fresh_children(runner))
         except StillStarting:
             raise
         except CannotRun as error:
-            children.memo[_fresh_starts] = error
-    if isinstance(found := children.memo[_fresh_starts], CannotRun):
+            runner.memo[_fresh_starts] = error
+    if isinstance(found := runner.memo[_fresh_starts], CannotRun):
         raise found
     return found
 
 
-def _collect(children: Children, specs: list[ChildSpec]) -> list[Series]:
-    knowledge = children.knowledge
-    runs = _RUNS if knowledge.causes else min(max(_RUNS, knowledge.observation.last_new_result + 2), _MOST_RUNS)
-    started = [children.ready(spec) for spec in specs]
+def _collect(runner: FunctionRunner, knowledge: Knowledge, specs: Sequence[ChildSpec]) -> list[Series]:
+    runs = _RUNS if knowledge.causes else min(max(_RUNS, runner.as_written.last_new_result + 2), _MOST_RUNS)
+    started = [runner.ready(spec, runner.children.start_up_deadline) for spec in specs]
     try:
         for child in started:
-            child.submit(from_cold, knowledge, runs)
-        return [list(children.results(child)) for child in started]
+            runner.submit(child, _from_cold, knowledge.causes, runs)
+        return [list(runner.results(child)) for child in started]
     finally:
         for spec in specs:
-            children.dismiss(spec)
+            runner.children.dismiss(spec)
 
 
 def _only_first_differs(by_run: list[Series], path: str) -> bool:

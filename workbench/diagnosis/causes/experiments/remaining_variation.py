@@ -5,39 +5,68 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.diagnosis.audit.rows import Symptom
+from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.evidence import Evidence, OutOfTime, not_run
-from workbench.diagnosis.causes.reasoning.variation import explain
-from workbench.diagnosis.causes.runner import ExperimentRunner
-from workbench.diagnosis.causes.trials import LiveTrials
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_run
+from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
+from workbench.diagnosis.causes.replays import place_of, replays
+from workbench.diagnosis.causes.trials import explain_variation
+from workbench.execution.contrast import TooFewRuns
+from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.observation import Count
-from workbench.execution.outcome import varying_paths
+from workbench.execution.outcome import Outcome, varying_paths
+from workbench.execution.runner import Runner
 
-_RUNS = 100
-_TRACED_RUNS = 4
+_ALL = "seeds, memory, state, threads and streams"
+_OWN_THREADS = (
+    "That is what threads give that add in any order. Those that the program asks for itself, as with "
+    "`num_threads(4)` or `std::thread`, were not held still. Keep a partial sum for each fixed piece of work, and add "
+    "those up in order."
+)
+_ELSEWHERE = (
+    "Look for seeds from the clock, the network, generators inside a library, and threads that the program asks for "
+    "itself. If what differs is no result, leave it out with `--mask`, `--ignore` or `--output`."
+)
+_TRACED_RUNS, _MOST_TRACED_RUNS = 4, 40
 _MOST_RUNS = 2000
-_ENOUGH_DIFFERING = 24
 
 
-def run(runner: ExperimentRunner) -> Iterator[Evidence]:
-    knowledge, held = runner.knowledge, runner.held
-    runs, differing = knowledge.observation.count
-    is_open = differing and not knowledge.causes
-    wanted = min(max(_RUNS, 12 * runs // differing), _MOST_RUNS) if is_open else _RUNS
-    outcomes = runner.series([held], runner.affordable(wanted, 3), enough=_ENOUGH_DIFFERING)
+def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
+    held, as_written = runner.held(), runner.as_written.count
+    is_open = as_written.differing and not knowledge.causes
+    wanted = runner.usual_runs
+    if is_open:
+        wanted = min(max(wanted, 12 * as_written.runs // as_written.differing), _MOST_RUNS)
+    outcomes = list(runner.baseline())
+    outcomes += runner.series([held], runner.affordable(wanted - len(outcomes), 0), enough=runner.usual_runs // 4)
     replayed = knowledge.explained_by(Cause.HIDDEN_STATE)
     paths = [path for path in varying_paths(outcomes) if path not in replayed]
-    if paths:
-        variants = (held,) * min(max(_TRACED_RUNS * len(outcomes) // Count.of(outcomes).differing, _TRACED_RUNS), 40)
+    if paths and isinstance(runner, FunctionRunner):
+        traced = min(max(_TRACED_RUNS * len(outcomes) // Count.of(outcomes).differing, _TRACED_RUNS), _MOST_TRACED_RUNS)
         yield from (
-            replace(row, variants=variants) for row in explain(outcomes, paths, LiveTrials(runner, [held], outcomes))
+            replace(row, variants=(held,) * traced) for row in explain_variation(runner, [held], outcomes, paths)
         )
-    elif is_open and not knowledge.observation.count.would_show_in(len(outcomes)) and len(outcomes) < wanted:
-        reason = (
-            f"{len(outcomes)} equal runs are too few to tell, since only {differing} of {runs:,} differed as written."
-        )
-        yield not_run(OutOfTime(reason))
+    elif paths:
+        yield from _by_replays(runner, outcomes)
+    elif is_open and not as_written.would_show_in(len(outcomes)) and len(outcomes) < wanted:
+        rate = f"only {as_written.differing} of {as_written.runs:,} differed as written"
+        yield not_run(TooFewRuns(f"{len(outcomes)} equal runs are too few to tell, since {rate}."))
     else:
         but = ", but for the state that cannot be put back" if replayed else ""
-        conclusion = f"Nothing varies with seeds, memory, state, threads and streams held still{but}."
-        yield Evidence(conclusion, knowledge.observation.count, Count.of(outcomes))
+        yield Evidence(f"Nothing varies with {_ALL} held still{but}.", as_written, Count.of(outcomes))
+
+
+def _by_replays(runner: Runner, outcomes: list[Outcome]) -> Iterator[Evidence]:
+    """A program's inputs cannot be changed, so only a kernel or operation that varies by itself gets a cause."""
+    cause, reason = cause_of_outputs(outcomes)
+    remedy = f"{reason} {_OWN_THREADS}" if cause is Cause.ROUNDING_ORDER else _ELSEWHERE
+    yield Evidence(f"It varies with {_ALL} held still.", runner.as_written.count, Count.of(outcomes), remedy=remedy)
+    for row in replays(runner).culprits:
+        if row.symptom is not Symptom.READS_SHARED and not row.stays_inside:
+            cause, reason = cause_of_replay(row.values, has_type=row.has_type)
+            name = f"`{row.place.operation or short_name(row.place.kernel or '')}`"
+            conclusion = f"Replayed from equal inputs, {name} gives other bits. {reason}"
+            yield Evidence(
+                conclusion, cause=cause, subject=name, title="replay each kernel", where=place_of(runner, row)
+            )

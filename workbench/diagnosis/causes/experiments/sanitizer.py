@@ -1,4 +1,4 @@
-"""What NVIDIA's compute-sanitizer sees in the function's own kernels."""
+"""What NVIDIA's compute-sanitizer sees in the target's own kernels."""
 
 from __future__ import annotations
 
@@ -8,16 +8,23 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
+from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.children import Children, ChildSpec
-from workbench.diagnosis.causes.evidence import Evidence, not_needed, not_run
-from workbench.diagnosis.causes.runner import ExperimentRunner
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed, not_run
+from workbench.diagnosis.causes.experiments.delays import NO_RAW_KERNEL
+from workbench.diagnosis.causes.experiments.streams import NO_GPU
+from workbench.diagnosis.causes.replays import has_watched_kernels, place_of, replays
 from workbench.execution.children.child import ChildFailed
+from workbench.execution.children.children import ChildSpec
 from workbench.execution.controls.control import Conditions
+from workbench.execution.controls.watch import Tool
+from workbench.execution.function_runner import FunctionRunner
+from workbench.execution.runner import Runner
 from workbench.execution.targets.target import CannotRun
 
 TOOLS = {
@@ -42,35 +49,64 @@ _COMPLAINT = re.compile(
 _LIBRARY_KERNEL = re.compile(
     r"cupy_|cub::|thrust::|\bat::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_|^triton_|_fusion(_\d+)?$"
 )
+_MOST_CHOSEN_KERNELS = 64
 _SLOWDOWN = 2
 _SUMMARY_SECONDS = 10  # the tool writes its summary once the child has ended
 
 
-def start(children: Children) -> None:
-    if not (_reason_to_skip(children) or children.why_not) and find_program():
+def start(runner: FunctionRunner) -> None:
+    if not (_reason_to_skip(runner) or runner.children.why_not) and find_program():
         for tool in TOOLS:
-            children.loading(_under(tool, children.folder)).submit(once)
+            runner.submit(runner.load(_under(tool, runner.children.folder)), _once)
 
 
-def run(children: Children) -> Iterator[Evidence]:
-    if reason := _reason_to_skip(children):
+def run(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
+    children = runner.children
+    if reason := _reason_to_skip(runner):
         yield not_needed(reason)
         return
     if children.why_not:
         raise children.why_not
-    for tool in TOOLS:
+    started = {tool: runner.load(_under(tool, children.folder)) for tool in TOOLS}
+    for child in started.values():
         with suppress(ChildFailed):  # told below, with the tool's report
-            children.ready(_under(tool, children.folder))
-    for tool in TOOLS:
-        child, trouble = children.loading(spec := _under(tool, children.folder)), None
+            child.wait_until_ready(children.start_up_deadline)
+    for tool, child in started.items():
+        trouble = None
         try:
-            list(children.results(child, _SLOWDOWN))
+            list(runner.results(child, _SLOWDOWN))
             child.finish(_SUMMARY_SECONDS)
         except CannotRun as error:
             trouble = error
-        children.dismiss(spec)
-        log = children.folder / tool
-        yield judge(tool, log.read_text(errors="replace") if log.exists() else "", trouble)
+        child.close()
+        yield judge(tool, _report(children.folder / tool), trouble)
+
+
+def of_a_program(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
+    if not has_watched_kernels(runner):
+        yield not_needed(NO_GPU)
+        return
+    rows = (row for row in replays(runner).rows if row.place.grid and not row.place.operation)
+    own = {row.symbol: row for row in rows if not is_library_kernel(row.place.kernel or "")}
+    if not own:
+        yield not_needed("The program launches only libraries' kernels.")
+        return
+    chosen = (
+        [] if len(own) > _MOST_CHOSEN_KERNELS else [word for each in own for word in ("--kernel-name", f"kne={each}")]
+    )
+    folder = runner.injection.folder
+    for tool in TOOLS:
+        words = (*command(tool, folder / tool), *chosen, "--target-processes", "all")
+        error = runner.run(runner.held().plus(Tool(words, folder, max(runner.monitor.seconds_left / 2, 1)))).error
+        report = _report(folder / tool)
+        faulty = [name.partition("<")[0] for name in faulty_kernels(report)]
+        places = (place_of(runner, row) for row in own.values() if short_name(row.place.kernel or "") in faulty)
+        trouble = CannotRun(f"Under the tool: {error}") if error else None
+        yield replace(judge(tool, report, trouble), where=next(places, None))
+
+
+def _report(log: Path) -> str:
+    return log.read_text(errors="replace") if log.exists() else ""
 
 
 def judge(tool: str, report: str, trouble: CannotRun | None = None) -> Evidence:
@@ -119,9 +155,9 @@ def _turn_off_the_pool() -> None:
     sys.modules["cupy"].cuda.set_allocator(None)
 
 
-def once(runner: ExperimentRunner) -> Iterator[None]:
+def _once(runner: FunctionRunner) -> Iterator[None]:
     """In a child."""
-    if error := runner.harness.run(Conditions()).error:
+    if error := runner.run(Conditions()).error:
         raise CannotRun(f"Under the tool the function fails, with {error}")
     yield None
 
@@ -145,7 +181,7 @@ def find_program() -> str | None:
     return shutil.which("compute-sanitizer", path=os.pathsep.join(places))
 
 
-def _reason_to_skip(children: Children) -> str | None:
-    if not children.knowledge.observation.gpu:
-        return "The function does not use a GPU."
-    return None if children.has_raw_kernels else "The function reaches no raw kernel."
+def _reason_to_skip(runner: FunctionRunner) -> str | None:
+    if not runner.as_written.gpu:
+        return NO_GPU
+    return None if runner.children.has_raw_kernels else NO_RAW_KERNEL

@@ -8,17 +8,18 @@ from dataclasses import replace
 
 from workbench.core.phrases import listed
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.evidence import Evidence, not_needed
-from workbench.diagnosis.causes.reasoning.comparing import counts, is_rounding_scale, reordered, separated
+from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed
 from workbench.diagnosis.causes.reasoning.variation import explain
-from workbench.diagnosis.causes.runner import ExperimentRunner
 from workbench.diagnosis.causes.trials import LiveTrials
+from workbench.execution.contrast import contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.seed import Seed
 from workbench.execution.controls.task_generators import TaskGenerators
 from workbench.execution.controls.threads import ThreadOrder
+from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.observation import Count
 from workbench.execution.outcome import Outcome, varying_paths
+from workbench.execution.separation import counts, is_rounding_scale, reordered, separated
 
 _FORWARD, _REVERSE = ThreadOrder("forward", "patient"), ThreadOrder("reverse", "patient")
 _IN_TURN = (_FORWARD, _REVERSE, *(ThreadOrder("shuffled", "patient", seed) for seed in range(4)))
@@ -33,11 +34,11 @@ _OWN_GENERATORS = (
 )
 
 
-def run(runner: ExperimentRunner) -> Iterator[Evidence]:
-    runner.needs(ThreadOrder)
-    held, baseline, knowledge = runner.held, runner.baseline(), runner.knowledge
-    is_open = knowledge.observation.varies and not knowledge.causes
-    if not baseline[0].report(ThreadOrder).any and not (is_open and not knowledge.observation.gpu):
+def run(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
+    runner.require(ThreadOrder)
+    held, baseline = runner.held(), runner.baseline()
+    is_open = runner.as_written.varies and not knowledge.causes
+    if not baseline[0].report(ThreadOrder).any and not (is_open and not runner.as_written.gpu):
         yield not_needed("The function starts no thread and no pool task.")
         return
     # Left to the system, threads may take their timing from random sleeps, which a fixed seed would repeat.
@@ -47,7 +48,7 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
     tried = [(variant, runner.run(variant)) for variant in variants if not runner.is_fatal(variant)]
     tried = [pair for pair in tried if not isinstance(pair[1].raised, _IMPATIENCE)]
     odd = [pair for pair in tried if separated(baseline, [pair[1]])]
-    if not odd and knowledge.observation.varies:  # a race within one line shows only when threads truly overlap
+    if not odd and runner.as_written.varies:  # a race within one line shows only when threads truly overlap
         runs = runner.affordable(_FREE_RUNS * (10 if is_open else 1))
         tried += [(free, outcome) for outcome in runner.series([free], runs, enough=8)]
         odd = [pair for pair in tried if separated(baseline, [pair[1]])]
@@ -74,21 +75,21 @@ def run(runner: ExperimentRunner) -> Iterator[Evidence]:
         yield replace(row, variants=tuple(telling))
 
 
-def _shared_generators(runner: ExperimentRunner, paths: list[str]) -> Generator[Evidence, None, list[str]]:
+def _shared_generators(runner: FunctionRunner, paths: list[str]) -> Generator[Evidence, None, list[str]]:
     """Explains the leaves that follow a generator that the tasks share, and returns the others."""
-    held = runner.held.plus(TaskGenerators(), treatment="tasks whose draws are noted")
+    held = runner.held().plus(TaskGenerators(), treatment="tasks whose draws are noted")
     if runner.is_fatal(held):
         return paths
     noted = [runner.run(held.plus(schedule)) for schedule in (_FORWARD, _REVERSE)]
     forward, reverse = (outcome.report(TaskGenerators) for outcome in noted)
     names = tuple(name for name, tasks in forward.items() if reverse.get(name, tasks) != tasks)
     apart = held.plus(TaskGenerators(names), treatment="a generator for each task")
-    following = [path for path in runner.contrast([apart]).paths if path in paths] if names else []
+    following = [path for path in contrast(runner, [apart]).paths if path in paths] if names else []
     if not following:
         return paths
     variants = [apart.plus(schedule) for schedule in _IN_TURN]
     runs = runner.affordable(2 * len(variants), 4) // 2
-    sharing = runner.series([runner.held.plus(schedule) for schedule in _IN_TURN], runs)
+    sharing = runner.series([runner.held().plus(schedule) for schedule in _IN_TURN], runs)
     outcomes = runner.series(variants, runs)
     subject = listed([f"`{name}`" for name in names])
     yield Evidence(

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from workbench.core.digest import short_hash
 from workbench.core.leaf import Leaf
 from workbench.diagnosis.causes.causes import Cause
-from workbench.diagnosis.causes.reasoning.comparing import same_items
-from workbench.diagnosis.causes.reasoning.samples import Samples
 from workbench.execution.outcome import Outcome, varying_paths
-from workbench.formats import printed_numbers
+from workbench.execution.programs.outcome import NUMBERS, TEXTS, WORDING, WORDS
+from workbench.execution.samples import Samples
+from workbench.execution.separation import same_items
 
 _ROUNDING = Cause.ROUNDING_ORDER, "Only the last digits differ."
 _ORDER = Cause.OUTPUT_ORDER, "It holds the same items, in other places."
 _CANNOT_TELL = "The evidence cannot tell a race from rounding that later steps magnify."
-_WORDING, _WORDS = "its text around the numbers", "its words in any order"
-_NUMBERS, _TEXTS = "its numbers", "its texts"
-_MOST_CHARACTERS = 4 << 20
 _FLOAT32_MANTISSA, _FLOAT32_DIGITS = 23, 9
 _USUAL_FLOATS = (1e-30, 1e30)  # small integers and pointers, read as floats, lie outside
 
@@ -44,23 +38,6 @@ def cause_of_replay(values: tuple[Leaf, Leaf] | None, *, has_type: bool) -> tupl
     return Cause.UNKNOWN, "Its name does not tell the type of what it writes, so a race cannot be told from rounding."
 
 
-def with_facets(values: Mapping[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
-    """A program's output by label, with its texts taken apart so that a small change is told from a large one.
-
-    `texts` has the text behind each value that is the hash of one, or its numbers.
-    """
-    facets = {label: value for label, value in values.items() if label not in texts}
-    numbers = {label: values[label] for label in texts if not isinstance(values[label], str)}
-    text = "\n".join(texts[label] for label in texts if label not in numbers)
-    if len(text) > _MOST_CHARACTERS:
-        return dict(values)
-    numbers[""] = printed_numbers.as_output(printed_numbers.NUMBER.findall(text), "float64")
-    words = {_WORDING: printed_numbers.NUMBER.sub("0", text), _WORDS: " ".join(sorted(text.split()))}
-    hashes = {name: short_hash(each.encode(errors="surrogateescape")).hex() for name, each in words.items()}
-    whole = [values[label] for label in texts if label not in numbers]
-    return facets | hashes | {_NUMBERS: numbers, _TEXTS: " ".join(whole)}
-
-
 def cause_of_outputs(outcomes: list[Outcome]) -> tuple[Cause, str]:
     paths = varying_paths(outcomes)
     if not all(path in each.leaves for path in paths for each in outcomes):
@@ -72,12 +49,12 @@ def cause_of_outputs(outcomes: list[Outcome]) -> tuple[Cause, str]:
         allowed = tuple(f"[{facet!r}]" for facet in facets)
         return any(path not in numeric and not path.startswith(allowed) for path in paths)
 
-    gaps = [_relative_gap(leaves, is_printed=path.startswith(f"[{_NUMBERS!r}]")) for path, leaves in numeric.items()]
-    if gaps and not has_other_text_than(_TEXTS, _WORDS):
+    gaps = [_relative_gap(leaves, is_printed=path.startswith(f"[{NUMBERS!r}]")) for path, leaves in numeric.items()]
+    if gaps and not has_other_text_than(TEXTS, WORDS):
         widest = max(gap for gap, _ in gaps)
         if all(gap <= limit for gap, limit in gaps):
             return Cause.ROUNDING_ORDER, f"Only the last digits differ: the relative gap is at most {widest:.2g}."
-    if not has_other_text_than(_TEXTS, _WORDING) and all(same_items(each) is not None for each in numeric.values()):
+    if not has_other_text_than(TEXTS, WORDING) and all(same_items(each) is not None for each in numeric.values()):
         return _ORDER
     return Cause.UNKNOWN, _CANNOT_TELL
 

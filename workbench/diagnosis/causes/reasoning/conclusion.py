@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +12,10 @@ import polars as pl
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes.causes import ADVICE, Cause
-from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, OutOfTime, Status, not_run
+from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, Status, not_run
 from workbench.diagnosis.causes.result import Finding, Verdict
 from workbench.diagnosis.invariance.result import Dependence
+from workbench.execution.monitor import Ending, OutOfTime
 from workbench.execution.observation import Observation
 from workbench.execution.outcome import output_names
 from workbench.measure import wording
@@ -31,27 +31,14 @@ _SCHEMA: dict[str, Any] = {
 }
 
 
-class Ending(enum.Enum):
-    """The values are what `Diagnosis.stopped` says."""
-
-    FINISHED = None
-    RUNNING = "running"
-    OUT_OF_TIME = "out of time"
-    STOPPED = "stopped"
-    INTERRUPTED = "interrupted"
-
-
 def conclude(
-    knowledge: Knowledge, planned: Sequence[Experiment], ending: Ending | Exception, budget: float
+    seen: Observation, knowledge: Knowledge, planned: Sequence[Experiment], ending: Ending | Exception, budget: float
 ) -> dict[str, Any]:
-    """The fields of a Diagnosis that follow from the evidence."""
-    seen, stopped = (
-        knowledge.observation,
-        ending.value if isinstance(ending, Ending) else f"ended by {type(ending).__name__}",
-    )
-    reason = (
-        OutOfTime("The time budget was spent.") if ending is Ending.OUT_OF_TIME else f"The diagnosis was {stopped}."
-    )
+    """Give the fields of a Diagnosis that follow from the evidence."""
+    stopped = ending.value if isinstance(ending, Ending) else f"ended by {type(ending).__name__}"
+    reason: object = f"The diagnosis was {stopped}."
+    if ending is Ending.OUT_OF_TIME:
+        reason = OutOfTime("The time budget was spent.")
     rows = [_as_written(seen), *filter(None, [knowledge.choice_of_process])]
     for experiment in planned:
         for row in knowledge.results.get(experiment, [] if ending is Ending.RUNNING else [not_run(reason)]):
@@ -130,7 +117,7 @@ def _row(row: Evidence) -> tuple[Any, ...]:
 
 
 def _notes(seen: Observation, rows: list[Evidence], budget: float | None) -> list[str]:
-    notes = [f"Not compared: {listed(seen.not_compared)}."] if seen.not_compared else []
+    notes = list(seen.notes)
     if budget is not None and any(row.lacked_time for row in rows):
         needed = max(3 * budget, _START_UP_SECONDS + 4 * seen.first_seconds + _RUNS_OF_A_DIAGNOSIS * seen.seconds)
         notes.append(f"Time ran out. `budget={10 * math.ceil(needed / 10)}` should do for all the experiments.")

@@ -22,10 +22,10 @@ import numpy as np
 from workbench.core.leaf import Leaf
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence
-from workbench.diagnosis.causes.reasoning.comparing import reordered, same_items
-from workbench.diagnosis.causes.reasoning.samples import Samples
 from workbench.execution.observation import Count
 from workbench.execution.outcome import Outcome, output_names, varying_paths
+from workbench.execution.samples import Samples
+from workbench.execution.separation import reordered, same_items
 
 ROUNDING, ORDER, RACE, UNKNOWN = Cause.ROUNDING_ORDER, Cause.OUTPUT_ORDER, Cause.RACE, Cause.UNKNOWN
 

@@ -1,1 +1,0 @@
-"""Diagnosing a `Command`, with the experiments that can be made from outside it."""

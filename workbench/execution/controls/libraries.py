@@ -1,0 +1,53 @@
+"""The settings by which libraries choose kernels that add in a fixed order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from workbench.execution.controls.control import Lines, Setting
+
+_CUBLAS_VARIABLE, _FIXED_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG", ":4096:8"
+
+
+def _in_pytorch(*statements: str) -> Lines:
+    return Lines("torch", ("import torch",), statements)
+
+
+def _switch(library: str, call: str) -> Setting:
+    return Setting(lines=(Lines(library, ("import workbench as wb",), around_the_call=(call,)),))
+
+
+SWITCH = _switch("cupy", "wb.deterministic()")
+SWITCH_FOR_PYTORCH = _switch("torch", "wb.deterministic(torch=True)")
+CUDNN_FLAGS = Setting(
+    lines=(_in_pytorch("torch.backends.cudnn.deterministic = True", "torch.backends.cudnn.benchmark = False"),)
+)
+MATH_ATTENTION = Setting(
+    lines=(
+        _in_pytorch(
+            "torch.backends.cuda.enable_flash_sdp(False)",
+            "torch.backends.cuda.enable_mem_efficient_sdp(False)",
+            "torch.backends.cuda.enable_cudnn_sdp(False)",
+        ),
+    )
+)
+
+
+def cublas_workspace(environment: Mapping[str, str]) -> Setting | None:
+    return None if _CUBLAS_VARIABLE in environment else Setting(((_CUBLAS_VARIABLE, _FIXED_WORKSPACE),))
+
+
+def pytorchs_flag(*, on_gpu: bool) -> Setting:
+    """By default the flag also fills fresh memory, which costs time and would hide a read of it."""
+    flag = _in_pytorch(
+        "torch.use_deterministic_algorithms(True)", "torch.utils.deterministic.fill_uninitialized_memory = False"
+    )
+    if not on_gpu:
+        return Setting(lines=(flag,))
+    # Some releases refuse a matrix product without it.
+    workspace = Lines("torch", ("import os",), (f'os.environ.setdefault("{_CUBLAS_VARIABLE}", "{_FIXED_WORKSPACE}")',))
+    return Setting(lines=(workspace, flag))
+
+
+def xla_flags(environment: Mapping[str, str]) -> Setting:
+    return Setting((("XLA_FLAGS", f"{environment.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true".strip()),))

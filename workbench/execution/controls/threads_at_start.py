@@ -1,0 +1,46 @@
+"""The threads of native code, which can be controlled only as a process starts."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.core.errors import WorkbenchError
+from workbench.execution.controls.control import AtStart, Launch, Lines, Setting
+from workbench.execution.injection.build import build_thread_order
+from workbench.execution.targets.target import CannotRun
+
+_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA", "RAYON")
+_COUNTS = (*(f"{name}_NUM_THREADS" for name in _POOLS), "POLARS_MAX_THREADS")
+_ENOUGH_THREADS = 4  # two addends give one sum in either order
+
+
+@dataclass(frozen=True)
+class OneThread(Setting):
+    """For OpenMP, and for the libraries with pools of their own."""
+
+    variables: tuple[tuple[str, str], ...] = tuple((name, "1") for name in _COUNTS)
+
+    @classmethod
+    def with_pytorchs_own(cls) -> OneThread:
+        """A notebook may have chosen the number since it started."""
+        return cls(lines=(Lines("torch", ("import torch",), ("torch.set_num_threads(1)",)),))
+
+
+@dataclass(frozen=True)
+class ThreadTurns(AtStart[Any]):
+    """Has the threads take turns, by a library that is preloaded."""
+
+    order: int
+    """0 is forward, 1 backward, and any other a shuffle."""
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        try:
+            library = build_thread_order()
+        except WorkbenchError as error:
+            raise CannotRun(str(error)) from error
+        launch.variables["LD_PRELOAD"] = f"{launch.given.get('LD_PRELOAD', '')} {library}".strip()
+        launch.variables["WORKBENCH_THREAD_ORDER"] = str(self.order)
+        if "OMP_NUM_THREADS" not in launch.given and len(os.sched_getaffinity(0)) < _ENOUGH_THREADS:
+            launch.variables |= {"OMP_NUM_THREADS": str(_ENOUGH_THREADS), "OMP_WAIT_POLICY": "passive"}

@@ -1,0 +1,132 @@
+"""The one dispatch mode through which we see PyTorch's operations, and whose memory may be read there."""
+
+from __future__ import annotations
+
+import functools
+import re
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import torch
+import torch._dynamo  # the first operation under a mode would import it, perhaps from within an import
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from workbench.core.frameworks.torch import has_own_dispatch, lies_in_its_storage
+from workbench.execution.tracers.place import Place
+from workbench.execution.tracers.torch_places import Places
+
+_NOT_COMPUTING = re.compile("empty|resize|assert|check_errors|_print|record_stream|pin_memory|_local_scalar_dense")
+_FILLING = {"copy_", "clone", "_to_copy", "fill_", "zero_", "uniform_", "normal_"}
+_KEY, _excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+_ITEM = torch.ops.aten._local_scalar_dense.default
+_TRACING = [getattr(torch._C._TorchDispatchModeKey, name) for name in ("FAKE", "PROXY", "FUNCTIONAL")]
+
+
+class Operation(NamedTuple):
+    """One call of an operation that computes on real tensors."""
+
+    function: Any
+    args: Any
+    kwargs: Any
+    tensors: list[Any]
+    place: Place
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
+
+
+class Observer(ABC):
+    def is_watching(self) -> bool:
+        return True
+
+    def pass_over(self, args: Any, kwargs: Any) -> None:
+        """Hear of an operation that computes nothing."""
+        return
+
+    @abstractmethod
+    def observe(self, operation: Operation, /) -> Any:
+        """Run it, and return its result."""
+
+
+class OperationMode(TorchDispatchMode):
+    """Finds the place of each operation that computes, and hands that to an observer."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, observer: Observer, places: Places) -> None:
+        super().__init__()
+        self._observer, self._places = observer, places
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or `torch.compile` would run its functions eagerly, with other kernels."""
+        return True
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # PyTorch turns these off for a mode, though its kernels count on them. A kernel that calls another would read
+        # through the null pointer of a zero tensor, or take a conjugate for the plain number.
+        with _excluding(_KEY.ZeroTensor, False), _excluding(_KEY.Conjugate, False), _excluding(_KEY.Negative, False):
+            return self._dispatch(operation, types, args, kwargs or {})
+
+    def _dispatch(self, operation: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not isinstance(operation, torch._ops.OpOverload) or _is_tracing():
+            return operation(*args, **kwargs)
+        if operation is _ITEM and not isinstance(args[0], torch.Tensor):
+            return args[0]  # `jit.trace` asks this of a wrapped number, which reaches a mode unwrapped
+        if any(map(has_own_dispatch, types)):
+            return NotImplemented  # the subclass goes first, and we see what it does with its plain tensors
+        if not self._observer.is_watching():
+            return operation(*args, **kwargs)
+        tensors = None if _only_rearranges(operation) else arguments_of(torch.Tensor, args, kwargs)
+        if tensors is None or _only_fills_host_memory(operation, tensors) or any(each.is_meta for each in tensors[:1]):
+            self._places.follow()
+            self._observer.pass_over(args, kwargs)
+            return operation(*args, **kwargs)
+        place = self._places.here()._replace(operation=_name(operation))
+        return self._observer.observe(Operation(operation, args, kwargs, tensors, place))
+
+
+def arguments_of(kind: Any, args: Any, kwargs: Any) -> list[Any]:
+    """A schema nests arguments only in lists. PyTorch's pytree is too slow for every call."""
+    lists = (each if isinstance(each, list | tuple) else (each,) for each in (*args, *kwargs.values()))
+    return [each for items in lists for each in items if isinstance(each, kind)]
+
+
+def is_strided(tensor: Any) -> bool:
+    """Whether its address and strides say where its values are."""
+    return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
+
+
+def has_values(tensor: Any) -> bool:
+    """Autograd's zero tensors have no memory, nor have the parameters whose storage FSDP has freed."""
+    if tensor.is_meta or tensor._is_zerotensor() or has_own_dispatch(type(tensor)):
+        return False
+    return not is_strided(tensor) or lies_in_its_storage(tensor)
+
+
+def is_capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+@functools.cache
+def _name(operation: Any) -> str:
+    return str(operation.overloadpacket)
+
+
+@functools.cache
+def _only_rearranges(operation: Any) -> bool:
+    is_bookkeeping = operation.namespace == "aten" and _NOT_COMPUTING.search(operation.name())
+    return bool(is_bookkeeping or operation.is_view or torch.Tag.inplace_view in operation.tags) or (
+        operation.namespace in ("profiler", "prim")
+    )
+
+
+def _only_fills_host_memory(operation: Any, tensors: list[Any]) -> bool:
+    """As in setting up a model, where replays would take longer than all of its steps."""
+    return operation.namespace == "aten" and operation._opname in _FILLING and all(each.is_cpu for each in tensors)
+
+
+def _is_tracing() -> bool:
+    """As in `make_fx` and `torch.export`, whose graphs would get our own operations too."""
+    has_modes = torch._C._len_torch_dispatch_stack() > 0
+    return has_modes and any(torch._C._get_dispatch_mode(key) is not None for key in _TRACING)
