@@ -94,6 +94,6 @@ def test_with_log_a_file_that_differs_still_counts(workbench, options):
 
 def test_runs_that_were_not_read_as_logs_leave_it_open(workbench, monkeypatch):
     monkeypatch.setattr("workbench.measure.logs.printed.MAX_TEXTS", 2)
-    done = workbench("run --runs 3 --log --", sys.executable, "next.py", "a.log", "same.log", "b.log")
+    done = workbench("run --runs 3 --log --rtol 1 --", sys.executable, "next.py", "a.log", "b.log", "same.log")
     assert done.code == 3
     assert "Runs from 2 on were not read" in done.out
