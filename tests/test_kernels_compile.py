@@ -1,7 +1,7 @@
 import pytest
 
-from workbench.core.bundled import bundled
 from workbench.core.cuda.nvrtc import compile_cubin
+from workbench.core.installation import bundled
 
 SOURCES = (path.relative_to(bundled("kernels")).as_posix() for path in bundled("kernels").rglob("*.cu"))
 KERNELS = sorted(name for name in SOURCES if not name.startswith("programs/"))  # those have host code

@@ -14,8 +14,8 @@ import workbench as wb
 from tests.bench.timing import optional_torch
 from tests.ops import conformance
 from workbench.cases import checksum, cub, kokkos, nvbit
-from workbench.core.bundled import bundled
 from workbench.core.cuda import nvrtc
+from workbench.core.installation import bundled
 from workbench.core.values.outputs import flatten
 from workbench.core.values.snapshot import differs
 from workbench.execution.controls import patterns

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from workbench import cases
 from workbench.catalogue import algorithms, atlas
-from workbench.core.bundled import bundled
 from workbench.core.devices import require_cupy
 from workbench.core.errors import WorkbenchError
+from workbench.core.installation import bundled
 
 
 def recorders() -> dict[str, Callable[[Path], None]]:

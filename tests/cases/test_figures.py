@@ -4,7 +4,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.cases import checksum, cub, gpgpusim, kokkos, nvbit, training
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 
 def recorded(name):

@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from workbench.cases import kokkos
 from workbench.catalogue.algorithms.entries import particle_walks
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 RECORDINGS = bundled("data") / "cases" / "kokkos"
 

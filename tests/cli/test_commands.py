@@ -9,7 +9,7 @@ import workbench as wb
 from workbench.cli import main
 from workbench.cli.commands import COMMANDS, doctor
 from workbench.core import devices
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 
 @pytest.mark.parametrize("command", [module.__name__.rpartition(".")[2] for module in COMMANDS])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from workbench.core import extras
+from workbench.core import installation
 
 ROOT = Path(__file__).parents[2]
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
@@ -28,14 +28,14 @@ def test_audit_brings_what_capture_needs_and_no_library_that_computes_products(v
 
 @pytest.mark.parametrize(("driver", "name"), [((11, 8), "cuda12"), ((12, 4), "cuda12"), ((14, 0), "cuda13")])
 def test_the_extra_for_a_driver_is_one_that_exists(driver, name):
-    assert extras.for_the_driver("cuda", driver) == name
+    assert installation.for_the_driver("cuda", driver) == name
     assert name in EXTRAS
 
 
 def test_an_editable_install_stays_editable(monkeypatch, tmp_path):
-    assert extras.how_to_install("dask").startswith("pip install -e '.[dask]' ")
-    monkeypatch.setattr(extras, "bundled", lambda folder: tmp_path / folder)
-    assert extras.how_to_install("dask").startswith("pip install '.[dask]' ")
+    assert installation.how_to_install("dask").startswith("pip install -e '.[dask]' ")
+    monkeypatch.setattr(installation, "bundled", lambda folder: tmp_path / folder)
+    assert installation.how_to_install("dask").startswith("pip install '.[dask]' ")
 
 
 def test_nothing_says_to_install_by_a_name_that_no_index_has():

@@ -14,7 +14,7 @@ import numpy as np
 import workbench as wb
 from tests.measure.oracle import dtype_of
 from workbench.catalogue.algorithms.entries.ops import AFFINE
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.core.provenance import Provenance
 from workbench.random.distributions import Integers, Normal, Uniform
 from workbench.random.stretch import Stretch

@@ -14,7 +14,7 @@ MAIN_JOB = """
 import sys
 import numpy as np
 import workbench as wb
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 assert wb.__file__.startswith(sys.prefix)
 study = wb.repeat(lambda: np.random.default_rng().random(8), runs=3)

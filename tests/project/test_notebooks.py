@@ -3,7 +3,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import workbench as wb
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.views import notebook
 
 every_notebook = pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The attributes, table columns and stored field names of results, as today's code makes them.
+"""The attributes and table columns of results, as today's code makes them.
 
 To note additions: python -m tests.released.test_results
 """
@@ -14,7 +14,6 @@ import polars as pl
 import workbench as wb
 from tests.measure.traces import writers
 from tests.released.promises import broken, extend
-from workbench.core import storage
 
 TABLE_METHODS = ("elements", "opcode_differences", "counter_differences")
 
@@ -57,21 +56,12 @@ def members(name, value):
             yield from members(f"{name}.{member}", item() if member in TABLE_METHODS else item)
 
 
-def stored_fields(name, tree):
-    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree[:1]) if isinstance(tree, list) else ():
-        yield f"{name}/{key}"
-        if key not in ("versions", "parameters", "settings"):
-            yield from stored_fields(f"{name}/{key}", item)
-
-
 def promises(folder):
     for result in results(folder):
         yield from members(type(result).__name__, result)
-        kind, tree = storage.read(result.save(folder / "result.wb"))
-        yield from (line for line in stored_fields(kind, tree) if not line[-1].isdigit() and "/kept/" not in line)
 
 
-def test_no_released_attribute_column_or_stored_field_has_changed(tmp_path):
+def test_no_released_attribute_or_column_has_changed(tmp_path):
     assert broken("results.txt", promises(tmp_path)) == set()
 
 

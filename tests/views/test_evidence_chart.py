@@ -1,7 +1,7 @@
 import numpy as np
 
 import workbench as wb
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.views import palette
 
 

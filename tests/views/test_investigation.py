@@ -2,7 +2,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import workbench as wb
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from tests.browser import chromium
 from tests.measure.traces.making import trace_of
 from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, has_dark_paper
 from workbench.cases import gpgpusim, nvbit
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 pytestmark = pytest.mark.browser
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.core.bundled import bundled
 from workbench.core.devices import gpu_available
 from workbench.core.errors import require_choice
+from workbench.core.installation import bundled
 from workbench.core.result import Result
 from workbench.measure.loading import load
 from workbench.measure.sweep import Sweep, for_recording

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.diagnosis.audit.result import Audit
 from workbench.diagnosis.audit.verb import audit
 from workbench.execution.programs.command import Command

@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from workbench.core.bundled import bundled
 from workbench.core.cuda import nvrtc
 from workbench.core.devices import gpu_available, require_cupy, wait_for_gpu
+from workbench.core.installation import bundled
 from workbench.formats.traces.reading import read_trace
 from workbench.formats.traces.trace import Trace
 from workbench.measure.loading import load
@@ -52,7 +52,7 @@ class Setup:
 
     @property
     def file_name(self) -> str:
-        return f"threads{self.threads}_streams{self.streams}{'_in_turn' * self.in_turn}.wb"
+        return f"threads{self.threads}_streams{self.streams}{'_in_turn' if self.in_turn else ''}.wb"
 
 
 SETUPS = {

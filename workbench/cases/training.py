@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.cases.experiments import Experiments
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.core.result import Result
 from workbench.diagnosis.audit.verb import audit
 from workbench.execution.programs.command import Command

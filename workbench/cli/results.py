@@ -91,5 +91,9 @@ def _block(block: StaticBlock) -> str:
     if not isinstance(block, Table):
         return textwrap.indent(block.text, "  ")
     shown = block.frame.head(min(block.max_rows, _TEXT_ROWS))
-    rest = f"{block.frame.height - shown.height:,} more rows are in the report. " * (shown.height < block.frame.height)
+    rest = (
+        f"{block.frame.height - shown.height:,} more rows are in the report. "
+        if shown.height < block.frame.height
+        else ""
+    )
     return f"\n{terminal.columns([shown.columns, *shown.rows()])}\n  {rest}{block.caption}".rstrip()

@@ -32,7 +32,7 @@ class AfterImport:
         self._depth += 1
         try:
             execute(module)
-            self._due += [module] * (module.__name__ in self._actions)  # a loader may serve other modules too
+            self._due += [module] if module.__name__ in self._actions else []  # a loader may serve other modules too
         finally:
             self._depth -= 1
             while self._due and not self._depth:

@@ -58,12 +58,13 @@ class Format:
 
     @property
     def exponent_bits(self) -> int:
-        return self.width - self.is_signed_float - self.mantissa_bits if self.kind == "float" else 0
+        sign_bits = 1 if self.is_signed_float else 0
+        return self.width - sign_bits - self.mantissa_bits if self.kind == "float" else 0
 
     @property
     def least_exponent(self) -> int:
         """That of the smallest normal number. Without a mantissa there are no subnormals to make room for."""
-        return bool(self.mantissa_bits) - self.bias
+        return (1 if self.mantissa_bits else 0) - self.bias
 
     @cached_property
     def sign(self) -> Any:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Literal
 
 from workbench.core.errors import WorkbenchError, require_choice
-from workbench.core.extras import for_the_driver, how_to_install
+from workbench.core.installation import for_the_driver, how_to_install
 
 Device = Literal["auto", "gpu", "cpu"]
 

@@ -1,4 +1,4 @@
-"""Finds the numbers in text, as C, C++, Fortran and Python print them."""
+"""Reads numbers as C, C++, Fortran and Python print them, and as spreadsheets save them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 NUMBER = re.compile(
     r"""(?<![\w.])[-+−]?(?:
@@ -31,6 +32,8 @@ CANDIDATE = (
 _LIKE_A_NUMBER = re.compile(r"[-+−]?(?<!\w)(?:\d|\w*\d\.\d|[0-9a-f]{8,}\b)[\w.]*", re.IGNORECASE)
 _FORTRAN_EXPONENT = re.compile(r"[dq]|(?<=\d)(?=[-+])")
 _DECIMAL_COMMA = re.compile(r"(?<![\w.,])\d+,\d+(?![\d.,])")
+_GROUPING = {".": r"[,'’\s]", ",": r"[.'’\s]"}  # by the decimal mark
+_LARGEST = 9e18
 _EXACT_DIGITS = 7  # float32 holds every integer of this many digits
 
 
@@ -75,3 +78,57 @@ def value_of(number: str) -> float:
     if "nan" in text or "ind" in text:
         return math.copysign(math.nan, sign)
     return float(_FORTRAN_EXPONENT.sub("e", text, count=1))
+
+
+def written_with(mark: str) -> str:
+    """Give the pattern of a whole cell that is a number with this decimal mark, and perhaps with grouped digits."""
+    group = _GROUPING[mark]
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2}})*(?:{group}[0-9]{{3}})+)"
+    return rf"^[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+def plain(cells: pl.Series, mark: str) -> pl.Series:
+    """Write the cells as programs write numbers; null where one is no number with this decimal mark."""
+    if not cells.str.contains("[^0-9]").any():
+        return cells
+    cell = pl.first()
+    ungrouped = cell.str.replace_all(_GROUPING[mark], "").str.replace(",", ".")
+    return cells.to_frame().select(pl.when(cell.str.contains(written_with(mark))).then(ungrouped)).to_series()
+
+
+def in_plain_notation(cells: pl.Series) -> tuple[pl.Series, str | None]:
+    """Take the decimal mark that most cells need, and leave what is no number as it is.
+
+    Also give a cell such as "1,234", if nothing tells what its comma is.
+    """
+    with_comma = cells.filter(cells.str.contains(",", literal=True))
+    fits_point, fits_comma = (with_comma.str.contains(written_with(mark)) for mark in ".,")
+    commas = (fits_comma & ~fits_point).sum()
+    if not commas and not fits_point.any():
+        return cells, None
+    with_point = cells.filter(cells.str.contains(".", literal=True))
+    points = (with_point.str.contains(written_with(".")) & ~with_point.str.contains(written_with(","))).sum()
+    doubtful = None if commas or points else with_comma.filter(fits_point)[0]
+    return plain(cells, "," if commas > points else ".").fill_null(cells), doubtful
+
+
+def values_in(cells: pl.Series) -> pl.Series:
+    """Read cells in plain notation as float64; null where one is no number."""
+    values = cells.cast(pl.Float64, strict=False)
+    unread = cells.filter(values.is_null()).drop_nulls().unique()
+    if others := {cell: value_of(cell) for cell in unread if NUMBER.fullmatch(cell)}:
+        return values.fill_null(cells.replace_strict(others, default=None, return_dtype=pl.Float64))
+    return values
+
+
+def scaled(cells: pl.Series, factor: int | pl.Series = 1) -> pl.Series:
+    """Give plain numbers times `factor`, as Int64. Whole parts never pass through a float: clocks exceed 2^53."""
+    cell, times = pl.first(), pl.lit(factor, pl.Int64)
+    rough = cell.cast(pl.Float64, strict=False) * times
+    exact = cell.cast(pl.Int64, strict=False) * times
+    if cells.str.contains("[.eE]").any():
+        whole = cell.str.replace(r"\.[0-9]*$", "").cast(pl.Int64, strict=False)
+        fraction = cell.str.replace(r"[0-9]*\.", "0.").cast(pl.Float64, strict=False) * times
+        split = whole * times + fraction.round().cast(pl.Int64, strict=False)
+        exact = pl.coalesce(exact, split, rough.round().cast(pl.Int64, strict=False))
+    return cells.to_frame().select(pl.when(rough.abs() < _LARGEST).then(exact).alias(cells.name)).to_series()

@@ -57,7 +57,7 @@ class TextFile:
             self.head = next(blocks, b"")
         self._encoding = _encoding_of(self.head)
         self.is_wide = codecs.lookup(self._encoding).name.startswith(("utf-16", "utf-32"))
-        _LOG.debug("%s: %d bytes, %s%s", path.name, self._size, self._encoding, ", packed" * self.is_packed)
+        _LOG.debug("%s: %d bytes, %s%s", path.name, self._size, self._encoding, ", packed" if self.is_packed else "")
 
     def error(self, predicate: str) -> WorkbenchError:
         return WorkbenchError(f"{self.path} {predicate}")

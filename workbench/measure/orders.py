@@ -53,7 +53,7 @@ class OrderTally:
         key = short_hash(order.tobytes())
         if key not in self._orders:
             begins = [str(self._names[item]) for item in order[:SHOWN_ITEMS]]
-            self._orders[key] = [0, self._runs, " ".join(begins + ["…"] * (order.size > SHOWN_ITEMS))]
+            self._orders[key] = [0, self._runs, " ".join(begins + (["…"] if order.size > SHOWN_ITEMS else []))]
         self._orders[key][0] += 1
         self._runs += 1
 

@@ -1,4 +1,4 @@
-"""How many runs it takes to exclude a rate of differing runs."""
+"""The rate of differing runs that so many equal ones exclude, and the other way round."""
 
 from __future__ import annotations
 
@@ -6,7 +6,13 @@ import bisect
 import numbers
 
 from workbench.core.errors import WorkbenchError, brief
-from workbench.measure.wording import excluded_rate
+
+CONFIDENCE = 0.95
+
+
+def excluded_rate(runs: int) -> float:
+    """Give the rate of differing runs above which `runs` equal ones would be a surprise at CONFIDENCE."""
+    return 1 - (1 - CONFIDENCE) ** (1 / runs) if runs > 1 else 1.0
 
 
 def runs_to_exclude(rate: float, most: int) -> int:

@@ -17,7 +17,7 @@ from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.core.values.outputs import values_of
-from workbench.measure import wording
+from workbench.measure import rates, wording
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.comparing.diff import Diff
 from workbench.measure.comparing.gaps import QUICK_ELEMENTS, Gaps
@@ -93,7 +93,7 @@ class Study(Result):
     @property
     def excluded_rate(self) -> float | None:
         """The rate of differing runs that equal results exclude at 95% confidence; None if they differed."""
-        return wording.excluded_rate(self.runs) if self.reproducible else None
+        return rates.excluded_rate(self.runs) if self.reproducible else None
 
     @property
     def max_ulp(self) -> int:
@@ -166,7 +166,7 @@ class Study(Result):
         if self.stopped:
             sentence += f"; {self.stopped} after {self.runs:,} of {self.planned_runs:,} runs"
         is_quick = self.gaps or sum(leaf.size for leaf in self.lowest) <= QUICK_ELEMENTS
-        between = " between runs" * bool(self.accuracy)  # or it would be read as the error against the reference
+        between = " between runs" if self.accuracy else ""  # or it would be read as the error against the reference
         relative = wording.relative_error(self._gaps if is_quick else None, self.outputs, between)
         return f"{sentence}.{relative}{not_compared(self.kept.get(0, ()))}"
 

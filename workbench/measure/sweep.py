@@ -109,7 +109,7 @@ class Sweep(Result):
     def _where_it_ended(self) -> str:
         """A setting that ends before its first run does leaves no study."""
         has_study = bool(self.studies[-1].stopped) or len(self.studies) == len(self.settings)
-        number = len(self.studies) + (not has_study)
+        number = len(self.studies) if has_study else len(self.studies) + 1
         values = describe(self.settings[number - 1])
         return f"{'in' if has_study else 'at the start of'} setting {number:,} of {len(self.settings):,} ({values})"
 

@@ -6,11 +6,10 @@ import math
 from collections.abc import Iterable
 
 from workbench.core.folds.statistics import LeafStatistics
-from workbench.core.phrases import counted  # users' copies of the notebooks import it from here
+from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance
 from workbench.measure.comparing.gaps import Gaps
-
-CONFIDENCE = 0.95
+from workbench.measure.rates import CONFIDENCE, excluded_rate
 
 
 def percent(share: float) -> str:
@@ -18,11 +17,6 @@ def percent(share: float) -> str:
     if 0.995 <= share < 1:
         return "over 99%"
     return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
-
-
-def excluded_rate(runs: int) -> float:
-    """The rate of differing runs above which `runs` equal ones would be a surprise at CONFIDENCE."""
-    return 1 - (1 - CONFIDENCE) ** (1 / runs) if runs > 1 else 1.0
 
 
 def identical_in(runs: int) -> str:
@@ -59,7 +53,7 @@ def extent(changed: int, elements: int, max_ulp: int, nans: int, outputs: Iterab
 def relative_error(gaps: Gaps | None, outputs: Iterable[LeafStatistics], between: str = "") -> str:
     """A sentence to follow the extent, with a space before it. Without `gaps`, it goes by each leaf's largest value."""
     if gaps is not None:
-        return f" Relative error{between}: up to {gaps.max_relative:.2g}." * bool(gaps.max_relative)
+        return f" Relative error{between}: up to {gaps.max_relative:.2g}." if gaps.max_relative else ""
     errors = [leaf.spread.max_absolute / leaf.spread.scale for leaf in outputs if _has_scale(leaf)]
     return f" Error{between} relative to the largest value: up to {max(errors):.2g}." if errors else ""
 

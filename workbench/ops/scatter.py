@@ -94,7 +94,7 @@ class _Pairs:
         """Run a kernel that is built on kernels/ops/pairs.cuh. Its last argument is the copies of its counters."""
         values, block, copies = self.values, block_size(BLOCK), counter_copies(counters, self.values.size)
         kernel = self.kernel(file, name)
-        blocks = blocks_for(values.size, max(block * _PAIRS_PER_THREAD, counters * bool(copies)))
+        blocks = blocks_for(values.size, max(block * _PAIRS_PER_THREAD, counters if copies else 0))
         arguments = (self.index, values, values.size, self.row_length, self.rows, bad.ptr, *arguments, copies)
         launch(kernel, block, blocks, arguments, 8 * counters * copies)
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from workbench.core.bundled import bundled
 from workbench.core.cuda import nvrtc
+from workbench.core.installation import bundled
 
 
 def include_dir() -> Path:

@@ -12,7 +12,7 @@ from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.leaf import not_compared
 from workbench.core.tolerance import Tolerance
 from workbench.diagnosis.invariance.result import Invariance
-from workbench.measure import wording, workers
+from workbench.measure import rates, wording, workers
 from workbench.measure.comparing.diff import Diff
 from workbench.measure.study import Study
 
@@ -43,11 +43,11 @@ def passed(study: Study, max_ulp: int | None, tolerance: Tolerance | None = None
     """The finding, and whatever it leaves out."""
     finding = wording.identical_in(study.runs)
     if not study.reproducible:
-        rate = wording.percent(wording.excluded_rate(study.runs))
+        rate = wording.percent(rates.excluded_rate(study.runs))
         allowed = tolerance or f"{max_ulp:,} ULP"
         finding = (
             f"varies, by {study.max_ulp:,} ULP in {study.runs:,} runs (for runs more than {allowed} from the "
-            f"first, a rate above {rate} is excluded at {wording.CONFIDENCE:.0%})"
+            f"first, a rate above {rate} is excluded at {rates.CONFIDENCE:.0%})"
         )
     caveats = " ".join([not_compared(study.kept.get(0, ())), *study.notes]).strip()
     return ". ".join(filter(None, [f"{finding}, {study.provenance.describe()}", caveats]))

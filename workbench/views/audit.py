@@ -56,7 +56,7 @@ def plot_launches(audit: Audit) -> Figure:
     ]
     lanes = lanes[:_MOST_LANES]
     lanes += [("all", np.ones(len(rows), bool), _PALE), ("replayed", checked, palette.BLUE)]
-    lanes += [("not checked", is_skipped, palette.AMBER)] * bool(is_skipped.any())
+    lanes += [("not checked", is_skipped, palette.AMBER)] if is_skipped.any() else []
     traces = []
     for lane, (_, chosen, colour) in enumerate(lanes):
         places = np.flatnonzero(chosen)
@@ -106,7 +106,11 @@ def _details(row: dict[str, Any]) -> Iterator[str]:
     yield f"{row['reason'][0].upper()}{row['reason'][1:]}: {row['distinct']} results in {row['runs']} runs{size}."
     if row["kernel"]:
         shape = f", grid {row['grid']}, block {row['block']}" if row["grid"] else ""
-        yield f"Launch {row['launch']:,}" + f", of `{short_name(row['kernel'])}`" * bool(row["operation"]) + f"{shape}."
+        yield (
+            f"Launch {row['launch']:,}"
+            + (f", of `{short_name(row['kernel'])}`" if row["operation"] else "")
+            + f"{shape}."
+        )
 
 
 def _skipped(audit: Audit) -> Iterator[str]:
@@ -123,7 +127,7 @@ def _cut(names: pl.Series) -> pl.Series:
 def _sections(audit: Audit) -> Iterator[Section]:
     if audit.table.is_empty():
         return
-    caption = "A culprit's lane marks each time that it ran. " * bool(audit.culprits.height)
+    caption = "A culprit's lane marks each time that it ran. " if audit.culprits.height else ""
     yield Section("The run", [Plot(audit.plot_launches, caption + "A sample of early and late launches is replayed.")])
     table = audit.table.sort(pl.col("status") != "varies", pl.col("kernel").is_null(), maintain_order=True)
     shown = table.select(

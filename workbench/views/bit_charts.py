@@ -81,4 +81,4 @@ def _fields(fmt: Format) -> list[Band]:
     edge = fmt.mantissa_bits - 0.5
     exponent = Band("exponent", edge + fmt.exponent_bits, edge, palette.ORANGE)
     mantissa = Band("mantissa", edge, bottom, palette.BLUE)
-    return [*[sign] * fmt.is_signed_float, exponent, *[mantissa] * bool(fmt.mantissa_bits)]
+    return [*([sign] if fmt.is_signed_float else []), exponent, *([mantissa] if fmt.mantissa_bits else [])]

@@ -87,7 +87,7 @@ def positions_chart(result: Diff | Study, leaf: LeafStatistics) -> Chart:
 
 def first_elements(diff: Diff, count: int) -> Table:
     scope = " in the kept excerpt" if diff.is_excerpt else ""
-    caption = f"The first {count} of {diff.differing:,} differing elements{scope}." * (diff.differing > count)
+    caption = f"The first {count} of {diff.differing:,} differing elements{scope}." if diff.differing > count else ""
     return side_by_side(diff, diff.elements(0, count), caption)
 
 
@@ -189,7 +189,7 @@ def _ranking(diff: Diff, table: pl.DataFrame, rows: int) -> Table:
         pl.Series("output", [_name(diff, f"output{path}") for path in table["path"]], pl.String),
         leaves.rounded(table["relative_to_largest"].alias("relative gap")),
         pl.Series("changed", [f"{row['differing']:,} of {row['elements']:,}" for row in table.iter_rows(named=True)]),
-        *[pl.col("nan_mismatches").alias("NaN mismatches")] * bool(diff.nan_mismatches),
+        *([pl.col("nan_mismatches").alias("NaN mismatches")] if diff.nan_mismatches else []),
         pl.col("max_ulp").alias("max ULP"),
         leaves.rounded(table["max_absolute"].alias("max absolute")),
     )

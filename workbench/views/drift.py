@@ -77,9 +77,11 @@ def sections(drift: Drift) -> Iterator[Section]:
     if not drift.equal:
         caption = "Steps at which the printed values are equal have no point."
         yield Section("Gap by step", [Plot(partial(plot, drift), caption), _first_values(drift)])
-    blocks: list[Block] = [Text(f"Columns: {', '.join(drift.ignored_columns)}.")] * bool(drift.ignored_columns)
+    blocks: list[Block] = [Text(f"Columns: {', '.join(drift.ignored_columns)}.")] if drift.ignored_columns else []
     if lines := drift.ignored_lines:
-        caption = "Lines that differ, but have no step." + " `ignored` has more." * (len(lines) > _REPORT_LINES)
+        caption = "Lines that differ, but have no step." + (
+            " `ignored` has more." if len(lines) > _REPORT_LINES else ""
+        )
         blocks.append(Code("\n".join(lines[:_REPORT_LINES]), caption))
     if blocks:
         yield Section("Set aside", blocks)
@@ -89,7 +91,7 @@ def _equal_logs(drift: Drift) -> list[str]:
     """Among many, they have no line in the plot."""
     differing = set(drift.table.filter(~pl.col("equal"))["run"])
     equal = [label for run, label in enumerate(drift.labels) if run and run not in differing and label not in drift.cut]
-    return [f"Equal to {drift.labels[0]} as printed: {listed(equal)}."] * bool(equal and differing)
+    return [f"Equal to {drift.labels[0]} as printed: {listed(equal)}."] if equal and differing else []
 
 
 def _nan_band(rows: pl.DataFrame, x: str, end: float) -> list[Band]:
@@ -135,7 +137,7 @@ def _growth(drift: Drift) -> Table:
 def _first_values(drift: Drift) -> Table:
     rows = drift.table.filter(~pl.col("equal")).sort("line", maintain_order=True).head(12)
     first, other = f"in {drift.labels[0]}", f"in {drift.labels[1]}" if len(drift.labels) == 2 else "in that log"
-    log = [pl.Series("log", drift.labels).gather(rows["run"])] * (len(drift.labels) > 2)
+    log = [pl.Series("log", drift.labels).gather(rows["run"])] if len(drift.labels) > 2 else []
     values = {first: pl.col("a").fill_null("absent"), other: pl.col("b").fill_null("absent")}
-    frame = rows.select(*["step"] * bool(rows["step"].count()), *log, "column", **values, line="line")
+    frame = rows.select(*(["step"] if rows["step"].count() else []), *log, "column", **values, line="line")
     return Table(frame, "The first values that differ.", monospace=["column", *values], contrast=[(first, other)])

@@ -33,8 +33,8 @@ def page(found: Fixes) -> Page:
         explains=found.best is not None,
         facts=facts | {"time": f"{found.seconds:.1f} s"},
         notes=found.notes,
-        highlights=[*_to_paste(found.best), *_table(found), *findings * (found.best is None and not found.stopped)],
-        sections=[Section("What the diagnosis found", findings)] * bool(found.best and findings),
+        highlights=[*_to_paste(found.best), *_table(found), *([] if found.best or found.stopped else findings)],
+        sections=[Section("What the diagnosis found", findings)] if found.best and findings else [],
     )
 
 
@@ -47,7 +47,9 @@ def _tone(found: Fixes) -> Tone:
 def _to_paste(best: Fix | None) -> Iterator[StaticBlock]:
     if best is not None and best.shareable_code is not None:
         yield Text("The fix, to paste:")
-        yield Code(best.shareable_code, _SHORTENED * ("…/" in best.shareable_code or best.code != best.shareable_code))
+        yield Code(
+            best.shareable_code, _SHORTENED if "…/" in best.shareable_code or best.code != best.shareable_code else ""
+        )
         if best.script_lines:
             names = listed([f"`{name}`" for name in best.environment])
             given = f"With {names} set as above, and in" if names else "In"

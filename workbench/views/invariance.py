@@ -95,7 +95,7 @@ def _not_run(found: Invariance) -> list[str]:
         name = Dependence(row["dependence"]).words if row["batch_size"] is None else row["trial"]
         by_reason.setdefault(row["note"], []).append(name)
     notes = [f"Not run: {listed(names, 3)}. {why}" for why, names in by_reason.items() if why not in found.summary]
-    return notes[:3] + ["The table of trials in the report has more that were not run."] * (len(notes) > 3)
+    return notes[:3] + (["The table of trials in the report has more that were not run."] if len(notes) > 3 else [])
 
 
 def _highlights(found: Invariance) -> Iterator[StaticBlock]:
@@ -113,7 +113,7 @@ def _sections(found: Invariance) -> Iterator[Section]:
         "status",
         pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", "differing_rows", "rows").alias("rows that differ"),
         pl.col("max_ulp").alias("max ULP"),
-        *[pl.col("note").str.replace_all("`", "")] * bool(found.table["note"].count()),
+        *([pl.col("note").str.replace_all("`", "")] if found.table["note"].count() else []),
     )
     caption = "Each row's result is compared, bit by bit, with that of the same row in the batch as given."
     if Dependence.NEIGHBOURS in found.depends_on:

@@ -67,7 +67,7 @@ def settings_table(sweep: Sweep, max_rows: int) -> Table:
             pl.Series("distinct", [study.distinct for study in studies]),
             pl.Series("spread, ULP", [study.max_ulp for study in studies], pl.UInt64),
             pl.Series("from the first, ULP", sweep.ulp_from_first, pl.UInt64),
-            *[pl.Series("error, ULP", errors, pl.UInt64)] * any(study.accuracy for study in studies),
+            *([pl.Series("error, ULP", errors, pl.UInt64)] if any(study.accuracy for study in studies) else []),
             pl.Series("digest of run 0", [study.digest for study in studies]),
             pl.Series(time, [duration(_median_seconds(study)) for study in studies]),
         ]

@@ -30,7 +30,7 @@ def short(name: str | None) -> str:
         return _unmangled(name[found.end() :], nested=bool(found[1])) or name
     plain = _ANONYMOUS.sub("", name).removeprefix("void ")
     found = re.match(r"(?:\w+::)*(\w+)([<(]|$)", plain)
-    return found[1] + "<…>" * (found[2] == "<") if found else plain
+    return found[1] + ("<…>" if found[2] == "<" else "") if found else plain
 
 
 def _unmangled(rest: str, *, nested: bool) -> str:
@@ -39,7 +39,7 @@ def _unmangled(rest: str, *, nested: bool) -> str:
     while (nested or not part) and (length := re.match(r"[1-9][0-9]{0,3}", rest)):
         end = length.end() + int(length[0])
         part, rest = rest[length.end() : end], rest[end:]
-    return part + "<…>" * rest.startswith("I")
+    return part + ("<…>" if rest.startswith("I") else "")
 
 
 def labels(names: Iterable[str | None], limit: int = 34) -> dict[str | None, str]:
@@ -107,5 +107,5 @@ def shortened(names: pl.Series) -> pl.Series:
 
 def hover(name: str | None) -> str:
     """The whole name in lines, as plotly's markup."""
-    text = UNNAMED if name is None else name[:_LONGEST_HOVER] + "…" * (len(name) > _LONGEST_HOVER)
+    text = UNNAMED if name is None else name[:_LONGEST_HOVER] + ("…" if len(name) > _LONGEST_HOVER else "")
     return "<br>".join(theme.escape(line) for line in textwrap.wrap(text, 90))

@@ -236,7 +236,7 @@ class Workbench(Composite):
         afterword = "The last result stays below." if earlier is not None else ""
         if partial is not None:
             afterword += " The runs that finished are in `wb.last_partial()`."
-            afterword += f" {partial.summary}" * (earlier is not None)
+            afterword += f" {partial.summary}" if earlier is not None else ""
         self._notice.message.fail(error, afterword.strip())
         self._bar.fail()
         self.result = earlier if earlier is not None else partial
@@ -260,7 +260,7 @@ class Workbench(Composite):
 
     def _show_edits(self, _change: object = None) -> None:
         if not self.running:
-            self._bar.idle(_EDITED * self._is_outdated)
+            self._bar.idle(_EDITED if self._is_outdated else "")
             self._view.fade(self._is_outdated)
 
     @property

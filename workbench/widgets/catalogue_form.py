@@ -42,7 +42,7 @@ class CatalogueForm(Form):
             for choice in choices:
                 algorithm.checked(**{swept: choice})
 
-        places = [("measures on the GPU", "gpu")] * gpu_available() + [("simulates on the CPU", "cpu")]
+        places = ([("measures on the GPU", "gpu")] if gpu_available() else []) + [("simulates on the CPU", "cpu")]
         self._fixed = {
             "algorithm": w.Dropdown(description="algorithm", options=_catalogue(), value=algorithm.name),
             "recording": w.Dropdown(description="recorded on a GPU"),

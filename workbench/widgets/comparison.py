@@ -121,7 +121,7 @@ def _but(side: Compared) -> str:
         return f"is inconclusive: {why}"
     if spread := max(study.max_ulp for study in side.studies):
         floats = any(leaf.format.kind == "float" and leaf.spread.changed for s in side.studies for leaf in s.outputs)
-        return f"moves by up to {spread:,}{' ULP' * floats} between its own runs"
+        return f"moves by up to {spread:,}{' ULP' if floats else ''} between its own runs"
     if any(leaf.is_placeholder for study in side.studies for leaf in study.kept.get(0, ())):
         return "has parts that were not compared, which its card names"
     return "has one run, which shows nothing about variation" if min(s.runs for s in side.studies) == 1 else ""
@@ -160,4 +160,4 @@ def _shown(name: str, settings: Mapping[str, Any], side: Compared) -> str:
         return _ABSENT
     value = settings[name]
     is_default = name in side.defaults and repr(side.defaults[name]) == repr(value)
-    return (f"{value:,}" if type(value) is int else str(value)) + " (default)" * is_default
+    return (f"{value:,}" if type(value) is int else str(value)) + (" (default)" if is_default else "")

@@ -77,7 +77,7 @@ class Printed(w.HTML):
         # A progress bar returns to the start of its line.
         last = (line.rstrip("\r").rpartition("\r")[2] for line in lines[-_MOST_LINES:])
         counts = ((line, len(list(same))) for line, same in itertools.groupby(last))
-        shown = "\n".join(line + f"  ({count} times)" * bool(line and count > 1) for line, count in counts)
+        shown = "\n".join(line + (f"  ({count} times)" if line and count > 1 else "") for line, count in counts)
         self.value = Markup("<span>{}</span><div><pre>{}</pre></div>").format(
             "the end of what it printed" if is_cut else "printed", shown.encode(errors="backslashreplace").decode()
         )

@@ -3,7 +3,7 @@ import pytest
 import workbench as wb
 from tests.browser import chromium
 from workbench.catalogue.atlas.recording import export
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 FOLDER = bundled("data") / "atlas"
 

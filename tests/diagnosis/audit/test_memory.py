@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.core.usercode import UserCode
 from workbench.diagnosis.audit.parting import first_parting
 from workbench.diagnosis.audit.rows import tally

@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench.cases import checksum, pipeline
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 
 
 def recording(case, name):

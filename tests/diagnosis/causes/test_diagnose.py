@@ -144,7 +144,7 @@ def test_results_are_saved_and_reported_with_text_kept_as_text(verb, diagnose_he
     for html in (loaded._repr_html_(), loaded.to_html(tmp_path / "found.html").read_text()):
         assert MARKUP not in html
         assert "&lt;img src=x" in html
-        assert str(wb.core.bundled.bundled("kernels").parent) not in html
+        assert str(wb.core.installation.bundled("kernels").parent) not in html
 
 
 def test_a_ranking_that_rounding_upsets_is_not_blamed_on_order(diagnose_here):

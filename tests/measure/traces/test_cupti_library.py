@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import workbench as wb
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.execution.injection import build
 from workbench.measure.traces import cupti, cupti_library
 

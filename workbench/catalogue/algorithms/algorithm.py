@@ -16,9 +16,9 @@ from workbench.catalogue.algorithms.parameters import Parameter
 from workbench.catalogue.algorithms.trial import Trial
 from workbench.core import records, storage
 from workbench.core.arrays import Array, to_host
-from workbench.core.bundled import bundled
 from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.core.errors import WorkbenchError, brief
+from workbench.core.installation import bundled
 from workbench.core.values.outputs import flatten
 from workbench.execution.monitor import Monitor, Progress
 from workbench.execution.targets.target import timed
@@ -101,7 +101,7 @@ class Algorithm:
                 return dataclasses.replace(
                     recording,
                     accuracy=recording.accuracy if reference else [],
-                    notes=[_EXCERPTS] * any(leaf.is_excerpt for leaf in recording.kept[0]),
+                    notes=[_EXCERPTS] if any(leaf.is_excerpt for leaf in recording.kept[0]) else [],
                 )
         return measure(self._job(values, place, plan, reference), plan)
 

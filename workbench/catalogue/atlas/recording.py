@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workbench.catalogue.atlas.atlas import Atlas
 from workbench.catalogue.atlas.survey import run
-from workbench.core.bundled import bundled
+from workbench.core.installation import bundled
 from workbench.measure.loading import load
 
 

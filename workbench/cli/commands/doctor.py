@@ -15,7 +15,7 @@ from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
 from workbench.core import devices
 from workbench.core.errors import WorkbenchError
-from workbench.core.extras import NEWEST_CUDA, OLDEST_CUDA, how_to_install
+from workbench.core.installation import NEWEST_CUDA, OLDEST_CUDA, how_to_install
 from workbench.core.version import VERSION
 
 _CUPY_BUILDS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
@@ -42,7 +42,7 @@ def execute(given: argparse.Namespace) -> Answer:
         summary = "Ready without a GPU: host code is measured, and GPU results come from recordings or simulation."
     rows = []
     for check in checks:
-        rows += [check[:3], *[("", "", check.remedy)] * bool(check.remedy)]
+        rows += [check[:3], *([("", "", check.remedy)] if check.remedy else [])]
     details = {"gpu": devices.gpu_available(), "checks": [check._asdict() for check in checks]}
     return Answer(ExitCode.ERROR if problems else ExitCode.OK, summary, f"{summary}\n{terminal.columns(rows)}", details)
 

@@ -20,8 +20,8 @@ from pathlib import Path
 
 from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
-from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
+from workbench.core.installation import bundled
 
 _TOUR = "00_tour.ipynb"
 _OURS = re.compile(r"0\d_\w+|template")  # in a checkout, the folder may hold others
@@ -91,4 +91,4 @@ def jupyterlab_command(folder: Path, extra: list[str]) -> list[str]:
     chosen = {word.partition("=")[0] for word in extra}  # JupyterLab refuses an option that is given twice
     words = [f"{name}={value}" for name, value in defaults.items() if name not in chosen]
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0 and "--allow-root" not in chosen  # usual in a container
-    return [sys.executable, "-m", "jupyterlab", *words, *["--allow-root"] * as_root, *extra]
+    return [sys.executable, "-m", "jupyterlab", *words, *(["--allow-root"] if as_root else []), *extra]

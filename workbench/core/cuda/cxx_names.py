@@ -30,7 +30,7 @@ def split_list(text: str) -> list[str]:
     """At the commas that lie outside all brackets."""
     items, depth, start = [], 0, 0
     for at, letter in enumerate(text):
-        depth += (letter in "<([{") - (letter in ">)]}")
+        depth += "<([{".count(letter) - ">)]}".count(letter)
         if letter == "," and not depth:
             items.append(text[start:at])
             start = at + 1

@@ -13,10 +13,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
-from workbench.core.extras import how_to_install
 from workbench.core.files import cache_path, replacing
+from workbench.core.installation import bundled, how_to_install
 from workbench.core.versions import OLDEST_CUPY, release, why_unknown_cupy
 
 _LOG = logging.getLogger(__name__)

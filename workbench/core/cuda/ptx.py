@@ -82,7 +82,7 @@ def with_delays(
     texts = []
     for each in definitions:
         start = _DECLARATIONS.match(each.body).end()  # type: ignore[union-attr]  # it matches the empty string too
-        prologue = f"\n.reg .b32 {_VISITS};\nmov.b32 {_VISITS}, 0;\n" + _fills(top, each) * each.is_kernel
+        prologue = f"\n.reg .b32 {_VISITS};\nmov.b32 {_VISITS}, 0;\n" + (_fills(top, each) if each.is_kernel else "")
         body = each.body[:start] + prologue + each.body[start:]
         is_free = each.name in registers and not re.search(r"\.(maxntid|reqntid|maxnreg)", each.head)
         limit = f".maxnreg {max(-(-registers[each.name] // 8) * 8, 32)}\n" if is_free else ""
@@ -134,7 +134,7 @@ def _fills(top: str, kernel: _Definition) -> str:
         for name, nbytes in _declared("shared", top + kernel.body)
         if name in used
     ]
-    return "".join(calls) + "bar.sync 0;\n" * bool(calls)
+    return "".join(calls) + ("bar.sync 0;\n" if calls else "")
 
 
 def _delayed(

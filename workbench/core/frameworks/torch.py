@@ -169,7 +169,7 @@ class PyTorch(Framework):
 
     def references(self, value: Any, origin: Origin) -> References | None:
         if _is_wrapper(value):
-            return Attributes(value, ["grad"] * value.is_leaf, origin)
+            return Attributes(value, ["grad"] if value.is_leaf else [], origin)
         return _DataAndGrad(value, origin) if _is_trainable(value) else None
 
     def is_handle(self, value: Any) -> bool:

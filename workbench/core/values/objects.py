@@ -139,5 +139,5 @@ def slots_of(cls: type) -> list[str]:
 
 def is_compiled(cls: type) -> bool:
     """Whether an instance is larger than its attributes account for, which is how pickle tells too."""
-    pointers = len(slots_of(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    pointers = len(slots_of(cls)) + len([each for each in (cls.__dictoffset__, cls.__weakrefoffset__) if each > 0])
     return bool(cls.__itemsize__) or cls.__basicsize__ > object.__basicsize__ + pointers * _POINTER_BYTES

@@ -142,7 +142,7 @@ class _Flattening:
             return self._once(path, value, parts)
         if isinstance(value, Leaf):
             self.leaves.append(dataclasses.replace(value, path=path))
-            self.placeholders += value.is_placeholder
+            self.placeholders += 1 if value.is_placeholder else 0
         elif (array := _numbers_as_array(value)) is not None:
             return [("", array)], extra_attributes(value, [])
         elif (text := _as_text(value)) is not None:
@@ -199,7 +199,7 @@ class _Flattening:
         parts = state_as_parts(value, kind)
         if parts is None or not (parts or at.is_attribute):
             raise _refusal(at.path, value)
-        self.class_names += id(value) not in self.seen
+        self.class_names += 0 if id(value) in self.seen else 1
         return self._once(at.path, value, [*parts, (".__class__", type(value).__qualname__)])
 
     def _in_order(self, at: _Position, items: Any) -> Any:

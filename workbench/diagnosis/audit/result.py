@@ -60,7 +60,7 @@ class Audit(Result):
     def summary(self) -> str:
         skipped = self.table.filter(status="skipped")
         but = f" Not checked: {_counted_work(skipped)}, in {counted(int(skipped['launches'].sum()), self._unit)}."
-        return self._finding() + but * bool(skipped.height)
+        return self._finding() + but if skipped.height else self._finding()
 
     def plot_launches(self) -> Figure:
         """The run's launches as a strip, with the culprits marked."""
@@ -91,7 +91,7 @@ class Audit(Result):
         )
         hidden = f" That did not reach the output, which was the same in {self.runs:,} runs."
         found = f"Varies: {listed(names, 3)} gave other bits from equal inputs{place}."
-        return found + hidden * (self.output_varies is False)
+        return found + hidden if self.output_varies is False else found
 
 
 def name_of(row: dict[str, Any]) -> str:

@@ -65,7 +65,7 @@ class Diagnosis(Result):
     def summary(self) -> str:
         causes = listed([f"`{cause}`" for cause in self.causes], most=12)
         changes = listed([Dependence(each).words for each in self.depends_on])
-        also = f" It is also sensitive to {changes}." * bool(changes)
+        also = f" It is also sensitive to {changes}." if changes else ""
         if self.verdict == "varies":
             extent = f"Varies: {self.distinct:,} distinct results in {self.runs:,} runs"
             named = f"; the {'causes are' if len(self.findings) > 1 else 'cause is'} {causes}" if causes else ""

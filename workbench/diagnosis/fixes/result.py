@@ -90,17 +90,17 @@ class Fixes(Result):
         ending = f" ({self.stopped})." if self.stopped else "."
         working = [fix for fix in self.tried if fix.reproducible]
         if (best := self.best) is not None:
-            but = f" It does not cure {causes}, which the diagnosis also found." * bool(causes)
+            but = f" It does not cure {causes}, which the diagnosis also found." if causes else ""
             steady = wording.identical_in(best.runs)
             return f"Fixed by `{best.name}`, with a slowdown of {best.slowdown:.2f}×: {steady}{ending}{but}"
         if self.verdict == "unverified":
             if not self.runs:
                 return f"No fix could be verified{ending}"
-            but = f" The diagnosis found {causes} all the same." * bool(causes)
+            but = f" The diagnosis found {causes} all the same." if causes else ""
             steady = wording.identical_in(self.runs)
             if self.inconclusive:
                 return f"No fix could be verified: what was compared was {steady}, but {self.inconclusive}{ending}{but}"
-            where = " in a fresh process" * (self.diagnosis is not None and self.diagnosis.verdict == "varies")
+            where = " in a fresh process" if self.diagnosis is not None and self.diagnosis.verdict == "varies" else ""
             return f"No fix could be verified, since it does not vary as written{where}: {steady}{ending}{but}"
         if self.verdict == "stateful":
             steady = wording.identical_in(working[0].runs)
@@ -113,9 +113,11 @@ class Fixes(Result):
         if self.stopped:
             return f"No fix has worked in {trials}{ending}"
         if not self.tried:
-            return f"No fix works: no remedy applies{f' to {causes} here' * bool(causes)}."
-        found = f" The diagnosis found {causes}." * bool(causes)
-        return f"No fix works: it did not repeat in {'any of ' * (len(self.tried) > 1)}{trials}.{found}"
+            return (
+                f"No fix works: no remedy applies to {causes} here." if causes else "No fix works: no remedy applies."
+            )
+        found = f" The diagnosis found {causes}." if causes else ""
+        return f"No fix works: it did not repeat in {'any of ' if len(self.tried) > 1 else ''}{trials}.{found}"
 
     def save(self, path: PathLike) -> Path:
         def shareable(fix: Fix) -> Fix:

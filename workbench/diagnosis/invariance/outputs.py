@@ -93,7 +93,10 @@ def differences(pairs: Iterable[tuple[Leaf, Leaf]]) -> RowDifferences:
             tally = Tally()
             tally.add([a])
             found = tally.add([b])
-            max_ulp, note = max(max_ulp, found.max_ulp), note or "With NaN mismatches." * bool(found.nan_mismatches)
+            max_ulp, note = (
+                max(max_ulp, found.max_ulp),
+                note or ("With NaN mismatches." if found.nan_mismatches else ""),
+            )
     return RowDifferences(np.any(changes, axis=0), max_ulp, note)
 
 

@@ -110,7 +110,7 @@ class Invariance(Result):
         if self.depends_on:
             what = listed([Dependence(each).words for each in self.depends_on])
             extent = f"{statuses.count(TrialStatus.DIFFERS)} of {counted(made, 'trial')} changed the bits"
-            varies = " Some batches also vary from run to run." * self.varies
+            varies = " Some batches also vary from run to run." if self.varies else ""
             where = f" {self.where.summary}" if self.where else ""
             return f"A row's result depends on {what}: {extent}.{varies}{where}{left_out}"
         if self.varies:
@@ -134,7 +134,8 @@ class Invariance(Result):
         if differing.height:
             most = max(differing["max_ulp"])
             parts.append(f"differs in {differing.height} of {counted(differing.height + same.height, 'trial')}")
-            parts[0] += f", by up to {most:,} ULP" * bool(most) + f"; first with {differing['trial'][0]}"
+            parts[0] += f", by up to {most:,} ULP" if most else ""
+            parts[0] += f"; first with {differing['trial'][0]}"
         elif same.height:
             parts.append(f"the same bits in {counted(same.height, 'trial')}")
         if varying.height:

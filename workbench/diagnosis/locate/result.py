@@ -114,4 +114,5 @@ def place_in_words(phase: str | None, modules: str, file: str | None, line: int 
     """Such as ", in the backward pass of `up`, at train.py:12"."""
     step = {"backward": "the backward pass", "optimizer": "the optimizer"}.get(phase or "")
     within = " of ".join(filter(None, [step, modules]))
-    return f", in {within}" * bool(within) + f", at {file}:{line}" * bool(line)
+    words = f", in {within}" if within else ""
+    return f"{words}, at {file}:{line}" if line else words

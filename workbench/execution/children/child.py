@@ -20,7 +20,6 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.processes import end_with_its_children
 from workbench.execution.targets.target import CannotRun
 
 _LOG = logging.getLogger(__name__)
@@ -159,7 +158,10 @@ class ChildProcess:
         process = self._process
         if process.stdin is None or process.stdout is None or process.stdin.closed:
             return
-        end_with_its_children(process)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)  # it leads a group of its own
+        process.kill()
+        process.wait()
         with suppress(OSError):
             process.stdin.close()
         self._reader.join(1)

@@ -100,7 +100,7 @@ class Arrangement(InProcess[Any]):
         strides, stride = list(given.strides), itemsize * (2 if self.strides is Strides.SPACED else 1)
         for each in () if self.strides is Strides.GIVEN else inner_first:
             is_padded = self.strides is Strides.PADDED and each == inner_first[-1] and given.ndim > 1
-            strides[each] = stride + ALIGNMENT * is_padded
+            strides[each] = stride + ALIGNMENT if is_padded else stride
             stride *= max(shape[each], 1)
         offset = -(-self.offset // itemsize) * itemsize + self.lead * strides[axis]
         return ArrayLayout(offset % ALIGNMENT, shape, given.dtype, tuple(strides), None)

@@ -97,7 +97,7 @@ class Delays(InProcess[Reach]):
     def _settings(self, source: CudaSource, run: Run) -> Settings:
         if self.warps is None or (self.site is not None and self.site.source != source):
             return Settings(site=ptx.NO_SITE, fill=self.fill.word)
-        site = ptx.EVERY_SITE if self.site is None else 2 * self.site.number + 1 + self.is_after
+        site = ptx.EVERY_SITE if self.site is None else 2 * self.site.number + (2 if self.is_after else 1)
         patience = int(1e9 * (_LEAST_PATIENCE_SECONDS + 2 * run.call_seconds))
         return Settings(site, self.warps, self.seed, _NANOSECONDS, patience, self.fill.word)
 

@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.core import devices
-from workbench.core.bundled import bundled
 from workbench.core.errors import WorkbenchError
-from workbench.core.extras import NEWEST_CUDA, OLDEST_CUDA, for_the_driver, how_to_install
 from workbench.core.files import cache_path
+from workbench.core.installation import NEWEST_CUDA, OLDEST_CUDA, bundled, for_the_driver, how_to_install
 from workbench.core.privacy import scrub
 
 _LOG = logging.getLogger(__name__)

@@ -66,7 +66,7 @@ class OperationWatcher(Observer):
             checked = _checked(operation, tensors) if found.get("distinct") == 1 else Checked.NO
             (self._steady.add if checked else self._steady.discard)(site)
         self._agent.log("call", number=number, site=site, **found)
-        kernels_site = 2 * site + 1 + (site in self._varying)  # their sample starts again once it varies
+        kernels_site = 2 * site + (2 if site in self._varying else 1)  # their sample starts again once it varies
         self._agent.set_operation(number, kernels_site, checked=checked)
         try:
             return call.run()

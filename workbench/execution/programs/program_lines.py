@@ -63,7 +63,7 @@ class Selection:
         masked = line
         for pattern in self.mask:
             masked = pattern.sub(lambda match: match[0] and MASKED, masked)
-        self.masked += masked != line
+        self.masked += 0 if masked == line else 1
         return masked
 
     def _watch(self, number: int, line: str) -> None:

@@ -87,7 +87,7 @@ def _written_out(value: Any, depth: int, quotes: bool) -> str | None:
     else:
         items = [_expression(item, depth, quotes) for item in value]
         text = ", ".join(map(str, items))
-        text = f"[{text}]" if type(value) is list else f"({text}{',' * (len(value) == 1)})"
+        text = f"[{text}]" if type(value) is list else f"({text}{',' if len(value) == 1 else ''})"
     return text if all(items) and len(text) <= _LONGEST else None
 
 

@@ -63,6 +63,6 @@ def _extents(name: str, given: Any) -> tuple[int, ...]:
         )
     for axis, extent, most in zip("xyz", extents, _LIMITS[name], strict=False):
         if extent > most:
-            along = f" along {axis}" * (len(extents) > 1)
+            along = f" along {axis}" if len(extents) > 1 else ""
             raise WorkbenchError(f"{name}={given} has {extent:,} {_UNITS[name]}{along}, and the limit is {most:,}.")
     return tuple(map(int, extents))

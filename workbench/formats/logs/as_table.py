@@ -11,7 +11,8 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import numbered
-from workbench.formats.logs import json_records, notation, reading, tables
+from workbench.formats import printed_numbers
+from workbench.formats.logs import json_records, reading, tables
 from workbench.formats.logs.blocks import BlockReader
 
 
@@ -25,8 +26,10 @@ def read_table(path: Path) -> pl.DataFrame:
     kinds = Counter(names for _, names, _ in found if names)
     names = max(kinds, key=lambda names: (kinds[names], len(names)), default=())
     rows = [values for _, its_names, values in found if its_names == names]
-    cells, doubtful = notation.in_plain_notation(pl.Series([cell for row in rows for cell in row], dtype=pl.String))
-    if not notation.values_in(cells).count():
+    cells, doubtful = printed_numbers.in_plain_notation(
+        pl.Series([cell for row in rows for cell in row], dtype=pl.String)
+    )
+    if not printed_numbers.values_in(cells).count():
         raise WorkbenchError(f"{path} holds no table of numbers. Give arrays, a checkpoint, Parquet or CSV.")
     if others := sorted({line for line, its_names, _ in found if its_names != names}):
         warnings.warn(f"Left out {numbered('line', others)} of {path}, outside its table.", stacklevel=3)
@@ -35,7 +38,7 @@ def read_table(path: Path) -> pl.DataFrame:
     columns: dict[str, pl.Series] = {}
     for place, name in enumerate(names):
         column = cells.gather_every(len(names), place).replace("", None)
-        typed = column.cast(pl.Int64, strict=False), notation.values_in(column), column
+        typed = column.cast(pl.Int64, strict=False), printed_numbers.values_in(column), column
         while name in columns:
             name += " (again)"
         columns[name] = next(each for each in typed if each.count() == column.count())

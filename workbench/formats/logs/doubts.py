@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from workbench.core.phrases import listed
-from workbench.formats.logs import columns, notation
+from workbench.formats import printed_numbers
+from workbench.formats.logs import columns
 
 FIRST_VALUES = 1000
 """These decide."""
@@ -55,8 +56,8 @@ def clause(names: Sequence[str]) -> str:
 
 
 def _values(printed: Sequence[str]) -> np.ndarray:
-    cells, _ = notation.in_plain_notation(pl.Series(printed, dtype=pl.String))
-    return notation.values_in(cells).fill_null(np.nan).to_numpy()
+    cells, _ = printed_numbers.in_plain_notation(pl.Series(printed, dtype=pl.String))
+    return printed_numbers.values_in(cells).fill_null(np.nan).to_numpy()
 
 
 def _digits(number: str) -> int:

@@ -12,7 +12,8 @@ import polars as pl
 
 from workbench.core.credentials import hide, secret_spans
 from workbench.core.errors import WorkbenchError
-from workbench.formats.logs import columns, event_files, json_records, notation, progress, shapes
+from workbench.formats import printed_numbers
+from workbench.formats.logs import columns, event_files, json_records, progress, shapes
 from workbench.formats.logs.blocks import Block, BlockReader
 from workbench.formats.logs.columns import Role
 from workbench.formats.logs.layout import Layout, Value
@@ -146,7 +147,7 @@ def parse(text: str, label: str, known: Columns, *, is_cut: bool = False) -> Log
             ]
         )
         all_cells = all_cells.filter(~is_header[all_rows["layout"].to_numpy()[all_cells["row"].to_numpy()]])
-    printed, doubtful = notation.in_plain_notation(all_cells["printed"])
+    printed, doubtful = printed_numbers.in_plain_notation(all_cells["printed"])
     left_out = [layout.left_out for layout in layouts if layout.left_out]
     return Log(
         label,

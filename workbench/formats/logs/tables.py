@@ -104,7 +104,7 @@ def headers_in(line: str, shape: str, step: str | None) -> list[TableHeader]:
         readings.insert(0, (None, fixed))
     if separator in line:
         may_be_spaced = separator == "\t" or (separator == "|" and " | " not in line)  # "iter cost |gradient|"
-        readings = [(separator, cells_of(line, separator)), *readings * may_be_spaced]
+        readings = [(separator, cells_of(line, separator)), *(readings if may_be_spaced else [])]
     headers = []
     for mark, names in readings:
         while names and not names[-1]:

@@ -182,7 +182,7 @@ class Diff(Result):
         if self.is_excerpt and self.digests_equal:
             return "Equal: the whole outputs have the same digest."
         if changes := self.structure_changes:
-            more = f", and {len(changes) - 1:,} more differ in structure" * (len(changes) > 1)
+            more = f", and {len(changes) - 1:,} more differ in structure" if len(changes) > 1 else ""
             rest = self._extent if self.differing else f"the same bits in {counted(elements, 'element')}."
             return f"Different: {changes[0]}{more}. " + (f"In the rest, {rest}" if self.outputs else "None is in both.")
         if not self.equal and not self.differing:

@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 import polars as pl
 
-from workbench.formats.logs import notation
+from workbench.formats import printed_numbers
 from workbench.formats.logs.reading import Columns
 
 _KEY = ["rank", "counter_key", "epoch", "step", "key"]
@@ -39,7 +39,9 @@ def paired(first: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
         pairs = pl.DataFrame([pl.concat([first[name], other[name]]).gather(in_either) for name in _SHARED])
         pairs = pairs.hstack(first.select("row", a="printed").select(pl.all().gather(places["a"])))
         pairs = pairs.hstack(_of_other(other).select(pl.all().gather(places["b"])))
-    pairs = pairs.with_columns(a_value=notation.values_in(pairs["a"]), b_value=notation.values_in(pairs["b"]))
+    pairs = pairs.with_columns(
+        a_value=printed_numbers.values_in(pairs["a"]), b_value=printed_numbers.values_in(pairs["b"])
+    )
     a, b = pl.col("a_value"), pl.col("b_value")
     respelled = pairs.select("a", "b", "a_value", "b_value").filter(a == b, _A != _B).select("a", "b").unique()
     equal = _A == _B

@@ -94,7 +94,7 @@ def compare_traces(traces: Iterable[Trace | PathLike], *, tolerance: float | Non
         opcodes=opcodes,
         counters=counters,
         signs=signs,
-        caveats=caveats.of_comparison(runs, rows, signs) + [_NO_RANGES] * bool(ranged),
+        caveats=caveats.of_comparison(runs, rows, signs) + ([_NO_RANGES] if ranged else []),
         whole_graphs=sum(trace.whole_graphs for trace in runs),
     )
 

@@ -83,7 +83,7 @@ def _walk_back(history: list[Positions], index: int) -> Pairs:
             skipping_b = before[index] if index < edits else -1
             skipping_a = before[index - 1] + 1 if index else -1
             start = max(skipping_a, skipping_b)
-            index -= bool(skipping_a > skipping_b)
+            index -= 1 if skipping_a > skipping_b else 0
         left.append(np.arange(start, end))
         right.append(left[-1] - diagonal)
     return np.concatenate(left[::-1]), np.concatenate(right[::-1])

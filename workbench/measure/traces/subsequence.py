@@ -71,7 +71,7 @@ def _first_half(left: Positions, right: Positions, surplus: int) -> tuple[Positi
     count = max(int(np.searchsorted(left + right, WINDOW)), 1)
     if len(left) > WINDOW // 64:
         return left[:count], right[:count], int(left[count - 1]) + 1, int(right[count - 1]) + 1
-    step_a, step_b = WINDOW // 2 * (surplus > -WINDOW // 2), WINDOW // 2 * (surplus < WINDOW // 2)
+    step_a, step_b = WINDOW // 2 if surplus > -WINDOW // 2 else 0, WINDOW // 2 if surplus < WINDOW // 2 else 0
     return left[:0], right[:0], step_a, step_b
 
 

@@ -18,7 +18,7 @@ from workbench.diagnosis.invariance.result import Dependence
 from workbench.execution.monitor import Ending, OutOfTime
 from workbench.execution.observation import Observation
 from workbench.execution.outcome import output_names
-from workbench.measure import wording
+from workbench.measure import rates, wording
 
 _FEW_RUNS = 50
 _RUNS_AFTER_A_LONE_FIRST = 30
@@ -122,7 +122,7 @@ def _notes(seen: Observation, rows: list[Evidence], budget: float | None) -> lis
         needed = max(3 * budget, _START_UP_SECONDS + 4 * seen.first_seconds + _RUNS_OF_A_DIAGNOSIS * seen.seconds)
         notes.append(f"Time ran out. `budget={10 * math.ceil(needed / 10)}` should do for all the experiments.")
     if 1 < seen.runs < _FEW_RUNS and seen.count.differing < seen.runs / 2:
-        rate = wording.percent(wording.excluded_rate(seen.runs))
+        rate = wording.percent(rates.excluded_rate(seen.runs))
         notes.append(
             f"A call takes {seen.seconds:.2g} s, so the budget allowed only {seen.runs} runs as written, and fewer in "
             f"each experiment. A fault that shows in less than {rate} of runs may have been missed. "

@@ -8,7 +8,7 @@ import re
 import polars as pl
 
 from workbench.core.phrases import numbered
-from workbench.formats.traces.readers import numbers
+from workbench.formats.traces.readers import notation
 from workbench.formats.traces.readers.layout import CsvLayout, Header, split
 from workbench.formats.traces.readers.reader import TEXT, shared_names
 from workbench.formats.traces.readers.records import Records
@@ -95,7 +95,7 @@ class _Scan:
     def _anchors(self) -> list[pl.Expr]:
         """For each anchor that the file has, whether its cell holds a number."""
         present = (column for column in self.layout.anchors if column in self.wanted.values())
-        return [pl.col(column).str.contains(numbers.NUMERIC).fill_null(False) for column in present] or [pl.lit(False)]
+        return [pl.col(column).str.contains(notation.NUMERIC).fill_null(False) for column in present] or [pl.lit(False)]
 
     def _refuse_shifted(self, records: pl.DataFrame, others: pl.DataFrame) -> None:
         """An unquoted separator in a value pushes cells beyond the header, or a number under the name's heading."""

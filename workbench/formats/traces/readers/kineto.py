@@ -13,8 +13,8 @@ import polars as pl
 
 from workbench.core.errors import brief
 from workbench.core.phrases import counted
+from workbench.formats import printed_numbers
 from workbench.formats.traces import limits, tables
-from workbench.formats.traces.readers import numbers
 from workbench.formats.traces.readers.reader import NotThisFormat, Reader, Reading, shared_names
 from workbench.formats.traces.readers.source import TraceFile
 from workbench.formats.traces.readers.timelines import XLA_MOST_EVENTS, Event, Tracks
@@ -228,7 +228,7 @@ def _encodable(text: str) -> str:
 def _table(source: TraceFile, rows: list[list[str | None]]) -> pl.DataFrame:
     cells = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
     cells = cells.select(pl.all().str.strip_chars())
-    start, duration = (numbers.scaled(cells[column], 1000) for column in ("ts", "dur"))
+    start, duration = (printed_numbers.scaled(cells[column], 1000) for column in ("ts", "dur"))
     if start.has_nulls():
         raise source.error("has a kernel without a start time (ts) that is a number. Export the trace again.")
     whole = pl.exclude("name", "ts", "dur").str.extract(r"([0-9]+)(?:\.0*)?$")  # also of "stream 7"

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from workbench.formats.traces.readers import numbers
+from workbench.formats import printed_numbers
+from workbench.formats.traces.readers import notation
 from workbench.formats.traces.readers.layout import spelling_key
 from workbench.formats.traces.readers.records import Records
 
@@ -37,12 +38,12 @@ def from_columns(records: Records) -> pl.DataFrame:
 def counters(measured: pl.DataFrame, mark: str, positions: pl.DataFrame) -> pl.DataFrame:
     """The measured values that are numbers, each at the `position` that its `line` has in `positions`."""
     bases = pl.DataFrame(
-        [(unit, *numbers.base_unit(unit)) for unit in measured["unit"].drop_nulls().unique()],
+        [(unit, *notation.base_unit(unit)) for unit in measured["unit"].drop_nulls().unique()],
         schema={"unit": pl.String, "factor": pl.Float64, "base": pl.String},
         orient="row",
     )
     return (
-        measured.with_columns(value=numbers.plain(measured["text"], mark).cast(pl.Float64, strict=False))
+        measured.with_columns(value=printed_numbers.plain(measured["text"], mark).cast(pl.Float64, strict=False))
         .drop_nulls(["counter", "value"])
         .join(bases, on="unit", how="left", maintain_order="left")
         .join(positions.select("line", "position"), on="line", maintain_order="left")

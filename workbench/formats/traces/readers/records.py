@@ -10,8 +10,9 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.phrases import numbered
+from workbench.formats import printed_numbers
 from workbench.formats.traces import tables
-from workbench.formats.traces.readers import numbers
+from workbench.formats.traces.readers import notation
 from workbench.formats.traces.readers.reader import Reading
 from workbench.formats.traces.readers.source import TraceFile
 
@@ -67,7 +68,7 @@ class Records:
             reals.append(measured["text"])
             is_total = pl.col("counter").str.ends_with(".sum") & pl.col("unit").is_in(_INDIVISIBLE)
             counts.append(measured.filter(is_total)["text"])
-        self.mark = numbers.decimal_mark(self.source, counts, reals, usual_mark)
+        self.mark = notation.decimal_mark(self.source, counts, reals, usual_mark)
         return self.cells.with_columns(
             *(self._integers(column, 1) for column in whole),
             *(self._integers(column, factor) for column, factor in factors.items()),
@@ -80,7 +81,7 @@ class Records:
         sizes = []
         for units in self.units:
             unit = units.get(column) or default
-            if (size := numbers.nanoseconds_per(unit)) is None:
+            if (size := notation.nanoseconds_per(unit)) is None:
                 cause = f"gives the unknown unit {brief(unit)}" if unit else "gives no unit"
                 raise self.source.error(
                     f"{cause} for its column {brief(self.headings[column])}. Export it again, and keep the units."
@@ -93,8 +94,8 @@ class Records:
         values = cells.cast(pl.Int64, strict=False)
         if not values.has_nulls() and (isinstance(factor, int) or (factor == 1).all()):
             return values
-        plain = numbers.plain(cells, self.mark)
-        values = numbers.scaled(plain, factor)
+        plain = printed_numbers.plain(cells, self.mark)
+        values = printed_numbers.scaled(plain, factor)
         if (wrong := cells.is_not_null() & values.is_null()).any():
             raise self._bad_cell(column, wrong, "which is no number that fits there. Correct or remove that line.")
         if column == "start_ns" and (wrong := cells.is_null()).any():

@@ -1,4 +1,4 @@
-"""Numbers and units as profilers and spreadsheets write them. The decimal mark is decided once per file."""
+"""The units in a profiler's file, and its decimal mark, which is decided once for the file."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from workbench.core.errors import brief
+from workbench.formats.printed_numbers import written_with
 from workbench.formats.traces.readers.source import TraceFile
 
 NUMERIC = r"^[-+]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?$"
@@ -16,7 +17,6 @@ NUMERIC = r"^[-+]?[0-9.,][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?$"
 _NANOSECONDS = {"n": 1, "u": 10**3, "µ": 10**3, "μ": 10**3, "m": 10**6, "": 10**9}
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1.234 is about one, or over a thousand
-_LARGEST = 9e18
 
 
 def nanoseconds_per(unit: str) -> int | None:
@@ -45,13 +45,6 @@ def _base(unit: str) -> tuple[float, str]:
     return 1, unit.strip()
 
 
-def _written_with(mark: str) -> str:
-    """The pattern of a number whose decimal mark is `mark`."""
-    group = r"[,'’\s]" if mark == "." else r"[.'’\s]"
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2}})*(?:{group}[0-9]{{3}})+)"
-    return rf"^[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
-
-
 def decimal_mark(source: TraceFile, whole: Sequence[pl.Series], real: Sequence[pl.Series], usual: str) -> str:
     """Whether the file writes 1.5 or 1,5, given its cells that hold `whole` numbers and `real` ones.
 
@@ -60,7 +53,7 @@ def decimal_mark(source: TraceFile, whole: Sequence[pl.Series], real: Sequence[p
     if source.decimal:
         return source.decimal
     counts, cells = _marked(whole), _marked([*whole, *real])
-    point, comma = (cells.str.contains(_written_with(mark)) for mark in ".,")
+    point, comma = (cells.str.contains(written_with(mark)) for mark in ".,")
     grouped = counts.filter(counts.str.contains(_AMBIGUOUS) & ~counts.str.ends_with("000"))
     for_point = cells.filter(point & ~comma).append(grouped.filter(grouped.str.contains(",", literal=True)))
     for_comma = cells.filter(comma & ~point).append(grouped.filter(grouped.str.contains(".", literal=True)))
@@ -78,26 +71,3 @@ def decimal_mark(source: TraceFile, whole: Sequence[pl.Series], real: Sequence[p
 def _marked(columns: Sequence[pl.Series]) -> pl.Series:
     marked = (cells.filter(cells.str.contains("[.,]")) for cells in columns)
     return pl.concat([pl.Series(dtype=pl.String), *marked])
-
-
-def plain(cells: pl.Series, mark: str) -> pl.Series:
-    """The cells as programs write numbers; null where one is no number."""
-    if not cells.str.contains("[^0-9]").any():
-        return cells
-    cell = pl.first()
-    ungrouped = cell.str.replace_all(r"[,'’\s]" if mark == "." else r"[.'’\s]", "").str.replace(",", ".")
-    number = pl.when(cell.str.contains(_written_with(mark))).then(ungrouped)
-    return cells.to_frame().select(number).to_series()
-
-
-def scaled(cells: pl.Series, factor: int | pl.Series = 1) -> pl.Series:
-    """Plain numbers times `factor`, as Int64. Whole parts never pass through a float: clocks exceed 2^53."""
-    cell, times = pl.first(), pl.lit(factor, pl.Int64)
-    rough = cell.cast(pl.Float64, strict=False) * times
-    exact = cell.cast(pl.Int64, strict=False) * times
-    if cells.str.contains("[.eE]").any():
-        whole = cell.str.replace(r"\.[0-9]*$", "").cast(pl.Int64, strict=False)
-        fraction = cell.str.replace(r"[0-9]*\.", "0.").cast(pl.Float64, strict=False) * times
-        split = whole * times + fraction.round().cast(pl.Int64, strict=False)
-        exact = pl.coalesce(exact, split, rough.round().cast(pl.Int64, strict=False))
-    return cells.to_frame().select(pl.when(rough.abs() < _LARGEST).then(exact).alias(cells.name)).to_series()

@@ -1,10 +1,18 @@
-"""Tells the user how to install an extra."""
+"""Where the shipped kernels, recordings and notebooks are, and how to install an extra."""
 
 from __future__ import annotations
 
-from workbench.core.bundled import bundled
+from pathlib import Path
+from typing import Literal
 
 OLDEST_CUDA, NEWEST_CUDA = 12, 13
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def bundled(folder: Literal["kernels", "data", "notebooks"]) -> Path:
+    """A wheel holds these folders inside the package; a checkout holds them beside it."""
+    inside = _PACKAGE / folder
+    return inside if inside.is_dir() else _PACKAGE.parent / folder
 
 
 def how_to_install(extra: str) -> str:
