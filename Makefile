@@ -19,8 +19,11 @@ CUPY := $(if $(filter 12,$(CUDA)),cuda12,$(if $(filter 13 14 15,$(CUDA)),cuda13,
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(or $(CUPY),cpu)
 LOWEST := $(VENV)/lowest
+# Some tests fill a GPU's memory, so with one they take turns.
+WORKERS ?= $(if $(filter 0,$(CUDA)),auto,0)
+PYTEST := -m pytest --ignore=tests/project --numprocesses=$(WORKERS) --maxprocesses=4 --dist=loadfile
 
-.PHONY: help install lab test test-lowest lint check bench notebooks recordings
+.PHONY: help install lab test test-slow test-lowest lint check bench notebooks recordings
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
@@ -31,16 +34,19 @@ lab: install ## open the tour in JupyterLab
 	$(BIN)/python -m workbench lab notebooks -- \
 		--ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(LAB_OPTIONS)
 
-test: install ## run the tests
-	$(BIN)/python -m pytest --ignore=tests/project
+test: install ## run the quick tests
+	$(BIN)/python $(PYTEST) -m 'not slow'
+
+test-slow: install ## run the other tests
+	$(BIN)/python $(PYTEST) -m slow
 
 # The tools in the dev extra have no bounds, so the lowest versions go in as constraints.
-test-lowest: install ## run the tests on the lowest versions that pyproject.toml allows
+test-lowest: install ## run all tests on the lowest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate --no-header \
 		--extra dask --extra files $(CUPY:%=--extra %) --output-file $(LOWEST)/constraints.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/constraints.txt --editable '.[$(CUPY:%=%,)dev]'
-	$(LOWEST)/bin/python -m pytest --ignore=tests/project
+	$(LOWEST)/bin/python $(PYTEST)
 
 lint: install ## check style, types and the direction of imports
 	$(BIN)/ruff check .

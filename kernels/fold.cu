@@ -1,4 +1,4 @@
-// Folds one run into the statistics, in one pass. The host twin is workbench/measure/host_fold.py.
+// Folds one run into the statistics, in one pass. The host twin is workbench/core/folds/host_fold.py.
 #include "lanes.cuh"
 
 constexpr int BLOCK = 256;

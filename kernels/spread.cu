@@ -1,4 +1,4 @@
-// Summarises the per-element minima and maxima. The host twin is workbench/measure/host_fold.py.
+// Summarises the per-element minima and maxima. The host twin is workbench/core/folds/host_fold.py.
 #include "lanes.cuh"
 
 constexpr int EXPONENTS = 2048, POSITION_BINS = 256;

@@ -11,6 +11,7 @@ def test_there_are_kernels():
     assert KERNELS
 
 
+@pytest.mark.slow
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("arch", ["75", "80", "90", "120"])
 @pytest.mark.parametrize("file", KERNELS)

@@ -1,9 +1,9 @@
-// The functions that workbench/core/ptx.py has the user's kernels call. Their PTX is pasted into the user's.
+// The functions that workbench/core/cuda/ptx.py has the user's kernels call. Their PTX is pasted into the user's.
 #include "common.cuh"
 
 enum Warps : u32 { FIRST, OTHERS, RANDOM_HALF, OTHER_HALF };
 
-// This mirrors `Settings` in workbench/core/instrumented.py.
+// This mirrors `Settings` in workbench/core/cuda/instrumented.py.
 struct Settings {
   u32 site;  // the inserted code reads it, and calls `workbench_delay` only there
   Warps warps;

@@ -54,6 +54,7 @@ def test_report_of_a_result_and_of_a_notebook(workbench):
     assert wb.load("study.wb").runs == 7
 
 
+@pytest.mark.slow
 def test_diagnose_names_the_cause(workbench):
     Path("model.py").write_text("import numpy as np\nbump = lambda x: np.add(x, 1, out=x)\nzeros = lambda: np.zeros(3)")
     done = workbench("diagnose model.py:bump --args zeros --json")
@@ -104,6 +105,7 @@ def test_doctor_says_what_to_install(workbench, monkeypatch, driver, installed, 
     assert words in done.out + done.err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.parametrize("options", [[], ["--json"]])
 def test_a_result_that_cannot_be_printed_is_an_error_and_no_difference(options):

@@ -70,6 +70,7 @@ def test_json_and_files(workbench):
     assert wb.load("d.wb").labels == ("x.npz", "far.npz")
 
 
+@pytest.mark.slow
 def test_what_a_program_prints_is_also_read_as_a_log(workbench):
     found = workbench(
         "run --json --runs 3 --ignore step=10\\ .* --", sys.executable, "next.py", "a.log", "same.log", "b.log"
@@ -78,6 +79,7 @@ def test_what_a_program_prints_is_also_read_as_a_log(workbench):
     assert found["notes"][0].startswith("As logs: Different from step 40 (run 2), in loss")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "other", "code"),
     [("", "same.log", 0), ("--log", "same.log", 0), ("--log", "b.log", 1), ("--log --rtol 1e-4", "b.log", 0)],
@@ -92,6 +94,7 @@ def test_with_log_a_file_that_differs_still_counts(workbench, options):
     assert workbench(f"run --runs 2 {options} -- sh -c", script).code == 1
 
 
+@pytest.mark.slow
 def test_runs_that_were_not_read_as_logs_leave_it_open(workbench, monkeypatch):
     monkeypatch.setattr("workbench.measure.logs.printed.MAX_TEXTS", 2)
     done = workbench("run --runs 3 --log --rtol 1 --", sys.executable, "next.py", "a.log", "b.log", "same.log")

@@ -42,6 +42,7 @@ def soon(condition):
     return condition()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_a_cpp_program_by_its_raw_floats(workbench):
     subprocess.run(["c++", "-x", "c++", "-", "-o", "solver"], input=SOLVER, text=True, check=True)
@@ -50,6 +51,7 @@ def test_a_cpp_program_by_its_raw_floats(workbench):
     assert "--dtype" in workbench("run --runs 2 --output out.bin -- ./solver").out
 
 
+@pytest.mark.slow
 def test_text_shows_the_result_that_differs_and_not_the_clock(workbench, numbered_runs):
     script = COUNT + "echo start; echo took $n s; echo loss 0.$((n / 3))"
     done = shell(workbench, "", script)
@@ -71,6 +73,7 @@ def test_several_outputs_and_npy(workbench):
     assert (found["distinct"], found["max_ulp"]) == (2, 4)
 
 
+@pytest.mark.slow
 def test_a_stale_file_is_never_taken_for_a_steady_one(workbench):
     Path("out").write_text("mine")
     before = os.stat("out").st_mtime_ns
@@ -121,6 +124,7 @@ def test_a_program_that_hangs_is_ended_with_its_children(workbench, numbered_run
     assert soon(lambda: not is_running(numbered_runs.read_text()))
 
 
+@pytest.mark.slow
 def test_being_terminated_keeps_the_runs_and_leaves_no_child(tmp_path, lasting):
     script = COUNT + f"echo x; test $n -lt 3 || {{ cd {lasting}; echo $$ > new; mv new pid; exec sleep 100; }}"
     command = [sys.executable, "-m", "workbench", "run", "--save", "s.wb", "--", "sh", "-c", script]
@@ -146,6 +150,7 @@ def test_a_changed_line_is_shown_without_names(workbench, monkeypatch, script, n
     assert note in workbench("run --runs 2 -- sh -c", script).out
 
 
+@pytest.mark.slow
 def test_an_ignored_loss_is_inconclusive_and_a_mask_shows_it(workbench):
     script = COUNT + "echo start; echo loss 0.$n time 1.${n}s"
     found = shell(workbench, "--json --ignore 'time [0-9.]+' --save s.wb", script).json

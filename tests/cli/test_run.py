@@ -198,6 +198,7 @@ def test_what_would_be_lost_or_mistaken_is_an_error(workbench, line, message):
     assert message in done.err
 
 
+@pytest.mark.slow
 def test_a_script_sees_none_of_our_options_and_prints_nothing_after_the_json(tmp_path):
     (tmp_path / "script.py").write_text(
         "import argparse, atexit\nargparse.ArgumentParser().parse_args()\natexit.register(print, 'bye')\nf = int\n"

@@ -85,6 +85,7 @@ def test_a_command_line(verb, capfd):
     assert not leaks_of_command(capfd, *verb, "--", *job)
 
 
+@pytest.mark.slow
 def test_an_error_that_quotes_a_program(capfd):
     assert main(["run", "--", "sh", "-c", f"echo 401 for https://example.org?token={SECRET} >&2; exit 1"]) == 2
     assert "401 for https://example.org?token=…" in capfd.readouterr().err

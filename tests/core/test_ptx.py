@@ -36,6 +36,7 @@ def ptx_of(text, arch="90"):
     return compiled(CudaSource(text, options=("-DSYNC=",)), arch).ptx
 
 
+@pytest.mark.slow
 def test_declarations_are_read_with_their_sizes():
     text = ptx_of(SOURCE)
     assert [each.nbytes for each in ptx.parameters(text, "reduce")] == [8, 8, 8, 1]
@@ -59,6 +60,7 @@ def test_the_racing_accesses_are_among_the_sites(body):
     assert races.racing_lines(body) <= {each.line for each in accesses}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 @pytest.mark.parametrize("arch", ["75", "90", "120"])
 def test_the_assembler_takes_both_rewritings(arch, tmp_path):

@@ -106,6 +106,7 @@ OUTPUTS = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
 @given(st.lists(OUTPUTS.map(lambda output: [output]), min_size=1, max_size=3))
 def test_any_outputs_survive_the_round_trip(tmp_path, outputs):
@@ -116,6 +117,7 @@ def test_any_outputs_survive_the_round_trip(tmp_path, outputs):
         assert wb.compare(loaded.output(run), study.output(run)).equal
 
 
+@pytest.mark.slow
 def test_damage_anywhere_is_refused_or_harmless(study, saved):
     whole, refused = saved.read_bytes(), 0
     for position in range(0, len(whole), 37):

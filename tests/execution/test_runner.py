@@ -51,6 +51,7 @@ def test_a_program_that_hangs_under_a_control_is_ended(monkeypatch):
         assert "timeout" in runner.run(Conditions().plus(Seed())).error
 
 
+@pytest.mark.slow
 def test_a_function_that_hangs_under_a_remedy_fails_that_trial(monkeypatch):
     monkeypatch.setattr(FunctionRunner, "least_patience_seconds", 0.4)
 
@@ -65,6 +66,7 @@ def test_a_function_that_hangs_under_a_remedy_fails_that_trial(monkeypatch):
     assert "gave no sign" in found.table.filter(fix="seeds")["note"][0]
 
 
+@pytest.mark.slow
 def test_a_function_that_hangs_while_it_is_audited_is_an_error(monkeypatch):
     monkeypatch.setattr(FunctionRunner, "least_patience_seconds", 0.02)
 
@@ -97,6 +99,7 @@ def test_a_lone_hit_without_time_for_more_runs_is_no_clean_result(monkeypatch):
             contrast(runner, [Conditions().plus(Clock())], tries=3)
 
 
+@pytest.mark.slow
 def test_a_larger_budget_buys_a_program_more_runs():
     program = wb.Command(["sh", "-c", "sleep 0.3; echo loss 1"])
 

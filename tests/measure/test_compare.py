@@ -38,6 +38,7 @@ def test_known_distances(a, b, expected):
     assert wb.ulp_distance(a, b) == expected
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None)
 @given(st.floats(-1e30, 1e30).map(np.float32), st.integers(0, 20))
 def test_distance_counts_steps_of_nextafter(start, steps):

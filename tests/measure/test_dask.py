@@ -10,6 +10,8 @@ import workbench as wb
 from tests.measure import oracle
 from tests.measure.serial import assert_equals_serial
 
+pytestmark = pytest.mark.slow
+
 dask = pytest.importorskip("dask", reason="needs the 'dask' extra")
 distributed = pytest.importorskip("distributed", reason="needs the 'dask' extra")
 

@@ -101,6 +101,7 @@ def test_nested_outputs_text_shapes_and_keep_merge_too(threads, keep):
     assert_equals_serial(study, kinds, keep=keep, reference=kinds[1])
 
 
+@pytest.mark.slow
 def test_processes_take_a_lambda_and_merge_exactly(xp, processes):
     runs = oracle.awkward_runs("float32", 70_001, 6, seed=1)
     arrays = [oracle.to(xp, run) for run in runs]
@@ -233,6 +234,7 @@ def test_what_cannot_travel_is_named_and_breaks_no_pool(processes):
     assert wb.repeat(float, runs=3, executor=processes).runs == 3
 
 
+@pytest.mark.slow
 def test_a_dead_process_is_an_error_that_keeps_the_finished_runs(tmp_path):
     def die_in_run_6(log):
         with log.open("a") as file:

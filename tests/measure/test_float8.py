@@ -137,6 +137,7 @@ def test_a_type_that_ml_dtypes_lacks():
         _ = dataclasses.replace(FORMATS["float8_e4m3"], name="float8_e1m6").dtype
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("library", ["torch", "jax"])
@@ -154,6 +155,7 @@ def test_other_libraries(library, device, name):
         assert wb.compare([theirs.T, theirs[3, 4]], [array(name, grid).T, array(name, grid[3, 4])]).equal
 
 
+@pytest.mark.slow
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("name", ["float8_e5m2", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e8m0fnu"])
 def test_the_kernels_compile(name, monkeypatch):

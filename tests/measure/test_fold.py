@@ -47,6 +47,7 @@ def test_views_are_read_in_c_order(xp, dtype, view):
     assert figures(study) == oracle.statistics([view(run) for run in runs])
 
 
+@pytest.mark.slow
 def test_host_chunks_join_up():
     runs = oracle.awkward_runs("float32", 70_001, 2, seed=2, share=0.01)
     runs[1][:40_000] = runs[0][:40_000]

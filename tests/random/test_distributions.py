@@ -58,6 +58,7 @@ def test_neighbours_are_independent(dtype, lag):
         assert p_of_independence(rows[:, 0], rows[:, lag]) > LEAST_P
 
 
+@pytest.mark.slow
 def test_seeds_items_and_distributions_are_independent():
     samples = [
         uniform(4),

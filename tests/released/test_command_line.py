@@ -99,6 +99,7 @@ def promises(folder):
             yield from (f"{line} => {key}" for key in keys(found))
 
 
+@pytest.mark.slow
 def test_no_released_flag_exit_code_or_json_key_has_changed(tmp_path):
     assert broken("command_line.txt", promises(tmp_path)) == set()
 

@@ -105,6 +105,7 @@ def printed(project):
     return run_pytest(project, "-v", "-rs", "--determinism-reports=out/new", "--junitxml=junit.xml", suite=SUITE).stdout
 
 
+@pytest.mark.slow
 def test_what_passes_and_what_fails(printed):
     outcomes = dict(re.findall(r"test_it.py::(?:\w+::)?test_(\S+) (PASSED|FAILED|SKIPPED|ERROR)", printed))
     passing = ["fixture", "plain_call", "marker[2]", "tolerance", "reach_the_fixture"]
@@ -140,6 +141,7 @@ def test_reports_and_junit(project, printed):
     assert 'name="determinism" value="identical in 299 runs' in (project / "junit.xml").read_text()
 
 
+@pytest.mark.slow
 def test_golden_digests_are_updated_by_the_flag_alone(tmp_path):
     suite = """
     import pytest

@@ -5,6 +5,8 @@ import pytest
 import workbench as wb
 from tests.programs import COUNT_IN_PYTHON
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("wandb")
 
 SCRIPT = """

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import workbench as wb
 from workbench.core.installation import bundled
@@ -10,6 +11,7 @@ def red_bars(figure):
     return [(text.partition(":")[0], share) for _, text, share, colour in sorted(bars) if colour == palette.RED]
 
 
+@pytest.mark.slow
 def test_the_cause_comes_first_and_each_bar_names_its_condition():
     figure = wb.diagnose(lambda x: np.add(x, 1, out=x), (np.zeros((16, 3)),)).plot_evidence()
     control = figure.data[0]

@@ -6,7 +6,7 @@ import workbench as wb
 from tests.browser import chromium, jupyterlab, run_all_cells, write_notebook
 from tests.views.screen import has_dark_paper
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
 CELLS = (
     "import workbench as wb; diff = wb.compare([1.0, 2.0], [1.0, 2.5]); diff.plot_bits()",

@@ -13,7 +13,7 @@ from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, has_dark_paper
 from workbench.cases import gpgpusim, nvbit
 from workbench.core.installation import bundled
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
 TABLES_THAT_OVERFLOW = """() => [...document.querySelectorAll('.wb-table')]
     .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.querySelector('thead').textContent)"""

@@ -8,6 +8,7 @@ FIGURE = "import workbench as wb; wb.compare([1.0, 2.0], [1.0, 2.5]).plot_bits()
 WIDGET = "wb.widgets.UlpPanel(wb.compare([1.0, 2.0], [1.0, 2.5]))"
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_export_shows_figures_and_widgets_offline(tmp_path):
     source = write_notebook(tmp_path / "n.ipynb", FIGURE, WIDGET)
@@ -22,6 +23,7 @@ def test_export_shows_figures_and_widgets_offline(tmp_path):
         assert (page.outside, page.errors) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_failing_cell_is_reported_and_nothing_is_written(tmp_path):
     source = write_notebook(tmp_path / "n.ipynb", "1 / 0")
     with pytest.raises(wb.WorkbenchError, match="ZeroDivisionError"):

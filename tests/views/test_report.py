@@ -75,6 +75,7 @@ def test_figures_name_their_source():
     assert bars().layout.title.subtitle.text == "recorded on NVIDIA H100"
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_no_toolbar_offers_to_upload_the_data(tmp_path):
     bars().write_html(tmp_path / "ours.html")
@@ -90,6 +91,7 @@ def test_long_labels_lose_their_middle():
     assert theme.escape("abcdefghijklmnopqrstuvwxyz", 10) == "abcdef…xyz"
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_a_searchable_table_keeps_the_rows_with_every_word(tmp_path):
     frame = pl.DataFrame({"call": ["cumsum", "cumsum", "sum"], "dtype": ["float32", "int32", "float32"]})

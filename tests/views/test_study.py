@@ -131,6 +131,7 @@ def test_sweep_shows_each_setting():
     assert "tag=<i>" in BeautifulSoup(grid._repr_html_(), "html.parser").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outputs", AWKWARD.values(), ids=AWKWARD)
 def test_awkward_outputs_give_every_view_with_its_source(outputs, tmp_path):
     study = study_of(*outputs, reference=outputs[0])
@@ -143,6 +144,7 @@ def test_awkward_outputs_give_every_view_with_its_source(outputs, tmp_path):
     assert "Device and versions" in study.to_html(tmp_path / "study.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_report_draws_all_its_figures_offline(tmp_path):
     report = study_of(*AWKWARD["nested"], reference=AWKWARD["nested"][0]).to_html(tmp_path / "r.html")

@@ -36,6 +36,7 @@ def test_opens_on_the_recording_and_says_so(bench_for):
     assert "recorded on NVIDIA H100" in text_of(bench)
 
 
+@pytest.mark.slow
 def test_choosing_a_recording_sets_the_parameters(bench_for):
     bench = bench_for("atomic_sum")
     recordings = bench.controls["recording"]
@@ -44,6 +45,7 @@ def test_choosing_a_recording_sets_the_parameters(bench_for):
     assert bench.result.digest == wb.algorithms.get("atomic_sum").recorded(grid=1, block=32).digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", wb.algorithms.names())
 def test_every_algorithm_can_be_picked_and_run(bench_for, name):
     bench = bench_for(runs=2)
@@ -67,6 +69,7 @@ def test_the_line_of_code_repeats_an_algorithm(bench_for):
     assert (study.parameters["block"], study.parameters["grid"]) == (64, 7)
 
 
+@pytest.mark.slow
 def test_the_line_of_code_repeats_a_function_at_its_setting(bench_for):
     def reference(x):
         return x.sum(dtype=np.float64)
@@ -87,6 +90,7 @@ def test_sweep_runs_every_setting(bench_for):
     assert "Depends on the setting" in text_of(bench)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("control", "index"), [("algorithm", 0), ("recording", 2)])
 def test_a_result_that_gives_way_to_a_recording_can_be_brought_back(bench_for, control, index):
     bench = bench_for("tree_sum", size=100, runs=2)
@@ -104,6 +108,7 @@ def test_a_result_that_gives_way_to_a_recording_can_be_brought_back(bench_for, c
     assert "set aside" not in text_of(bench)
 
 
+@pytest.mark.slow
 def test_a_result_is_marked_while_the_controls_are_not_its_own(bench_for):
     def is_marked():
         is_faded = any("wb-outdated" in part._dom_classes for part in parts(bench))
@@ -163,6 +168,7 @@ def test_a_failed_sweep_names_its_setting_also_above_an_earlier_result(bench_for
     assert "setting 3 of 3 (block=7)" in text_of(bench)
 
 
+@pytest.mark.slow
 def test_stop_ends_the_preparation_of_an_algorithm(bench_for, monkeypatch):
     preparing = threading.Event()
 
@@ -199,6 +205,7 @@ def test_stop_during_the_reference_starts_no_run(bench_for):
     assert calls == []
 
 
+@pytest.mark.slow
 def test_what_a_function_prints_is_shown_as_text_and_bounded(bench_for):
     def chatty(counter=itertools.count()):  # noqa: B008
         print(f"<b>call {next(counter)}</b>")
@@ -215,6 +222,7 @@ def test_what_a_function_prints_is_shown_as_text_and_bounded(bench_for):
     assert (sys.stdout, sys.stderr) == streams
 
 
+@pytest.mark.slow
 def test_the_order_tab_names_no_button_that_is_missing(bench_for):
     def remark(bench):
         return " ".join(part.value for part in parts(bench) if "holds no order" in str(getattr(part, "value", "")))
@@ -239,6 +247,7 @@ def test_stop_is_acknowledged_during_a_run_and_keeps_the_finished_ones(bench_for
     assert "stopped after 4 of 1,000 runs" in text_of(bench)
 
 
+@pytest.mark.slow
 def test_a_double_click_starts_one_task(bench_for):
     bench, fn = start_and_hold(bench_for)
     bench.run()
@@ -295,6 +304,7 @@ def test_a_first_task_that_fails_shows_its_finished_runs(bench_for):
     press(bench, "Run")
 
 
+@pytest.mark.slow
 def test_a_pinned_result_stays_beside_the_next(bench_for):
     bench = bench_for("tree_sum", size=100, runs=2)
     press(bench, "Run")
@@ -309,6 +319,7 @@ def test_a_pinned_result_stays_beside_the_next(bench_for):
     assert first.summary not in text_of(bench)
 
 
+@pytest.mark.slow
 def test_save_and_export_never_replace_a_file(bench_for, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "result.wb").write_text("precious")
@@ -320,6 +331,7 @@ def test_save_and_export_never_replace_a_file(bench_for, tmp_path, monkeypatch):
     assert bench.result.summary in BeautifulSoup((tmp_path / "result.html").read_text(), "html.parser").text
 
 
+@pytest.mark.slow
 def test_two_widgets_run_at_once_and_say_so(bench_for):
     held, fn = start_and_hold(bench_for)
     other = bench_for(blocked_sum, (X,), runs=2)
@@ -331,6 +343,7 @@ def test_two_widgets_run_at_once_and_say_so(bench_for):
     assert "Another widget ran at the same time" in text_of(held)
 
 
+@pytest.mark.slow
 def test_closing_while_running_leaves_no_thread_and_no_widget(bench_for):
     bench_for().close()
     threads, widgets = set(threading.enumerate()), set(w.widget._instances)
@@ -342,6 +355,7 @@ def test_closing_while_running_leaves_no_thread_and_no_widget(bench_for):
     assert set(w.widget._instances) <= widgets
 
 
+@pytest.mark.slow
 def test_readers_without_a_kernel_get_the_verdict_and_figures(bench_for):
     bench = bench_for()
     bundle = bench._repr_mimebundle_()
@@ -429,6 +443,7 @@ def test_capture_keeps_the_runs_before_an_error(bench_for):
     assert (bench.result.runs, bench.result.verdict, wb.last_partial()) == (3, "identical", bench.result)
 
 
+@pytest.mark.slow
 def test_an_investigation_offers_to_stop_the_widget_that_blocks_it(bench_for):
     held, fn = start_and_hold(bench_for)
     other = bench_for(blocked_sum, (X,))
@@ -439,6 +454,7 @@ def test_an_investigation_offers_to_stop_the_widget_that_blocks_it(bench_for):
     assert held.wait().runs == 4
 
 
+@pytest.mark.slow
 def test_diagnose_shows_the_cause(bench_for):
     bench = bench_for(lambda x: np.add(x, 1, out=x), (np.zeros(3),))
     press(bench, "Diagnose")
@@ -454,6 +470,7 @@ def test_a_stopped_diagnosis_says_so(bench_for):
     assert (bench.wait().stopped, bench.result.verdict) == ("stopped", "inconclusive")
 
 
+@pytest.mark.slow
 def test_a_program_shows_its_arguments_and_no_empty_charts_for_text(bench_for):
     bench = bench_for(wb.Command([sys.executable, "-c", "print('<b>')"]), runs=2)
     assert "print('<b>')" in text_of(bench)

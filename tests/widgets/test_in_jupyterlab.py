@@ -16,7 +16,7 @@ from tests.widgets.lab import (
     workbench_lab,
 )
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
 SETUP = """import time
 import numpy as np

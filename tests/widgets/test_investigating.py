@@ -10,6 +10,8 @@ import workbench as wb
 from tests.widgets.screen import Gated, press, text_of
 from workbench.widgets.task_thread import TaskThread
 
+pytestmark = pytest.mark.slow
+
 
 def outcome(bench, button):
     press(bench, button)

@@ -54,6 +54,7 @@ def test_an_illegal_value_to_sweep_is_refused_at_once():
         wb.Workbench(total(), ON_THE_HOST, over={"block": [256, 2048]})
 
 
+@pytest.mark.slow
 @pytest.mark.nvrtc
 def test_a_compile_error_shows_with_its_line(bench_for):
     bench = bench_for(total(defines={"SCALE": 1}), ON_THE_HOST)

@@ -11,6 +11,8 @@ from tests.widgets.screen import parts, press
 from workbench.views import palette
 from workbench.widgets.panel import ChartPanel
 
+pytestmark = pytest.mark.slow
+
 ONES = np.ones(64, np.float32)
 
 

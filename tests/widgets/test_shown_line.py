@@ -34,6 +34,7 @@ def pressed(notebook, arguments, button="Run"):
     return bench.wait(), line_of(bench)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "line"),
     [
@@ -69,12 +70,14 @@ def test_sweep(notebook, over):
     assert notebook(shown).table["digest"].equals(grid.table["digest"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("restore", "verdict"), [(False, "varies"), (True, "reproducible")])
 def test_diagnose(notebook, restore, verdict):
     found, shown = pressed(notebook, f"bump, (x,), restore={restore}", "Diagnose")
     assert notebook(shown).verdict == found.verdict == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("button", ["Audit", "Invariance"])
 def test_the_other_investigations(notebook, button):
     found, shown = pressed(notebook, "lambda v: v / v.max(axis=0), (x.reshape(8, -1),), batch_axis=1", button)

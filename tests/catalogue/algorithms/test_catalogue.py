@@ -48,6 +48,7 @@ def test_compaction_keeps_the_right_items(device):
     assert np.sort(kept).tolist() == np.sort(values[values > 0.5]).tolist()
 
 
+@pytest.mark.slow
 def test_a_simulation_is_seeded_and_stays_a_simulation(algorithm, tmp_path):
     first, second = (algorithm.run(10, "cpu", size=300_000) for _ in range(2))
     assert first.table["digest"].equals(second.table["digest"])
@@ -55,6 +56,7 @@ def test_a_simulation_is_seeded_and_stays_a_simulation(algorithm, tmp_path):
     assert wb.load(first.save(tmp_path / "simulated.wb")).source == "simulated"
 
 
+@pytest.mark.slow
 def test_recordings_cover_the_declared_settings(algorithm):
     for setting in algorithm.recorded_settings:
         study = algorithm.recorded(**setting)
@@ -64,6 +66,7 @@ def test_recordings_cover_the_declared_settings(algorithm):
     assert algorithm.guarantee != "not_guaranteed" or not algorithm.recordings().reproducible
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NAMES if wb.algorithms.get(name).guarantee != "not_guaranteed"])
 def test_stable_twins_have_the_bits_recorded_on_the_gpu(name):
     algorithm = wb.algorithms.get(name)

@@ -32,6 +32,7 @@ def test_a_search_narrows_the_text_and_the_card():
     assert "bincount(index, weights=x)" in found._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.browser
 def test_the_shipped_report_can_be_searched_offline():
     with chromium() as page:

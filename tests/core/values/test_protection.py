@@ -169,6 +169,7 @@ def test_a_donated_jax_array():
     assert_protected(change, {"x": x})
 
 
+@pytest.mark.slow
 def test_a_transformers_output_and_its_cache():
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     sizes = {"num_hidden_layers": 1, "num_attention_heads": 1, "hidden_size": 4, "intermediate_size": 4}

@@ -123,6 +123,7 @@ def test_each_setting_of_a_sweep_compares_what_the_first_wrote():
     assert table["same_as_first"].to_list() == [True, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [ThreadPoolExecutor, functools.partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("spawn"))],

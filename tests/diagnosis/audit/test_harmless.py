@@ -12,6 +12,7 @@ import workbench as wb
 from workbench.execution.injection.session import running_code
 
 
+@pytest.mark.slow
 def test_a_function_that_crashes_does_not_take_its_caller_along():
     caller = os.getpid()
 
@@ -23,6 +24,7 @@ def test_a_function_that_crashes_does_not_take_its_caller_along():
         wb.audit(crash)
 
 
+@pytest.mark.slow
 def test_nor_does_one_that_crashes_only_while_it_is_watched():
     torch, caller = pytest.importorskip("torch"), os.getpid()
 
@@ -48,6 +50,7 @@ def test_a_functions_own_error_is_raised():
         wb.audit(lambda: 1 / 0)
 
 
+@pytest.mark.slow
 def test_a_script_keeps_its_own_module_named_workbench(tmp_path):
     pytest.importorskip("torch")
     (tmp_path / "workbench.py").write_text("import torch\ndef total():\n    return torch.ones(42).sum().item()\n")

@@ -31,6 +31,7 @@ def start(library, cupti, folder, first=""):
     return read_logs(folder)
 
 
+@pytest.mark.slow
 def test_it_is_built_once_and_logs_why_it_cannot_start(toolkit, tmp_path, monkeypatch):
     library = build.build_library(toolkit)
     monkeypatch.setenv("CXX", "no-such-compiler")
@@ -63,6 +64,7 @@ def test_missing_headers_name_the_extra(monkeypatch):
         build.find_toolkit()
 
 
+@pytest.mark.slow
 def test_it_builds_with_a_cupti_that_is_newer_than_the_runtime(toolkit, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     runtime, cupti = toolkit.include_folders

@@ -20,6 +20,8 @@ from workbench.execution.injection.agent import LIBRARY, PREFIX, Mode
 from workbench.execution.injection.logs import errors_in, read_logs
 from workbench.execution.injection.session import Injection
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 SOURCE = HERE / "programs/reach.cu"
 CHECKED, GRAPH, SHARED, HOST = None, "a CUDA graph allocated", "shared with another process", "ordinary host memory"

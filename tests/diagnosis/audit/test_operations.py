@@ -89,6 +89,7 @@ def test_dropout_and_batch_norm_are_no_culprits_and_keep_their_bits(model):
     assert {"aten.bernoulli_", "aten.native_batch_norm"} <= set(audit.table["operation"])
 
 
+@pytest.mark.slow
 def test_a_script_is_audited_unchanged_from_the_command_line(script):
     words = [sys.executable, "-m", "workbench", "audit", "--json", "--", "env", "NOISY=1", sys.executable, script]
     done = subprocess.run(words, capture_output=True, text=True)
@@ -97,11 +98,13 @@ def test_a_script_is_audited_unchanged_from_the_command_line(script):
     assert tuple(culprit[name] for name in PLACE) == ("example.jitter", "1.0", "backward", NOISY_LINE)
 
 
+@pytest.mark.slow
 def test_a_sound_script_keeps_its_bits(script):
     audit = wb.audit(wb.Command([sys.executable, script]), runs=1)
     assert (audit.verdict, audit.runs) == ("reproducible", 2)
 
 
+@pytest.mark.slow
 def test_locate_names_the_operation(model, script):
     for target, args in (model["train"], (True,)), (wb.Command([sys.executable, script], env={"NOISY": "1"}), ()):
         where = wb.locate(target, args, budget=200)
@@ -142,6 +145,7 @@ def test_a_checkpointed_operation_is_traced_too(model):
         assert audit.culprits.select("phase", "line").rows() == [("backward", inner.__code__.co_firstlineno + 1)]
 
 
+@pytest.mark.slow
 def test_the_arguments_and_the_generator_are_left_as_they_were():
     x, state = torch.arange(8.0), torch.get_rng_state()
     audit = wb.audit(lambda x: x.mul_(torch.rand(8)), (x,))
@@ -160,6 +164,7 @@ def test_what_cannot_be_replayed_is_named():
     assert audit.summary.endswith("Not checked: 1 operation, in 1 call.")
 
 
+@pytest.mark.slow
 def test_an_audit_is_saved_and_shown(model, tmp_path):
     audit = wb.audit(model["train"], (True,))
     loaded = wb.load(audit.save(tmp_path / "audit.wb"))
@@ -168,6 +173,7 @@ def test_an_audit_is_saved_and_shown(model, tmp_path):
     assert len(loaded.plot_launches().data[0].x) == 3
 
 
+@pytest.mark.slow
 def test_a_finding_carries_its_place(model):
     (finding,) = wb.diagnose(model["train"], (True,), budget=300).findings
     assert tuple(getattr(finding.where, name) for name in PLACE) == ("example.jitter", "1.0", "backward", NOISY_LINE)
@@ -177,6 +183,7 @@ def gradient_of_prod(x):
     return torch.autograd.grad((y := x.clone().requires_grad_()).prod(1).sum(), y)
 
 
+@pytest.mark.slow
 def test_operations_that_take_another_path_under_a_dispatch_mode_are_reproducible():
     x = torch.randn(32, 32, generator=torch.Generator().manual_seed(0))
     audit = wb.audit(lambda x: (torch.linalg.svdvals(x), torch.linalg.eigvalsh(x), gradient_of_prod(x)), (x,), runs=2)

@@ -9,6 +9,8 @@ import pytest
 import workbench as wb
 from tests.programs import COUNT_IN_PYTHON
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = {
     "import random; print(random.random())": ("varies", ["unseeded-rng"]),
     "import os; print(os.urandom(8))": ("varies", ["unseeded-rng"]),

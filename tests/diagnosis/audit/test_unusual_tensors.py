@@ -55,20 +55,24 @@ def then_the_size(x):
     return x * len(x)
 
 
+@pytest.mark.slow
 def test_audit_calls_them_reproducible():
     audit = wb.audit(everything, (batch(),), runs=1)
     assert (audit.verdict, audit.culprits.height) == ("reproducible", 0), audit.notes
 
 
+@pytest.mark.slow
 def test_locate_follows_them_to_the_line_that_varies():
     assert wb.locate(then_noise, (batch(),), budget=600).variable == "noise"
 
 
+@pytest.mark.slow
 def test_invariance_follows_them_to_the_operation_that_differs():
     found = wb.invariance(then_the_size, (batch(),))
     assert (found.depends_on, found.where.operation) == (["batch-size"], "aten.mul")
 
 
+@pytest.mark.slow
 def test_diagnose_follows_them_to_the_cause():
     found = wb.diagnose(then_noise, (batch(),), budget=600)
     assert [(each.cause, each.where.variable) for each in found.findings] == [("unseeded-rng", "noise")]

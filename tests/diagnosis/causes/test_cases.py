@@ -35,6 +35,7 @@ def test_the_recorded_launches_agree_with_the_host_twin():
     assert fixed["device"].to_list() == fixed["host_once"].to_list()
 
 
+@pytest.mark.slow
 def test_diagnose_names_the_checksums_state_and_clears_the_fix(diagnose_here):
     (finding,) = diagnose_here(checksum.launch, checksum.arguments("cpu")).findings
     assert (finding.cause, finding.subject) == ("input-mutation", "`state`")

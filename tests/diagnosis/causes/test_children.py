@@ -18,6 +18,8 @@ from workbench.diagnosis.causes.experiments import sanitizer
 from workbench.execution.children import serialization
 from workbench.execution.targets.function import Function
 
+pytestmark = pytest.mark.slow
+
 SETTING = {"noise": 0.0}
 WEIGHTS = np.random.default_rng().random(3)
 

@@ -57,6 +57,7 @@ def test_state_that_matters_only_now_and_then_is_found(diagnose_here):
     assert diagnose_here(fn).causes == ["hidden-state"]
 
 
+@pytest.mark.slow
 def test_alignment_and_batch_size_are_sensitivities_and_no_causes():
     def fn(x):
         return np.nextafter(x, np.inf) if len(x) > 1 else x, x.ctypes.data % 16
@@ -147,6 +148,7 @@ def test_results_are_saved_and_reported_with_text_kept_as_text(verb, diagnose_he
         assert str(wb.core.installation.bundled("kernels").parent) not in html
 
 
+@pytest.mark.slow
 def test_a_ranking_that_rounding_upsets_is_not_blamed_on_order(diagnose_here):
     def rank(parts):
         totals, lock = np.zeros(parts.shape[1], np.float32), threading.Lock()

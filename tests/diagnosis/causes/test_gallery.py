@@ -6,6 +6,8 @@ import workbench as wb
 from tests.diagnosis.causes.gallery import programs
 from workbench.diagnosis.causes.causes import Cause
 
+pytestmark = pytest.mark.slow
+
 GALLERY = programs()
 NEED_A_CHILD = ["cached_table_is_modified", "divide_where_without_out", "vocabulary_from_a_set"]
 ALSO_IN_A_CHILD = [

@@ -237,6 +237,7 @@ def test_a_missing_wait_between_streams_vanishes_and_float_atomics_do_not():
     assert (where.line, where.variable) == (marked(scattered), "total")
 
 
+@pytest.mark.slow
 def test_works_in_a_notebook_cell(tmp_path):
     import nbformat
 

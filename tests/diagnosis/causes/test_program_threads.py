@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 
-pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")]
 
 PROGRAM = """
 #include <omp.h>

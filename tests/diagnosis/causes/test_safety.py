@@ -64,6 +64,7 @@ def vandal(xp):
     return fn, (nested, generator), look
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["diagnose", "diagnose here", "locate"])
 def test_data_and_process_are_left_as_they_were(verb, xp, request, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -117,6 +118,7 @@ def test_a_write_past_a_view_does_not_reach_its_base(diagnose_here):
     assert not base.any()
 
 
+@pytest.mark.slow
 def test_copies_keep_strides_aliasing_and_alignment_in_children_too(xp):
     base = xp.arange(600, dtype=np.float32)
     a, b = base[3:203].reshape(10, 20).T, base[101:301][::-2]
@@ -170,6 +172,7 @@ def test_two_at_once_leave_no_patch(diagnose_here):
     assert process_state()[:2] == before
 
 
+@pytest.mark.slow
 def test_a_torch_model_and_its_optimiser_are_left_as_they_were(diagnose_here):
     torch = pytest.importorskip("torch")
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4))

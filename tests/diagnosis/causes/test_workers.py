@@ -12,6 +12,8 @@ import pytest
 
 from tests.diagnosis.causes.gallery.host import in_threads
 
+pytestmark = pytest.mark.slow
+
 
 def in_a_pool(work):
     with ThreadPoolExecutor(4) as pool:

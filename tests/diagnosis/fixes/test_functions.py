@@ -48,6 +48,7 @@ def setting_of(name, function, libraries=("random", "numpy")):
     return remedy.control(Case(Situation(frozenset(libraries), False), {}, function))
 
 
+@pytest.mark.slow
 def test_from_the_diagnosis_to_code_that_works_when_pasted(define):
     source = (
         "from random import random\nimport numpy as np\ndef noisy(x):\n    return x + random() + np.random.random()"
@@ -61,6 +62,7 @@ def test_from_the_diagnosis_to_code_that_works_when_pasted(define):
     assert (x.any(), random.getstate(), psutil.Process().children()) == (False, state, children)
 
 
+@pytest.mark.slow
 def test_a_result_that_follows_the_hash_seed_is_tried_in_many_processes(define, naming):
     source = "def words():\n    return list(set('abcdefghijklmnop'))"
     found = wb.try_fixes(define(source).words, diagnosis=naming("process-dependent"), progress=False)
@@ -70,6 +72,7 @@ def test_a_result_that_follows_the_hash_seed_is_tried_in_many_processes(define, 
     assert "AssertionError" in without_the_variable.stderr
 
 
+@pytest.mark.slow
 def test_zeroed_memory_only_hides_the_bug(define, naming):
     source = """
 import os, numpy as np
@@ -82,6 +85,7 @@ def total():
     assert found.table.select("fix", "reproducible").rows() == [("zero-memory", True)]
 
 
+@pytest.mark.slow
 def test_a_training_step_with_pytorchs_flag(define, naming, monkeypatch):
     torch = pytest.importorskip("torch")
     source = """
@@ -104,6 +108,7 @@ def step():  # it stands for a kernel with atomics, which a CPU has only by the 
     assert results_of(source, found.best, "step()[0].item()", processes=1) == {"1.5", "2.25", "3.375"}
 
 
+@pytest.mark.slow
 def test_a_steady_function_has_no_fix_to_verify(naming):
     found = wb.try_fixes(np.cumsum, (np.ones(3),), diagnosis=naming(verdict="reproducible"), progress=False)
     assert (found.verdict, found.best, found.distinct) == ("unverified", None, 1)
@@ -172,6 +177,7 @@ def test_only_the_call_and_the_wait_for_its_work_are_timed(monkeypatch):
     assert function.latest_seconds == 1 + 2 + 10
 
 
+@pytest.mark.slow
 def test_the_slowdown_leaves_out_each_first_call(define, naming, monkeypatch):
     source = """
 import random, workbench.execution.controls.code as timing

@@ -12,6 +12,8 @@ from workbench.cli import main
 from workbench.diagnosis.fixes import trials
 from workbench.execution.injection.session import running_code
 
+pytestmark = pytest.mark.slow
+
 WORKBENCH = [sys.executable, "-m", "workbench"]
 
 

@@ -53,6 +53,7 @@ def assert_repeats_and_differs(run, lines):
     assert len(set(numbers)) == len(numbers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "lines"),
     [
@@ -70,6 +71,7 @@ def test_workers_and_tasks(program, lines):
     assert_repeats_and_differs(lambda: with_remedies([sys.executable, PROGRAMS, *program.split()]), lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fresh", "persistent"])
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_data_loaders_workers_and_epochs(method, kind):
@@ -77,6 +79,7 @@ def test_a_data_loaders_workers_and_epochs(method, kind):
     assert_repeats_and_differs(lambda: with_remedies([sys.executable, PROGRAMS, "loader", method, kind]), 8)
 
 
+@pytest.mark.slow
 def test_two_ranks_under_torchrun():
     pytest.importorskip("torch")
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -84,17 +87,20 @@ def test_two_ranks_under_torchrun():
     assert_repeats_and_differs(lambda: with_remedies(words, GLOO_SOCKET_IFNAME="lo"), 18)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"])
 def test_ranks_on_other_machines(name):
     words = [sys.executable, PROGRAMS, "one"]
     assert_repeats_and_differs(lambda: "".join(with_remedies(words, **{name: rank}) for rank in "01"), 2)
 
 
+@pytest.mark.slow
 def test_a_shells_loop_over_one_script(tmp_path):
     words = ["sh", "-c", f"for trial in 1 2 3; do ({sys.executable} {PROGRAMS} one; true); done"]
     assert_repeats_and_differs(lambda: with_remedies(words, TMPDIR=str(tmp_path)), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("program", "lines"), [("forks", 7), ("processes spawn", 5)])
 def test_the_line_pasted_into_a_script(program, lines, tmp_path):
     (script := tmp_path / "pasted.py").write_text(f"import workbench as wb\nwb.seed(0)\n{Path(PROGRAMS).read_text()}")
@@ -123,6 +129,7 @@ print(np.random.default_rng(1).random(), random.Random(2).random())
     assert with_remedies(python(source)) == printed(python(source))
 
 
+@pytest.mark.slow
 def test_what_a_library_draws_only_in_some_runs_shifts_no_other_seed():
     library = "exec('import random, subprocess; random.Random(); subprocess.run([\"true\"])', {'__name__': 'library'})"
     draw = (
@@ -138,6 +145,7 @@ def test_a_remedy_leaves_the_systems_entropy_alone():
     assert len({*first, *second}) == 10
 
 
+@pytest.mark.slow
 def test_the_experiment_fixes_every_source_and_each_follows_its_seed():
     source = f"""
 print({SYSTEM}, os.getrandom(8).hex(), random.random(), np.random.random())
@@ -150,6 +158,7 @@ print(random.random(), np.random.random())
     assert len({*first, *other}) == 24
 
 
+@pytest.mark.slow
 def test_names_do_not_collide_between_the_experiments_processes():
     source = """
 import subprocess, sys
@@ -164,6 +173,7 @@ exec(line)
     assert len({in_the_experiment(python("print(os.path.basename(tempfile.mktemp()))")) for _ in range(2)}) == 2
 
 
+@pytest.mark.slow
 def test_a_script_that_calls_seed_does_not_follow_the_experiments(tmp_path):
     (script := tmp_path / "pasted.py").write_text(f"import workbench as wb\nwb.seed(0)\n{Path(PROGRAMS).read_text()}")
     assert len({in_the_experiment([sys.executable, script, "pools", "fork"], seed) for seed in "12"}) == 1
@@ -179,6 +189,7 @@ def seeded_id():
         return str(uuid.uuid4())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "causes"), [(seeded_noise, []), (seeded_id, ["unseeded-rng"])])
 def test_a_function_that_calls_seed_is_blamed_only_for_what_that_leaves(function, causes):
     assert wb.diagnose(function, progress=False).causes == causes
@@ -246,6 +257,7 @@ def test_a_seed_is_a_whole_number(seed):
         wb.seed(seed)
 
 
+@pytest.mark.slow
 def test_the_advice_on_seeds_works_when_pasted():
     pytest.importorskip("torch")
     lines = re.findall(r"`([\w.]+\(0\))`", ADVICE[Cause.UNSEEDED_RNG].remedy)

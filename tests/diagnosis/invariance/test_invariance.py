@@ -58,6 +58,7 @@ def by_size_and_strides(x):
     return up(by_strides(x)) if len(x) > 2 else by_strides(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(1, 5), (2, 64), (6, 7), (8, 8), (37, 3)])
 @pytest.mark.parametrize(
     ("fn", "expected"),

@@ -73,6 +73,7 @@ def test_a_tensor_is_really_moved(torch):
     assert check(lambda x: x + bool(x.data_ptr() % 16), torch.randn(6, 4)).depends_on == ["alignment"]
 
 
+@pytest.mark.slow
 def test_a_transformer_with_a_mask(torch):
     transformers = pytest.importorskip("transformers", reason="needs transformers")
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
@@ -92,6 +93,7 @@ def test_a_transformer_with_a_mask(torch):
     assert found.where.module.startswith("encoder.layer.")
 
 
+@pytest.mark.slow
 def test_jax_is_tried_as_far_as_it_allows():
     jax = pytest.importorskip("jax", reason="needs JAX")
     x = jax.numpy.arange(24.0).reshape(6, 4)

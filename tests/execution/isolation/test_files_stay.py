@@ -3,7 +3,11 @@
 import os
 import sys
 
+import pytest
+
 from tests.programs import COUNT
+
+pytestmark = pytest.mark.slow
 
 DAMAGE = f"""
 test "$(cat ckpt/100 linked/200 big | head -c 6)" = 100200

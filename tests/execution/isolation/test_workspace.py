@@ -84,11 +84,13 @@ def test_opening_stdout_by_name_loses_nothing(folder, numbered_runs):
     assert not wb.repeat(shell(COUNT + "echo loss 0.$n; echo done > /dev/stdout", folder), runs=2).reproducible
 
 
+@pytest.mark.slow
 def test_a_worker_that_outlives_its_parent_is_waited_for(folder, numbered_runs):
     script = COUNT + "echo started; (sleep 0.5; echo loss 0.$n > late) > /dev/null 2>&1 &"
     assert wb.repeat(shell(script, folder), runs=2).differences == ["late"]
 
 
+@pytest.mark.slow
 def test_an_idle_straggler_is_ended_and_leaves_the_answer_open(folder, numbered_runs):
     study = wb.repeat(shell("echo loss 0.5; sleep 100 & echo $! > $RUNS", folder), runs=1)
     assert "sleep had not ended" in study.inconclusive
@@ -108,6 +110,7 @@ def test_ranks_that_print_into_each_others_lines_are_read_apart(folder, lasting,
     assert (study.reproducible, study.output().tolist()) == (True, [0.0, 0.1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("verb", ["run", "diagnose", "audit", "fix"])
 def test_a_launcher_is_told_to_end_and_no_worker_is_left(folder, numbered_runs, verb, number):
@@ -127,6 +130,7 @@ def test_a_launcher_is_told_to_end_and_no_worker_is_left(folder, numbered_runs, 
     assert soon(lambda: not list(temporary.glob("*/run")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", ["", "> file"], ids=["printed", "written"])
 def test_output_that_a_full_disk_cut_is_an_error(folder, fill):
     (small := folder.parent / "small").mkdir()

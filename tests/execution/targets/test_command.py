@@ -25,12 +25,14 @@ def test_env_adds_to_the_environment_and_stays_out_of_the_result(monkeypatch):
     assert "73519" not in study.code
 
 
+@pytest.mark.slow
 def test_the_line_of_code_repeats_the_study():
     study = wb.repeat(wb.Command(["printf", "took 1\\nloss 0.5"], ignore="^took", numbers="float32"), runs=2)
     again = eval(study.code)
     assert (again.digest, again.output().tolist()) == (study.digest, [0.5])
 
 
+@pytest.mark.slow
 def test_a_second_study_does_not_remember_the_first(tmp_path):
     (tmp_path / "in").write_text("a")
     command = wb.Command(["cat", "in"], cwd=tmp_path)
@@ -39,6 +41,7 @@ def test_a_second_study_does_not_remember_the_first(tmp_path):
     assert wb.repeat(command, runs=2).notes == []
 
 
+@pytest.mark.slow
 def test_the_assertion_takes_a_program(tmp_path):
     assert wb.testing.assert_deterministic(python("print(1)"), runs=2).runs == 2
     with pytest.raises(AssertionError, match="varies from run to run"):

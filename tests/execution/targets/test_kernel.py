@@ -86,6 +86,7 @@ def test_bad_sources_names_and_keywords_are_refused(tmp_path):
             attempt()
 
 
+@pytest.mark.slow
 @pytest.mark.nvrtc
 @pytest.mark.parametrize(
     ("source", "name", "message"),
@@ -118,6 +119,7 @@ def test_the_compiler_tells_the_parameters():
     assert [each.may_hold_pointers for each in found] == [False, True, True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.nvrtc
 @needs_nvcc
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -12,7 +12,7 @@ from tests.programs import COUNT, COUNT_IN_PYTHON
 from workbench.execution.programs import history as program
 from workbench.execution.programs import program_output
 
-pytestmark = pytest.mark.usefixtures("numbered_runs")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("numbered_runs")]
 
 
 @pytest.fixture

@@ -51,6 +51,7 @@ def test_numbers_as_programs_print_them(study, text, values):
     np.testing.assert_array_equal(study(text, numbers="float64").output(), values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "count"), [("float32", 2**40 + 1), ("float64", 2**63 + 1), ("float64", 10**400)])
 def test_an_integer_is_never_rounded(study, dtype, count):
     found = study(f"0.5 {count}", f"0.5 {count + 1}", numbers=dtype)
@@ -62,6 +63,7 @@ def test_a_long_integer_that_fits_stays_in_the_array(study):
     assert study(f"{2**40} -{2**30}", numbers="float32").output().tolist() == [2**40, -(2**30)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "old", "new", "words"),
     [
@@ -119,6 +121,7 @@ def test_a_difference_outranks_a_doubt(study):
     assert (found.inconclusive, found.summary[:6], says(found, "--mask")) == (None, "Varies", True)
 
 
+@pytest.mark.slow
 def test_an_inconclusive_study_passes_no_guard_and_stays_so_when_saved(printing, study, tmp_path):
     texts = "start\n1 time 1", "start\n2 time 2"
     for max_ulp in (None, 10):
@@ -133,6 +136,7 @@ def test_an_inconclusive_study_passes_no_guard_and_stays_so_when_saved(printing,
     assert says(diff, "Ignored 1 of 2 lines")
 
 
+@pytest.mark.slow
 def test_mask_leaves_out_only_the_match(study):
     steady = study("loss 0.5 time 1.1s", "loss 0.5 time 12s", mask=r"time \S+")
     assert (steady.reproducible, steady.notes) == (True, ["Masked a part of 1 of 1 line of the printed text."])

@@ -85,6 +85,7 @@ def test_a_doubt_is_named_with_its_values(read):
     assert "3.5 in run 0 and 4.5 in run 2" in reader.notes["doubt"]
 
 
+@pytest.mark.slow
 def test_what_lies_beyond_the_kept_part_still_counts(read, monkeypatch):
     for module, name in ((results, "KEPT_CHARACTERS"), (printed, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
         monkeypatch.setattr(module, name, 2000)
@@ -101,6 +102,7 @@ def test_what_lies_beyond_the_kept_part_still_counts(read, monkeypatch):
     assert read(f"a\n{start}x 1 period 1 s\n", f"a\n{start}x 2 period 2 s\n", ignore=[r"period \d+"])[0].inconclusive
 
 
+@pytest.mark.slow
 def test_the_width_of_a_timing_does_not_move_the_cuts_in_a_long_line(read, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 50_000)
     numbers = ", ".join(map(str, range(25_000)))
@@ -108,6 +110,7 @@ def test_the_width_of_a_timing_does_not_move_the_cuts_in_a_long_line(read, monke
     assert first == again != other
 
 
+@pytest.mark.slow
 def test_memory_does_not_follow_the_text(tmp_path, monkeypatch):
     for module, name in ((results, "KEPT_CHARACTERS"), (printed, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
         monkeypatch.setattr(module, name, 1 << 16)

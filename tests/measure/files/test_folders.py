@@ -35,6 +35,7 @@ def verdicts(diff):
     return {file.name: file.verdict for file in diff.files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("library", "settings", "weight", "log"),
     [
@@ -135,6 +136,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_chunks_of_two_ranks_are_put_together(tmp_path):
     pytest.importorskip("torch.distributed.tensor")
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}

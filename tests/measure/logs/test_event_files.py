@@ -81,6 +81,7 @@ def test_folders_within_a_folder_name_their_tags(tmp_path):
     assert wb.compare_logs([tmp_path / "a", tmp_path / "b"]).first_columns == ["check/train/loss"]
 
 
+@pytest.mark.slow
 def test_a_cut_or_damaged_file_is_not_equal(tmp_path):
     content = (whole := write(tmp_path, 1, losses(range(9)))).read_bytes()
     for size in range(100, len(content), 37):

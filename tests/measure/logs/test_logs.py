@@ -37,6 +37,7 @@ def test_one_changed_digit_is_found_however_the_log_was_saved(compare, write, re
     assert (drift.within(atol=3e-5), drift.within(atol=1e-5)) == (True, False)
 
 
+@pytest.mark.slow
 @formats
 def test_a_log_that_is_cut_short_is_not_equal(compare, write):
     text = write(writers.run(1))
@@ -55,6 +56,7 @@ def test_a_cut_is_named(compare):
     assert compare(text, writers.RESAVED["gzip"](text)[:-4]).cut == ["b.log"]
 
 
+@pytest.mark.slow
 @formats
 def test_damaged_logs_give_an_answer_or_our_error(write, tmp_path):
     for seed in range(6):

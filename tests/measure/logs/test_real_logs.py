@@ -64,6 +64,7 @@ def test_public_logs(shared_files, name, twin, step, column):
     assert column in drift.first_columns
 
 
+@pytest.mark.slow
 def test_a_trainer_state_that_is_cut_anywhere_is_not_equal(tmp_path):
     whole = SAMPLES / "trainer_state_first.json"
     content = whole.read_bytes().rstrip()

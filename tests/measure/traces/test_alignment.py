@@ -54,6 +54,7 @@ def check_is_sound(order, a, b, match):
     assert (order.verdict == "identical") == (not differing) == (order.distinct_orders == 1)
 
 
+@pytest.mark.slow
 @seeded
 @given(words, words)
 def test_names_align_with_the_fewest_marks(a, b):
@@ -68,12 +69,14 @@ def test_names_align_with_the_fewest_marks(a, b):
     assert (order.verdict == "different-work") == (sorted(a) != sorted(b))
 
 
+@pytest.mark.slow
 @seeded
 @given(launches, launches)
 def test_work_within_a_tolerance_aligns_soundly(a, b):
     check_is_sound(wb.compare_traces([with_work(a), with_work(b)]), a, b, matches)
 
 
+@pytest.mark.slow
 @seeded
 @given(launches.flatmap(lambda run: st.tuples(st.just(run), st.permutations(run))))
 def test_a_permutation_is_never_different_work(runs):
@@ -94,6 +97,7 @@ def test_myers_finds_the_longest_under_a_tolerance(a, b):
     assert (np.diff(right) > 0).all()
 
 
+@pytest.mark.slow
 @seeded
 @given(*[st.text("abc", max_size=60)] * 2)
 def test_the_piecewise_search_is_sound(a, b):

@@ -214,6 +214,7 @@ def test_a_record_that_output_has_broken_in_two_is_named(read, writer, line):
     assert says(trace, f"line {line}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", writers.TEXT_FORMATS, ids=lambda writer: writer.__name__)
 def test_damage_raises_only_our_error(tmp_path, writer):
     content = writer(writers.launches_for(writer)).encode()

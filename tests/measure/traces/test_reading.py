@@ -37,6 +37,7 @@ def assert_same(trace, clean):
         assert_frame_equal(getattr(trace, table), getattr(clean, table))
 
 
+@pytest.mark.slow
 def test_every_sample_gives_its_listed_answers(samples):
     for expected in json.loads((samples / "expected.json").read_text()):
         trace = wb.read_trace(samples / expected["file"])
@@ -84,6 +85,7 @@ SAVINGS = {
 }
 
 
+@pytest.mark.slow
 @every_format
 def test_reads_the_same_however_it_was_saved(read, writer, subtests):
     clean = read(text := clean_text(writer))
@@ -156,6 +158,7 @@ SPREADSHEETS = {
 }
 
 
+@pytest.mark.slow
 @every_table
 def test_reads_the_same_from_a_spreadsheet(read, writer, subtests):
     clean = read(text := clean_text(writer))
@@ -166,6 +169,7 @@ def test_reads_the_same_from_a_spreadsheet(read, writer, subtests):
             assert trace.counters["value"].to_list() == clean.counters["value"].to_list()
 
 
+@pytest.mark.slow
 @every_format
 def test_a_cut_file_gives_whole_launches_and_says_so(read, writer):
     text = clean_text(writer)

@@ -51,6 +51,7 @@ ITEMS = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.lists(ITEMS, max_size=4), st.integers(0, 4))
 def test_any_mixture_of_items(items, place):

@@ -14,6 +14,8 @@ import workbench as wb
 from tests.ops.torch_switch.calls import CALLS, Draw, evaluate, sparse_matrix
 from workbench.ops.switch.torch import OVERRIDES
 
+pytestmark = pytest.mark.slow
+
 FIXING = {each.operation for each in OVERRIDES if each.refused_if is None and not each.layout}
 WITHOUT_META = {"bincount", "_logcumsumexp", "_logcumsumexp.out"}  # these give vectors
 ONLY_WITH_CUDNN = {"cudnn_grid_sampler_backward"}

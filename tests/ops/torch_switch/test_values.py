@@ -27,6 +27,7 @@ def assert_near(actual, expected, is_ours):
     torch.testing.assert_close(actual.double(), expected, rtol=limits.eps / 2, atol=allowed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("device", "dtype"), PLACES, indirect=["device"], ids=str)
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_agrees_with_float64_and_repeats(device, name, dtype):
