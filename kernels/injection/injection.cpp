@@ -1,6 +1,6 @@
 // The library that the CUDA driver loads into a program when CUDA_INJECTION64_PATH names it.
 //
-// Its settings are the variables WORKBENCH_INJECTION_*, which workbench/injection/agent.py describes.
+// Its settings are the variables WORKBENCH_INJECTION_*, which workbench/execution/injection/agent.py describes.
 #include <sstream>
 
 #include "activity.h"
