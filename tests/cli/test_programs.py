@@ -142,7 +142,7 @@ def test_options_for_text_hold_though_it_has_a_nul(workbench, option):
 
 @pytest.mark.parametrize(
     ("script", "note"),
-    [("echo someone@gpubox $$", "is '…@… "), ("echo /home/someone$$/out.bin", "in a folder or a name")],
+    [("echo someone@gpubox $$", "is '…@… "), ("echo /home/someone$$/out.bin", "in a folder, a name or a secret")],
 )
 def test_a_changed_line_is_shown_without_names(workbench, monkeypatch, script, note):
     monkeypatch.setattr("platform.node", lambda: "gpubox")

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import ops
+from workbench import Location, ops
 from workbench.cases.experiments import Experiments
 from workbench.core.arrays import Array
 from workbench.core.devices import Device, require_cupy, resolve_device
 from workbench.diagnosis.causes.verb import diagnose
-from workbench.diagnosis.locate.result import Location
 from workbench.diagnosis.locate.verb import locate
 from workbench.measure.repeat import repeat
 

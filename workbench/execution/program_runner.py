@@ -55,6 +55,7 @@ class ProgramRunner(Runner):
 
     def __enter__(self) -> Self:
         self.enter_context(terminating_as_interrupt())
+        self.callback(self.target.workspace.release)
         self.callback(self._drop_leftovers)
         return self
 

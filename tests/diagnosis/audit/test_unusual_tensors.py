@@ -117,7 +117,7 @@ def test_a_culprit_is_found_inside_a_subclass_and_on_a_sparse_tensor(tmp_path):
 
 
 def test_a_replay_does_not_undo_what_another_thread_draws_from_numpy(tmp_path, monkeypatch):
-    from workbench.execution.injection import torch_replay
+    from workbench.execution.tracers import torch_replay
 
     drawn, copy = [], torch_replay._copy
 

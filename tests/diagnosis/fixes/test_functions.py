@@ -180,15 +180,14 @@ def test_only_the_call_and_the_wait_for_its_work_are_timed(monkeypatch):
 @pytest.mark.slow
 def test_the_slowdown_leaves_out_each_first_call(define, naming, monkeypatch):
     source = """
-import random, workbench.execution.controls.code as timing
-class Clock:
-    def __init__(self): self.now, self.calls = 0.0, 0
+import math, random, workbench.execution.controls.code as timing
 def draw():
-    clock = vars(timing).setdefault("clock", Clock())
+    is_first = not hasattr(timing, "now")
+    if is_first:
+        timing.now = math.ceil(timing.perf_counter())
     number = random.random()
-    clock.now += (3 if number == 0.8444218515250481 else 1) + 500 * (not clock.calls)
-    clock.calls += 1
-    timing.perf_counter = lambda: clock.now
+    timing.now += (3 if number == 0.8444218515250481 else 1) + (500 if is_first else 0)
+    timing.perf_counter = lambda: timing.now
     return number
 """
     monkeypatch.setattr("workbench.diagnosis.fixes.search.REMEDIES", REMEDIES[:4])

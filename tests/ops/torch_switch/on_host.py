@@ -14,7 +14,7 @@ CONVERSION = re.compile(r'asm\("(cvt[\w.]+) %0, %1;" : "=\w"\((.+?)\) : "\w"\((.
 class HostKernels:
     def __init__(self, folder):
         self.folder, self.libraries = folder, {}
-        self.compiler = ["g++", "-std=c++17", "-fPIC", "-ffp-contract=off", f"-I{HERE.parent}", f"-I{folder}"]
+        self.compiler = ["g++", "-std=c++17", "-fPIC", "-ffp-contract=off", f"-I{HERE.parents[1]}", f"-I{folder}"]
         self.shim = folder / "shim.h"
         self.shim.write_text((HERE / "kernels_on_host.h").read_text())
         subprocess.run([*self.compiler, self.shim], check=True)  # precompiled, which halves each build

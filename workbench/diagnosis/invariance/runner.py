@@ -111,7 +111,7 @@ class BatchRunner:
 
 def succeeded(run: Callable[[], Outcome]) -> Outcome:
     """The outcome, unless the function raised or there was no room for its batch."""
-    out_of_memory = (OutOfMemory, *(framework.out_of_memory for framework in loaded_frameworks()))
+    out_of_memory: tuple[type[Exception], ...] = (OutOfMemory, *(each.out_of_memory for each in loaded_frameworks()))
     try:
         outcome = run()
     except out_of_memory:

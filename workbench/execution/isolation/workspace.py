@@ -63,6 +63,12 @@ class Workspace:
         """Another process starts supervisors of its own."""
         return _new_workspace, (self.in_place,)
 
+    def release(self) -> None:
+        """End the supervisors that wait for a run. A later run starts another."""
+        idle, self._idle = self._idle, []
+        for supervisor in idle:
+            supervisor.dismiss()
+
     @contextmanager
     def carrying_files(self) -> Iterator[None]:
         """Within this block, each run finds what the runs before it wrote. The user's files still stay as they are."""
@@ -177,11 +183,11 @@ class _Supervisor:
         self._process = subprocess.Popen(
             words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/", start_new_session=True
         )
-        self._dismiss = weakref.finalize(self, _dismiss, self._process, os.getpid())
+        self.dismiss = weakref.finalize(self, _dismiss, self._process, os.getpid())
 
     @property
     def is_alive(self) -> bool:
-        return self._dismiss.alive
+        return self.dismiss.alive
 
     def ask(self, request: RunRequest) -> RunReport:
         assert self._process.stdin is not None
@@ -193,7 +199,7 @@ class _Supervisor:
                 pass
             report = pickle.load(self._process.stdout)
         except BaseException as error:
-            self._dismiss()
+            self.dismiss()
             if isinstance(error, EOFError | OSError):
                 raise WorkbenchError(f"The process that watches {request.words[0]} was ended. Try again.") from error
             raise
