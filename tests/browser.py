@@ -11,8 +11,12 @@ from contextlib import contextmanager
 
 import nbformat
 
-_KERNEL_IS_IDLE = """() =>
-    window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"""
+# JupyterLab may first show the notebook that was open last.
+_KERNEL_IS_IDLE = """path => {
+    const shown = window.jupyterapp?.shell.currentWidget;
+    const isLoaded = shown?.context?.isReady && (path ?? location.pathname).endsWith(shown.context.path);
+    return isLoaded && shown.sessionContext?.session?.kernel?.status === 'idle';
+}"""
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false"},
     "notebook-extension/tracker": {"windowingMode": "none"},
@@ -86,5 +90,5 @@ def write_notebook(path, *sources):
 
 def run_all_cells(page, address):
     page.goto(address)
-    page.wait_for_function(_KERNEL_IS_IDLE)
+    page.wait_for_function(_KERNEL_IS_IDLE, arg=address.partition("?")[0])
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")

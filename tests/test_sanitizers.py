@@ -15,6 +15,7 @@ from tests.bench.timing import optional_torch
 from tests.ops import conformance
 from workbench.cases import checksum, cub, kokkos, nvbit
 from workbench.core.cuda import nvrtc
+from workbench.core.fingerprints import taking
 from workbench.core.installation import bundled
 from workbench.core.values.outputs import flatten
 from workbench.core.values.snapshot import differs
@@ -50,6 +51,14 @@ def statistics(cupy):
         for size in (1001, x.size):
             a, b = x.astype(dtype)[1:size], x.astype(dtype)[: size - 1]
             wb.compare(a, b), wb.compare([a] * 3, [b] * 3), wb.ulp_distance(a, b)
+
+
+def fingerprints(cupy):
+    x = wb.random.normal(0, 100_004)
+    arrays = [
+        x.astype(dtype)[start:] for dtype in (np.uint8, np.float16, np.float32, np.complex128) for start in (0, 1)
+    ]
+    taking.fingerprints([taking.memory_of(array) for array in [*arrays, x[:0], x.reshape(-1, 4).T, x[::-3]]])
 
 
 def catalogue(cupy):
@@ -123,7 +132,8 @@ def injection(cupy):
 WORKLOADS = {
     ops: ["ops/*.cu"],
     random: ["random/*.cu"],
-    statistics: ["*.cu"],
+    statistics: ["fold.cu", "spread.cu", "ulp_distance.cu"],
+    fingerprints: ["fingerprint.cu"],
     catalogue: ["catalogue/*.cu"],
     cases: ["cases/*.cu"],
     switch: ["switch/*.cu"],

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from workbench.diagnosis.fixes.verb import try_fixes
     from workbench.diagnosis.invariance.result import Invariance
     from workbench.diagnosis.invariance.verb import invariance
-    from workbench.diagnosis.locate.result import Location
     from workbench.diagnosis.locate.verb import locate
     from workbench.execution.programs.command import Command
     from workbench.execution.targets.kernel import Kernel
@@ -32,10 +31,14 @@ if TYPE_CHECKING:
     from workbench.measure.comparing.outputs import ulp_distance
     from workbench.measure.comparing.verb import compare, read_output
     from workbench.measure.loading import load
+    from workbench.measure.location import Location
     from workbench.measure.logs.comparing import compare_logs
     from workbench.measure.logs.drift import Drift
     from workbench.measure.partial import last_partial
     from workbench.measure.repeat import repeat
+    from workbench.measure.runs.record import record
+    from workbench.measure.runs.result import RunComparison
+    from workbench.measure.runs.verb import compare_runs
     from workbench.measure.study import Study
     from workbench.measure.sweep import Sweep, sweep
     from workbench.measure.traces.capturing import capture
@@ -69,7 +72,7 @@ _HOMES = {
         "diagnosis.fixes.verb": ["try_fixes"],
         "diagnosis.invariance.result": ["Invariance"],
         "diagnosis.invariance.verb": ["invariance"],
-        "diagnosis.locate.result": ["Location"],
+        "measure.location": ["Location"],
         "diagnosis.locate.verb": ["locate"],
         "execution.programs.command": ["Command"],
         "execution.targets.kernel": ["Kernel"],
@@ -83,6 +86,9 @@ _HOMES = {
         "measure.logs.drift": ["Drift"],
         "measure.partial": ["last_partial"],
         "measure.repeat": ["repeat"],
+        "measure.runs.record": ["record"],
+        "measure.runs.result": ["RunComparison"],
+        "measure.runs.verb": ["compare_runs"],
         "measure.study": ["Study"],
         "measure.sweep": ["Sweep", "sweep"],
         "measure.traces.capturing": ["capture"],
@@ -107,6 +113,7 @@ __all__ = [
     "Invariance",
     "Kernel",
     "Location",
+    "RunComparison",
     "Study",
     "Sweep",
     "Switch",
@@ -120,6 +127,7 @@ __all__ = [
     "capture",
     "compare",
     "compare_logs",
+    "compare_runs",
     "compare_traces",
     "deterministic",
     "diagnose",
@@ -133,6 +141,7 @@ __all__ = [
     "random",
     "read_output",
     "read_trace",
+    "record",
     "repeat",
     "report",
     "seed",

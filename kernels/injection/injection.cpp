@@ -181,6 +181,7 @@ int InitializeInjection() {
     the<Watcher>().read_skipped();
     Record("started").with("time", Clock::now().time_since_epoch().count()).write();
     log_ranks();
+    if (mode == "digests") atexit([] { Record("ended").write(); });  // tells a finished run from a killed one
     CUptiResult failure = mode == "activity" ? activity::start() : subscribe();
     if (failure == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
       throw Skip("another tool in the program, such as a profiler, is using CUPTI, which serves one at a time");

@@ -187,7 +187,8 @@ def test_a_pin_is_compared_and_nothing_is_cut(page, width, is_stacked):
     bench.locator(".wb-comparison", has_text="The answer changed").wait_for()
     set_width(page, width)
     page.wait_for_function(f"({NOTHING_IS_CUT})(document.querySelector('.wb-bench'))")
-    pinned, new = (bench.locator(".wb-result .wb-card").nth(at).bounding_box() for at in (0, 1))
+    boxes = "cards => cards.map(card => card.getBoundingClientRect().toJSON())"  # at once, as the page may yet scroll
+    pinned, new = bench.locator(".wb-result .wb-card").evaluate_all(boxes)[:2]
     assert (pinned["x"] == new["x"], pinned["y"] > new["y"]) == (is_stacked, is_stacked)
     page.set_viewport_size({"width": 1366, "height": 900})
 

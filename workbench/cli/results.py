@@ -12,14 +12,15 @@ from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.result import Fixes
-from workbench.diagnosis.locate.result import Location
 from workbench.measure.comparing.diff import Diff
+from workbench.measure.location import Location
+from workbench.measure.runs.result import RunComparison
 from workbench.views.page import Bullets, Page, StaticBlock, Table
 
 _JSON_ELEMENTS = 20
 _TEXT_ROWS = 12
 
-_PLACE = "file line function kernel operation module phase"
+_PLACE = "file line function kernel operation module phase step rank worker library_line"
 _FIX = "name runs processes slowdown max_ulp note code environment script_lines"
 # By kind of result, the attributes that go into JSON under their own names.
 _ATTRIBUTES = {
@@ -34,6 +35,7 @@ _ATTRIBUTES = {
     "audit": "title verdict culprits output_varies runs inconclusive notes table",
     "invariance": "title invariant depends_on varies inconclusive notes table",
     "location": _PLACE + " title text variable iterations callers vanished notes",
+    "run_comparison": "labels equal level steps resumed_at not_restored inconclusive settings next_commands notes",
     "atlas": "varying unfixed table stopped",
 }
 
@@ -69,13 +71,16 @@ def details(result: Any) -> dict[str, Any]:
         found["first_differences"] = result.elements(0, _JSON_ELEMENTS)
     if isinstance(result, Diagnosis):
         found["findings"] = [vars(finding) | {"where": _place(finding.where)} for finding in result.findings]
+    if isinstance(result, RunComparison):
+        for name, where in {"first": result.first, "beyond_rounding": result.beyond_rounding}.items():
+            found[name] = _place(where, "variable inputs_equal summary")
     if isinstance(result, Fixes):
         found["best"] = result.best and {name: getattr(result.best, name) for name in _FIX.split()}
     return found
 
 
-def _place(where: Location | None) -> dict[str, Any] | None:
-    return None if where is None else {name: getattr(where, name) for name in _PLACE.split()}
+def _place(where: Location | None, more: str = "") -> dict[str, Any] | None:
+    return None if where is None else {name: getattr(where, name) for name in f"{_PLACE} {more}".split()}
 
 
 def card(page: Page) -> str:

@@ -16,16 +16,19 @@ _CHUNK_WORDS = 1 << 14  # stays in the cache across the passes below
 _WRAP = 1 << 64
 
 
-def array_digest(bits: np.ndarray) -> int:
-    """The host twin of the digest in kernels/fold.cu: a sum of mixed 64-bit words, each keyed by position."""
+def array_digest(bits: np.ndarray, first_word: int = 0) -> int:
+    """The host twin of the digest in kernels/fold.cu: a sum of mixed 64-bit words, each keyed by position.
+
+    The digests of an array's parts, each with the position of its `first_word`, add up to that of the whole.
+    """
     data = bits.view(np.uint8)
     total = 0
-    for first_word in range(0, -(-data.size // 8), _CHUNK_WORDS):
-        chunk = data[first_word * 8 : (first_word + _CHUNK_WORDS) * 8]
+    for start in range(0, -(-data.size // 8), _CHUNK_WORDS):
+        chunk = data[start * 8 : (start + _CHUNK_WORDS) * 8]
         if chunk.size % 8:
             chunk = np.concatenate([chunk, np.zeros(-chunk.size % 8, np.uint8)])
         words = chunk.view(np.uint64)
-        mixed = _position_keys()[: words.size] + np.uint64(first_word * _STEP % _WRAP)
+        mixed = _position_keys()[: words.size] + np.uint64((first_word + start) * _STEP % _WRAP)
         mixed ^= words
         mixed ^= mixed >> 30
         mixed *= 0xBF58476D1CE4E5B9

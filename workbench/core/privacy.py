@@ -7,13 +7,15 @@ import platform
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from workbench.core.credentials import HIDDEN, hide, is_secret, may_name_a_secret, secret_spans, without_secrets
 from workbench.core.errors import brief, error_text
+
+if TYPE_CHECKING:  # a program that is being recorded may not have it
+    import polars as pl
 
 _PART = r"[\w.@+~=%-]+"
 _ROOT = r"(?:(?<![\w.:/<)\]])|(?<=file://)|(?<=:)|(?<=(?<![\w-])-[ILo]))~?/"  # also in "a:/b/c" and "-I/b/c"
@@ -110,6 +112,8 @@ def plain(value: Any) -> bool | int | float | str | None:
 
 def tree_without_secrets(node: Any) -> Any:
     """For dicts, lists and tables on their way into a file. A text output keeps the hash of what it was."""
+    import polars as pl
+
     if isinstance(node, str):
         return without_secrets(node)
     if isinstance(node, pl.DataFrame):
@@ -129,6 +133,8 @@ def tree_without_secrets(node: Any) -> Any:
 
 def table_without_secrets(table: pl.DataFrame, values: Collection[str] = ("a", "b")) -> pl.DataFrame:
     """A cell in one of the columns `values` is also hidden where another cell of its row names it as a secret."""
+    import polars as pl
+
     texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
     labels = [name for name in texts if name not in values]
     for name in texts:
@@ -143,6 +149,8 @@ def table_without_secrets(table: pl.DataFrame, values: Collection[str] = ("a", "
 
 
 def _hidden_by_label(table: pl.DataFrame, label: str, column: str) -> pl.DataFrame:
+    import polars as pl
+
     suspects = [name for name in _with_words(table[label]) if may_name_a_secret(name)]
     if not suspects:
         return table

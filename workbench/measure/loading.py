@@ -21,7 +21,8 @@ _CLASSES = {
     "fixes": "workbench.diagnosis.fixes.result:Fixes",
     "audit": "workbench.diagnosis.audit.result:Audit",
     "invariance": "workbench.diagnosis.invariance.result:Invariance",
-    "location": "workbench.diagnosis.locate.result:Location",
+    "run_comparison": "workbench.measure.runs.result:RunComparison",
+    "location": "workbench.measure.location:Location",
 }
 
 

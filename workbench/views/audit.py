@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from plotly.graph_objects import Figure
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import counted, listed
 from workbench.diagnosis.audit.result import Audit, name_of
-from workbench.diagnosis.audit.signatures import short_name
-from workbench.diagnosis.locate.result import place_in_words
+from workbench.measure.location import place_in_words
 from workbench.views import palette, theme, trace_names
 from workbench.views.chart import Chart, draw, whole_axis
 from workbench.views.page import Bullets, Code, Page, Plot, Section, StaticBlock, Table, Text, Tone

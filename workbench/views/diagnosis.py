@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import polars as pl
 
-from workbench.diagnosis.audit.signatures import short_name
+from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.locate.result import Location
+from workbench.measure.location import Location
 from workbench.views import evidence_chart
 from workbench.views.location import source_of
 from workbench.views.page import Bullets, Page, Plot, Section, StaticBlock, Table, Text, Tone

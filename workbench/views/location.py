@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from workbench.diagnosis.audit.signatures import short_name
-from workbench.diagnosis.locate.result import Location
+from workbench.core.cuda.cxx_names import short_name
 from workbench.measure.comparing.diff import Diff
+from workbench.measure.location import Location
 from workbench.views.diff import side_by_side
 from workbench.views.page import Code, Page, Plot, Section, StaticBlock, Table, Text
 

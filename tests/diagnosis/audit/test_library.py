@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import workbench as wb
+from workbench.core.installation import bundled
 from workbench.execution.injection import build
 from workbench.execution.injection.agent import LIBRARY, PREFIX
 from workbench.execution.injection.logs import errors_in, read_logs
@@ -70,7 +71,8 @@ def test_it_builds_with_a_cupti_that_is_newer_than_the_runtime(toolkit, tmp_path
     runtime, cupti = toolkit.include_folders
     (newer := tmp_path / "include").mkdir()
     for header in cupti.iterdir():
-        (newer / header.name).symlink_to(header)
+        if not (bundled("kernels") / "injection" / "include" / header.name).exists():  # these stand in for nvcc's
+            (newer / header.name).symlink_to(header)
     (newer / "generated_cuda_meta.h").unlink()
     later_call = "typedef struct cuLater_params_st {\n    CUlaterType *handle;\n} cuLater_params;\n"
     (newer / "generated_cuda_meta.h").write_text((cupti / "generated_cuda_meta.h").read_text() + later_call)

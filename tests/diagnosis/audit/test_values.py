@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.values.outputs import flatten
-from workbench.diagnosis.audit.signatures import short_name, varying_argument
+from workbench.diagnosis.audit.signatures import varying_argument
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
 from workbench.execution.programs.outcome import ProgramOutcome
 

@@ -115,6 +115,7 @@ def test_memory_does_not_follow_the_text(tmp_path, monkeypatch):
     for module, name in ((results, "KEPT_CHARACTERS"), (printed, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
         monkeypatch.setattr(module, name, 1 << 16)
     monkeypatch.setattr(program_text, "_BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(program_text, "MAX_CHARACTERS", 1 << 16)
     monkeypatch.setattr("workbench.formats.text_file.BLOCK_BYTES", 1 << 16)
     (path := tmp_path / "text").write_text(f"step 1 time 0.5 {'word ' * 200}\n" * 8000)
     tracemalloc.start()

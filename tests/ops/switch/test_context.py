@@ -26,7 +26,7 @@ ROUTES = (Route("function", "stand_in:function", replacement), Route("method", "
 
 @pytest.fixture
 def library(monkeypatch):
-    pytest.importorskip("cupy")
+    monkeypatch.setattr(pytest.importorskip("cupy"), "__version__", "14.2.0")  # a newer one is warned of
     module = types.ModuleType("stand_in")
     module.function = lambda what: "racing"
     module.Array = type("Array", (type("Base", (), {"method": lambda self, what: "racing"}),), {})

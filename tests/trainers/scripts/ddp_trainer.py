@@ -34,3 +34,4 @@ if rank == 0:
     torch.save({"model": model.module.state_dict(), "optimizer": optimizer.state_dict()}, folder / "last.pt")
     print("saved to", folder / "last.pt")
 dist.destroy_process_group()
+time.sleep(1)  # a thread of gloo's that frees its last tensor while Python exits aborts the process

@@ -3,6 +3,6 @@
 They import the rest of the workbench inside their functions, so that `--help` answers at once.
 """
 
-from workbench.cli.commands import atlas, audit, compare, diagnose, doctor, fix, lab, locate, report, run
+from workbench.cli.commands import atlas, audit, compare, diagnose, doctor, fix, lab, locate, record, report, run
 
-COMMANDS = (lab, run, audit, diagnose, locate, fix, compare, report, atlas, doctor)
+COMMANDS = (lab, run, audit, diagnose, locate, fix, record, compare, report, atlas, doctor)

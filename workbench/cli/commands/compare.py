@@ -1,14 +1,16 @@
-"""Compare logs, checkpoints, folders, arrays, saved results, or profilers' traces.
+"""Compare logs, checkpoints, folders, arrays, recordings, saved results, or profilers' traces.
 
 examples:
   workbench compare run1.log run2.log run3.log --html drift.html
   workbench compare a.safetensors b.safetensors --rtol 1e-5 --atol 1e-8
   workbench compare run_a/checkpoint-500 run_b/checkpoint-500 --ignore optimizer.pt
+  workbench compare run_a run_b --html runs.html
   workbench compare a.bin b.bin --dtype float32
   workbench compare h100.wb a100.wb --html machines.html
   workbench compare run1.sqlite run2.sqlite run3.sqlite
 
 Each file is compared with the first. A saved study or sweep stands for its run 0.
+One recording alone has its ranks compared with each other.
 """
 
 from __future__ import annotations
@@ -46,10 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(given: argparse.Namespace) -> Answer:
     from workbench.core.files import file_labels
     from workbench.formats.logs.event_files import is_event_log
+    from workbench.formats.runs.reading import is_recording
     from workbench.formats.traces.trace import Trace
     from workbench.measure.comparing.selection import Selection
     from workbench.measure.comparing.verb import LogFile, open_file, require_alike, require_text
 
+    if any(map(is_recording, given.files)):
+        return _recordings(given)
     if len(given.files) < 2:
         raise WorkbenchError(f"There is nothing to compare {given.files[0]} with. Name two or more files.")
     tolerance = options.tolerance_of(given)
@@ -110,6 +115,17 @@ def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exce
     except NothingToCompare as error:
         raise WorkbenchError(f"{error} {as_trace or ''}".strip()) from error
     return judged(drift, tolerance, differs=not (drift.equal or drift.inconclusive), decided=not drift.inconclusive)
+
+
+def _recordings(given: argparse.Namespace) -> Answer:
+    from workbench.cli.results import answer_for
+    from workbench.measure.runs.verb import compare_runs
+
+    options.refuse(given, ("step", "ignore", "compare", "dtype", "rtol", "atol", "tolerance", "log"), "recordings")
+    if len(given.files) > 2:
+        raise WorkbenchError("Recordings are compared two at a time. Name one folder, or two.")
+    gap = compare_runs(*given.files)
+    return answer_for(gap, ExitCode.of(differs=not (gap.equal or gap.inconclusive), decided=not gap.inconclusive))
 
 
 def _traces(traces: list[Any], tolerance: float | None) -> Answer:

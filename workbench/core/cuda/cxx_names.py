@@ -19,6 +19,20 @@ _DTYPES = {
     "unsigned short": "uint16",
 }
 _QUALIFIERS = re.compile(r" ?\b(const|volatile|restrict)\b")
+_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\{[^{}]*\}|\[abi:[^\]]*\]")
+
+
+def short_name(name: str) -> str:
+    """Give a demangled name without its return type, template arguments, ABI tags and parameters."""
+    return outline(name).partition("(")[0].removeprefix("void ").strip() or name
+
+
+def outline(name: str) -> str:
+    """Give a demangled name without its template arguments and ABI tags."""
+    text, found = name.replace("(anonymous namespace)::", ""), 1
+    while found:
+        text, found = _INNERMOST_BRACKETS.subn("", text)
+    return text
 
 
 def dtype_of(cxx_type: str) -> str | None:

@@ -201,6 +201,10 @@ class Framework:
         """The name of its profiler, if that is using CUPTI now."""
         return None
 
+    def process_group(self) -> tuple[int, int] | None:
+        """This process's rank and the number of ranks, once it has joined a group."""
+        return None
+
     def settings(self) -> dict[str, Any]:
         """The process-wide switches that a child process must share, if it is to run the same program."""
         return {}

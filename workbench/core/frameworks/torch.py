@@ -218,6 +218,11 @@ class PyTorch(Framework):
     def running_profiler(self) -> str | None:
         return "torch.profiler" if torch.autograd._profiler_enabled() else None
 
+    def process_group(self) -> tuple[int, int] | None:
+        if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+            return None
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+
     def settings(self) -> dict[str, Any]:
         found = {name: getattr(torch.backends.cudnn, name) for name in _CUDNN_FLAGS}
         for getter in _SETTERS:

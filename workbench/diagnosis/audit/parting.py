@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.usercode import UserCode
 from workbench.diagnosis.audit.rows import ProcessTally, Row, Symptom
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.execution.injection.logs import ProcessLog
 from workbench.execution.tracers.divergence import Divergence, counterparts
 from workbench.execution.tracers.kernels import ARGUMENTS, BEFORE, recording_of

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import polars as pl
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.core.result import Result
 from workbench.core.usercode import UserCode
 from workbench.diagnosis.audit.rows import Row, Tallied
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.formats.traces.names import without_folders
 from workbench.measure import wording
 

@@ -1,20 +1,11 @@
-"""Reads a kernel's demangled name: its short form, and the type of the argument that varied."""
+"""Reads from a kernel's demangled name the type of the argument that varied."""
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
-from workbench.core.cuda.cxx_names import dtype_of
+from workbench.core.cuda.cxx_names import dtype_of, outline
 from workbench.execution.injection.logs import Entry
-
-_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\{[^{}]*\}|\[abi:[^\]]*\]")
-
-
-def short_name(name: str) -> str:
-    """Without its return type, template arguments, ABI tags and parameters."""
-    return _outline(name).partition("(")[0].removeprefix("void ").strip() or name
 
 
 def varying_argument(name: str, replay: Entry, versions: tuple[memoryview, memoryview]) -> tuple[str | None, slice]:
@@ -27,7 +18,7 @@ def varying_argument(name: str, replay: Entry, versions: tuple[memoryview, memor
     first = start + int((a != b).argmax())
     below = max((pointer for pointer in pointers if pointer <= first), default=0)
     end = min(pointer for pointer in [*pointers, replay["end"]] if pointer > first)
-    types = _outline(name).partition("(")[2].removesuffix(")").split(", ")
+    types = outline(name).partition("(")[2].removesuffix(")").split(", ")
     if not below or len(types) != len(pointers):
         return None, slice(None)
     pointees = (
@@ -35,10 +26,3 @@ def varying_argument(name: str, replay: Entry, versions: tuple[memoryview, memor
     )
     dtypes = {dtype_of(each.removesuffix("*")) for each in pointees if each.endswith("*")}
     return dtypes.pop() if len(dtypes) == 1 else None, slice(max(below - start, 0), end - start)
-
-
-def _outline(name: str) -> str:
-    text, found = name.replace("(anonymous namespace)::", ""), 1
-    while found:
-        text, found = _INNERMOST_BRACKETS.subn("", text)
-    return text

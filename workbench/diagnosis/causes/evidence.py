@@ -10,7 +10,6 @@ from typing import Any
 from workbench.core.devices import context_is_alive
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.invariance.result import Dependence
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.children.child import ChildFailed
 from workbench.execution.contrast import Contrast
 from workbench.execution.controls.control import Conditions, Control
@@ -20,6 +19,7 @@ from workbench.execution.observation import Count
 from workbench.execution.outcome import varying_paths
 from workbench.execution.separation import counts
 from workbench.execution.targets.target import CannotRun
+from workbench.measure.location import Location
 
 
 class Status(enum.StrEnum):

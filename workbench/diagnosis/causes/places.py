@@ -12,13 +12,13 @@ from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_replay
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.controls.delays import Delays
 from workbench.execution.controls.shared_fill import SharedFill
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.runner import Runner
 from workbench.execution.tracers.lines import LineTracer
 from workbench.execution.tracers.search import earliest_divergence
+from workbench.measure.location import Location
 
 _OF_KERNELS = (Cause.ROUNDING_ORDER, Cause.OUTPUT_ORDER, Cause.RACE, Cause.UNKNOWN)
 _MOST_KEPT_BYTES = 4 << 20

@@ -6,12 +6,12 @@ from workbench.core.errors import WorkbenchError
 from workbench.diagnosis.audit.rows import Row, Tallied, tally
 from workbench.diagnosis.audit.watching import provenance_of, watched
 from workbench.diagnosis.locate.places import at_culprit
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.controls.shared_fill import SharedFill
 from workbench.execution.controls.streams import StreamOrder
 from workbench.execution.injection.agent import Mode
 from workbench.execution.runner import Runner
 from workbench.execution.targets.target import CannotRun
+from workbench.measure.location import Location
 
 
 def replays(runner: Runner) -> Tallied:

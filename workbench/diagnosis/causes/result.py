@@ -10,8 +10,8 @@ import polars as pl
 from workbench.core.phrases import counted, listed
 from workbench.core.result import Result
 from workbench.diagnosis.invariance.result import Dependence
-from workbench.diagnosis.locate.result import Location
 from workbench.measure import wording
+from workbench.measure.location import Location
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

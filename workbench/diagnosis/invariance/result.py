@@ -12,7 +12,7 @@ from workbench.core.errors import require_choice
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.core.result import Result
-from workbench.diagnosis.locate.result import Location
+from workbench.measure.location import Location
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

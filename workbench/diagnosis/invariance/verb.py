@@ -19,7 +19,6 @@ from workbench.diagnosis.invariance.result import Dependence, Invariance, TrialR
 from workbench.diagnosis.invariance.runner import BatchRunner, CallFailed, Unsteady, succeeded
 from workbench.diagnosis.invariance.trials import BatchTrials, Witness, sizes_for
 from workbench.diagnosis.locate.places import at_divergence, can_replay
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.controls.arrangement import Arrangement, Strides
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill
@@ -31,6 +30,7 @@ from workbench.execution.targets.function import Function, as_target
 from workbench.execution.targets.kernel_call import KernelCall
 from workbench.execution.targets.target import CannotRun
 from workbench.execution.tracers.row_search import TracedRow, row_divergence
+from workbench.measure.location import Location
 
 _REPEATS = 10
 _OTHER_TRIALS = 20

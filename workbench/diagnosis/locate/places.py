@@ -12,7 +12,6 @@ from workbench.core.provenance import Provenance
 from workbench.core.usercode import UserCode
 from workbench.core.values.snapshot import Snapshot
 from workbench.diagnosis.audit.rows import Row, tally
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.streams import StreamOrder
@@ -22,6 +21,7 @@ from workbench.execution.injection.logs import read_logs
 from workbench.execution.runner import Runner
 from workbench.execution.tracers.divergence import Divergence
 from workbench.measure.comparing.diff import Diff
+from workbench.measure.location import Location
 
 _LABELS = ("one run", "another")
 

@@ -15,7 +15,6 @@ from workbench.diagnosis.audit.rows import tally
 from workbench.diagnosis.audit.verb import Auditing
 from workbench.diagnosis.audit.watching import watched
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.children.child import IN_CHILD
 from workbench.execution.controls.clock import OTHER_CLOCKS, Clock
 from workbench.execution.controls.control import Conditions
@@ -37,6 +36,7 @@ from workbench.execution.targets.target import CannotRun
 from workbench.execution.tracers.divergence import Divergence
 from workbench.execution.tracers.lines import LineTracer
 from workbench.execution.tracers.search import earliest_divergence
+from workbench.measure.location import Location
 
 _VANISHED = (
     "Watching waits for the GPU after every line, and slows threads down. A missing wait between streams disappears "

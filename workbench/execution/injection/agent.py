@@ -10,6 +10,7 @@ The library and the agent read their settings from variables whose names start w
     LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
+    RECORD        JSON that gives the folder, the level and the window of a recording; nor does this
 """
 
 from __future__ import annotations
@@ -96,10 +97,24 @@ class Agent:
 
 def start_in_a_script() -> None:
     """From `sitecustomize`."""
-    if folder := os.environ.get(f"{PREFIX}FOLDER"):
+    if (folder := os.environ.get(f"{PREFIX}FOLDER")) and f"{PREFIX}RECORD" not in os.environ:
         _watch(Agent(Path(folder)), Mode(os.environ[f"{PREFIX}MODE"]))
     if code := os.environ.get(f"{PREFIX}CODE"):
         _run_after_imports(json.loads(code))
+    if recording := os.environ.get(f"{PREFIX}RECORD"):
+        sys.meta_path.insert(0, AfterImport({"torch": lambda _: _record(*json.loads(recording))}))
+
+
+def _record(folder: str, level: str, window: list[Any]) -> None:
+    """Not before PyTorch is imported, since the script may first set the variables that NumPy reads."""
+    os.environ.pop(LIBRARY, None)  # its operations say more than its kernels, for far less
+    try:
+        from workbench.execution.recorder.recorder import Recorder
+        from workbench.formats.runs.layout import Level, Window
+
+        atexit.register(Recorder(Path(folder), Level(level), Window(*window)).__enter__().close)
+    except Exception as error:
+        print(f"workbench: this process is not recorded ({error}). The job goes on.", file=sys.stderr)
 
 
 def _run_after_imports(code: dict[str, str]) -> None:

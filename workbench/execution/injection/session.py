@@ -17,6 +17,7 @@ from workbench.core.frameworks import PACKAGES
 from workbench.execution.injection import build
 from workbench.execution.injection.agent import LIBRARY, PREFIX, Mode
 from workbench.execution.injection.logs import LOCAL_RANK, RANK_VARIABLES
+from workbench.formats.runs.layout import Level, Window
 
 _STARTUP = Path(__file__).with_name("startup")
 _NO_GRAPHS = "--xla_gpu_enable_command_buffer="
@@ -28,9 +29,10 @@ class Injection(ExitStack):
     Where kernels cannot be watched, `why_no_kernels` says so, and only the agent is loaded.
     """
 
-    def __init__(self, *, with_kernels: bool = True, within: Path | None = None) -> None:
+    def __init__(self, *, with_kernels: bool = True, within: Path | None = None, kept: Path | None = None) -> None:
+        """The folder is a temporary one `within` another, unless one is given that is to be `kept`."""
         super().__init__()
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-", dir=within)))
+        self.folder = kept or Path(self.enter_context(tempfile.TemporaryDirectory(prefix="workbench-", dir=within)))
         self.why_no_kernels: str | None = None
         self.has_driver = devices.driver_version() is not None
         self._variables = {
@@ -83,6 +85,11 @@ class Injection(ExitStack):
 def running_code(code: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """To add to the `given` environment, so that each Python runs the code for a library once it has imported that."""
     return _loading_the_agent(given) | {f"{PREFIX}CODE": json.dumps(code)}
+
+
+def recording(folder: Path, level: Level, window: Window, given: Mapping[str, str]) -> dict[str, str]:
+    """To add to the `given` environment, so that each Python that imports PyTorch is recorded."""
+    return _loading_the_agent(given) | {f"{PREFIX}RECORD": json.dumps([str(folder), level, window])}
 
 
 def _loading_the_agent(given: Mapping[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from workbench.core.frameworks.torch import FRAMEWORK
 from workbench.core.usercode import UserCode
 from workbench.execution.injection.agent import Agent, Checked
 from workbench.execution.injection.logs import LOCAL_RANK, RANK_VARIABLES, SITE_FIELDS
@@ -85,8 +86,8 @@ class OperationWatcher(Observer):
     def _log_role(self) -> None:
         """A spawned process may learn its rank only after its start, and from no variable."""
         role: dict[str, Any] = {name: os.environ[name] for name in (*RANK_VARIABLES, LOCAL_RANK) if name in os.environ}
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            role["group_rank"] = torch.distributed.get_rank()
+        if group := FRAMEWORK.process_group():
+            role["group_rank"] = group[0]
         if (worker := torch.utils.data.get_worker_info()) is not None:
             role["worker"] = worker.id
         if role and self._role != (os.getpid(), role):

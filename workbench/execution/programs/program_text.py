@@ -158,7 +158,8 @@ class TextReader:
                 ours, theirs = (iter(each) for each in zip(*zip(ours, theirs, strict=False), strict=True))
             if found := first_change(self.label, ours, theirs, run):
                 return found
-        where = "beyond the part that is kept to be shown" if not first.verbatim.is_whole else "in its layout"
+        is_whole = first.verbatim.is_whole and (first.results is None or first.results.is_whole)
+        where = "in its layout" if is_whole else "beyond the part that is kept to be shown"
         return f"Runs 0 and {run:,} differ in {self.label}, {where}. Keep two such texts for `workbench compare`."
 
     def _watch_doubts(self, first: Results, now: Results, run: int) -> None:

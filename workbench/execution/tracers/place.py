@@ -22,6 +22,7 @@ class Place(NamedTuple):
     kernel: str | None = None
     grid: tuple[int, ...] = ()
     block: tuple[int, ...] = ()
+    library_line: str | None = None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

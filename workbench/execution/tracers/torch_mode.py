@@ -15,7 +15,8 @@ from workbench.core.frameworks.torch import has_own_dispatch, lies_in_its_storag
 from workbench.execution.tracers.place import Place
 from workbench.execution.tracers.torch_places import Places
 
-_NOT_COMPUTING = re.compile("empty|resize|assert|check_errors|_print|record_stream|pin_memory|_local_scalar_dense")
+_BOOKKEEPING = re.compile("resize|assert|check_errors|_print|record_stream|is_pinned")
+_NOT_COMPUTING = re.compile("empty|pin_memory|_local_scalar_dense|lift_fresh$")
 _FILLING = {"copy_", "clone", "_to_copy", "fill_", "zero_", "uniform_", "normal_"}
 _KEY, _excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
 _ITEM = torch.ops.aten._local_scalar_dense.default
@@ -38,6 +39,13 @@ class Operation(NamedTuple):
 class Observer(ABC):
     def is_watching(self) -> bool:
         return True
+
+    def wants(self, operation: Any, tensors: list[Any]) -> bool:
+        """Whether to observe this one, which is no view. Host fills are many, and would take longer than all steps."""
+        if operation.namespace != "aten":
+            return True
+        is_host_fill = operation._opname in _FILLING and all(each.is_cpu for each in tensors)
+        return not (is_host_fill or _only_allocates_or_fetches(operation))
 
     def pass_over(self, args: Any, kwargs: Any) -> None:
         """Hear of an operation that computes nothing."""
@@ -78,7 +86,7 @@ class OperationMode(TorchDispatchMode):
         if not self._observer.is_watching():
             return operation(*args, **kwargs)
         tensors = None if _only_rearranges(operation) else arguments_of(torch.Tensor, args, kwargs)
-        if tensors is None or _only_fills_host_memory(operation, tensors) or any(each.is_meta for each in tensors[:1]):
+        if tensors is None or not self._observer.wants(operation, tensors) or (tensors and tensors[0].is_meta):
             self._places.follow()
             self._observer.pass_over(args, kwargs)
             return operation(*args, **kwargs)
@@ -115,15 +123,18 @@ def _name(operation: Any) -> str:
 
 @functools.cache
 def _only_rearranges(operation: Any) -> bool:
-    is_bookkeeping = operation.namespace == "aten" and _NOT_COMPUTING.search(operation.name())
+    """`lift_fresh` counts as a view, but is how a list or a NumPy array becomes a tensor."""
+    if operation is torch.ops.aten.lift_fresh.default:
+        return False
+    is_bookkeeping = operation.namespace == "aten" and _BOOKKEEPING.search(operation.name())
     return bool(is_bookkeeping or operation.is_view or torch.Tag.inplace_view in operation.tags) or (
         operation.namespace in ("profiler", "prim")
     )
 
 
-def _only_fills_host_memory(operation: Any, tensors: list[Any]) -> bool:
-    """As in setting up a model, where replays would take longer than all of its steps."""
-    return operation.namespace == "aten" and operation._opname in _FILLING and all(each.is_cpu for each in tensors)
+@functools.cache
+def _only_allocates_or_fetches(operation: Any) -> bool:
+    return bool(_NOT_COMPUTING.search(operation.name()))
 
 
 def _is_tracing() -> bool:

@@ -5,32 +5,34 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import weakref
 from collections import OrderedDict
+from collections.abc import Iterable
 from types import FrameType
-from typing import Any
 
 import torch
 
 from workbench.core.usercode import UserCode, frames_of_the_call
 from workbench.execution.tracers.place import Place
+from workbench.execution.tracers.torch_names import ModuleNames
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _FUNCTION_APPLY = vars(torch.autograd.Function)["apply"].__func__.__code__
 _OPTIMIZERS = os.path.dirname(torch.optim.__file__)
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_OURS = __file__.rpartition(f"{os.sep}execution{os.sep}")[0] + os.sep
 _MOST_NODES = 1 << 18
 
 
 class Places:
     """Autograd numbers its nodes, for each thread. That leads from a backward operation to its forward call."""
 
-    def __init__(self, user: UserCode) -> None:
+    def __init__(self, user: UserCode, names: ModuleNames | None = None) -> None:
+        self._names = names or ModuleNames()
         self._user, self._caller = user, threading.get_ident()
         self._of_node: OrderedDict[int, Place] = OrderedDict()
         self._of_recomputed_node: dict[int, tuple[int, Place]] = {}
         """With the number of the backward pass that made it, as checkpointing does."""
         self._thread = threading.local()
-        self._paths: dict[int, tuple[weakref.ref[Any], str]] = {}
 
     def follow(self) -> None:
         """For an operation whose own place is not wanted. It may have made a node."""
@@ -66,27 +68,21 @@ class Places:
         return [(each.f_code.co_filename, each.f_lineno) for each in frames if self._user.owns_frame(each)]
 
     def _from_the_stack(self, frames: list[FrameType]) -> Place:
-        own: FrameType | None = None
-        modules, is_in_optimizer = [], False
-        for frame in frames:
-            if frame.f_code is _MODULE_CALL:
-                modules.append(frame.f_locals["self"])
-            elif own is None and self._user.owns_frame(frame):
-                own = frame
-            is_in_optimizer |= frame.f_code.co_filename.startswith(_OPTIMIZERS)
-        phase = "optimizer" if is_in_optimizer and not torch.is_grad_enabled() else "forward"
-        place = Place(module=self._path(modules[0], modules[-1]) if modules else None, phase=phase)
-        return (
-            place._replace(file=own.f_code.co_filename, line=own.f_lineno, function=own.f_code.co_name)
-            if own
-            else place
+        calls = [frame for frame in frames if frame.f_code is _MODULE_CALL]
+        module = self._names.path(calls[0].f_locals["self"], calls[-1].f_locals["self"]) if calls else None
+        is_in_optimizer = not (calls or torch.is_grad_enabled()) and any(
+            frame.f_code.co_filename.startswith(_OPTIMIZERS) for frame in frames
         )
+        return line_of(frames, self._user)._replace(module=module, phase="optimizer" if is_in_optimizer else "forward")
 
-    def _path(self, module: Any, outermost: Any) -> str:
-        """Its name within the outermost module that is being called, or else that of its class."""
-        if module is not outermost and not self._knows(module):
-            self._paths |= {id(each): (weakref.ref(each), name) for name, each in outermost.named_modules() if name}
-        return self._paths[id(module)][1] if self._knows(module) else type(module).__name__
 
-    def _knows(self, module: Any) -> bool:
-        return id(module) in self._paths and self._paths[id(module)][0]() is module
+def line_of(frames: Iterable[FrameType], user: UserCode) -> Place:
+    """Give the user's innermost line, and the line of a library other than PyTorch through which that leads."""
+    library_line = None
+    for frame in frames:
+        file = frame.f_code.co_filename
+        if user.owns_frame(frame):
+            return Place(file, frame.f_lineno, frame.f_code.co_name, library_line=library_line)
+        if library_line is None and "-packages" in file and not file.startswith((_TORCH, _OURS)):
+            library_line = f"{file.rpartition(f'-packages{os.sep}')[2]}:{frame.f_lineno}"
+    return Place(library_line=library_line)

@@ -9,17 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.cuda.cuda_source import UNNAMED
-from workbench.core.cuda.cxx_names import demangled
+from workbench.core.cuda.cxx_names import demangled, short_name
 from workbench.core.cuda.instrumented import Warps
 from workbench.core.phrases import counted, listed
 from workbench.core.usercode import shown_path
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed, not_run
 from workbench.diagnosis.causes.other_inputs import with_other_inputs
 from workbench.diagnosis.causes.reasoning.variation import explain
 from workbench.diagnosis.causes.trials import LiveTrials
-from workbench.diagnosis.locate.result import Location
 from workbench.execution.contrast import Contrast, contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.delays import Delays, Site
@@ -29,6 +27,7 @@ from workbench.execution.outcome import Outcome
 from workbench.execution.separation import is_rounding_scale, standing_out
 from workbench.execution.targets.target import CannotRun
 from workbench.execution.tracers.place import Place
+from workbench.measure.location import Location
 
 NO_RAW_KERNEL = "The function reaches no raw kernel."
 

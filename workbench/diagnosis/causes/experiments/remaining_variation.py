@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.audit.rows import Symptom
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_run
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed, not_run
 from workbench.diagnosis.causes.experiments.delays import NO_RAW_KERNEL

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.audit.rows import Symptom
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.causes.experiments.delays import NO_RAW_KERNEL, instrumented

@@ -52,11 +52,15 @@ if __name__ == "sitecustomize":
         start_the_agent()
     except Exception as error:
         reason = f"Python {sys.version.split()[0]} could not be watched, which needs 3.11 or later ({error})"
-        if "WORKBENCH_INJECTION_FOLDER" not in os.environ:  # it must not run without the remedies that were asked for
+        if "WORKBENCH_INJECTION_CODE" in os.environ and "WORKBENCH_INJECTION_FOLDER" not in os.environ:
+            # It must not run without the remedies that were asked for.
             print(f"workbench: the remedies could not be applied, which needs Python 3.11 ({error})", file=sys.stderr)
             os._exit(2)
-        with open(f"{os.environ['WORKBENCH_INJECTION_FOLDER']}/{os.getpid()}.operations", "a") as log:
-            print(json.dumps({"kind": "error", "reason": reason}), file=log)
+        if "WORKBENCH_INJECTION_RECORD" in os.environ:
+            print(f"workbench: {reason}. The job goes on.", file=sys.stderr)
+        else:
+            with open(f"{os.environ['WORKBENCH_INJECTION_FOLDER']}/{os.getpid()}.operations", "a") as log:
+                print(json.dumps({"kind": "error", "reason": reason}), file=log)
     ours = sys.modules.pop(__name__)
     with contextlib.suppress(ImportError):
         importlib.import_module(__name__)  # the one that this hides

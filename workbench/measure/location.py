@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.errors import WorkbenchError
 from workbench.core.privacy import scrub
 from workbench.core.provenance import Provenance
 from workbench.core.result import Result
-from workbench.diagnosis.audit.signatures import short_name
 from workbench.execution.tracers.place import Place
 from workbench.formats.traces.names import without_folders
 from workbench.measure.comparing.diff import Diff
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Location(Result):
-    """What `locate` returns for a function or a program whose result varies."""
+    """Where results first differ, as `locate` and `compare_runs` give it."""
 
     kind: ClassVar[str] = "location"
 
@@ -51,6 +51,17 @@ class Location(Result):
     """"forward", "backward" or "optimizer". In a backward pass, the module and line are those of the forward call."""
     trial: str | None = None
     """From `invariance`: the trial in which one row was followed through two batches."""
+    step: int | None = None
+    """Counted from 0, by the optimizer's steps."""
+    rank: int | None = None
+    worker: int | None = None
+    """The number of the data loader's worker."""
+    library_line: str | None = None
+    """The line within a library that `line` leads to, such as "timm/layers/mlp.py:44"."""
+    inputs_equal: bool | None = None
+    """From `compare_runs`: whether all that it was computed from was equal. None for what is not computed."""
+    finding: str = ""
+    """From `compare_runs`: what differs there, as a clause."""
 
     @classmethod
     def at(cls, place: Place, title: str, provenance: Provenance) -> Location:
@@ -67,6 +78,7 @@ class Location(Result):
             operation=place.operation,
             module=place.module,
             phase=place.phase,
+            library_line=place.library_line,
         )
 
     @property
@@ -76,6 +88,9 @@ class Location(Result):
 
     @property
     def summary(self) -> str:
+        if self.finding:
+            sentence = f"{self.moment}: {self.finding}." if self.moment else f"{self.finding}."
+            return sentence[0].upper() + sentence[1:]
         if self.trial and self.operation:
             return f"The row first differs after `{self.operation}`{self._place}."
         if self.operation or self.kernel:
@@ -91,6 +106,12 @@ class Location(Result):
             return f"The runs first take different branches at {place}."
         what = "The value returned" if self.variable.startswith("<") else f"`{self.variable}`"
         return f"{what} first differs at {place}."
+
+    @property
+    def moment(self) -> str:
+        """Such as "step 7, rank 1"; empty where neither applies."""
+        numbers = {"step": self.step, "rank": self.rank, "loader worker": self.worker}
+        return ", ".join(f"{noun} {number:,}" for noun, number in numbers.items() if number is not None)
 
     @property
     def _place(self) -> str:

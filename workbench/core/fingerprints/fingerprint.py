@@ -1,0 +1,81 @@
+"""What a fingerprint holds, and the array that it is taken of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.core.bits import Format
+
+BUCKETS = 32
+FINGERPRINT = np.dtype(
+    [("digest", "<u8"), ("non_finite", "<u8"), ("squares", "<f8"), ("is_done", "<u8"), ("sketch", "<f8", BUCKETS)]
+)
+"""As kernels/fingerprint.cu writes it."""
+SKETCHED = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2")
+"""The types, of an element or of half a complex one, that have a norm and a sketch. In the kernel's order."""
+HOST = -1
+
+
+class Memory(NamedTuple):
+    """Where an array's elements are."""
+
+    address: int
+    format: Format
+    size: int
+    axes: tuple[tuple[int, int], ...] = ()
+    """The size and the stride in elements of each, outermost first; none if it is contiguous."""
+    device: int = HOST
+    stream: int = 0
+    """The one on which it is ready."""
+    owner: Any = None
+    """Keeps a temporary array alive."""
+
+    def lane_axes(self) -> list[tuple[int, int]]:
+        """Give as few axes as describe it, in lanes: a complex number has two."""
+        lanes = self.format.lanes
+        merged: list[tuple[int, int]] = []
+        for size, stride in [*((size, stride * lanes) for size, stride in self.axes or [(self.size, 1)]), (lanes, 1)]:
+            if size == 1:
+                continue
+            if merged and merged[-1][1] == size * stride:
+                size *= merged.pop()[0]
+            merged.append((size, stride))
+        return merged or [(1, 1)]
+
+
+class Slot(NamedTuple):
+    """Where a fingerprint is, or will be once the GPU has got that far."""
+
+    buffer: Any
+    offset: int = 0
+    lease: Any = None
+    """The buffer is used again once nothing holds this."""
+
+    def read(self) -> Any:
+        return np.frombuffer(self.buffer, FINGERPRINT, 1, self.offset)[0].copy()
+
+
+def lane_type(fmt: Format) -> str:
+    return fmt.name if fmt.lanes == 1 else f"float{fmt.width}"
+
+
+def of_digest(digest: int) -> Slot:
+    """Give the fingerprint of something that is no array of floats."""
+    return Slot(digest.to_bytes(8, "little") + _WITHOUT_DIGEST)
+
+
+def total_of(slots: Sequence[Slot]) -> Slot:
+    """Give the fingerprint of several arrays together, in whichever order. All must be done."""
+    size = FINGERPRINT.itemsize
+    parts = np.frombuffer(b"".join([slot.buffer[slot.offset : slot.offset + size] for slot in slots]), FINGERPRINT)
+    total = np.ones(1, FINGERPRINT)
+    with np.errstate(all="ignore"):
+        for name in ("digest", "non_finite", "squares", "sketch"):
+            total[name] = parts[name].sum(axis=0)
+    return Slot(total.tobytes())
+
+
+_WITHOUT_DIGEST = np.array([(0, 0, 0, 1, 0)], FINGERPRINT).tobytes()[8:]

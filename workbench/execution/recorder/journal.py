@@ -1,0 +1,132 @@
+"""Takes a process's rows as they come, and writes them from a thread of its own once their fingerprints are done."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workbench.core.fingerprints.fingerprint import Slot, total_of
+from workbench.core.privacy import described, scrub
+from workbench.core.usercode import shown_path
+from workbench.formats.runs.layout import Site
+from workbench.formats.runs.writing import ProcessFiles, Row, is_done
+
+_INTERVAL = 0.5
+_MOST_WAITING = 1 << 21
+_ROWS_AT_ONCE = 1 << 14
+_PATIENCE = 20.0
+"""Seconds for which a process that ends waits for the GPU's next fingerprint."""
+
+
+class Total(NamedTuple):
+    """A row whose fingerprint is the sum of others."""
+
+    row: Row
+    parts: Sequence[Slot]
+
+
+class Journal:
+    """A process that has no rows leaves no files."""
+
+    def __init__(self, folder: Path, sites: Sequence[Site], writers: int, identify: Callable[[], Any]) -> None:
+        self.has_failed = self.has_rows = False
+        self._files, self._sites, self._identify = ProcessFiles(folder, writers), sites, identify
+        self._rows_written = 0
+        self._rows: deque[Row | Total] = deque()
+        self._entries: deque[dict[str, Any]] = deque()
+        self._written_sites: set[int | None] = {None}
+        self._is_closing, self._lock = threading.Event(), threading.Lock()
+
+    def add(self, rows: Sequence[Row | Total]) -> None:
+        self._rows.extend(rows)
+        if rows and not self.has_rows:
+            self.has_rows = True
+            self._identify()
+            threading.Thread(target=self._keep_writing, name="workbench recorder", daemon=True).start()
+        if len(self._rows) > _MOST_WAITING:
+            raise MemoryError("the disk does not keep up")
+
+    def add_entry(self, entry: str, **fields: Any) -> None:
+        self._entries.append({"entry": entry, **fields})
+
+    def fail(self, error: BaseException) -> None:
+        """Stop recording, and let the job go on."""
+        if self.has_failed:
+            return
+        self.has_failed = True
+        self._is_closing.set()
+        reason = described(error)
+        with suppress(OSError):
+            os.write(2, f"workbench: the recording ends here ({reason}). The job goes on.\n".encode())
+        with suppress(OSError):
+            self._files.append_entries([{"entry": "failure", "reason": reason}])
+        if isinstance(error, MemoryError):  # the thread that writes may be stuck
+            return
+        if not isinstance(error, OSError):  # after a write that failed, a line may be half there
+            with suppress(Exception):
+                while self._write():
+                    pass
+        with self._lock:
+            self._rows.clear()
+
+    def close(self, steps: int) -> None:
+        self._is_closing.set()
+        if not self.has_rows or self.has_failed:
+            return
+        try:
+            progress = time.monotonic()
+            while self._rows:
+                if self._write():
+                    progress = time.monotonic()
+                elif time.monotonic() > progress + _PATIENCE:
+                    raise TimeoutError("the GPU did not finish its work")
+                else:
+                    time.sleep(0.002)
+            self.add_entry("end", steps=steps, rows=self._rows_written)
+            self._write()
+        except Exception as error:
+            self.fail(error)
+
+    def _keep_writing(self) -> None:
+        try:
+            while not self._is_closing.wait(_INTERVAL):
+                while self._write() == _ROWS_AT_ONCE:
+                    pass
+        except Exception as error:
+            self.fail(error)
+
+    def _write(self) -> int:
+        """Write the rows that are done, up to the first that is not, and count them."""
+        with self._lock:
+            rows: list[Row] = []
+            while self._rows and len(rows) < _ROWS_AT_ONCE and (row := _finished(self._rows[0])):
+                rows.append(row)
+                self._rows.popleft()
+            new_sites = ({row.site for row in rows} | {row.source_site for row in rows}) - self._written_sites
+            entries = [self._entries.popleft() for _ in range(len(self._entries))]
+            self._files.append_entries([*entries, *map(self._site_entry, new_sites)])
+            self._written_sites |= new_sites
+            if rows:
+                self._files.append_rows(rows)
+                self._rows_written += len(rows)
+            return len(rows)
+
+    def _site_entry(self, number: Any) -> dict[str, Any]:
+        site = self._sites[number]
+        if site.file is not None:
+            text = linecache.getline(site.file, site.line or 0).strip()
+            site = site._replace(file=shown_path(site.file), text=scrub(text))
+        return {"entry": "site", "site": number} | {name: value for name, value in site._asdict().items() if value}
+
+
+def _finished(row: Row | Total) -> Row | None:
+    if isinstance(row, Row):
+        return row if is_done(row.slot) else None
+    return row.row._replace(slot=total_of(row.parts)) if all(map(is_done, row.parts)) else None

@@ -1,0 +1,271 @@
+"""Records one process: it counts the steps, and turns values into rows."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from workbench.core import devices
+from workbench.core.after_import import AfterImport
+from workbench.core.arrays import is_cupy, on_device
+from workbench.core.bits import has_format
+from workbench.core.errors import WorkbenchError, brief
+from workbench.core.fingerprints.fingerprint import HOST, SKETCHED, Memory, Slot, lane_type, of_digest
+from workbench.core.fingerprints.taking import fingerprints, memory_of
+from workbench.core.privacy import described
+from workbench.core.usercode import UserCode, frames_of_the_call
+from workbench.core.values.nested import children
+from workbench.core.values.outputs import MAX_DEPTH, flatten
+from workbench.execution.recorder import surroundings
+from workbench.execution.recorder.generators import Generators
+from workbench.execution.recorder.journal import Journal, Total
+from workbench.formats.runs.layout import Kind, Level, Site, Window
+from workbench.formats.runs.writing import Row
+
+_SKETCHED_FIRST_STEPS, _SKETCHED_EVERY = 128, 32
+_NO_SLOT = of_digest(0)
+
+_active: list[Recorder] = []
+
+
+class Recorder(ExitStack):
+    """What `record` gives. Code without PyTorch's modules and optimizers tells it what to record."""
+
+    def __init__(self, folder: Path, level: Level, window: Window, user: UserCode | None = None) -> None:
+        super().__init__()
+        self.folder, self.level, self.window, self.user = folder, level, window, user or UserCode()
+        self.step_number, self.worker = 0, -1
+        self.facts: dict[str, object] = {}
+        """Settings that only show while the job computes, such as autocast."""
+        self.generators = Generators()
+        self._sites: list[Site] = []
+        self._site_numbers: dict[Site, int] = {}
+        self._torch: Any = None
+        self._is_closed = self._optimizer_ended_step = self.began_after_window = False
+        self._begin_process()
+
+    def add(self, name: str, value: Any) -> None:
+        """Record `value` under `name` in the current step: an array, or anything else that `repeat` can compare."""
+        if not isinstance(name, str):
+            raise WorkbenchError(f"name={brief(name)} is not allowed: write add('velocity', array).")
+        if self._is_closed:
+            raise WorkbenchError("This recording has ended. Call add and step within the `with` block.")
+        self.guarded(self._add)(name, value, self.own_frame(sys._getframe(1)))
+
+    def step(self) -> None:
+        """End the current step. The step of a PyTorch optimizer does so by itself."""
+        if self._is_closed:
+            raise WorkbenchError("This recording has ended. Call add and step within the `with` block.")
+        if not self._optimizer_ended_step:
+            self.guarded(self.end_step)()
+        self._optimizer_ended_step = False
+
+    def __enter__(self) -> Recorder:
+        _active.append(self)
+        self.callback(_active.clear)
+        self.callback(self._finish)
+        self.assign(os, "_exit", functools.partial(self._exit, os._exit))  # as a forked process ends
+        if "torch" in sys.modules:
+            self._watch_torch()
+        else:
+            sys.meta_path.insert(0, finder := AfterImport({"torch": lambda _: self._watch_torch()}))
+            self.callback(sys.meta_path.remove, finder)
+        return self
+
+    # What follows is for the workbench's own use.
+
+    def add_result(self, name: str, value: Any) -> None:
+        """As `add`, for a value that no line of the user's has named."""
+        self.guarded(self._add)(name, value, None)
+
+    @property
+    def is_recording(self) -> bool:
+        return not (self._is_closed or self._journal.has_failed)
+
+    @property
+    def level_now(self) -> Level:
+        return self.level if self.window.has(self.step_number) else Level.STEP
+
+    def guarded(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Give a function whose failure ends the recording, and not the job."""
+
+        def call(*args: Any) -> Any:
+            if not self.is_recording:
+                return None
+            try:
+                return function(*args)
+            except Exception as error:
+                self._journal.fail(error)
+                return None
+
+        return call
+
+    def assign(self, owner: Any, name: str, value: Any) -> None:
+        """Replace an attribute until the recording ends."""
+        self.callback(setattr, owner, name, vars(owner)[name])
+        setattr(owner, name, value)
+
+    def own_frame(self, frame: FrameType | None) -> FrameType | None:
+        """Give the innermost frame of the user's code, from `frame` outwards."""
+        return next(filter(self.user.owns_frame, frames_of_the_call(frame)), None)
+
+    def number_of(self, site: Site) -> int:
+        if (number := self._site_numbers.get(site)) is None:
+            with self._lock:
+                number = self._site_numbers[site] = len(self._sites)
+                self._sites.append(site)
+        return number
+
+    def rows_of(self, sites: Sequence[int], arrays: Sequence[Memory], *, are_many: bool = False) -> list[Row]:
+        """Start on their fingerprints. Of a model's many parameters, most steps keep only the sketch of the total."""
+        step = self.step_number
+        keeps_sketch = not are_many or self.level_now is not Level.STEP
+        keeps_sketch = keeps_sketch or step < _SKETCHED_FIRST_STEPS or step % _SKETCHED_EVERY == 0
+        return [
+            Row(step, site, array.size, slot, lane_type(array.format) in SKETCHED, keeps_sketch)
+            for site, array, slot in zip(sites, arrays, fingerprints(arrays), strict=True)
+        ]
+
+    def total_of(self, site: Site, rows: Sequence[Row]) -> Total:
+        size, parts = sum(row.size for row in rows), [row.slot for row in rows]
+        number = self.number_of(site._replace(is_total=True))
+        return Total(Row(self.step_number, number, size, _NO_SLOT, has_norm=True, keeps_sketch=True), parts)
+
+    def row_of(self, site: int, slot: Slot, **fields: Any) -> Row:
+        """Give the row of something that has only a digest."""
+        return Row(self.step_number, site, 1, slot, **fields)
+
+    def write(self, rows: Sequence[Row | Total]) -> None:
+        self._journal.add(rows)
+
+    def note_unread(self, what: str) -> None:
+        """Say that something could not be fingerprinted, so that no comparison calls the runs equal."""
+        if what not in self._unread:
+            self._unread.add(what)
+            self._journal.add_entry("unread", what=what)
+
+    def note_work(self) -> None:
+        """Hear that the model has computed something since the optimizer's step."""
+        self._optimizer_ended_step = False
+
+    def reopen_step(self) -> bool:
+        """Go back into the step that an optimizer has just ended, for a second optimizer of the same step."""
+        if self._optimizer_ended_step:
+            self.step_number -= 1
+        return self._optimizer_ended_step
+
+    def end_step(self, *, by_optimizer: bool = False, was_reopened: bool = False) -> None:
+        if not was_reopened:
+            self._add_generators()
+        if self.step_number == 0:
+            self._describe()
+        self.step_number += 1
+        self._optimizer_ended_step = by_optimizer
+        if self._torch is not None:
+            self._torch.follow_level()
+
+    def _add(self, name: str, value: Any, frame: FrameType | None) -> None:
+        try:
+            arrays = dict(self._arrays_in(value, name))
+        except WorkbenchError as error:
+            self.note_unread(f"`{name}` ({described(error)})")
+            return
+        place = place_of(frame)
+        sites = [Site(Kind.ADDED, path, "", array.format.name, **place) for path, array in arrays.items()]
+        self.write(self.rows_of(list(map(self.number_of, sites)), list(arrays.values())))
+        if any(array.device != HOST for array in arrays.values()) and "device" not in self.facts:
+            self.facts["device"] = devices.current_gpu_name()
+
+    def _arrays_in(self, value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Memory]]:
+        """CuPy's and PyTorch's arrays are read on their own stream. For any other, we must wait for the GPU."""
+        if is_cupy(value) and has_format(value.dtype) and value.ndim < 8:
+            yield path, memory_of(value)
+        elif self._torch is not None and (memory := self._torch.memory_if_tensor(value)):
+            yield path, memory
+        elif depth < MAX_DEPTH and (items := children(value)) and not isinstance(items[0][1], int | float | str):
+            for step, item in items:
+                yield from self._arrays_in(item, path + step, depth + 1)
+        else:
+            for leaf in flatten(value):
+                bits = leaf.copy().bits if on_device(leaf.bits) else leaf.bits  # its library may reuse the memory
+                yield path + leaf.path, memory_of(bits, leaf.format)
+
+    def _add_generators(self) -> None:
+        rows = []
+        for state, was_drawn_from in self.generators.since_last_time():
+            site = self.number_of(Site(Kind.GENERATOR, state.name))
+            rows.append(self.row_of(site, of_digest(state.digest), value=int(was_drawn_from)))
+        self.write(rows)
+
+    def _describe(self) -> None:
+        found = surroundings.settings() | (self._torch.settings() if self._torch else {}) | self.facts
+        self._journal.add_entry("settings", settings=found)
+        self._identify()
+
+    def _identify(self) -> None:
+        """A spawned process may learn its rank only after its start, and from no variable."""
+        rank, _ = surroundings.rank_and_ranks()
+        order = [*vars(multiprocessing.current_process())["_identity"]]
+        self._journal.add_entry("process", rank=rank, worker=self.worker, order=order, started=self._started)
+
+    def _watch_torch(self) -> None:
+        def start() -> None:
+            from workbench.execution.recorder.torch_watcher import TorchWatcher
+
+            self._torch = TorchWatcher(self)
+
+        self.guarded(start)()
+
+    def _begin_process(self) -> None:
+        self._started, self._lock = time.time(), threading.Lock()
+        self._unread: set[str] = set()
+        self._journal = Journal(self.folder, self._sites, surroundings.rank_and_ranks()[1], self._identify)
+
+    def _after_fork(self) -> None:
+        self._begin_process()
+        self.began_after_window = self.window.stop is not None and self.step_number >= self.window.stop
+        self.step_number, self._optimizer_ended_step = 0, False
+        with suppress(Exception):
+            list(self.generators.since_last_time())
+
+    def _finish(self) -> None:
+        if self._journal.has_rows and not self._is_closed:
+            self.guarded(self._add_generators)()
+            self.guarded(self._describe)()
+            self._journal.close(self.step_number)
+        self._is_closed = True
+
+    def _exit(self, exit: Callable[[int], Any], status: int) -> None:
+        try:
+            self._finish()
+        finally:
+            exit(status)
+
+
+def require_unrecorded() -> None:
+    if _active:
+        raise WorkbenchError(f"This process is already being recorded, into {_active[0].folder.name}. End that first.")
+
+
+def place_of(frame: FrameType | None) -> dict[str, Any]:
+    """Give the fields of a Site that name a line."""
+    if frame is None:
+        return {}
+    return {"file": frame.f_code.co_filename, "line": frame.f_lineno, "function": frame.f_code.co_name}
+
+
+def _after_fork() -> None:
+    for recorder in _active:
+        recorder._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,73 @@
+"""Lets the recorder into PyTorch's calls so that neither `torch.compile` nor the program's own modes see it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch._dynamo
+from torch._dynamo.eval_frame import skip_code
+
+from workbench.execution.recorder.recorder import Recorder
+from workbench.execution.recorder.torch_tensors import memory_of
+from workbench.execution.tracers.torch_mode import is_capturing
+from workbench.formats.runs.layout import Site
+from workbench.formats.runs.writing import Row
+
+
+class Hooks:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._sites: dict[tuple[Site, str], int] = {}
+
+    def unseen(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Give a function that may fail, and that PyTorch's function modes and subclasses do not see."""
+        guarded = self._recorder.guarded(function)
+
+        def call(*args: Any) -> Any:
+            with torch._C.DisableTorchFunction():
+                return guarded(*args)
+
+        return call
+
+    def uncompiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """As `unseen`, for a hook that may be called from within a compiled function."""
+        return torch.compiler.disable(self.unseen(function))
+
+    def around(self, owner: Any, name: str, *, before: Any = None, after: Any = None) -> None:
+        """Have `before` or `after` called with the arguments of each call, unless that is being compiled."""
+        original = getattr(owner, name)
+        first, last = (hook and self.uncompiled(hook) for hook in (before, after))
+
+        @functools.wraps(original)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return original(*args, **kwargs)
+            if first:
+                first(args, kwargs)
+            returned = original(*args, **kwargs)
+            if last:
+                last(args, kwargs)
+            return returned
+
+        self.replace(owner, name, call)
+
+    def replace(self, owner: Any, name: str, function: Any) -> None:
+        skip_code(function.__code__)  # or it would be compiled in place of the user's function that it calls
+        self._recorder.assign(owner, name, function)
+
+    def rows_of(self, tensors: Sequence[tuple[Site, Any]], *, are_many: bool = False) -> list[Row]:
+        """Start on the fingerprints of those that have values."""
+        if is_capturing():
+            self._recorder.note_unread("what a CUDA graph computes")
+            return []
+        sites, arrays = [], []
+        for site, tensor in tensors:
+            if (memory := memory_of(tensor)) is not None:
+                if (number := self._sites.get(key := (site, memory.format.name))) is None:
+                    number = self._sites[key] = self._recorder.number_of(site._replace(dtype=memory.format.name))
+                sites.append(number)
+                arrays.append(memory)
+        return self._recorder.rows_of(sites, arrays, are_many=are_many)

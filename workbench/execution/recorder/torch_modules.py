@@ -1,0 +1,221 @@
+"""Records what PyTorch's modules are given and return, the gradients of that, and their tensors before first use.
+
+It wraps `Module.__call__`. A hook on a module would be pickled with it, and turns off some fast paths; a global hook
+makes `torch.compile` warn.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import torch
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch.utils.weak import WeakIdKeyDictionary
+
+from workbench.core.usercode import frames_of_the_call
+from workbench.execution.recorder.recorder import Recorder
+from workbench.execution.recorder.torch_hooks import Hooks
+from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
+from workbench.execution.tracers.torch_mode import is_capturing
+from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
+from workbench.execution.tracers.torch_places import line_of
+from workbench.formats.runs.layout import Kind, Level, Site
+
+_WITH_TF32 = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
+
+
+@dataclass
+class _Pass:
+    """One call of an outermost module."""
+
+    outermost: Any
+    phase: str
+    caller: tuple[Any, ...]
+    is_fine: bool
+    paths: list[str] = field(default_factory=list)
+    """Of the modules that are being called."""
+    recorded: dict[int, tuple[weakref.ref[Any], int]] = field(default_factory=dict)
+    """By id, the tensors that have a row, with their versions."""
+
+
+class _Thread(threading.local):
+    under_way: _Pass | None = None
+
+
+class ModuleWatcher:
+    def __init__(self, recorder: Recorder, hooks: Hooks, names: ModuleNames) -> None:
+        self._recorder, self._hooks, self._names = recorder, hooks, names
+        self.parameter_names = WeakIdKeyDictionary()
+        """For each, the path of its module and its own."""
+        self._buffers_of_model = WeakIdKeyDictionary()
+        self._places: dict[tuple[Any, ...], Site] = {}
+        self._sites: dict[tuple[Site, Kind, str], Site] = {}
+        self._thread = _Thread()
+        self._on_gradients = hooks.uncompiled(self._add_gradient)
+        hooks.replace(torch.nn.Module, "__call__", self._wrapped(torch.nn.Module.__call__))
+        hooks.around(torch.nn.Module, "state_dict", before=self._add_saved)
+        hooks.around(torch.nn.Module, "load_state_dict", after=lambda *_: self._buffers_of_model.clear())
+
+    def buffers(self) -> Iterator[tuple[Site, Any]]:
+        for buffers in list(self._buffers_of_model.values()):
+            for site, owner, key in buffers:
+                if (buffer := owner.get(key)) is not None:
+                    yield site, buffer
+
+    def _wrapped(self, original: Any) -> Any:
+        recorder, thread = self._recorder, self._thread
+        enter, leave = self._hooks.unseen(self._enter), self._hooks.unseen(self._leave)
+
+        @functools.wraps(original)
+        def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or get_eval_frame_callback() is not None:
+                return original(module, *args, **kwargs)
+            outer = thread.under_way
+            if outer is not None and not outer.is_fine and recorder.step_number:
+                return original(module, *args, **kwargs)
+            depth = len(outer.paths) if outer else 0
+            try:
+                place = enter(module, args, kwargs, sys._getframe(1))
+                returned = original(module, *args, **kwargs)
+                if place is not None:
+                    leave(place, returned)
+                return returned
+            finally:
+                thread.under_way = outer
+                if outer:
+                    del outer.paths[depth:]
+
+        return call
+
+    def _enter(self, module: Any, args: Any, kwargs: Any, caller: FrameType) -> Site | None:
+        """Give the place of the call, if it is to be recorded."""
+        recorder, this = self._recorder, self._thread.under_way
+        if recorder.worker >= 0:
+            return None
+        if recorder.step_number == 0:
+            self._note_autocast()
+        is_outermost = this is None and torch._C._current_graph_task_id() < 0
+        if this is None:
+            this = self._thread.under_way = self._begin_pass(module, caller, is_outermost)
+        path = self._names.path(module, this.outermost)
+        is_wrapped = this.paths[-1:] == [path]
+        this.paths.append(path)
+        if is_wrapped or not (this.is_fine or is_outermost):
+            return None
+        key = path, this.phase, this.caller, caller.f_code, caller.f_lasti
+        if (place := self._places.get(key)) is None:
+            line = line_of(frames_of_the_call(caller), recorder.user)
+            fields = {name: getattr(line, name) for name in ("file", "line", "function", "library_line")}
+            place = self._places[key] = Site(
+                Kind.OUTPUT, path, this.phase, module=path, is_outermost=is_outermost, **fields
+            )
+        inputs = []
+        for name, given in (*enumerate(args), *kwargs.items()):
+            for step, tensor in tensors_in(given):
+                if self._is_new(this, tensor):
+                    kind = Kind.BATCH if is_outermost and not tensor.requires_grad else Kind.INPUT
+                    inputs.append((self._site(place, kind, f" input {name}{step}"), tensor))
+        if inputs:
+            recorder.write(self._hooks.rows_of(inputs))
+        return place
+
+    def _leave(self, place: Site, returned: Any) -> None:
+        this, outputs = self._thread.under_way, []
+        assert this is not None
+        for step, tensor in tensors_in(returned):
+            outputs.append((self._site(place, Kind.OUTPUT, step), tensor))
+            self._is_new(this, tensor)
+            if this.is_fine and (node := tensor.grad_fn) is not None:
+                site = self._site(place, Kind.OUTPUT_GRADIENT, step)
+                node.register_prehook(functools.partial(self._on_gradients, site, tensor.output_nr))
+        self._recorder.write(self._hooks.rows_of(outputs))
+
+    def _add_gradient(self, site: Site, output: int, gradients: Any) -> None:
+        if gradients[output] is not None:
+            self._recorder.write(self._hooks.rows_of([(site, gradients[output])]))
+
+    def _begin_pass(self, module: Any, caller: FrameType, is_outermost: bool) -> _Pass:
+        """A module that is called within a backward pass is being recomputed, as checkpointing does."""
+        recorder, phase = self._recorder, "recomputation"
+        if is_outermost:
+            phase = "forward" if torch.is_grad_enabled() else "evaluation"
+            recorder.note_work()
+            if module not in self._buffers_of_model and not is_capturing():
+                self._meet(module, caller)
+        own = recorder.own_frame(caller)
+        is_fine = recorder.level_now is not Level.STEP
+        return _Pass(module, phase, (own.f_code, own.f_lasti) if own else (), is_fine)
+
+    def _meet(self, module: Any, caller: FrameType) -> None:
+        """Name a model's tensors, and record them as they are before their first use."""
+        # A method such as `training_step` or `generate` calls only parts of its model.
+        owner = caller.f_locals.get("self") if caller.f_code.co_varnames[:1] == ("self",) else None
+        is_a_part = isinstance(owner, torch.nn.Module) and any(each is module for each in owner.modules())
+        model = owner if is_a_part else module
+        is_known = model in self._buffers_of_model
+        self._buffers_of_model.setdefault(module, [])
+        if is_known:
+            return
+        tensors, buffers = [], []
+        for site, holder, key in self._tensors_of(model):
+            is_parameter = key in holder._parameters
+            tensor = (holder._parameters if is_parameter else holder._buffers)[key]
+            if is_parameter:
+                self.parameter_names.setdefault(tensor, (site.module, site.name))
+            else:
+                buffers.append((site._replace(kind=Kind.BUFFER, phase="optimizer"), holder._buffers, key))
+            tensors.append((site._replace(is_replicated=is_parameter and not is_shard(tensor)), tensor))
+            if tensor.is_cuda and isinstance(holder, _WITH_TF32):
+                self._recorder.facts["uses cuDNN"] = True
+        if any("_orig_mod" in each._modules or each._compiled_call_impl is not None for each in model.modules()):
+            self._recorder.facts["torch.compile"] = True
+        self._buffers_of_model[model] = buffers
+        self._recorder.write(self._hooks.rows_of(tensors))
+
+    def _add_saved(self, args: Any, kwargs: Any) -> None:
+        """What goes into a checkpoint is used, though the model may never be called, as an average of weights is not."""
+        if kwargs.get("destination") is None and len(args) == 1 and self._recorder.worker < 0:
+            tensors = [
+                (site._replace(kind=Kind.SAVED, phase="saving"), holder._parameters.get(key, holder._buffers.get(key)))
+                for site, holder, key in self._tensors_of(args[0])
+                if key not in holder._non_persistent_buffers_set
+            ]
+            self._recorder.write(self._hooks.rows_of(tensors, are_many=True))
+
+    def _tensors_of(self, model: Any) -> Iterator[tuple[Site, Any, str]]:
+        """Give each parameter and buffer as its site, its module and its key there."""
+        own_name = class_name(model)
+        for _, module in named_modules(model):
+            path = self._names.path(module, model)
+            is_bare = path == own_name and any(module._modules)
+            for key, tensor in (*module._parameters.items(), *module._buffers.items()):
+                if tensor is not None:
+                    yield Site(Kind.INITIAL, key if is_bare else f"{path}.{key}", "start", module=path), module, key
+
+    def _site(self, place: Site, kind: Kind, suffix: str) -> Site:
+        if (site := self._sites.get(key := (place, kind, suffix))) is None:
+            phase = "backward" if kind is Kind.OUTPUT_GRADIENT else place.phase
+            site = self._sites[key] = place._replace(kind=kind, name=place.name + suffix, phase=phase)
+        return site
+
+    def _note_autocast(self) -> None:
+        for device in ("cuda", "cpu"):
+            if torch.is_autocast_enabled(device):
+                self._recorder.facts["autocast"] = str(torch.get_autocast_dtype(device)).removeprefix("torch.")
+
+    @staticmethod
+    def _is_new(this: _Pass, tensor: Any) -> bool:
+        """Whether it lacks a row in this pass, as it now is. From now on it counts as having one."""
+        version = 0 if tensor.is_inference() else tensor._version
+        known = this.recorded.get(id(tensor))
+        if known is not None and known[0]() is tensor and known[1] == version:
+            return False
+        this.recorded[id(tensor)] = weakref.ref(tensor), version
+        return True

@@ -1,0 +1,235 @@
+"""Records what each of PyTorch's operations reads and writes, and which operation wrote what it reads."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import sys
+import zlib
+from typing import Any, NamedTuple
+
+import torch
+
+from workbench.core.fingerprints.fingerprint import Memory, of_digest
+from workbench.core.frameworks.torch import has_own_dispatch
+from workbench.core.usercode import frames_of_the_call
+from workbench.execution.recorder.recorder import Recorder
+from workbench.execution.recorder.torch_hooks import Hooks
+from workbench.execution.recorder.torch_tensors import memory_of
+from workbench.execution.tracers.place import Place
+from workbench.execution.tracers.torch_mode import Observer, Operation, is_capturing, is_strided
+from workbench.formats.runs.layout import Kind, Level, Site
+from workbench.formats.runs.writing import Row
+
+_IGNORING_SELF = re.compile(
+    r"(_foreach_)?(copy|fill|zero)_|(normal|uniform|bernoulli|random|exponential|geometric|cauchy|log_normal)_"
+    r"|new_\w+|\w+_like"
+)
+_WITH_SCRATCH = re.compile(r"(?!\w*backward)\w*(attention|batch_norm|rnn|_forward|embedding_bag|ctc_loss)")
+_COLLECTIVES = (
+    "c10d",
+    "_c10d_functional",
+    "c10d_functional",
+    "_c10d_functional_autograd",
+    "_dtensor",
+    "symm_mem",
+    "fsdp",
+)
+_WRITER = "_recorded_writer"
+_MOST_PARTS = 4096
+
+
+class _Roles(NamedTuple):
+    """What an operation does with its arguments, by their names."""
+
+    names: tuple[str, ...]
+    unread: frozenset[str]
+    written: frozenset[str]
+    is_random: bool
+    only_allocates: bool
+    has_scratch: bool
+    """Whether what follows its first result is a workspace, of which only a part is written."""
+    is_collective: bool
+    """Its results arrive later, and are recorded where they are read."""
+
+
+class _Writer(NamedTuple):
+    """The operation that last wrote all of a storage. It is an attribute of the storage, and so ends with it."""
+
+    recorder: object
+    call: int | None
+    site: int | None
+    is_scratch: bool
+    overwritten: dict[int, int]
+    """The size of each part that has been written since, by its address."""
+
+
+class OperationRecorder(Observer):
+    def __init__(self, recorder: Recorder, hooks: Hooks) -> None:
+        self._recorder, self._calls, self._token = recorder, itertools.count(), object()
+        self._before, self._after = hooks.unseen(self._read), hooks.unseen(self._write)
+        self._sites: dict[tuple[Place, Kind, int, str], int] = {}
+
+    def is_watching(self) -> bool:
+        recorder = self._recorder
+        is_due = recorder.worker >= 0 or recorder.level_now is Level.OPERATION
+        is_compiling = torch._guards.CompileContext.try_get() is not None  # which a warm cache would spare
+        return is_due and recorder.is_recording and not (is_compiling or is_capturing())
+
+    def wants(self, operation: Any, tensors: list[Any]) -> bool:
+        return True
+
+    def observe(self, operation: Operation) -> Any:
+        roles, call = _roles(operation.function), next(self._calls)
+        if operation.place.module is None and _is_initializing():
+            operation = operation._replace(place=operation.place._replace(phase="start"))
+        arguments = dict(zip(roles.names, operation.args, strict=False)) | operation.kwargs
+        rows = self._before(operation, roles, arguments, call)
+        returned = operation.run()
+        if rows is not None:
+            self._after(operation, roles, arguments, call, returned, rows)
+        return returned
+
+    def _read(self, operation: Operation, roles: _Roles, arguments: dict[str, Any], call: int) -> list[Row]:
+        if roles.only_allocates or roles.is_collective:
+            return []
+        place, recorder = operation.place, self._recorder
+        unread = (
+            roles.unread | {"self"} if arguments.get("beta", 1) == 0 and "mm" in str(place.operation) else roles.unread
+        )
+        sites: list[int] = []
+        arrays, writers, numbers = [], [], []
+        for name, given in arguments.items():
+            for value in given if isinstance(given, list | tuple) else (given,):
+                if type(value) in (int, float):
+                    numbers.append(value)
+                elif isinstance(value, torch.Tensor) and name not in unread:
+                    writer = self._writer_of(_storage(value))
+                    if not (writer and writer.is_scratch) and (memory := memory_of(value)):
+                        sites.append(self._site(place, Kind.READ, len(sites), memory))
+                        arrays.append(memory)
+                        writers.append(writer)
+        rows = [
+            Row(*row[:7], call, writer and writer.call, writer and writer.site)
+            for row, writer in zip(recorder.rows_of(sites, arrays), writers, strict=True)
+        ]
+        if numbers:
+            digest = of_digest(zlib.crc32(repr(numbers).encode()))
+            rows.append(recorder.row_of(self._site(place, Kind.ARGUMENTS), digest, call=call))
+        if roles.is_random and (generator := _generator(operation, arguments)) is not None:
+            with torch._C._DisableTorchDispatch():
+                digest = of_digest(zlib.crc32(generator.get_state().numpy()))
+            rows.append(recorder.row_of(self._site(place, Kind.DRAWN_FROM), digest, call=call))
+        return rows
+
+    def _write(
+        self, operation: Operation, roles: _Roles, arguments: dict[str, Any], call: int, returned: Any, rows: list[Row]
+    ) -> None:
+        place, recorder = operation.place, self._recorder
+        changed = _tensors([given for name, given in arguments.items() if name in roles.written])
+        new = [tensor for tensor in _tensors([returned]) if not any(tensor is other for other in changed)]
+        if roles.only_allocates:
+            self._mark(new, None, self._site(place, Kind.ALLOCATED))
+            return
+        if roles.is_collective or _is_copy_under_way(operation, arguments, changed or new):
+            self._mark([*changed, *new, *(operation.tensors if roles.is_collective else ())], None, None)
+            return
+        if roles.has_scratch:
+            self._mark(new[1:], None, None, is_scratch=True)
+            del new[1:]
+        sites, arrays, replaced = [], [], []
+        for number, tensor in enumerate([*changed, *new]):
+            if (memory := memory_of(tensor)) is not None:
+                sites.append(site := self._site(place, Kind.WRITTEN, number, memory))
+                arrays.append(memory)
+                replaced.append(self._overwrite(tensor, call, site, is_new=number >= len(changed)))
+        written = zip(recorder.rows_of(sites, arrays), replaced, strict=True)
+        recorder.write([*rows, *(Row(*row[:7], call, source) for row, source in written)])
+
+    def _overwrite(self, tensor: Any, call: int, site: int, *, is_new: bool) -> int | None:
+        """Note who has written the tensor, and give the call whose result is now wholly gone, if there is one."""
+        if (storage := _storage(tensor)) is None:
+            return None
+        earlier = None if is_new else self._writer_of(storage)
+        if earlier is not None and tensor.nbytes < storage.nbytes():
+            if len(earlier.overwritten) < _MOST_PARTS:
+                earlier.overwritten[tensor.data_ptr()] = tensor.nbytes
+            if sum(earlier.overwritten.values()) < storage.nbytes():
+                return None
+        setattr(storage, _WRITER, _Writer(self._token, call, site, False, {}))
+        return earlier and earlier.call
+
+    def _mark(self, tensors: list[Any], call: int | None, site: int | None, *, is_scratch: bool = False) -> None:
+        for storage in map(_storage, tensors):
+            if storage is not None:
+                setattr(storage, _WRITER, _Writer(self._token, call, site, is_scratch, {}))
+
+    def _writer_of(self, storage: Any) -> _Writer | None:
+        writer = getattr(storage, _WRITER, None)
+        return writer if writer is not None and writer.recorder is self._token else None
+
+    def _site(self, place: Place, kind: Kind, number: int = 0, memory: Memory | None = None) -> int:
+        dtype = memory.format.name if memory else ""
+        if (found := self._sites.get(key := (place, kind, number, dtype))) is None:
+            part = {Kind.READ: f"input {number}", Kind.WRITTEN: f"output {number}", Kind.DRAWN_FROM: "generator"}
+            name = f"{place.operation} {part.get(kind, kind)}"
+            fields = ("module", "operation", "file", "line", "function", "library_line")
+            site = Site(kind, name, place.phase or "", dtype, **{field: getattr(place, field) for field in fields})
+            found = self._sites[key] = self._recorder.number_of(site)
+        return found
+
+
+@functools.cache
+def _roles(function: Any) -> _Roles:
+    arguments, name = function._schema.arguments, function._opname
+    written = frozenset(each.name for each in arguments if each.alias_info and each.alias_info.is_write)
+    is_own = function.namespace == "aten"
+    # Another library's operation does not say whether it reads what it writes, and mostly does not.
+    unread = {each.name for each in arguments if each.name in written and (each.is_out or not is_own)}
+    if is_own and (_IGNORING_SELF.fullmatch(name) or name == "lift_fresh"):
+        unread.add("self")
+    return _Roles(
+        tuple(each.name for each in arguments),
+        frozenset(unread),
+        written,
+        is_random=torch.Tag.nondeterministic_seeded in function.tags,
+        only_allocates=is_own and "empty" in name,
+        has_scratch=is_own and bool(_WITH_SCRATCH.match(name)),
+        is_collective=function.namespace in _COLLECTIVES,
+    )
+
+
+def _is_initializing() -> bool:
+    frames = itertools.islice(frames_of_the_call(sys._getframe(2)), 10)
+    return any(frame.f_code.co_filename == torch.nn.init.__file__ for frame in frames)
+
+
+def _tensors(values: Any) -> list[Any]:
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple):
+            found += _tensors(value)
+    return found
+
+
+def _storage(tensor: Any) -> Any:
+    is_plain = is_strided(tensor) and not (has_own_dispatch(type(tensor)) or tensor._is_zerotensor())
+    return tensor.untyped_storage() if is_plain else None
+
+
+def _generator(operation: Operation, arguments: dict[str, Any]) -> Any:
+    if arguments.get("generator") is not None:
+        return arguments["generator"]
+    device = arguments.get("device") or (operation.tensors[0].device if operation.tensors else torch.device("cpu"))
+    if device.type != "cuda":
+        return torch.default_generator
+    generators = torch.cuda.default_generators  # empty until CUDA has started
+    return generators[torch.cuda.current_device() if device.index is None else device.index] if generators else None
+
+
+def _is_copy_under_way(operation: Operation, arguments: dict[str, Any], written: list[Any]) -> bool:
+    """The host's side of a copy from the GPU that nobody has waited for yet."""
+    return bool(arguments.get("non_blocking")) and written[0].is_cpu and any(each.is_cuda for each in operation.tensors)

@@ -1,0 +1,1 @@
+"""The folder that `record` writes. docs/recording.md describes it."""

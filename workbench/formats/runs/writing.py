@@ -1,0 +1,118 @@
+"""Makes a recording's folder, and appends a process's rows to it. It needs neither polars nor a GPU."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import math
+import os
+import secrets
+import shutil
+import struct
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workbench.core import version
+from workbench.core.errors import WorkbenchError
+from workbench.core.fingerprints.fingerprint import BUCKETS, FINGERPRINT, Slot
+from workbench.formats.runs.layout import COLUMNS, ENTRIES, FORMAT, MANIFESTS, ROWS, VERSION, Level, Window
+
+_HEAD = struct.Struct("<QQdQ")
+_SKETCH = struct.Struct(f"<{BUCKETS}d")
+
+
+class Row(NamedTuple):
+    step: int
+    site: int
+    size: int
+    slot: Slot
+    has_norm: bool = False
+    keeps_sketch: bool = False
+    value: float | None = None
+    """That of a single float is taken from its sketch."""
+    call: int | None = None
+    source: int | None = None
+    source_site: int | None = None
+
+
+def claim(folder: Path, level: Level, window: Window, command: list[str] | None, rank: int, ranks: int) -> None:
+    """Begin a recording. Under a launcher each rank claims the one folder, by a manifest of its own."""
+    suffix = f"-of-{ranks}.json"
+    manifest = folder / ("recording.json" if rank < 0 else f"recording.{rank}{suffix}")
+    contents = {
+        "format": FORMAT,
+        "version": VERSION,
+        "workbench": version.VERSION,
+        "date": datetime.now(UTC).date().isoformat(),
+        "level": level,
+        "steps": list(window),
+        "command": command,
+    }
+    refusal = f"{folder} is not empty, and a recording never replaces anything. Name a new folder."
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        is_empty = not any(folder.iterdir())
+        others = [path.name for path in folder.glob(MANIFESTS)]
+        if not (is_empty or (rank >= 0 and others and all(name.endswith(suffix) for name in others))):
+            raise WorkbenchError(refusal)
+        with manifest.open("x", encoding="utf-8") as file:
+            json.dump(contents, file, indent=1)
+    except FileExistsError as error:
+        raise WorkbenchError(refusal) from error
+    except OSError as error:
+        raise WorkbenchError(
+            f"Cannot record in {folder}: {error.strerror}. Name a folder that can be written."
+        ) from error
+
+
+class ProcessFiles:
+    """They are opened for each write, so that neither a fork nor a program that closes all files can disturb them."""
+
+    def __init__(self, folder: Path, writers: int) -> None:
+        self._stem, self._writers, self._bytes = folder / secrets.token_hex(6), writers, 0
+        self._header = ",".join(COLUMNS) + "\n"
+
+    def append_entries(self, entries: Iterable[dict[str, Any]]) -> None:
+        self._append(ENTRIES, "".join(json.dumps(entry) + "\n" for entry in entries))
+
+    def append_rows(self, rows: Iterable[Row]) -> None:
+        text = self._header + "".join(map(_line, rows))
+        # The job's own checkpoints need the room more.
+        if (self._bytes + len(text)) * self._writers > shutil.disk_usage(self._stem.parent).free:
+            raise OSError("it would take over half of the room that was left on the disk")
+        self._append(ROWS, text)
+        self._header = ""
+
+    def _append(self, suffix: str, text: str) -> None:
+        if not text:
+            return
+        file = os.open(self._stem.with_suffix(suffix), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        try:
+            rest = memoryview(text.encode())
+            while rest:
+                rest = rest[os.write(file, rest) :]
+        finally:
+            os.close(file)
+        self._bytes += len(text)
+
+
+def is_done(slot: Slot) -> bool:
+    return bool(slot.buffer[slot.offset + _HEAD.size - 8])
+
+
+def _line(row: Row) -> str:
+    step, site, size, (buffer, offset, _), has_norm, keeps_sketch, value, call, source, source_site = row
+    digest, non_finite, squares, _ = _HEAD.unpack_from(buffer, offset)
+    norm, sketch = ",", ""
+    if has_norm:
+        norm = f"{math.sqrt(squares):.7g},{non_finite}"
+        if size == 1 and not non_finite:
+            value = sum(_SKETCH.unpack_from(buffer, offset + _HEAD.size))
+        if keeps_sketch:
+            sketch = binascii.b2a_base64(buffer[offset + _HEAD.size : offset + FINGERPRINT.itemsize]).decode()[:-1]
+    flow = ",,"
+    if call is not None:
+        flow = f"{call},{'' if source is None else source},{'' if source_site is None else source_site}"
+    return f"{step},{site},{size},{digest},{norm},{'' if value is None else value},{flow},{sketch}\n"

@@ -1,0 +1,1 @@
+"""`record`, and `compare_runs`."""
