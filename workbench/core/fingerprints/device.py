@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import struct
 import threading
 from collections.abc import Iterator, Sequence
@@ -47,12 +48,13 @@ class _Lease:
     """A page while its slots are handed out and read."""
 
     def __init__(self, page: _Page, free: list[_Page]) -> None:
-        self.page, self.used, self._free = page, 0, free
+        self.page, self.used, self._free, self._process = page, 0, free, os.getpid()
         self._is_done = np.frombuffer(page.buffer, FINGERPRINT)["is_done"]
         self._is_done[:] = 0
 
-    def __del__(self) -> None:
-        if 0 not in self._is_done[: self.used].tolist():  # or a kernel may yet write there
+    def __del__(self, getpid: Any = os.getpid) -> None:
+        """A forked process does not have the page, and a kernel that is not done may yet write there."""
+        if self._process == getpid() and 0 not in self._is_done[: self.used].tolist():
             self._free.append(self.page)
 
 

@@ -82,7 +82,7 @@ class OperationRecorder(Observer):
 
     def observe(self, operation: Operation) -> Any:
         roles, call = _roles(operation.function), next(self._calls)
-        if operation.place.module is None and _is_initializing():
+        if self._recorder.step_number == 0 and operation.place.module is None and _is_initializing():
             operation = operation._replace(place=operation.place._replace(phase="start"))
         arguments = dict(zip(roles.names, operation.args, strict=False)) | operation.kwargs
         rows = self._before(operation, roles, arguments, call)
@@ -128,7 +128,8 @@ class OperationRecorder(Observer):
     ) -> None:
         place, recorder = operation.place, self._recorder
         changed = _tensors([given for name, given in arguments.items() if name in roles.written])
-        new = [tensor for tensor in _tensors([returned]) if not any(tensor is other for other in changed)]
+        identities = set(map(id, changed))
+        new = [tensor for tensor in _tensors([returned]) if id(tensor) not in identities]
         if roles.only_allocates:
             self._mark(new, None, self._site(place, Kind.ALLOCATED))
             return

@@ -15,14 +15,25 @@ _PARALLEL = (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)
 class ModuleNames:
     def __init__(self) -> None:
         self._paths: dict[int, tuple[weakref.ref[Any], str]] = {}
+        self._strays: set[tuple[type, type]] = set()
+        """The classes that a model calls though it does not hold them, as where it makes a module for each call."""
 
     def path(self, module: Any, outermost: Any) -> str:
         """Give its name within the outermost module that is being called, or else that of its class."""
-        if id(module) not in self._paths and module is not outermost:
+        if (known := self._paths.get(id(module))) is not None:
+            return known[1]
+        classes = type(module), type(outermost)
+        if module is not outermost and not (classes in self._strays and self._knows_parts_of(outermost)):
             for name, each in named_modules(outermost):
-                if name:
+                if name and id(each) not in self._paths:
                     self._paths[id(each)] = weakref.ref(each, self._forgetting(id(each))), name
-        return self._paths[id(module)][1] if id(module) in self._paths else class_name(module)
+            if id(module) in self._paths:
+                return self._paths[id(module)][1]
+            self._strays.add(classes)
+        return class_name(module)
+
+    def _knows_parts_of(self, model: Any) -> bool:
+        return all(id(child) in self._paths for key, child in model._modules.items() if key != _wrapped_key(model))
 
     def _forgetting(self, identity: int) -> Any:
         paths = self._paths

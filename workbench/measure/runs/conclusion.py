@@ -57,7 +57,7 @@ class Conclusion:
             table=pl.concat([pl.DataFrame(schema=TABLE), *(each.table for each in self.scans)]),
             settings=self._settings(),
             verdict=self._verdict(first, shortfall, inconclusive, steps, list(lost.values())),
-            rounding=rounding,
+            rounding="" if lost else rounding,
             level=self._level.value,
             steps=steps,
             resumed_at=resume and resume.step,
@@ -110,7 +110,8 @@ class Conclusion:
         site, distance = places.site_of(row, at.pair), row["distance"]
         size = f"{distance:.1e}" if distance is not None and math.isfinite(distance) else None
         if at is scan and not before:
-            return first, f"That is more than rounding: the distance is {size}." if size else ""
+            is_its_own = size is not None and (site.name == first.variable or first.operation is not None)
+            return first, f"That is more than rounding: the distance is {size}." if is_its_own else ""
         if size is None:
             finding = f"{places.subject(site)} differs by more than rounding{places.at_line(site)}"
         else:
@@ -176,7 +177,7 @@ class Conclusion:
             return f"Different: {extent} are equal, but at {shortfall.moment or 'the start'} {shortfall.finding}."
         if self._is_of_replicas:
             return f"The replicas stay equal: {extent}."
-        return f"Equal: all {extent} that are used." + (f" {resumed}." if resume else "")
+        return f"Equal: {extent} are the same, bit for bit." + (f" {resumed}." if resume else "")
 
     def _settings(self) -> pl.DataFrame:
         rows = {

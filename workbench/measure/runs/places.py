@@ -54,6 +54,8 @@ def first_spot(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, label
         return _of_operation(row, step, pair, labels)
     if row["equal"] is None:
         return Spot(site, f"only {labels[row['site'] is None]} has {subject(site).rstrip(',')}{at_line(site)}")
+    if site.kind is Kind.OPTIMIZER_STATE and 0 in (row["size"], row["size_b"]):
+        return Spot(site, f"{subject(site)} is empty in {labels[row['size_b'] == 0]}")
     finding = f"{subject(site)} differs{_values(row, site, pair)}"
     if site.kind is Kind.INPUT:
         return Spot(site, f"{finding}; it is computed outside any inner module, before the call{at_line(site)}", False)
