@@ -225,7 +225,7 @@ __device__ __forceinline__ bool combine(Totals& totals, Fingerprint& partial, u3
   return true;
 }
 
-extern "C" __global__ __launch_bounds__(BLOCK, 3) void fingerprint(const __grid_constant__ Launch launch) {
+extern "C" __global__ void __launch_bounds__(BLOCK, 3) fingerprint(const __grid_constant__ Launch launch) {
   int index = 0;
   for (int step = MOST_ARRAYS / 2; step; step /= 2) {
     if (index + step < launch.count && launch.arrays[index + step - 1].blocks_end <= blockIdx.x) index += step;

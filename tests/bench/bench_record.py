@@ -131,9 +131,7 @@ def long_runs():
         started = time.perf_counter()
         step, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", code, *folders]).split())
         seconds = time.perf_counter() - started
-    print(
-        f"{LONG_STEPS:,} steps: {size:.2f} GB on disk; step {step:,} found in {seconds:.1f} s and {kilobytes / 1e6:.2f} GB"
-    )
+    print(f"{LONG_STEPS:,} steps: {size:.2f} GB; step {step:,} found in {seconds:.1f} s and {kilobytes / 1e6:.2f} GB")
     return size < 2 and seconds < 30 and kilobytes < 2e6 and step == LONG_STEPS - 1000
 
 

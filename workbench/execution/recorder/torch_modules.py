@@ -180,7 +180,7 @@ class ModuleWatcher:
         self._recorder.write(self._hooks.rows_of(tensors))
 
     def _add_saved(self, args: Any, kwargs: Any) -> None:
-        """What goes into a checkpoint is used, though the model may never be called, as an average of weights is not."""
+        """What goes into a checkpoint is used, even of a model that is never called, such as an average."""
         if kwargs.get("destination") is None and len(args) == 1 and self._recorder.worker < 0:
             tensors = [
                 (site._replace(kind=Kind.SAVED, phase="saving"), holder._parameters.get(key, holder._buffers.get(key)))
