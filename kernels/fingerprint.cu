@@ -126,7 +126,8 @@ __device__ __noinline__ Position position_of(u64 index, const Layout& layout) {
 #pragma unroll 1
   for (int axis = 0; axis < layout.axes; ++axis) {
     u64 size = layout.axis[axis].size;
-    u64 outer = axis + 1 == layout.axes ? 0 : index / size, along = index - outer * size;
+    u64 outer = axis + 1 == layout.axes ? 0 : (index | size) >> 32 ? index / size : u32(index) / u32(size);
+    u64 along = index - outer * size;
     if (axis == 0) found.left_in_row = size - along;
     found.offset += i64(along) * layout.axis[axis].stride;
     index = outer;

@@ -3,6 +3,7 @@
 python -m tests.bench.bench_record [steps] [kernel] [long]
 """
 
+import gc
 import resource
 import statistics
 import subprocess
@@ -32,11 +33,15 @@ def llama(width, layers=12):
     return transformers.LlamaForCausalLM(config)
 
 
-def step_ms(torch, step, context, steps):
+def step_ms(torch, step, context, steps, pause=0.6):
     """The mean of steps in a row, so that the recorder's writing thread counts."""
     with ExitStack() as stack:
         context(stack)
         step(), step()
+        torch.cuda.synchronize()
+        gc.collect()
+        time.sleep(pause)  # the names of all values are written once, after the first step
+        step()
         torch.cuda.synchronize()
         started = time.perf_counter()
         for _ in range(steps):
@@ -71,7 +76,7 @@ def training_steps(torch, width):
     times = {name: statistics.median(each[name] for each in rounds) for name in contexts}
     times |= {
         "operation": step_ms(torch, step, recording("operation"), 6),
-        "DebugMode": step_ms(torch, step, debugging, 2),
+        "DebugMode": step_ms(torch, step, debugging, 2, pause=0),
     }
     ratios = {name: ms / times["plain"] for name, ms in times.items()}
     limits = {level: limit[WIDTHS.index(width)] for level, limit in REQUIRED.items()}
@@ -84,7 +89,9 @@ def training_steps(torch, width):
 
 def kernel(cupy):
     data = cupy.random.default_rng(0).standard_normal(1 << 28, np.float32)
-    print(f"a copy moves {2 * data.nbytes / gpu_ms(data.copy) / 1e9:.2f} TB/s")
+    other = cupy.empty_like(data)
+    copy_ms = gpu_ms(lambda: other.data.copy_from_device_async(data.data, data.nbytes))
+    print(f"a copy moves {2 * data.nbytes / copy_ms / 1e9:.2f} TB/s")
     halves, square = data.astype(np.float16), data.reshape(1 << 14, -1)
     cases = {
         "float32": [data],

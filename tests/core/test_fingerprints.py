@@ -8,7 +8,7 @@ import pytest
 
 from workbench.core.bits import FORMATS
 from workbench.core.devices import wait_for_gpu
-from workbench.core.fingerprints.fingerprint import SKETCHED, lane_type, total_of
+from workbench.core.fingerprints.fingerprint import SKETCHED, lane_type, read, total_of
 from workbench.core.fingerprints.taking import fingerprints, memory_of
 
 SIZES = [0, 1, 7, 8, 255, 256, 1001, 32_768, 70_003]
@@ -17,7 +17,7 @@ SIZES = [0, 1, 7, 8, 255, 256, 1001, 32_768, 70_003]
 def taken(*arrays):
     slots = fingerprints([array if isinstance(array, tuple) else memory_of(array) for array in arrays])
     wait_for_gpu()
-    found = [slot.read() for slot in slots]
+    found = [read(slot) for slot in slots]
     assert all(each["is_done"] == 1 for each in found)
     return found
 
@@ -73,8 +73,10 @@ def test_the_kernel_agrees_with_the_reference_on_any_bits(name):
     cuts = [slice(start * fmt.lanes, (start + size) * fmt.lanes) for start in (0, 1) for size in SIZES]
     on_gpu = cupy.asarray(bits)
     expected = taken(*(memory_of(bits[cut], fmt) for cut in cuts))
-    for found, wanted in zip(taken(*(memory_of(on_gpu[cut], fmt) for cut in cuts)), expected, strict=True):
+    together = taken(*(memory_of(on_gpu[cut], fmt) for cut in cuts))
+    for cut, found, wanted in zip(cuts, together, expected, strict=True):
         assert_same(found, wanted)
+        assert_same(*taken(memory_of(on_gpu[cut], fmt)), wanted)
 
 
 @pytest.mark.gpu
@@ -107,8 +109,8 @@ def test_the_sketch_does_not_depend_on_the_type():
 
 def test_a_total_does_not_depend_on_the_order():
     slots = fingerprints([memory_of(np.arange(n, dtype=np.float32)) for n in (3, 300, 40)])
-    assert total_of(slots).read() == total_of(slots[::-1]).read()
-    assert total_of(slots).read()["squares"] == sum(x * x for n in (3, 300, 40) for x in range(n))
+    assert read(total_of(slots)) == read(total_of(slots[::-1]))
+    assert read(total_of(slots))["squares"] == sum(x * x for n in (3, 300, 40) for x in range(n))
 
 
 CHANGES = {

@@ -18,7 +18,8 @@ from workbench.core.frameworks import PACKAGES
 
 _PACKAGE = Path(__file__).parents[1]
 _INSTALLED = {"site-packages", "dist-packages"}
-_GENERATED = re.compile(r"^<frozen|^<eval_with_key>|/torchinductor_|/torch_geometric\.nn\.|\.pyx$")
+_INDUCTORS = r"/torchinductor_|/c[a-z2-7]{51}\.py$"  # it names its files by a hash, wherever its cache is
+_GENERATED = re.compile(rf"^<frozen|^<eval_with_key>|{_INDUCTORS}|/torch_geometric\.nn\.|\.pyx$")
 _LIBRARIES = (*PACKAGES, __name__.partition(".")[0])  # in a watched program, this package has another name
 
 parents_names: dict[str, str] = {}

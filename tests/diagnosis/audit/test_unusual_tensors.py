@@ -135,6 +135,7 @@ def test_a_process_is_known_by_its_group_and_loader_worker(tmp_path, monkeypatch
     monkeypatch.setenv("LOCAL_RANK", "1")
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.distributed, "get_rank", lambda: 5)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 8)
     worker = torch.utils.data._utils.worker
     monkeypatch.setattr(worker, "_worker_info", worker.WorkerInfo(id=2, num_workers=3, seed=0, dataset=None))
     replayed(batch().exp, tmp_path)

@@ -16,7 +16,9 @@ FINGERPRINT = np.dtype(
 """As kernels/fingerprint.cu writes it."""
 SKETCHED = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2")
 """The types, of an element or of half a complex one, that have a norm and a sketch. In the kernel's order."""
+WITH_SKETCH = frozenset([*SKETCHED, "complex64", "complex128"])
 HOST = -1
+_DONE_AT = 24
 
 
 class Memory(NamedTuple):
@@ -46,16 +48,19 @@ class Memory(NamedTuple):
         return merged or [(1, 1)]
 
 
-class Slot(NamedTuple):
-    """Where a fingerprint is, or will be once the GPU has got that far."""
+Slot = tuple[Any, int]
+"""The bytes and the offset at which a fingerprint is, or will be once the GPU has got that far.
 
-    buffer: Any
-    offset: int = 0
-    lease: Any = None
-    """The buffer is used again once nothing holds this."""
+It is a plain tuple, which the garbage collector stops tracking. Thousands of named ones would set it off.
+"""
 
-    def read(self) -> Any:
-        return np.frombuffer(self.buffer, FINGERPRINT, 1, self.offset)[0].copy()
+
+def read(slot: Slot) -> Any:
+    return np.frombuffer(slot[0], FINGERPRINT, 1, slot[1])[0].copy()
+
+
+def is_done(slot: Slot) -> bool:
+    return bool(slot[0][slot[1] + _DONE_AT])
 
 
 def lane_type(fmt: Format) -> str:
@@ -64,18 +69,18 @@ def lane_type(fmt: Format) -> str:
 
 def of_digest(digest: int) -> Slot:
     """Give the fingerprint of something that is no array of floats."""
-    return Slot(digest.to_bytes(8, "little") + _WITHOUT_DIGEST)
+    return digest.to_bytes(8, "little") + _WITHOUT_DIGEST, 0
 
 
 def total_of(slots: Sequence[Slot]) -> Slot:
     """Give the fingerprint of several arrays together, in whichever order. All must be done."""
     size = FINGERPRINT.itemsize
-    parts = np.frombuffer(b"".join([slot.buffer[slot.offset : slot.offset + size] for slot in slots]), FINGERPRINT)
+    parts = np.frombuffer(b"".join([buffer[offset : offset + size] for buffer, offset in slots]), FINGERPRINT)
     total = np.ones(1, FINGERPRINT)
     with np.errstate(all="ignore"):
         for name in ("digest", "non_finite", "squares", "sketch"):
             total[name] = parts[name].sum(axis=0)
-    return Slot(total.tobytes())
+    return total.tobytes(), 0
 
 
 _WITHOUT_DIGEST = np.array([(0, 0, 0, 1, 0)], FINGERPRINT).tobytes()[8:]

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.core.bits import Format
 from workbench.core.digest import array_digest
-from workbench.core.fingerprints.fingerprint import BUCKETS, FINGERPRINT, SKETCHED, Memory, Slot, lane_type, of_digest
+from workbench.core.fingerprints.fingerprint import BUCKETS, FINGERPRINT, WITH_SKETCH, Memory, Slot, of_digest
 
 _BLOCK = 1 << 15  # lanes; their float64 values stay in the cache
 _GROUP, _CHUNK = 8, 256
@@ -18,7 +18,7 @@ _GROUP, _CHUNK = 8, 256
 
 def fingerprint(memory: Memory) -> Slot:
     fmt, digest, sums = memory.format, 0, np.zeros(1, FINGERPRINT)
-    is_sketched = lane_type(fmt) in SKETCHED
+    is_sketched = fmt.name in WITH_SKETCH
     for number, bits in enumerate(_blocks(memory)):
         digest += array_digest(bits, first_word=number * _BLOCK * bits.itemsize // 8)
         if is_sketched:
@@ -26,7 +26,7 @@ def fingerprint(memory: Memory) -> Slot:
     if not is_sketched:
         return of_digest(digest % 2**64)
     sums["digest"], sums["is_done"] = digest % 2**64, 1
-    return Slot(sums.tobytes())
+    return sums.tobytes(), 0
 
 
 def _add(sums: np.void, values: np.ndarray, block: int) -> None:

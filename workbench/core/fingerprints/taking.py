@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +15,14 @@ from workbench.core.fingerprints import host
 from workbench.core.fingerprints.fingerprint import HOST, Memory, Slot
 
 
+def fingerprint(array: Memory) -> Slot:
+    return host.fingerprint(array) if array.device == HOST else _launcher(array.device).launch_one(array)
+
+
 def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
     """Those on the host are done on return. Contiguous arrays of one GPU and stream share a launch."""
+    if len(arrays) == 1:
+        return [fingerprint(arrays[0])]
     slots: dict[int, Slot] = {}
     launches: dict[tuple[int, int, int], list[int]] = {}
     for number, array in enumerate(arrays):
@@ -22,11 +30,8 @@ def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
             slots[number] = host.fingerprint(array)
         else:
             launches.setdefault((array.device, array.stream, number if array.axes else -1), []).append(number)
-    if launches:
-        from workbench.core.fingerprints import device
-
-        for numbers in launches.values():
-            slots.update(zip(numbers, device.fingerprints([arrays[number] for number in numbers]), strict=True))
+    for (device, _, _), numbers in launches.items():
+        slots.update(zip(numbers, _launcher(device).launch([arrays[number] for number in numbers]), strict=True))
     return [slots[number] for number in range(len(arrays))]
 
 
@@ -40,3 +45,10 @@ def memory_of(array: Array, fmt: Format | None = None) -> Memory:
         return Memory(np.asarray(array).ctypes.data, fmt, size, axes, owner=array)
     stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id)
     return Memory(array.data.ptr, fmt, size, axes, array.device.id, stream.ptr, array)
+
+
+@functools.cache
+def _launcher(device: int) -> Any:
+    from workbench.core.fingerprints.device import Launcher
+
+    return Launcher(device)

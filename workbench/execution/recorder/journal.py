@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import os
 import threading
@@ -12,11 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.core.fingerprints.fingerprint import Slot, total_of
+from workbench.core.fingerprints.fingerprint import Slot, is_done, total_of
 from workbench.core.privacy import described, scrub
 from workbench.core.usercode import shown_path
 from workbench.formats.runs.layout import Site
-from workbench.formats.runs.writing import ProcessFiles, Row, is_done
+from workbench.formats.runs.writing import SKETCH, ProcessFiles, Row
 
 _INTERVAL = 0.5
 _MOST_WAITING = 1 << 21
@@ -28,7 +29,9 @@ _PATIENCE = 20.0
 class Total(NamedTuple):
     """A row whose fingerprint is the sum of others."""
 
-    row: Row
+    step: int
+    site: int
+    size: int
     parts: Sequence[Slot]
 
 
@@ -38,7 +41,7 @@ class Journal:
     def __init__(self, folder: Path, sites: Sequence[Site], writers: int, identify: Callable[[], Any]) -> None:
         self.has_failed = self.has_rows = False
         self._files, self._sites, self._identify = ProcessFiles(folder, writers), sites, identify
-        self._rows_written = 0
+        self._rows_written, self._source = 0, functools.cache(_source)
         self._rows: deque[Row | Total] = deque()
         self._entries: deque[dict[str, Any]] = deque()
         self._written_sites: set[int | None] = {None}
@@ -106,10 +109,14 @@ class Journal:
         """Write the rows that are done, up to the first that is not, and count them."""
         with self._lock:
             rows: list[Row] = []
-            while self._rows and len(rows) < _ROWS_AT_ONCE and (row := _finished(self._rows[0])):
+            waiting = self._rows
+            for _ in range(min(len(waiting), _ROWS_AT_ONCE)):
+                if (row := _finished(waiting[0])) is None:
+                    break
                 rows.append(row)
-                self._rows.popleft()
-            new_sites = ({row.site for row in rows} | {row.source_site for row in rows}) - self._written_sites
+                waiting.popleft()
+            sites = {site for _, site, _, _, _, _ in rows} | {flow[2] for _, _, _, _, _, flow in rows if flow}
+            new_sites = sites - self._written_sites
             entries = [self._entries.popleft() for _ in range(len(self._entries))]
             self._files.append_entries([*entries, *map(self._site_entry, new_sites)])
             self._written_sites |= new_sites
@@ -121,12 +128,17 @@ class Journal:
     def _site_entry(self, number: Any) -> dict[str, Any]:
         site = self._sites[number]
         if site.file is not None:
-            text = linecache.getline(site.file, site.line or 0).strip()
-            site = site._replace(file=shown_path(site.file), text=scrub(text))
+            file, text = self._source(site.file, site.line)
+            site = site._replace(file=file, text=text)
         return {"entry": "site", "site": number} | {name: value for name, value in site._asdict().items() if value}
 
 
+def _source(file: str, line: int | None) -> tuple[str, str]:
+    return shown_path(file), scrub(linecache.getline(file, line or 0).strip())
+
+
 def _finished(row: Row | Total) -> Row | None:
-    if isinstance(row, Row):
-        return row if is_done(row.slot) else None
-    return row.row._replace(slot=total_of(row.parts)) if all(map(is_done, row.parts)) else None
+    if not isinstance(row, Total):
+        return row if is_done(row[3]) else None
+    is_whole = all(map(is_done, row.parts))
+    return (row.step, row.site, row.size, total_of(row.parts), SKETCH, None) if is_whole else None

@@ -9,7 +9,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
+from itertools import zip_longest
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -19,8 +20,8 @@ from workbench.core.after_import import AfterImport
 from workbench.core.arrays import is_cupy, on_device
 from workbench.core.bits import has_format
 from workbench.core.errors import WorkbenchError, brief
-from workbench.core.fingerprints.fingerprint import HOST, SKETCHED, Memory, Slot, lane_type, of_digest
-from workbench.core.fingerprints.taking import fingerprints, memory_of
+from workbench.core.fingerprints.fingerprint import HOST, WITH_SKETCH, Memory, of_digest
+from workbench.core.fingerprints.taking import fingerprint, fingerprints, memory_of
 from workbench.core.privacy import described
 from workbench.core.usercode import UserCode, frames_of_the_call
 from workbench.core.values.nested import children
@@ -29,10 +30,9 @@ from workbench.execution.recorder import surroundings
 from workbench.execution.recorder.generators import Generators
 from workbench.execution.recorder.journal import Journal, Total
 from workbench.formats.runs.layout import Kind, Level, Site, Window
-from workbench.formats.runs.writing import Row
+from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SKETCH, USED_GENERATOR, Flow, Row
 
 _SKETCHED_FIRST_STEPS, _SKETCHED_EVERY = 128, 32
-_NO_SLOT = of_digest(0)
 
 _active: list[Recorder] = []
 
@@ -95,14 +95,15 @@ class Recorder(ExitStack):
     def level_now(self) -> Level:
         return self.level if self.window.has(self.step_number) else Level.STEP
 
-    def guarded(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Give a function whose failure ends the recording, and not the job."""
+    def guarded(self, function: Callable[..., Any], within: Callable[[], Any] = nullcontext) -> Callable[..., Any]:
+        """Give a function whose failure ends the recording, and not the job. It runs `within` such a context."""
 
         def call(*args: Any) -> Any:
-            if not self.is_recording:
+            if self._is_closed or self._journal.has_failed:
                 return None
             try:
-                return function(*args)
+                with within():
+                    return function(*args)
             except Exception as error:
                 self._journal.fail(error)
                 return None
@@ -125,24 +126,26 @@ class Recorder(ExitStack):
                 self._sites.append(site)
         return number
 
-    def rows_of(self, sites: Sequence[int], arrays: Sequence[Memory], *, are_many: bool = False) -> list[Row]:
+    def row_of(self, site: int, array: Memory) -> Row:
+        """Start on its fingerprint."""
+        kept = SKETCH if array.format.name in WITH_SKETCH else DIGEST
+        return self.step_number, site, array.size, fingerprint(array), kept, None
+
+    def rows_of(
+        self, sites: Sequence[int], arrays: Sequence[Memory], flows: Sequence[Flow] = (), *, are_many: bool = False
+    ) -> list[Row]:
         """Start on their fingerprints. Of a model's many parameters, most steps keep only the sketch of the total."""
-        step = self.step_number
-        keeps_sketch = not are_many or self.level_now is not Level.STEP
-        keeps_sketch = keeps_sketch or step < _SKETCHED_FIRST_STEPS or step % _SKETCHED_EVERY == 0
+        step, kept = self.step_number, SKETCH
+        if are_many and self.level_now is Level.STEP and step >= _SKETCHED_FIRST_STEPS and step % _SKETCHED_EVERY:
+            kept = NORM
         return [
-            Row(step, site, array.size, slot, lane_type(array.format) in SKETCHED, keeps_sketch)
-            for site, array, slot in zip(sites, arrays, fingerprints(arrays), strict=True)
+            (step, site, array.size, slot, kept if array.format.name in WITH_SKETCH else DIGEST, flow)
+            for site, array, slot, flow in zip_longest(sites, arrays, fingerprints(arrays), flows)
         ]
 
     def total_of(self, site: Site, rows: Sequence[Row]) -> Total:
-        size, parts = sum(row.size for row in rows), [row.slot for row in rows]
-        number = self.number_of(site._replace(is_total=True))
-        return Total(Row(self.step_number, number, size, _NO_SLOT, has_norm=True, keeps_sketch=True), parts)
-
-    def row_of(self, site: int, slot: Slot, **fields: Any) -> Row:
-        """Give the row of something that has only a digest."""
-        return Row(self.step_number, site, 1, slot, **fields)
+        size, parts = sum(size for _, _, size, _, _, _ in rows), [slot for _, _, _, slot, _, _ in rows]
+        return Total(self.step_number, self.number_of(site._replace(is_total=True)), size, parts)
 
     def write(self, rows: Sequence[Row | Total]) -> None:
         self._journal.add(rows)
@@ -203,7 +206,8 @@ class Recorder(ExitStack):
         rows = []
         for state, was_drawn_from in self.generators.since_last_time():
             site = self.number_of(Site(Kind.GENERATOR, state.name))
-            rows.append(self.row_of(site, of_digest(state.digest), value=int(was_drawn_from)))
+            kept = USED_GENERATOR if was_drawn_from else IDLE_GENERATOR
+            rows.append((self.step_number, site, 1, of_digest(state.digest), kept, None))
         self.write(rows)
 
     def _describe(self) -> None:

@@ -17,20 +17,25 @@ from workbench.formats.runs.layout import Site
 from workbench.formats.runs.writing import Row
 
 
+class Probe(dict[str, int]):
+    """The numbers of a site, by the type of the tensor that is found there."""
+
+    def __init__(self, recorder: Recorder, site: Site) -> None:
+        self._recorder, self.site = recorder, site
+
+    def __missing__(self, dtype: str) -> int:
+        number = self[dtype] = self._recorder.number_of(self.site._replace(dtype=dtype))
+        return number
+
+
 class Hooks:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._sites: dict[tuple[Site, str], int] = {}
+        self.probe = functools.cache(functools.partial(Probe, recorder))
 
     def unseen(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Give a function that may fail, and that PyTorch's function modes and subclasses do not see."""
-        guarded = self._recorder.guarded(function)
-
-        def call(*args: Any) -> Any:
-            with torch._C.DisableTorchFunction():
-                return guarded(*args)
-
-        return call
+        return self._recorder.guarded(function, torch._C.DisableTorchFunction)
 
     def uncompiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """As `unseen`, for a hook that may be called from within a compiled function."""
@@ -58,16 +63,21 @@ class Hooks:
         skip_code(function.__code__)  # or it would be compiled in place of the user's function that it calls
         self._recorder.assign(owner, name, function)
 
-    def rows_of(self, tensors: Sequence[tuple[Site, Any]], *, are_many: bool = False) -> list[Row]:
+    def add(self, probe: Probe, tensor: Any) -> None:
+        """Record one tensor, if it has values."""
+        if (memory := memory_of(tensor)) is not None and not (memory.stream and self._is_capturing()):
+            self._recorder.write([self._recorder.row_of(probe[memory.format.name], memory)])
+
+    def rows_of(self, tensors: Sequence[tuple[Probe, Any]], *, are_many: bool = False) -> list[Row]:
         """Start on the fingerprints of those that have values."""
-        if is_capturing():
-            self._recorder.note_unread("what a CUDA graph computes")
-            return []
         sites, arrays = [], []
-        for site, tensor in tensors:
+        for probe, tensor in () if self._is_capturing() else tensors:
             if (memory := memory_of(tensor)) is not None:
-                if (number := self._sites.get(key := (site, memory.format.name))) is None:
-                    number = self._sites[key] = self._recorder.number_of(site._replace(dtype=memory.format.name))
-                sites.append(number)
+                sites.append(probe[memory.format.name])
                 arrays.append(memory)
         return self._recorder.rows_of(sites, arrays, are_many=are_many)
+
+    def _is_capturing(self) -> bool:
+        if found := is_capturing():
+            self._recorder.note_unread("what a CUDA graph computes")
+        return found

@@ -17,17 +17,19 @@ from typing import Any
 
 import torch
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch._dynamo.eval_frame import skip_code
+from torch.compiler import is_compiling
 from torch.utils.weak import WeakIdKeyDictionary
 
-from workbench.core.usercode import frames_of_the_call
-from workbench.execution.recorder.recorder import Recorder
-from workbench.execution.recorder.torch_hooks import Hooks
+from workbench.execution.recorder.recorder import Recorder, place_of
+from workbench.execution.recorder.torch_hooks import Hooks, Probe
 from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
-from workbench.execution.tracers.torch_places import line_of
+from workbench.execution.tracers.torch_stacks import StackReader
 from workbench.formats.runs.layout import Kind, Level, Site
 
+_OUTPUT, _GRADIENT = Kind.OUTPUT, Kind.OUTPUT_GRADIENT
 _WITH_TF32 = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
 
 
@@ -44,6 +46,28 @@ class _Pass:
     recorded: dict[int, tuple[weakref.ref[Any], int]] = field(default_factory=dict)
     """By id, the tensors that have a row, with their versions."""
 
+    def meets(self, tensor: Any) -> bool:
+        """Tell whether it lacks a row in this pass, as it now is. From now on it counts as having one."""
+        version = 0 if tensor.is_inference() else tensor._version
+        known = self.recorded.get(id(tensor))
+        if known is not None and known[0]() is tensor and known[1] == version:
+            return False
+        self.recorded[id(tensor)] = weakref.ref(tensor), version
+        return True
+
+
+class _Call(dict[tuple[Kind, str], Probe]):
+    """The probes of one place at which a module is called, by their kind and the end of their name."""
+
+    def __init__(self, hooks: Hooks, site: Site) -> None:
+        self._hooks, self._site = hooks, site
+
+    def __missing__(self, key: tuple[Kind, str]) -> Probe:
+        site, (kind, suffix) = self._site, key
+        phase = "backward" if kind is Kind.OUTPUT_GRADIENT else site.phase
+        probe = self[key] = self._hooks.probe(site._replace(kind=kind, name=site.name + suffix, phase=phase))
+        return probe
+
 
 class _Thread(threading.local):
     under_way: _Pass | None = None
@@ -55,15 +79,14 @@ class ModuleWatcher:
         self.parameter_names = WeakIdKeyDictionary()
         """For each, the path of its module and its own."""
         self._buffers_of_model = WeakIdKeyDictionary()
-        self._places: dict[tuple[Any, ...], Site] = {}
-        self._sites: dict[tuple[Site, Kind, str], Site] = {}
-        self._thread = _Thread()
-        self._on_gradients = hooks.uncompiled(self._add_gradient)
+        self._calls: dict[tuple[Any, ...], _Call] = {}
+        self._thread, self._stacks = _Thread(), StackReader(recorder.user)
+        self._on_gradients = self._gradient_hook()
         hooks.replace(torch.nn.Module, "__call__", self._wrapped(torch.nn.Module.__call__))
         hooks.around(torch.nn.Module, "state_dict", before=self._add_saved)
         hooks.around(torch.nn.Module, "load_state_dict", after=lambda *_: self._buffers_of_model.clear())
 
-    def buffers(self) -> Iterator[tuple[Site, Any]]:
+    def buffers(self) -> Iterator[tuple[Probe, Any]]:
         for buffers in list(self._buffers_of_model.values()):
             for site, owner, key in buffers:
                 if (buffer := owner.get(key)) is not None:
@@ -75,7 +98,7 @@ class ModuleWatcher:
 
         @functools.wraps(original)
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or get_eval_frame_callback() is not None:
+            if is_compiling() or get_eval_frame_callback() is not None:
                 return original(module, *args, **kwargs)
             outer = thread.under_way
             if outer is not None and not outer.is_fine and recorder.step_number:
@@ -85,7 +108,7 @@ class ModuleWatcher:
                 place = enter(module, args, kwargs, sys._getframe(1))
                 returned = original(module, *args, **kwargs)
                 if place is not None:
-                    leave(place, returned)
+                    leave(place, thread.under_way, returned)
                 return returned
             finally:
                 thread.under_way = outer
@@ -94,52 +117,58 @@ class ModuleWatcher:
 
         return call
 
-    def _enter(self, module: Any, args: Any, kwargs: Any, caller: FrameType) -> Site | None:
+    def _enter(self, module: Any, args: Any, kwargs: Any, caller: FrameType) -> _Call | None:
         """Give the place of the call, if it is to be recorded."""
         recorder, this = self._recorder, self._thread.under_way
-        if recorder.worker >= 0:
-            return None
         if recorder.step_number == 0:
             self._note_autocast()
         is_outermost = this is None and torch._C._current_graph_task_id() < 0
         if this is None:
+            if recorder.worker >= 0:
+                return None
             this = self._thread.under_way = self._begin_pass(module, caller, is_outermost)
-        path = self._names.path(module, this.outermost)
-        is_wrapped = this.paths[-1:] == [path]
-        this.paths.append(path)
+        path, paths = self._names.path(module, this.outermost), this.paths
+        paths.append(path)
+        is_wrapped = len(paths) > 1 and paths[-2] == path
         if is_wrapped or not (this.is_fine or is_outermost):
             return None
-        key = path, this.phase, this.caller, caller.f_code, caller.f_lasti
-        if (place := self._places.get(key)) is None:
-            line = line_of(frames_of_the_call(caller), recorder.user)
-            fields = {name: getattr(line, name) for name in ("file", "line", "function", "library_line")}
-            place = self._places[key] = Site(
-                Kind.OUTPUT, path, this.phase, module=path, is_outermost=is_outermost, **fields
-            )
-        inputs = []
+        key = path, this.caller, caller.f_code.co_filename, caller.f_code.co_firstlineno, caller.f_lasti
+        if (call := self._calls.get(key)) is None:
+            stack = self._stacks.read(caller)
+            fields: dict[str, Any] = place_of(stack.own) | {
+                "library_line": stack.library_line(),
+                "is_outermost": is_outermost,
+            }
+            call = self._calls[key] = _Call(self._hooks, Site(Kind.OUTPUT, path, this.phase, module=path, **fields))
         for name, given in (*enumerate(args), *kwargs.items()):
             for step, tensor in tensors_in(given):
-                if self._is_new(this, tensor):
+                if this.meets(tensor):
                     kind = Kind.BATCH if is_outermost and not tensor.requires_grad else Kind.INPUT
-                    inputs.append((self._site(place, kind, f" input {name}{step}"), tensor))
-        if inputs:
-            recorder.write(self._hooks.rows_of(inputs))
-        return place
+                    self._hooks.add(call[kind, f" input {name}{step}"], tensor)
+        return call
 
-    def _leave(self, place: Site, returned: Any) -> None:
-        this, outputs = self._thread.under_way, []
-        assert this is not None
+    def _leave(self, call: _Call, this: _Pass, returned: Any) -> None:
         for step, tensor in tensors_in(returned):
-            outputs.append((self._site(place, Kind.OUTPUT, step), tensor))
-            self._is_new(this, tensor)
+            self._hooks.add(call[_OUTPUT, step], tensor)
+            this.meets(tensor)
             if this.is_fine and (node := tensor.grad_fn) is not None:
-                site = self._site(place, Kind.OUTPUT_GRADIENT, step)
-                node.register_prehook(functools.partial(self._on_gradients, site, tensor.output_nr))
-        self._recorder.write(self._hooks.rows_of(outputs))
+                node.register_prehook(functools.partial(self._on_gradients, call[_GRADIENT, step], tensor.output_nr))
 
-    def _add_gradient(self, site: Site, output: int, gradients: Any) -> None:
-        if gradients[output] is not None:
-            self._recorder.write(self._hooks.rows_of([(site, gradients[output])]))
+    def _gradient_hook(self) -> Any:
+        """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""
+
+        def add(probe: Probe, output: int, gradients: Any) -> None:
+            if gradients[output] is not None:
+                self._hooks.add(probe, gradients[output])
+
+        plain, uncompiled = self._hooks.unseen(add), self._hooks.uncompiled(add)
+
+        def hook(probe: Probe, output: int, gradients: Any) -> None:
+            if not is_compiling():
+                (plain if get_eval_frame_callback() is None else uncompiled)(probe, output, gradients)
+
+        skip_code(hook.__code__)
+        return hook
 
     def _begin_pass(self, module: Any, caller: FrameType, is_outermost: bool) -> _Pass:
         """A module that is called within a backward pass is being recomputed, as checkpointing does."""
@@ -151,27 +180,27 @@ class ModuleWatcher:
                 self._meet(module, caller)
         own = recorder.own_frame(caller)
         is_fine = recorder.level_now is not Level.STEP
-        return _Pass(module, phase, (own.f_code, own.f_lasti) if own else (), is_fine)
+        return _Pass(module, phase, (phase, own.f_code.co_filename, own.f_lineno) if own else (phase,), is_fine)
 
     def _meet(self, module: Any, caller: FrameType) -> None:
         """Name a model's tensors, and record them as they are before their first use."""
         # A method such as `training_step` or `generate` calls only parts of its model.
-        owner = caller.f_locals.get("self") if caller.f_code.co_varnames[:1] == ("self",) else None
+        owner: Any = caller.f_locals.get("self") if caller.f_code.co_varnames[:1] == ("self",) else None
         is_a_part = isinstance(owner, torch.nn.Module) and any(each is module for each in owner.modules())
         model = owner if is_a_part else module
         is_known = model in self._buffers_of_model
         self._buffers_of_model.setdefault(module, [])
         if is_known:
             return
-        tensors, buffers = [], []
+        tensors, buffers, probe = [], [], self._hooks.probe
         for site, holder, key in self._tensors_of(model):
             is_parameter = key in holder._parameters
             tensor = (holder._parameters if is_parameter else holder._buffers)[key]
             if is_parameter:
                 self.parameter_names.setdefault(tensor, (site.module, site.name))
             else:
-                buffers.append((site._replace(kind=Kind.BUFFER, phase="optimizer"), holder._buffers, key))
-            tensors.append((site._replace(is_replicated=is_parameter and not is_shard(tensor)), tensor))
+                buffers.append((probe(site._replace(kind=Kind.BUFFER, phase="optimizer")), holder._buffers, key))
+            tensors.append((probe(site._replace(is_replicated=is_parameter and not is_shard(tensor))), tensor))
             if tensor.is_cuda and isinstance(holder, _WITH_TF32):
                 self._recorder.facts["uses cuDNN"] = True
         if any("_orig_mod" in each._modules or each._compiled_call_impl is not None for each in model.modules()):
@@ -182,11 +211,11 @@ class ModuleWatcher:
     def _add_saved(self, args: Any, kwargs: Any) -> None:
         """What goes into a checkpoint is used, even of a model that is never called, such as an average."""
         if kwargs.get("destination") is None and len(args) == 1 and self._recorder.worker < 0:
-            tensors = [
-                (site._replace(kind=Kind.SAVED, phase="saving"), holder._parameters.get(key, holder._buffers.get(key)))
-                for site, holder, key in self._tensors_of(args[0])
-                if key not in holder._non_persistent_buffers_set
-            ]
+            tensors = []
+            for site, holder, key in self._tensors_of(args[0]):
+                if key not in holder._non_persistent_buffers_set:
+                    probe = self._hooks.probe(site._replace(kind=Kind.SAVED, phase="saving"))
+                    tensors.append((probe, holder._parameters.get(key, holder._buffers.get(key))))
             self._recorder.write(self._hooks.rows_of(tensors, are_many=True))
 
     def _tensors_of(self, model: Any) -> Iterator[tuple[Site, Any, str]]:
@@ -199,23 +228,7 @@ class ModuleWatcher:
                 if tensor is not None:
                     yield Site(Kind.INITIAL, key if is_bare else f"{path}.{key}", "start", module=path), module, key
 
-    def _site(self, place: Site, kind: Kind, suffix: str) -> Site:
-        if (site := self._sites.get(key := (place, kind, suffix))) is None:
-            phase = "backward" if kind is Kind.OUTPUT_GRADIENT else place.phase
-            site = self._sites[key] = place._replace(kind=kind, name=place.name + suffix, phase=phase)
-        return site
-
     def _note_autocast(self) -> None:
         for device in ("cuda", "cpu"):
             if torch.is_autocast_enabled(device):
                 self._recorder.facts["autocast"] = str(torch.get_autocast_dtype(device)).removeprefix("torch.")
-
-    @staticmethod
-    def _is_new(this: _Pass, tensor: Any) -> bool:
-        """Whether it lacks a row in this pass, as it now is. From now on it counts as having one."""
-        version = 0 if tensor.is_inference() else tensor._version
-        known = this.recorded.get(id(tensor))
-        if known is not None and known[0]() is tensor and known[1] == version:
-            return False
-        this.recorded[id(tensor)] = weakref.ref(tensor), version
-        return True

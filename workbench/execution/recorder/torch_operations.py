@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 import torch
 
 from workbench.core.fingerprints.fingerprint import Memory, of_digest
-from workbench.core.frameworks.torch import has_own_dispatch
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.recorder.recorder import Recorder
 from workbench.execution.recorder.torch_hooks import Hooks
-from workbench.execution.recorder.torch_tensors import memory_of
+from workbench.execution.recorder.torch_tensors import memory_of, storage_of
 from workbench.execution.tracers.place import Place
-from workbench.execution.tracers.torch_mode import Observer, Operation, is_capturing, is_strided
+from workbench.execution.tracers.torch_mode import Observer, Operation, is_capturing
 from workbench.formats.runs.layout import Kind, Level, Site
-from workbench.formats.runs.writing import Row
+from workbench.formats.runs.writing import DIGEST, Row
 
 _IGNORING_SELF = re.compile(
     r"(_foreach_)?(copy|fill|zero)_|(normal|uniform|bernoulli|random|exponential|geometric|cauchy|log_normal)_"
@@ -38,6 +37,7 @@ _COLLECTIVES = (
 )
 _WRITER = "_recorded_writer"
 _MOST_PARTS = 4096
+_LISTS = (list, tuple)
 
 
 class _Roles(NamedTuple):
@@ -63,6 +63,9 @@ class _Writer(NamedTuple):
     is_scratch: bool
     overwritten: dict[int, int]
     """The size of each part that has been written since, by its address."""
+
+
+_NOBODY = _Writer(None, None, None, False, {})
 
 
 class OperationRecorder(Observer):
@@ -99,28 +102,23 @@ class OperationRecorder(Observer):
             roles.unread | {"self"} if arguments.get("beta", 1) == 0 and "mm" in str(place.operation) else roles.unread
         )
         sites: list[int] = []
-        arrays, writers, numbers = [], [], []
+        arrays, flows, numbers = [], [], []
         for name, given in arguments.items():
-            for value in given if isinstance(given, list | tuple) else (given,):
+            for value in given if isinstance(given, _LISTS) else (given,):
                 if type(value) in (int, float):
                     numbers.append(value)
                 elif isinstance(value, torch.Tensor) and name not in unread:
-                    writer = self._writer_of(_storage(value))
-                    if not (writer and writer.is_scratch) and (memory := memory_of(value)):
+                    writer = self._writer_of(storage_of(value)) or _NOBODY
+                    if not writer.is_scratch and (memory := memory_of(value)):
                         sites.append(self._site(place, Kind.READ, len(sites), memory))
                         arrays.append(memory)
-                        writers.append(writer)
-        rows = [
-            Row(*row[:7], call, writer and writer.call, writer and writer.site)
-            for row, writer in zip(recorder.rows_of(sites, arrays), writers, strict=True)
-        ]
+                        flows.append((call, writer.call, writer.site))
+        rows = recorder.rows_of(sites, arrays, flows)
         if numbers:
-            digest = of_digest(zlib.crc32(repr(numbers).encode()))
-            rows.append(recorder.row_of(self._site(place, Kind.ARGUMENTS), digest, call=call))
+            rows.append(self._digest_row(self._site(place, Kind.ARGUMENTS), call, repr(numbers).encode()))
         if roles.is_random and (generator := _generator(operation, arguments)) is not None:
             with torch._C._DisableTorchDispatch():
-                digest = of_digest(zlib.crc32(generator.get_state().numpy()))
-            rows.append(recorder.row_of(self._site(place, Kind.DRAWN_FROM), digest, call=call))
+                rows.append(self._digest_row(self._site(place, Kind.DRAWN_FROM), call, generator.get_state().numpy()))
         return rows
 
     def _write(
@@ -139,18 +137,20 @@ class OperationRecorder(Observer):
         if roles.has_scratch:
             self._mark(new[1:], None, None, is_scratch=True)
             del new[1:]
-        sites, arrays, replaced = [], [], []
+        sites, arrays, flows = [], [], []
         for number, tensor in enumerate([*changed, *new]):
             if (memory := memory_of(tensor)) is not None:
                 sites.append(site := self._site(place, Kind.WRITTEN, number, memory))
                 arrays.append(memory)
-                replaced.append(self._overwrite(tensor, call, site, is_new=number >= len(changed)))
-        written = zip(recorder.rows_of(sites, arrays), replaced, strict=True)
-        recorder.write([*rows, *(Row(*row[:7], call, source) for row, source in written)])
+                flows.append((call, self._overwrite(tensor, call, site, is_new=number >= len(changed)), None))
+        recorder.write(rows + recorder.rows_of(sites, arrays, flows))
+
+    def _digest_row(self, site: int, call: int, data: Any) -> Row:
+        return self._recorder.step_number, site, 1, of_digest(zlib.crc32(data)), DIGEST, (call, None, None)
 
     def _overwrite(self, tensor: Any, call: int, site: int, *, is_new: bool) -> int | None:
         """Note who has written the tensor, and give the call whose result is now wholly gone, if there is one."""
-        if (storage := _storage(tensor)) is None:
+        if (storage := storage_of(tensor)) is None:
             return None
         earlier = None if is_new else self._writer_of(storage)
         if earlier is not None and tensor.nbytes < storage.nbytes():
@@ -159,10 +159,10 @@ class OperationRecorder(Observer):
             if sum(earlier.overwritten.values()) < storage.nbytes():
                 return None
         setattr(storage, _WRITER, _Writer(self._token, call, site, False, {}))
-        return earlier and earlier.call
+        return None if earlier is None else earlier.call
 
     def _mark(self, tensors: list[Any], call: int | None, site: int | None, *, is_scratch: bool = False) -> None:
-        for storage in map(_storage, tensors):
+        for storage in map(storage_of, tensors):
             if storage is not None:
                 setattr(storage, _WRITER, _Writer(self._token, call, site, is_scratch, {}))
 
@@ -211,14 +211,9 @@ def _tensors(values: Any) -> list[Any]:
     for value in values:
         if isinstance(value, torch.Tensor):
             found.append(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, _LISTS):
             found += _tensors(value)
     return found
-
-
-def _storage(tensor: Any) -> Any:
-    is_plain = is_strided(tensor) and not (has_own_dispatch(type(tensor)) or tensor._is_zerotensor())
-    return tensor.untyped_storage() if is_plain else None
 
 
 def _generator(operation: Operation, arguments: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from workbench.core.fingerprints.taking import memory_of
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.recorder.recorder import Recorder, place_of
-from workbench.execution.recorder.torch_hooks import Hooks
+from workbench.execution.recorder.torch_hooks import Hooks, Probe
 from workbench.execution.recorder.torch_modules import ModuleWatcher
 from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
@@ -35,7 +35,7 @@ class _Known:
     last_step: int = -1
     is_state_due: bool = True
     shares_its_step: bool = False
-    sites: dict[int, tuple[weakref.ref[Any], Site, Site]] = field(default_factory=dict)
+    sites: dict[int, tuple[weakref.ref[Any], Probe, Probe]] = field(default_factory=dict)
     """By the id of a parameter: the sites of its gradient and of itself."""
 
 
@@ -133,27 +133,30 @@ class OptimizerWatcher:
         name = f"optimizer state{self._known[optimizer].suffix}"
         self._write_total(Site(Kind.OPTIMIZER_STATE, name, "optimizer"), state)
 
-    def _sites(self, optimizer: Any) -> Iterator[tuple[Any, Site, Site]]:
+    def _sites(self, optimizer: Any) -> Iterator[tuple[Any, Probe, Probe]]:
         sites = self._known[optimizer].sites
         for number, parameter in enumerate(_parameters(optimizer)):
             if (known := sites.get(id(parameter))) is None or known[0]() is not parameter:
                 module, name = self._modules.parameter_names.get(parameter, (None, f"parameter {number}"))
                 own = Site(Kind.PARAMETER, name, "optimizer", module=module, is_replicated=not is_shard(parameter))
                 gradient = Site(Kind.GRADIENT, name, "backward", module=module)
-                known = sites[id(parameter)] = weakref.ref(parameter), gradient, own._replace(**self._place())
+                probes = self._hooks.probe(gradient), self._hooks.probe(own._replace(**self._place()))
+                known = sites[id(parameter)] = weakref.ref(parameter), *probes
             yield parameter, known[1], known[2]
 
     def _write(self, tensors: list[tuple[Site, Any]]) -> None:
-        self._recorder.write(self._hooks.rows_of(tensors))
+        for site, tensor in tensors:
+            self._hooks.add(self._hooks.probe(site), tensor)
 
-    def _write_all(self, total: Site, tensors: list[tuple[Site, Any]]) -> None:
+    def _write_all(self, total: Site, tensors: list[tuple[Probe, Any]]) -> None:
         rows = self._hooks.rows_of(tensors, are_many=True)
         if len(rows) < len(tensors):
             self._recorder.note_unread(f"some of the {total.name.removeprefix('all ')}")
         self._recorder.write([*rows, self._recorder.total_of(total, rows)])
 
     def _write_total(self, total: Site, tensors: list[Any]) -> None:
-        rows = self._hooks.rows_of([(total, tensor) for tensor in tensors])
+        probe = self._hooks.probe(total)
+        rows = self._hooks.rows_of([(probe, tensor) for tensor in tensors])
         self._recorder.write([self._recorder.total_of(total, rows)])
 
     def _place(self) -> dict[str, Any]:

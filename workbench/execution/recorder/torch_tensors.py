@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Mapping
+import enum
 from typing import Any
 
 import torch
@@ -11,62 +10,80 @@ import torch
 from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available
 from workbench.core.fingerprints.fingerprint import Memory
-from workbench.core.frameworks.torch import FRAMEWORK, has_own_dispatch, lies_in_its_storage
+from workbench.core.frameworks.torch import FRAMEWORK, has_own_dispatch
+from workbench.core.values.nested import children
+from workbench.execution.tracers.torch_mode import is_capturing, is_strided
 
 _FORMATS = {
     getattr(torch, name): fmt for name, fmt in FORMATS.items() if isinstance(getattr(torch, name, 0), torch.dtype)
 }
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_SCALARS = (type(None), bool, int, float, str)
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
 _MOST_AXES, _MOST_DEPTH = 7, 4
-_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
+_dispatch_keys = torch._C._dispatch_keys
 
 
-def tensors_in(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+class _Holding(enum.Enum):
+    """How a tensor holds its values."""
+
+    NOTHING = enum.auto()
+    INDIRECTLY = enum.auto()
+    ON_THE_HOST = enum.auto()
+    ON_A_GPU = enum.auto()
+
+
+_IN_STORAGE = (_Holding.ON_THE_HOST, _Holding.ON_A_GPU)
+_holdings: dict[int, _Holding] = {}
+"""By a tensor's dispatch keys, which decide it. Asking each tensor would take ten calls."""
+
+
+def tensors_in(value: Any, path: str = "", depth: int = 0) -> list[tuple[str, Any]]:
     """Look into what models are given and return: sequences, mappings and dataclasses."""
     if isinstance(value, torch.Tensor):
-        yield path, value
-    elif value is None or depth == _MOST_DEPTH:
-        return
-    elif isinstance(value, tuple | list):
-        for index, item in enumerate(value if value and not isinstance(value[0], str) else ()):
-            yield from tensors_in(item, f"{path}[{index}]", depth + 1)
-    elif isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from tensors_in(item, f"{path}[{key!r}]", depth + 1)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        for field in dataclasses.fields(value):
-            yield from tensors_in(getattr(value, field.name, None), f"{path}.{field.name}", depth + 1)
+        return [(path, value)]
+    if type(value) in _SCALARS or depth == _MOST_DEPTH:
+        return []
+    if isinstance(value, tuple | list) and (not value or isinstance(value[0], str)):
+        return []
+    items = children(value) or ()
+    return [found for step, item in items for found in tensors_in(item, path + step, depth + 1)]
 
 
 def memory_of(tensor: Any) -> Memory | None:
     """Give None for a tensor that has no values now, as while it is traced or FSDP has freed it."""
-    if type(tensor) not in _PLAIN and has_own_dispatch(type(tensor)):
-        return _of_wrapper(tensor)
-    if tensor.is_meta or _is_wrapped(tensor) or isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
-        return None
-    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
-        with torch._C._DisableTorchDispatch():
-            values = tensor.values() if tensor.is_nested else (FRAMEWORK.parts(tensor) or [("", None)])[0][1]
-        return memory_of(values)
-    if tensor._is_zerotensor() or not (tensor.untyped_storage().nbytes() or tensor.numel() == 0):
-        return None
-    is_on_gpu = tensor.is_cuda and gpu_available()
-    if tensor.is_conj() or tensor.is_neg() or tensor.dim() > _MOST_AXES or not (is_on_gpu or tensor.is_cpu):
-        with torch._C._DisableTorchDispatch():
-            plain = tensor.detach().resolve_conj().resolve_neg().contiguous().view(-1)
-            return memory_of(plain if is_on_gpu else plain.cpu())
-    axes: tuple[Any, ...] = ()
-    if not tensor.is_contiguous():
-        if not lies_in_its_storage(tensor):
+    if type(tensor) not in _PLAIN:
+        if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
             return None
+        if has_own_dispatch(type(tensor)):
+            return _of_wrapper(tensor)
+    keys = _dispatch_keys(tensor).raw_repr()
+    if (holding := _holdings.get(keys)) is None:
+        holding = _holdings[keys] = _holding_of(tensor)
+    if holding is _Holding.NOTHING:
+        return None
+    if holding is _Holding.INDIRECTLY:
+        return _of_a_plain_copy(tensor)
+    address, size = tensor.data_ptr(), tensor.numel()
+    axes: tuple[tuple[int, int], ...] = ()
+    if size and not (address and tensor.untyped_storage().nbytes()):
+        return None
+    if not tensor.is_contiguous():
+        if tensor.dim() > _MOST_AXES:
+            return _of_a_plain_copy(tensor)
         axes = tuple(zip(tensor.shape, tensor.stride(), strict=True))
     fmt = _FORMATS.get(tensor.dtype) or FORMATS[_BY_WIDTH[tensor.element_size()]]
-    if not is_on_gpu:
-        return Memory(tensor.data_ptr(), fmt, tensor.numel(), axes, owner=tensor)
+    if holding is _Holding.ON_THE_HOST:
+        return Memory(address, fmt, size, axes, owner=tensor)
     device = tensor.get_device()
-    stream = torch._C._cuda_getCurrentRawStream(device)
-    return Memory(tensor.data_ptr(), fmt, tensor.numel(), axes, device, stream, tensor)
+    return Memory(address, fmt, size, axes, device, torch._C._cuda_getCurrentRawStream(device), tensor)
+
+
+def storage_of(tensor: Any) -> Any:
+    """Give None unless the tensor's values lie in its storage as they are."""
+    is_plain = type(tensor) in _PLAIN or not has_own_dispatch(type(tensor))
+    holding = _holdings.get(_dispatch_keys(tensor).raw_repr()) or _holding_of(tensor)
+    return tensor.untyped_storage() if is_plain and holding in _IN_STORAGE else None
 
 
 def is_shard(tensor: Any) -> bool:
@@ -75,6 +92,29 @@ def is_shard(tensor: Any) -> bool:
     if marks.get("_is_flat_param") or marks.get("_fsdp_flattened") or marks.get("tensor_model_parallel"):
         return True
     return "ds_id" in marks or any(not placement.is_replicate() for placement in getattr(tensor, "placements", ()))
+
+
+def _holding_of(tensor: Any) -> _Holding:
+    if tensor.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(tensor) or tensor._is_zerotensor():
+        return _Holding.NOTHING
+    if not is_strided(tensor) or tensor.is_conj() or tensor.is_neg():
+        return _Holding.INDIRECTLY
+    if tensor.is_cpu:
+        return _Holding.ON_THE_HOST
+    return _Holding.ON_A_GPU if tensor.is_cuda and gpu_available() else _Holding.INDIRECTLY
+
+
+def _of_a_plain_copy(tensor: Any) -> Memory | None:
+    """Without CuPy, that copy is on the host, and waits for the GPU."""
+    if is_capturing():
+        return None
+    with torch._C._DisableTorchDispatch():
+        if tensor.is_nested:
+            return memory_of(tensor.values())
+        if not is_strided(tensor):
+            return memory_of((FRAMEWORK.parts(tensor) or [("", None)])[0][1])
+        plain = tensor.detach().resolve_conj().resolve_neg().contiguous()
+        return memory_of(plain if plain.is_cuda and gpu_available() else plain.cpu())
 
 
 def _of_wrapper(tensor: Any) -> Memory | None:

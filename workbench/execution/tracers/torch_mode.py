@@ -17,6 +17,7 @@ from workbench.execution.tracers.torch_places import Places
 
 _BOOKKEEPING = re.compile("resize|assert|check_errors|_print|record_stream|is_pinned")
 _NOT_COMPUTING = re.compile("empty|pin_memory|_local_scalar_dense|lift_fresh$")
+_LISTS = (list, tuple)
 _FILLING = {"copy_", "clone", "_to_copy", "fill_", "zero_", "uniform_", "normal_"}
 _KEY, _excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
 _ITEM = torch.ops.aten._local_scalar_dense.default
@@ -96,8 +97,13 @@ class OperationMode(TorchDispatchMode):
 
 def arguments_of(kind: Any, args: Any, kwargs: Any) -> list[Any]:
     """A schema nests arguments only in lists. PyTorch's pytree is too slow for every call."""
-    lists = (each if isinstance(each, list | tuple) else (each,) for each in (*args, *kwargs.values()))
-    return [each for items in lists for each in items if isinstance(each, kind)]
+    found = []
+    for given in (*args, *kwargs.values()):
+        if isinstance(given, kind):
+            found.append(given)
+        elif isinstance(given, _LISTS):
+            found += [each for each in given if isinstance(each, kind)]
+    return found
 
 
 def is_strided(tensor: Any) -> bool:

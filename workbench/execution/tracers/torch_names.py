@@ -18,10 +18,14 @@ class ModuleNames:
         self._strays: set[tuple[type, type]] = set()
         """The classes that a model calls though it does not hold them, as where it makes a module for each call."""
 
+    def known_path(self, module: Any) -> str | None:
+        known = self._paths.get(id(module))
+        return None if known is None else known[1]
+
     def path(self, module: Any, outermost: Any) -> str:
         """Give its name within the outermost module that is being called, or else that of its class."""
-        if (known := self._paths.get(id(module))) is not None:
-            return known[1]
+        if (known := self.known_path(module)) is not None:
+            return known
         classes = type(module), type(outermost)
         if module is not outermost and not (classes in self._strays and self._knows_parts_of(outermost)):
             for name, each in named_modules(outermost):

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.core import version
 from workbench.core.errors import WorkbenchError
@@ -23,18 +23,13 @@ _HEAD = struct.Struct("<QQdQ")
 _SKETCH = struct.Struct(f"<{BUCKETS}d")
 
 
-class Row(NamedTuple):
-    step: int
-    site: int
-    size: int
-    slot: Slot
-    has_norm: bool = False
-    keeps_sketch: bool = False
-    value: float | None = None
-    """That of a single float is taken from its sketch."""
-    call: int | None = None
-    source: int | None = None
-    source_site: int | None = None
+DIGEST, NORM, SKETCH, IDLE_GENERATOR, USED_GENERATOR = range(5)
+"""What a row keeps of its fingerprint. A generator has a digest, and the value 0 or 1."""
+
+Flow = tuple[int, int | None, int | None]
+"""For an operation's row: `call`, `source` and `source_site`."""
+Row = tuple[int, int, int, Slot, int, Flow | None]
+"""The step, the site, the size, the fingerprint, what is kept and the flow. It is plain, as a Slot is."""
 
 
 def claim(folder: Path, level: Level, window: Window, command: list[str] | None, rank: int, ranks: int) -> None:
@@ -98,21 +93,17 @@ class ProcessFiles:
         self._bytes += len(text)
 
 
-def is_done(slot: Slot) -> bool:
-    return bool(slot.buffer[slot.offset + _HEAD.size - 8])
-
-
 def _line(row: Row) -> str:
-    step, site, size, (buffer, offset, _), has_norm, keeps_sketch, value, call, source, source_site = row
+    step, site, size, (buffer, offset), kept, flow = row
     digest, non_finite, squares, _ = _HEAD.unpack_from(buffer, offset)
-    norm, sketch = ",", ""
-    if has_norm:
-        norm = f"{math.sqrt(squares):.7g},{non_finite}"
-        if size == 1 and not non_finite:
-            value = sum(_SKETCH.unpack_from(buffer, offset + _HEAD.size))
-        if keeps_sketch:
-            sketch = binascii.b2a_base64(buffer[offset + _HEAD.size : offset + FINGERPRINT.itemsize]).decode()[:-1]
-    flow = ",,"
-    if call is not None:
-        flow = f"{call},{'' if source is None else source},{'' if source_site is None else source_site}"
-    return f"{step},{site},{size},{digest},{norm},{'' if value is None else value},{flow},{sketch}\n"
+    calls = ",,"
+    if flow is not None:
+        call, source, source_site = flow
+        calls = f"{call},{'' if source is None else source},{'' if source_site is None else source_site}"
+    if kept not in (NORM, SKETCH):
+        return f"{step},{site},{size},{digest},,,{'' if kept == DIGEST else kept - IDLE_GENERATOR},{calls},\n"
+    value = sum(_SKETCH.unpack_from(buffer, offset + _HEAD.size)) if size == 1 and not non_finite else ""
+    sketch = "\n"
+    if kept == SKETCH:
+        sketch = binascii.b2a_base64(buffer[offset + _HEAD.size : offset + FINGERPRINT.itemsize]).decode()
+    return f"{step},{site},{size},{digest},{math.sqrt(squares):.7g},{non_finite},{value},{calls},{sketch}"
