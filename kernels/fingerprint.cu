@@ -2,9 +2,12 @@
 // core/fingerprints/host.py is the CPU reference, and docs/recording.md gives the definition.
 #include "common.cuh"
 
+#ifndef MOST_ARRAYS  // a power of two; room for fewer makes a launch quicker
+#define MOST_ARRAYS 128
+#endif
+
 constexpr int BLOCK = 256;
 constexpr int GROUP = 8;  // a thread takes this many neighbouring elements, and a warp a chunk of 32 groups
-constexpr int MOST_ARRAYS = 128;
 constexpr int MOST_AXES = 8;
 
 // Integers have only a digest, so they are known by their width.

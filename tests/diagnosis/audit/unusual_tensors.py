@@ -121,8 +121,9 @@ def meta(x):
 
 @case
 def fake(x):
+    on_the_host = x.cpu()
     with FakeTensorMode() as mode:
-        shape = torch.empty(len(x), 8) @ mode.from_tensor(x.cpu()).T
+        shape = torch.empty(len(x), 8) @ mode.from_tensor(on_the_host).T
     return x * (shape + 1).dim()
 
 

@@ -127,7 +127,10 @@ def test_a_bug_is_told_from_rounding(device, level, has_bug):
 
 
 def test_autocast_is_rounding(device):
-    gap = compared(lambda: Trainer(device).train(3), lambda: Trainer(device, autocast=True).train(3))
+    def train(autocast):  # without dropout, whose masks on the GPU depend on the type
+        Trainer(device, lambda model: model.eval(), autocast=autocast).train(3)
+
+    gap = compared(lambda: train(False), lambda: train(True))
     assert (gap.equal, gap.beyond_rounding) == (False, None), gap
     assert gap.settings.rows() == [("autocast", None, "bfloat16")]
 

@@ -21,7 +21,7 @@ from workbench.core.fingerprints.fingerprint import FINGERPRINT, SKETCHED, Memor
 
 MOST_AXES = 8
 
-_BLOCK, _MOST_ARRAYS = 256, 128
+_BLOCK, _FEW_ARRAYS, _MOST_ARRAYS = 256, 4, 128
 _LANES_PER_BLOCK, _MOST_BLOCKS = 1 << 15, 2048
 _SLOT_BYTES = FINGERPRINT.itemsize
 _PAGE_BYTES = 8192 * _SLOT_BYTES
@@ -47,7 +47,8 @@ class Launcher:
         previous = driver.ctxGetCurrent()
         runtime.setDevice(device)
         self._context = driver.ctxGetCurrent()
-        self._kernel = nvrtc.kernel("fingerprint.cu", "fingerprint")
+        self._for_few = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=_FEW_ARRAYS).ptr
+        self._for_many = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=_MOST_ARRAYS).ptr
         self._own_stream = cupy.cuda.Stream(non_blocking=True)
         self._free: list[_Page] = []
         self._used = 0
@@ -69,7 +70,7 @@ class Launcher:
                 _ONE.pack_into(
                     self._argument, 0, partial + start, finished + start, 1, address, lanes, _TYPES[fmt.name], blocks
                 )
-                driver.launchKernel(self._kernel.ptr, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, self._table, 0)
+                driver.launchKernel(self._for_few, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, self._table, 0)
                 self._used = start + _SLOT_BYTES
                 return self._slots, start
         return self.launch([array])[0]
@@ -100,7 +101,8 @@ class Launcher:
             blocks += min(-(-lanes // _LANES_PER_BLOCK), _MOST_BLOCKS) or 1
             _ARRAY.pack_into(argument, at, address, lanes, _TYPES[fmt.name], blocks)
             at += _ARRAY.size
-        driver.launchKernel(self._kernel.ptr, blocks, 1, 1, _BLOCK, 1, 1, 0, arrays[0].stream, self._table, 0)
+        kernel = self._for_few if len(arrays) <= _FEW_ARRAYS else self._for_many
+        driver.launchKernel(kernel, blocks, 1, 1, _BLOCK, 1, 1, 0, arrays[0].stream, self._table, 0)
         self._used += len(arrays) * _SLOT_BYTES
         return [(self._slots, offset) for offset in range(start, self._used, _SLOT_BYTES)]
 

@@ -21,8 +21,11 @@ def fingerprint(array: Memory) -> Slot:
 
 def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
     """Those on the host are done on return. Contiguous arrays of one GPU and stream share a launch."""
-    if len(arrays) == 1:
-        return [fingerprint(arrays[0])]
+    if len(arrays) <= 1:
+        return list(map(fingerprint, arrays))
+    _, _, _, _, device, stream, _ = arrays[0]
+    if device != HOST and all(not each.axes and each.device == device and each.stream == stream for each in arrays):
+        return _launcher(device).launch(arrays)
     slots: dict[int, Slot] = {}
     launches: dict[tuple[int, int, int], list[int]] = {}
     for number, array in enumerate(arrays):
@@ -30,8 +33,8 @@ def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
             slots[number] = host.fingerprint(array)
         else:
             launches.setdefault((array.device, array.stream, number if array.axes else -1), []).append(number)
-    for (device, _, _), numbers in launches.items():
-        slots.update(zip(numbers, _launcher(device).launch([arrays[number] for number in numbers]), strict=True))
+    for (gpu, _, _), numbers in launches.items():
+        slots.update(zip(numbers, _launcher(gpu).launch([arrays[number] for number in numbers]), strict=True))
     return [slots[number] for number in range(len(arrays))]
 
 

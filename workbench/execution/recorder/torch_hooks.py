@@ -16,6 +16,9 @@ from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.formats.runs.layout import Site
 from workbench.formats.runs.writing import Row
 
+Taken = tuple[Row, str]
+"""A row, and the type of its tensor."""
+
 
 class Probe(dict[str, int]):
     """The numbers of a site, by the type of the tensor that is found there."""
@@ -63,10 +66,18 @@ class Hooks:
         skip_code(function.__code__)  # or it would be compiled in place of the user's function that it calls
         self._recorder.assign(owner, name, function)
 
-    def add(self, probe: Probe, tensor: Any) -> None:
+    def add(self, probe: Probe, tensor: Any) -> Taken | None:
         """Record one tensor, if it has values."""
-        if (memory := memory_of(tensor)) is not None and not (memory.stream and self._is_capturing()):
-            self._recorder.write([self._recorder.row_of(probe[memory.format.name], memory)])
+        if (memory := memory_of(tensor)) is None or (memory.stream and self._is_capturing()):
+            return None
+        row = self._recorder.row_of(probe[dtype := memory.format.name], memory)
+        self._recorder.write([row])
+        return row, dtype
+
+    def add_again(self, probe: Probe, taken: Taken) -> None:
+        """Record at another site what has just been recorded, without reading it again."""
+        (step, _, size, slot, kept, flow), dtype = taken
+        self._recorder.write([(step, probe[dtype], size, slot, kept, flow)])
 
     def rows_of(self, tensors: Sequence[tuple[Probe, Any]], *, are_many: bool = False) -> list[Row]:
         """Start on the fingerprints of those that have values."""

@@ -22,7 +22,7 @@ from torch.compiler import is_compiling
 from torch.utils.weak import WeakIdKeyDictionary
 
 from workbench.execution.recorder.recorder import Recorder, place_of
-from workbench.execution.recorder.torch_hooks import Hooks, Probe
+from workbench.execution.recorder.torch_hooks import Hooks, Probe, Taken
 from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
@@ -31,6 +31,16 @@ from workbench.formats.runs.layout import Kind, Level, Site
 
 _OUTPUT, _GRADIENT = Kind.OUTPUT, Kind.OUTPUT_GRADIENT
 _WITH_TF32 = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
+
+
+@dataclass(slots=True)
+class _Recorded:
+    """A module often returns what its last part has returned. Such a tensor is read once, as is its gradient."""
+
+    tensor: weakref.ref[Any]
+    version: int
+    taken: Taken | None = None
+    gradient_probes: list[Probe] | None = None
 
 
 @dataclass
@@ -43,17 +53,16 @@ class _Pass:
     is_fine: bool
     paths: list[str] = field(default_factory=list)
     """Of the modules that are being called."""
-    recorded: dict[int, tuple[weakref.ref[Any], int]] = field(default_factory=dict)
-    """By id, the tensors that have a row, with their versions."""
+    recorded: dict[int, _Recorded] = field(default_factory=dict)
+    """By the id of the tensor."""
 
-    def meets(self, tensor: Any) -> bool:
-        """Tell whether it lacks a row in this pass, as it now is. From now on it counts as having one."""
+    def find(self, tensor: Any) -> _Recorded:
+        """Give what this pass has recorded of the tensor as it now is; at first, nothing."""
         version = 0 if tensor.is_inference() else tensor._version
         known = self.recorded.get(id(tensor))
-        if known is not None and known[0]() is tensor and known[1] == version:
-            return False
-        self.recorded[id(tensor)] = weakref.ref(tensor), version
-        return True
+        if known is None or known.tensor() is not tensor or known.version != version:
+            known = self.recorded[id(tensor)] = _Recorded(weakref.ref(tensor), version)
+        return known
 
 
 class _Call(dict[tuple[Kind, str], Probe]):
@@ -142,30 +151,36 @@ class ModuleWatcher:
             call = self._calls[key] = _Call(self._hooks, Site(Kind.OUTPUT, path, this.phase, module=path, **fields))
         for name, given in (*enumerate(args), *kwargs.items()):
             for step, tensor in tensors_in(given):
-                if this.meets(tensor):
+                if (known := this.find(tensor)).taken is None:
                     kind = Kind.BATCH if is_outermost and not tensor.requires_grad else Kind.INPUT
-                    self._hooks.add(call[kind, f" input {name}{step}"], tensor)
+                    known.taken = self._hooks.add(call[kind, f" input {name}{step}"], tensor)
         return call
 
     def _leave(self, call: _Call, this: _Pass, returned: Any) -> None:
         for step, tensor in tensors_in(returned):
-            self._hooks.add(call[_OUTPUT, step], tensor)
-            this.meets(tensor)
-            if this.is_fine and (node := tensor.grad_fn) is not None:
-                node.register_prehook(functools.partial(self._on_gradients, call[_GRADIENT, step], tensor.output_nr))
+            if (known := this.find(tensor)).taken is None:
+                known.taken = self._hooks.add(call[_OUTPUT, step], tensor)
+            else:
+                self._hooks.add_again(call[_OUTPUT, step], known.taken)
+            if known.gradient_probes is not None:
+                known.gradient_probes.insert(0, call[_GRADIENT, step])
+            elif this.is_fine and (node := tensor.grad_fn) is not None:
+                known.gradient_probes = [call[_GRADIENT, step]]
+                node.register_prehook(functools.partial(self._on_gradients, known.gradient_probes, tensor.output_nr))
 
     def _gradient_hook(self) -> Any:
         """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""
 
-        def add(probe: Probe, output: int, gradients: Any) -> None:
-            if gradients[output] is not None:
-                self._hooks.add(probe, gradients[output])
+        def add(probes: list[Probe], output: int, gradients: Any) -> None:
+            if gradients[output] is not None and (taken := self._hooks.add(probes[0], gradients[output])):
+                for probe in probes[1:]:
+                    self._hooks.add_again(probe, taken)
 
         plain, uncompiled = self._hooks.unseen(add), self._hooks.uncompiled(add)
 
-        def hook(probe: Probe, output: int, gradients: Any) -> None:
+        def hook(probes: list[Probe], output: int, gradients: Any) -> None:
             if not is_compiling():
-                (plain if get_eval_frame_callback() is None else uncompiled)(probe, output, gradients)
+                (plain if get_eval_frame_callback() is None else uncompiled)(probes, output, gradients)
 
         skip_code(hook.__code__)
         return hook

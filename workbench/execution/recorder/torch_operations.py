@@ -19,7 +19,7 @@ from workbench.execution.recorder.torch_tensors import memory_of, storage_of
 from workbench.execution.tracers.place import Place
 from workbench.execution.tracers.torch_mode import Observer, Operation, is_capturing
 from workbench.formats.runs.layout import Kind, Level, Site
-from workbench.formats.runs.writing import DIGEST, Row
+from workbench.formats.runs.writing import DIGEST, Flow, Row
 
 _IGNORING_SELF = re.compile(
     r"(_foreach_)?(copy|fill|zero)_|(normal|uniform|bernoulli|random|exponential|geometric|cauchy|log_normal)_"
@@ -37,7 +37,9 @@ _COLLECTIVES = (
 )
 _WRITER = "_recorded_writer"
 _MOST_PARTS = 4096
-_LISTS = (list, tuple)
+_LISTS, _NUMBERS = (list, tuple), (int, float)
+_READ, _WRITTEN = Kind.READ, Kind.WRITTEN
+_OF_A_PLACE = ("module", "operation", "file", "line", "function", "library_line")
 
 
 class _Roles(NamedTuple):
@@ -46,6 +48,7 @@ class _Roles(NamedTuple):
     names: tuple[str, ...]
     unread: frozenset[str]
     written: frozenset[str]
+    keeps_its_inputs: bool
     is_random: bool
     only_allocates: bool
     has_scratch: bool
@@ -68,11 +71,37 @@ class _Writer(NamedTuple):
 _NOBODY = _Writer(None, None, None, False, {})
 
 
+class _Sites(dict[tuple[Kind, int, str], int]):
+    """The numbers of the sites at one place, by their kind, their position among that kind and their type."""
+
+    def __init__(self, recorder: Recorder, place: Place) -> None:
+        self._recorder, self._place = recorder, place
+
+    def __missing__(self, key: tuple[Kind, int, str]) -> int:
+        place, (kind, index, dtype) = self._place, key
+        part = {Kind.READ: f"input {index}", Kind.WRITTEN: f"output {index}", Kind.DRAWN_FROM: "generator"}
+        fields = {name: getattr(place, name) for name in _OF_A_PLACE}
+        site = Site(kind, f"{place.operation} {part.get(kind, kind)}", place.phase or "", dtype, **fields)
+        number = self[key] = self._recorder.number_of(site)
+        return number
+
+
+class _Call(NamedTuple):
+    """One call's rows, and the arrays whose fingerprints are yet to be started."""
+
+    number: int
+    site: _Sites
+    rows: list[Row]
+    sites: list[int]
+    arrays: list[Memory]
+    flows: list[Flow]
+
+
 class OperationRecorder(Observer):
     def __init__(self, recorder: Recorder, hooks: Hooks) -> None:
         self._recorder, self._calls, self._token = recorder, itertools.count(), object()
         self._before, self._after = hooks.unseen(self._read), hooks.unseen(self._write)
-        self._sites: dict[tuple[Place, Kind, int, str], int] = {}
+        self._sites_at = functools.cache(functools.partial(_Sites, recorder))
 
     def is_watching(self) -> bool:
         recorder = self._recorder
@@ -84,52 +113,54 @@ class OperationRecorder(Observer):
         return True
 
     def observe(self, operation: Operation) -> Any:
-        roles, call = _roles(operation.function), next(self._calls)
+        roles = _roles(operation.function)
         if self._recorder.step_number == 0 and operation.place.module is None and _is_initializing():
             operation = operation._replace(place=operation.place._replace(phase="start"))
-        arguments = dict(zip(roles.names, operation.args, strict=False)) | operation.kwargs
-        rows = self._before(operation, roles, arguments, call)
+        arguments = dict(zip(roles.names, operation.args, strict=False), **operation.kwargs)
+        call = self._before(operation, roles, arguments)
         returned = operation.run()
-        if rows is not None:
-            self._after(operation, roles, arguments, call, returned, rows)
+        if call is not None:
+            self._after(operation, roles, arguments, call, returned)
         return returned
 
-    def _read(self, operation: Operation, roles: _Roles, arguments: dict[str, Any], call: int) -> list[Row]:
+    def _read(self, operation: Operation, roles: _Roles, arguments: dict[str, Any]) -> _Call:
+        place, number, unread = operation.place, next(self._calls), roles.unread
+        call = _Call(number, self._sites_at(place), [], [], [], [])
         if roles.only_allocates or roles.is_collective:
-            return []
-        place, recorder = operation.place, self._recorder
-        unread = (
-            roles.unread | {"self"} if arguments.get("beta", 1) == 0 and "mm" in str(place.operation) else roles.unread
-        )
-        sites: list[int] = []
-        arrays, flows, numbers = [], [], []
+            return call
+        if "beta" in arguments and arguments["beta"] == 0 and "mm" in str(place.operation):
+            unread |= {"self"}
+        numbers = []
         for name, given in arguments.items():
             for value in given if isinstance(given, _LISTS) else (given,):
-                if type(value) in (int, float):
+                if type(value) in _NUMBERS:
                     numbers.append(value)
                 elif isinstance(value, torch.Tensor) and name not in unread:
                     writer = self._writer_of(storage_of(value)) or _NOBODY
                     if not writer.is_scratch and (memory := memory_of(value)):
-                        sites.append(self._site(place, Kind.READ, len(sites), memory))
-                        arrays.append(memory)
-                        flows.append((call, writer.call, writer.site))
-        rows = recorder.rows_of(sites, arrays, flows)
+                        call.sites.append(call.site[_READ, len(call.sites), memory.format.name])
+                        call.arrays.append(memory)
+                        call.flows.append((number, writer.call, writer.site))
+        if not roles.keeps_its_inputs:  # otherwise they share a launch with its results
+            self._take(call)
         if numbers:
-            rows.append(self._digest_row(self._site(place, Kind.ARGUMENTS), call, repr(numbers).encode()))
+            call.rows.append(self._digest_row(call.site[Kind.ARGUMENTS, 0, ""], number, repr(numbers).encode()))
         if roles.is_random and (generator := _generator(operation, arguments)) is not None:
             with torch._C._DisableTorchDispatch():
-                rows.append(self._digest_row(self._site(place, Kind.DRAWN_FROM), call, generator.get_state().numpy()))
-        return rows
+                state = generator.get_state().numpy()
+            call.rows.append(self._digest_row(call.site[Kind.DRAWN_FROM, 0, ""], number, state))
+        return call
 
     def _write(
-        self, operation: Operation, roles: _Roles, arguments: dict[str, Any], call: int, returned: Any, rows: list[Row]
+        self, operation: Operation, roles: _Roles, arguments: dict[str, Any], call: _Call, returned: Any
     ) -> None:
-        place, recorder = operation.place, self._recorder
-        changed = _tensors([given for name, given in arguments.items() if name in roles.written])
-        identities = set(map(id, changed))
-        new = [tensor for tensor in _tensors([returned]) if id(tensor) not in identities]
+        changed, new = [], _tensors([returned])
+        if roles.written:
+            changed = _tensors([given for name, given in arguments.items() if name in roles.written])
+            identities = set(map(id, changed))
+            new = [tensor for tensor in new if id(tensor) not in identities]
         if roles.only_allocates:
-            self._mark(new, None, self._site(place, Kind.ALLOCATED))
+            self._mark(new, None, call.site[Kind.ALLOCATED, 0, ""])
             return
         if roles.is_collective or _is_copy_under_way(operation, arguments, changed or new):
             self._mark([*changed, *new, *(operation.tensors if roles.is_collective else ())], None, None)
@@ -137,13 +168,18 @@ class OperationRecorder(Observer):
         if roles.has_scratch:
             self._mark(new[1:], None, None, is_scratch=True)
             del new[1:]
-        sites, arrays, flows = [], [], []
-        for number, tensor in enumerate([*changed, *new]):
+        for index, tensor in enumerate(changed + new):
             if (memory := memory_of(tensor)) is not None:
-                sites.append(site := self._site(place, Kind.WRITTEN, number, memory))
-                arrays.append(memory)
-                flows.append((call, self._overwrite(tensor, call, site, is_new=number >= len(changed)), None))
-        recorder.write(rows + recorder.rows_of(sites, arrays, flows))
+                call.sites.append(site := call.site[_WRITTEN, index, memory.format.name])
+                call.arrays.append(memory)
+                replaced = self._overwrite(tensor, call.number, site, is_new=index >= len(changed))
+                call.flows.append((call.number, replaced, None))
+        self._take(call)
+        self._recorder.write(call.rows)
+
+    def _take(self, call: _Call) -> None:
+        call.rows.extend(self._recorder.rows_of(call.sites, call.arrays, call.flows))
+        del call.sites[:], call.arrays[:], call.flows[:]
 
     def _digest_row(self, site: int, call: int, data: Any) -> Row:
         return self._recorder.step_number, site, 1, of_digest(zlib.crc32(data)), DIGEST, (call, None, None)
@@ -170,16 +206,6 @@ class OperationRecorder(Observer):
         writer = getattr(storage, _WRITER, None)
         return writer if writer is not None and writer.recorder is self._token else None
 
-    def _site(self, place: Place, kind: Kind, number: int = 0, memory: Memory | None = None) -> int:
-        dtype = memory.format.name if memory else ""
-        if (found := self._sites.get(key := (place, kind, number, dtype))) is None:
-            part = {Kind.READ: f"input {number}", Kind.WRITTEN: f"output {number}", Kind.DRAWN_FROM: "generator"}
-            name = f"{place.operation} {part.get(kind, kind)}"
-            fields = ("module", "operation", "file", "line", "function", "library_line")
-            site = Site(kind, name, place.phase or "", dtype, **{field: getattr(place, field) for field in fields})
-            found = self._sites[key] = self._recorder.number_of(site)
-        return found
-
 
 @functools.cache
 def _roles(function: Any) -> _Roles:
@@ -194,6 +220,7 @@ def _roles(function: Any) -> _Roles:
         tuple(each.name for each in arguments),
         frozenset(unread),
         written,
+        keeps_its_inputs=is_own and not written and "norm" not in name,  # running statistics change undeclared
         is_random=torch.Tag.nondeterministic_seeded in function.tags,
         only_allocates=is_own and "empty" in name,
         has_scratch=is_own and bool(_WITH_SCRATCH.match(name)),

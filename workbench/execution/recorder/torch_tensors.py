@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import enum
 from typing import Any
 
 import torch
 
 from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available
-from workbench.core.fingerprints.fingerprint import Memory
+from workbench.core.fingerprints.fingerprint import HOST, Memory
 from workbench.core.frameworks.torch import FRAMEWORK, has_own_dispatch
 from workbench.core.values.nested import children
 from workbench.execution.tracers.torch_mode import is_capturing, is_strided
@@ -19,23 +18,9 @@ _FORMATS = {
 }
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _SCALARS = (type(None), bool, int, float, str)
+_current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
 _MOST_AXES, _MOST_DEPTH = 7, 4
-_dispatch_keys = torch._C._dispatch_keys
-
-
-class _Holding(enum.Enum):
-    """How a tensor holds its values."""
-
-    NOTHING = enum.auto()
-    INDIRECTLY = enum.auto()
-    ON_THE_HOST = enum.auto()
-    ON_A_GPU = enum.auto()
-
-
-_IN_STORAGE = (_Holding.ON_THE_HOST, _Holding.ON_A_GPU)
-_holdings: dict[int, _Holding] = {}
-"""By a tensor's dispatch keys, which decide it. Asking each tensor would take ten calls."""
 
 
 def tensors_in(value: Any, path: str = "", depth: int = 0) -> list[tuple[str, Any]]:
@@ -57,33 +42,42 @@ def memory_of(tensor: Any) -> Memory | None:
             return None
         if has_own_dispatch(type(tensor)):
             return _of_wrapper(tensor)
-    keys = _dispatch_keys(tensor).raw_repr()
-    if (holding := _holdings.get(keys)) is None:
-        holding = _holdings[keys] = _holding_of(tensor)
-    if holding is _Holding.NOTHING:
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:  # it is sparse, or a transform such as `vmap` has wrapped it
+        return None if torch._C._functorch.is_functorch_wrapped_tensor(tensor) else _of_a_plain_copy(tensor)
+    is_on_gpu = tensor.is_cuda and gpu_available()
+    if (
+        tensor.is_nested
+        or tensor.is_quantized
+        or tensor.is_conj()
+        or tensor.is_neg()
+        or not (is_on_gpu or tensor.is_cpu)
+    ):
+        return None if tensor.is_meta else _of_a_plain_copy(tensor)
+    size, width = tensor.numel(), tensor.itemsize
+    if size and address <= tensor.storage_offset() * width:  # its storage starts at null
         return None
-    if holding is _Holding.INDIRECTLY:
-        return _of_a_plain_copy(tensor)
-    address, size = tensor.data_ptr(), tensor.numel()
     axes: tuple[tuple[int, int], ...] = ()
-    if size and not (address and tensor.untyped_storage().nbytes()):
-        return None
     if not tensor.is_contiguous():
-        if tensor.dim() > _MOST_AXES:
-            return _of_a_plain_copy(tensor)
         axes = tuple(zip(tensor.shape, tensor.stride(), strict=True))
-    fmt = _FORMATS.get(tensor.dtype) or FORMATS[_BY_WIDTH[tensor.element_size()]]
-    if holding is _Holding.ON_THE_HOST:
-        return Memory(address, fmt, size, axes, owner=tensor)
+        if len(axes) > _MOST_AXES:
+            return _of_a_plain_copy(tensor)
+    fmt = _FORMATS.get(tensor.dtype) or FORMATS[_BY_WIDTH[width]]
+    if not is_on_gpu:
+        return Memory(address, fmt, size, axes, HOST, 0, tensor)
     device = tensor.get_device()
-    return Memory(address, fmt, size, axes, device, torch._C._cuda_getCurrentRawStream(device), tensor)
+    return Memory(address, fmt, size, axes, device, _current_stream(device), tensor)
 
 
 def storage_of(tensor: Any) -> Any:
-    """Give None unless the tensor's values lie in its storage as they are."""
-    is_plain = type(tensor) in _PLAIN or not has_own_dispatch(type(tensor))
-    holding = _holdings.get(_dispatch_keys(tensor).raw_repr()) or _holding_of(tensor)
-    return tensor.untyped_storage() if is_plain and holding in _IN_STORAGE else None
+    """Give None where it has none of its own."""
+    if type(tensor) not in _PLAIN and has_own_dispatch(type(tensor)):
+        return None
+    try:
+        return tensor.untyped_storage()
+    except RuntimeError:
+        return None
 
 
 def is_shard(tensor: Any) -> bool:
@@ -92,16 +86,6 @@ def is_shard(tensor: Any) -> bool:
     if marks.get("_is_flat_param") or marks.get("_fsdp_flattened") or marks.get("tensor_model_parallel"):
         return True
     return "ds_id" in marks or any(not placement.is_replicate() for placement in getattr(tensor, "placements", ()))
-
-
-def _holding_of(tensor: Any) -> _Holding:
-    if tensor.is_meta or torch._C._functorch.is_functorch_wrapped_tensor(tensor) or tensor._is_zerotensor():
-        return _Holding.NOTHING
-    if not is_strided(tensor) or tensor.is_conj() or tensor.is_neg():
-        return _Holding.INDIRECTLY
-    if tensor.is_cpu:
-        return _Holding.ON_THE_HOST
-    return _Holding.ON_A_GPU if tensor.is_cuda and gpu_available() else _Holding.INDIRECTLY
 
 
 def _of_a_plain_copy(tensor: Any) -> Memory | None:

@@ -91,7 +91,7 @@ class OperationMode(TorchDispatchMode):
             self._places.follow()
             self._observer.pass_over(args, kwargs)
             return operation(*args, **kwargs)
-        place = self._places.here()._replace(operation=_name(operation))
+        place = _of_operation(self._places.here(), operation)
         return self._observer.observe(Operation(operation, args, kwargs, tensors, place))
 
 
@@ -122,9 +122,9 @@ def is_capturing() -> bool:
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
-@functools.cache
-def _name(operation: Any) -> str:
-    return str(operation.overloadpacket)
+@functools.lru_cache(maxsize=1 << 15)
+def _of_operation(place: Place, operation: Any) -> Place:
+    return place._replace(operation=str(operation.overloadpacket))
 
 
 @functools.cache

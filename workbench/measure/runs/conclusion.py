@@ -104,7 +104,10 @@ class Conclusion:
         if not jumping:
             widest, gave_up_at = max(each.rounding.widest for each in self.scans), scan.rounding.gave_up_at
             if gave_up_at is not None:
-                return None, f"No jump is beyond rounding until step {gave_up_at:,}, after which that cannot be told."
+                return (
+                    None,
+                    f"No jump is beyond rounding, until in step {gave_up_at:,} the runs grow too far apart to tell.",
+                )
             return None, f"No jump is beyond rounding: the distance stays within {widest:.0e}." if widest else ""
         (row, before), at = min(jumping, key=lambda pair: (pair[0].row["step"], pair[0].row["order"]))
         site, distance = places.site_of(row, at.pair), row["distance"]
