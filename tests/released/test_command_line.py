@@ -52,6 +52,8 @@ compare a.npy longer.npy
 compare study.wb study.wb
 compare run.log run.log
 compare steps.csv steps.csv --rtol 0.1
+compare recording_a recording_a
+compare recording_a recording_b
 report study.wb -o again.html
 atlas --recorded cumsum
 lab copies --copy-only
@@ -93,6 +95,8 @@ def promises(folder):
         Path("steps.csv").write_text("step,loss\n1,2.5\n2,2.4\n")
         for name, values in {"a": [1.0], "b": [2.0], "longer": [1.0, 2.0]}.items():
             np.save(name, values)
+            with wb.record(f"recording_{name}") as recorder:
+                recorder.add("values", values)
         for line in LINES.strip().splitlines():
             code, found = run(line)
             yield f"{line} => {code} {found['status']}"

@@ -53,3 +53,16 @@ def test_the_others_mean_what_they_meant():
     assert (order.verdict, order.first_divergence) == ("reordered", 0)
     assert (found.verdict, found.causes) == ("varies", ["unseeded-rng"])
     assert (where.line, where.variable) == (4, "noise")
+
+
+def test_recorded_runs_mean_what_they_meant(tmp_path):
+    runs = FOLDER.with_name("v1-runs")
+    gap = wb.compare_runs(runs / "whole", runs / "resumed")
+    assert (gap.resumed_at, gap.not_restored, gap.first.step) == (1, ["generator"], 1)
+    assert (gap.first.operation, gap.first.module, gap.first.line) == ("aten.bernoulli_", "1", 9)
+    with wb.record(tmp_path / "now") as run:
+        run.add("x", np.arange(1000, dtype=np.float32) / 8)
+        run.add("y", np.arange(1000) / 4)
+    gap = wb.compare_runs(runs / "arrays", tmp_path / "now")
+    assert gap.table["equal"].to_list() == [True, False]
+    assert gap.table["distance"][1] == pytest.approx(0.5, rel=0.5)

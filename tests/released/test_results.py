@@ -42,6 +42,7 @@ def results(folder):
     for name, loss in (("a", 2.5), ("b", 2.6)):
         (folder / name).write_text(f"step 1 loss 3\nstep 2 loss {loss}\n")
     yield wb.compare_logs([folder / "a", folder / "b"])
+    yield wb.compare_runs(noisy, noisy, args)
 
 
 def members(name, value):

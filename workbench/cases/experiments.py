@@ -21,11 +21,12 @@ class Experiments:
     by_name: dict[str, Callable[[], Result]]
     can_run: Callable[[str], bool] = lambda _: True
     """Whether this machine has what the named experiment needs beside a GPU."""
+    needs_gpu: bool = True
 
     def result(self, name: str) -> Any:
         """One of the notebook's experiments: measured now on a GPU, and otherwise its recording."""
         experiment = self.by_name[require_choice("name", name, self.by_name)]
-        is_live = gpu_available() and self.can_run(name)
+        is_live = (gpu_available() or not self.needs_gpu) and self.can_run(name)
         return experiment() if is_live else load(bundled("data") / "cases" / self.case / f"{name}.wb")
 
     def record(self, folder: Path) -> None:

@@ -16,20 +16,28 @@ from workbench.measure.runs.result import RunComparison
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, draw
 
-_MOST_LAYERS, _MOST_STEPS, _MOST_POINTS = 36, 160, 4000
+_MOST_LAYERS, _MOST_STEPS, _MOST_POINTS = 64, 160, 4000
 _DECADES = 9
-_OWN_ROWS = {
-    Kind.GENERATOR: "generators",
-    Kind.BATCH: "batch",
-    Kind.LOSS: "loss",
-    Kind.SCALER: "loss scale",
-    Kind.LEARNING_RATE: "learning rate",
-    Kind.HYPERPARAMETERS: "learning rate",
-    Kind.OPTIMIZER_STATE: "optimizer state",
+_GRADIENT_MARK = "∇ "
+_ROWS = {
+    Kind.INITIAL: ("before first use", 0),
+    Kind.GENERATOR: ("generators", 0),
+    Kind.BATCH: ("batch", 1),
+    Kind.SCALER: ("loss scale", 3),
+    Kind.LOSS: ("loss", 3),
+    Kind.OPTIMIZER_STATE: ("optimizer state", 5),
+    Kind.LEARNING_RATE: ("learning rate", 5),
+    Kind.HYPERPARAMETERS: ("learning rate", 5),
+    Kind.PARAMETER: ("parameters", 6),
+    Kind.BUFFER: ("buffers", 6),
+    Kind.SAVED: ("saved", 7),
 }
+"""The kinds that have one line for all modules, with its stage. Forward values are stage 2, and gradients stage 4."""
+_OWN_ROWS = {kind: name for kind, (name, _) in _ROWS.items()}
+_STAGES = {kind: stage for kind, (_, stage) in _ROWS.items()}
 _PHASES = {"start": palette.GREY, "backward": palette.ORANGE, "optimizer": palette.PURPLE}
-_EQUAL, _UNMEASURED = "#d5ebe3", palette.AMBER
-_SCALE = ("#fbe3cf", "#ec9a5c", palette.RED, "#58130e")
+_EQUAL, _UNMEASURED = "#d5ebe3", palette.GREY
+_SCALE = ("#fff3c4", "#fbd276", "#ee8f3c", palette.RED, "#3d0c3f")
 
 
 def shown_step(gap: RunComparison) -> int:
@@ -69,7 +77,7 @@ def plot(gap: RunComparison) -> Figure:
     ]
     keys = [("equal", _EQUAL), ("differs; no distance", _UNMEASURED)]
     traces += [_key(name, colour) for code, (name, colour) in enumerate(keys) if code in flat]
-    shown = np.unique(np.linspace(0, len(steps) - 1, min(len(steps), 10)).round().astype(int))
+    shown = list(range(0, len(steps), math.ceil(len(steps) / 8)))
     is_even = len(set(np.diff(steps))) <= 1
     x = {
         "title": "step" if is_even else "step (a sample)",
@@ -81,9 +89,10 @@ def plot(gap: RunComparison) -> Figure:
         "ticktext": labels,
         "range": [len(layers) - 0.5, -0.5],
         "showgrid": False,
+        "tickfont": {"size": 11},
     }
     chart = Chart(title, traces, x | {"range": [-0.5, len(steps) - 0.5]}, y)
-    return draw(gap.provenance, chart, height=max(150 + 17 * len(layers), 260))
+    return draw(gap.provenance, chart, height=max(150 + 14 * len(layers), 260))
 
 
 def plot_step(gap: RunComparison, step: int | None = None) -> Figure:
@@ -120,36 +129,29 @@ def plot_step(gap: RunComparison, step: int | None = None) -> Figure:
 
 
 def _with_layers(table: pl.DataFrame) -> pl.DataFrame:
-    """Name each row's layer, as finely as fits: deep modules are merged into their parents."""
-    own = pl.col("kind").replace_strict(_OWN_ROWS, default=None, return_dtype=pl.String)
-    is_operation = pl.col("kind").is_in([Kind.READ, Kind.WRITTEN, Kind.ARGUMENTS, Kind.DRAWN_FROM])
+    """Name each row's line in the map, as finely as fits: deep modules are merged into their parents."""
+    kind, is_backward = pl.col("kind"), pl.col("phase") == "backward"
+    own = kind.replace_strict(_OWN_ROWS, default=None, return_dtype=pl.String)
+    is_operation = kind.is_in([Kind.READ, Kind.WRITTEN, Kind.ARGUMENTS, Kind.DRAWN_FROM])
     other = pl.when(is_operation).then(pl.lit("other operations")).otherwise("name")
     for depth in range(8, 0, -1):
         module = pl.col("module").str.split(".").list.head(depth).list.join(".")
+        module = pl.when(is_backward).then(_GRADIENT_MARK + module).otherwise(module)
         rows = table.with_columns(layer=pl.coalesce(own, module, other))
         if rows["layer"].n_unique() <= _MOST_LAYERS:
             return rows
     # Too many even so: keep those that differ first.
     kept = rows.sort("equal", maintain_order=True)["layer"].unique(maintain_order=True).head(_MOST_LAYERS - 1)
-    return rows.with_columns(
-        layer=pl.when(pl.col("layer").is_in(kept.implode())).then("layer").otherwise(pl.lit("the rest"))
-    )
+    is_kept = pl.col("layer").is_in(kept.implode())
+    return rows.with_columns(layer=pl.when(is_kept).then("layer").otherwise(pl.lit("the rest")))
 
 
 def _in_order(rows: pl.DataFrame) -> list[str]:
-    """As data flows: by each layer's last output, or at the level `step` by its parameters."""
-    kind = pl.col("kind")
-    is_fine = pl.col("layer").filter(kind == Kind.OUTPUT).n_unique() > 2
-    stage = (
-        pl.when(kind.is_in([Kind.GENERATOR, Kind.BATCH]))
-        .then(0)
-        .when((kind == Kind.ADDED) | ((kind == Kind.OUTPUT) & is_fine))
-        .then(1)
-        .when(kind.is_in([Kind.PARAMETER, Kind.INITIAL]) & pl.col("module").is_not_null())
-        .then(2)
-        .otherwise(3)
-    )
-    return rows.sort(stage, maintain_order=True)["layer"].unique(maintain_order=True).to_list()
+    """As a step goes. A module stands where it returns, and its gradient where that reaches it."""
+    stage = pl.col("kind").replace_strict(_STAGES, default=None, return_dtype=pl.Int64)
+    stage = stage.fill_null(pl.when(pl.col("phase") == "backward").then(4).otherwise(2))
+    places = rows.with_row_index().filter(pl.col("kind") != Kind.INPUT).sort(stage, "index")
+    return list(dict.fromkeys([*places["layer"].unique(maintain_order=True), *rows["layer"].unique().sort()]))
 
 
 def _chosen_steps(gap: RunComparison) -> list[int]:

@@ -47,12 +47,13 @@ def _sections(gap: RunComparison) -> Iterator[Section]:
     if gap.table["equal"].all():
         return
     caption = (
-        "Each cell has the widest distance among its values, relative to their norms. Blank cells were not recorded."
+        "A step runs from top to bottom, and ∇ marks gradients. "
+        "Each cell has the widest relative distance among its values; a blank one has none."
     )
     yield Section("Layers against steps", [Plot(partial(plot, gap), caption)])
     rows = gap.table.filter(~pl.col("equal"), step=(step := shown_step(gap)))
     distance = pl.col("distance").map_elements("{:.1e}".format, pl.String).fill_null("no estimate")
     ranks = ["rank"] if rows["rank"].count() else []
-    values = rows.select(*ranks, "name", pl.col("kind").str.replace_all("_", " "), "phase", distance)
+    values = rows.select(*ranks, "name", distance, pl.col("kind").str.replace_all("_", " "), "phase")
     table = Table(values, f"The values that differ in step {step:,}, in order.", _MOST_VALUES, monospace=["name"])
     yield Section("Along the model", [Plot(partial(plot_step, gap)), table])

@@ -92,7 +92,7 @@ def test_jax_arrays_compare_with_numpy():
 def test_a_run_that_ends_early_is_not_equal(order):
     gap = wb.compare_runs(*[solve("a"), solve("b", last=5)][::order])
     assert (gap.equal, gap.first.step, gap.inconclusive) == (False, 5, None)
-    assert "b ends" in gap.summary
+    assert "`b` ends" in gap.summary
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -114,7 +114,7 @@ def test_a_value_that_only_one_run_adds_counts(name):
                 run.add(each, np.ones(3))
     gap = wb.compare_runs("a", "b")
     assert not gap.equal
-    assert f"only b has `{name}`" in gap.summary
+    assert f"only `b` has `{name}`" in gap.summary
 
 
 @pytest.mark.parametrize("library", [random, np.random], ids=["random", "numpy"])
@@ -268,7 +268,7 @@ with wb.record("b") as run:
     (rows,) = Path("b").glob("*.csv")
     rows.write_bytes(rows.read_bytes()[:-7])
     for gap in (running, wb.compare_runs("a", "b")):
-        assert (gap.equal, gap.inconclusive) == (False, "b is still running, or was killed")
+        assert (gap.equal, gap.inconclusive) == (False, "`b` is still running, or was killed")
         assert gap.table["equal"].all()
         assert gap.steps >= 3
 

@@ -87,8 +87,8 @@ def test_a_buffer_that_is_filled_by_index_is_not_read_early():
         (lambda run: torch.tensor([run, 1]).sum(), "from Python or NumPy"),
         (lambda run: torch.frombuffer(bytearray([run]), dtype=torch.uint8) + 1, "outside PyTorch"),
         (lambda run: torch.arange(5.0)[run].item(), "another part"),
-        (lambda run: (torch.ones(3).sin() if run else torch.ones(3).cos()).numpy(), "only a calls `aten.cos`"),
-        (lambda run: torch.ones(3).add_(1).numpy() if run else torch.ones(3).numpy(), "only b calls `aten.add_`"),
+        (lambda run: (torch.ones(3).sin() if run else torch.ones(3).cos()).numpy(), "only `a` calls `aten.cos`"),
+        (lambda run: torch.ones(3).add_(1).numpy() if run else torch.ones(3).numpy(), "only `b` calls `aten.add_`"),
     ],
 )
 def test_it_says_how_the_difference_enters(work, words):

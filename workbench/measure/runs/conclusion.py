@@ -76,7 +76,11 @@ class Conclusion:
         return len(self.runs) == 1
 
     def _sides(self, scan: ProcessScan) -> list[str]:
-        return [f"rank {scan.pair.a.rank}", f"rank {scan.pair.b.rank}"] if self._is_of_replicas else self.labels
+        return [f"rank {scan.pair.a.rank}", f"rank {scan.pair.b.rank}"] if self._is_of_replicas else self._names
+
+    @property
+    def _names(self) -> list[str]:
+        return [f"`{label}`" for label in self.labels]
 
     def _located(self, spot: places.Spot, row: dict[str, Any], scan: ProcessScan) -> Location:
         found = places.location(spot, row, scan.pair, " against ".join(self.labels), self.provenance)
@@ -89,7 +93,7 @@ class Conclusion:
         if spot.is_from_outside and scan.pair.resume is None:
             own = [each for each in self.workers if each.pair.a.rank == scan.pair.a.rank and each.run().first]
             if (worker := min(own, key=lambda each: each.pair.a.order, default=None)) and worker.first:
-                spot = places.first_spot(worker.first.row, worker.first.step, worker.pair, self.labels)
+                spot = places.first_spot(worker.first.row, worker.first.step, worker.pair, self._names)
                 return self._located(spot, worker.first.row | {"step": row["step"]}, worker)
         generators = scan.first.step.filter(~pl.col("equal"), kind=Kind.GENERATOR)
         names = [f"`{name}`" for name in scan.pair.a.described(generators, "name")["name"]]
@@ -134,7 +138,7 @@ class Conclusion:
         for side, process in self.unpaired:
             if process.worker < 0 and (process.has_results or not has_results):
                 return located(
-                    f"only {self.labels[side]} has this {'rank' if process.rank > 0 else 'process'}", None, process.rank
+                    f"only {self._names[side]} has this {'rank' if process.rank > 0 else 'process'}", None, process.rank
                 )
         for scan in self.scans:
             ends = scan.reach()
@@ -163,7 +167,7 @@ class Conclusion:
         self, first: Location | None, shortfall: Location | None, inconclusive: str | None, steps: int, lost: list[str]
     ) -> str:
         resume = next((each.pair.resume for each in self.scans if each.pair.resume), None)
-        resumed = f"{self.labels[resume.side]} resumes at step {resume.step:,}" if resume else ""
+        resumed = f"{self._names[resume.side]} resumes at step {resume.step:,}" if resume else ""
         if first is not None:
             where = f" at {first.moment}" if first.moment else ""
             if self._is_of_replicas:

@@ -58,7 +58,8 @@ def first_spot(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, label
         return Spot(site, f"{subject(site)} is empty in {labels[row['size_b'] == 0]}")
     finding = f"{subject(site)} differs{_values(row, site, pair)}"
     if site.kind is Kind.INPUT:
-        return Spot(site, f"{finding}; it is computed outside any inner module, before the call{at_line(site)}", False)
+        finding = f"`{site.module}` is given another input, made by the code before its call{at_line(site)}"
+        return Spot(site, finding, False)
     inputs_equal = True if site.kind in _COMPUTED else None
     finding += " from equal inputs" if site.kind is Kind.OUTPUT else ""
     return Spot(site, finding + at_line(site), inputs_equal, site.kind is Kind.BATCH)
