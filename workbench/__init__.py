@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from workbench import ops, random, testing, widgets
     from workbench.catalogue import algorithms, atlas
     from workbench.core.devices import gpu_available
+    from workbench.core.listings import sorted_listings
     from workbench.core.seeding import seed
     from workbench.diagnosis.audit.result import Audit
     from workbench.diagnosis.audit.verb import audit
@@ -63,6 +64,7 @@ _HOMES = {
     name: home
     for home, names in {
         "core.devices": ["gpu_available"],
+        "core.listings": ["sorted_listings"],
         "core.seeding": ["seed"],
         "diagnosis.audit.result": ["Audit"],
         "diagnosis.audit.verb": ["audit"],
@@ -145,6 +147,7 @@ __all__ = [
     "repeat",
     "report",
     "seed",
+    "sorted_listings",
     "sweep",
     "testing",
     "try_fixes",

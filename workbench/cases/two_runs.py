@@ -50,7 +50,8 @@ def _compared(runs: dict[str, tuple[str, list[str]]]) -> RunComparison:
             Path(folder, "train.py").write_text(text, encoding="utf-8")
             command = Command([sys.executable, "train.py", *arguments], cwd=folder, in_place=True)
             record_target(command, Path(folder, name), Level.MODULE, Window())
-        return compare_runs(*(Path(folder, name) for name in runs))
+        first, second = runs
+        return compare_runs(Path(folder, first), Path(folder, second))
 
 
 def _resumed(*edits: str) -> RunComparison:

@@ -165,7 +165,8 @@ class ProgramRunner(Runner):
         gpu = any(log.entries["started"] for log in logs)
         if self.injection.has_driver and self.injection.why_no_kernels:
             why_not, gpu = self.injection.why_no_kernels, not libraries or bool(libraries & _GPU_LIBRARIES)
-        return Situation(frozenset(libraries), gpu, why_unwatched=why_not)
+        lines = dict.fromkeys((entry["file"], entry["line"]) for log in logs for entry in log.entries["listing"])
+        return Situation(frozenset(libraries), gpu, why_unwatched=why_not, listing_lines=tuple(lines))
 
     def _drop_leftovers(self) -> None:
         if self._leftovers is not None:

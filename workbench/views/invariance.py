@@ -9,7 +9,7 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.invariance.result import Dependence, Invariance, TrialStatus
+from workbench.diagnosis.invariance.result import Dependence, Invariance, TrialStatus, dependences_in
 from workbench.views import location, palette, theme
 from workbench.views.chart import Chart, bars, draw, whole_axis
 from workbench.views.page import Page, Plot, Section, StaticBlock, Table, Text, Tone
@@ -40,9 +40,10 @@ def page(found: Invariance) -> Page:
 
 
 def plot_trials(found: Invariance) -> Figure:
-    names, traces = [each.words for each in Dependence], []
+    tried = dependences_in(found.table)
+    names, traces = [each.words for each in tried], []
     for status, colour in _COLOURS.items():
-        counts = [found.table.filter(dependence=each.value, status=status.value).height for each in Dependence]
+        counts = [found.table.filter(dependence=each.value, status=status.value).height for each in tried]
         if any(counts):
             hover = [f"{name}: {count} {status}" for name, count in zip(names, counts, strict=True)]
             texts = {"text": [str(count or "") for count in counts], "textposition": "inside", "textangle": 0}
@@ -99,7 +100,8 @@ def _not_run(found: Invariance) -> list[str]:
 
 
 def _highlights(found: Invariance) -> Iterator[StaticBlock]:
-    findings = {"changed": [each.words for each in Dependence], "result": [found.finding(each) for each in Dependence]}
+    tried = dependences_in(found.table)
+    findings = {"changed": [each.words for each in tried], "result": [found.finding(each) for each in tried]}
     yield Table(pl.DataFrame(findings))
     if found.where is not None:
         yield Text(f"The first difference, with {found.where.trial}:")

@@ -1,4 +1,4 @@
-"""The twelve causes, in plain words, each with its usual remedy."""
+"""The causes, in plain words, each with its usual remedy."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ class Cause(enum.StrEnum):
     FIRST_CALL = "first-call"
     UNSEEDED_RNG = "unseeded-rng"
     PROCESS_DEPENDENT = "process-dependent"
+    FILE_ORDER = "file-order"
     UNKNOWN = "unknown"
 
 
@@ -89,6 +90,11 @@ ADVICE = {
         "The result is steady within a process, and different in the next.",
         "Sort a set before going through it, use `hashlib` and not `hash()`, and keep addresses and process ids out "
         "of the result.",
+    ),
+    Cause.FILE_ORDER: Advice(
+        "Files are taken in the order in which the file system lists them, which is another on the next disk or copy.",
+        "Sort the listing: write `sorted(...)` around `os.listdir`, `glob` or `iterdir`, and sort both lists that "
+        "`os.walk` gives. `wb.sorted_listings()` does so everywhere, inside libraries too.",
     ),
     Cause.UNKNOWN: Advice(
         "The result varies, and no experiment explains it.",

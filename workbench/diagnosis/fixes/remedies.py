@@ -10,6 +10,7 @@ from workbench.diagnosis.causes.causes import Cause
 from workbench.execution.controls import libraries
 from workbench.execution.controls.control import Control, Situation
 from workbench.execution.controls.fill import Fill
+from workbench.execution.controls.listing_order import SORTING
 from workbench.execution.controls.restore import ColdStart, copying_arguments
 from workbench.execution.controls.seed import HashSeed, seeding_global_generators, seeding_new_generators
 from workbench.execution.controls.streams import StreamOrder
@@ -39,9 +40,11 @@ class Remedy:
     cures: frozenset[Cause] = frozenset()
     hides: frozenset[Cause] = frozenset()
     """The bugs whose symptom it can remove while the bug stays."""
+    is_worth_a_guess: bool = True
+    """Whether to try it where the cause is unknown."""
 
     def fits(self, causes: Set[Cause]) -> bool:
-        return Cause.UNKNOWN in causes or bool(causes & (self.cures | self.hides))
+        return (Cause.UNKNOWN in causes and self.is_worth_a_guess) or bool(causes & (self.cures | self.hides))
 
     def may_hide(self, causes: Set[Cause]) -> bool:
         """An unknown cause may be any bug."""
@@ -100,6 +103,13 @@ REMEDIES = (
         "Sets of strings have one order in every process. Sorting them would need no setting.",
         lambda case: HashSeed.of(0) if case.uses.libraries and HashSeed.is_left_to_chance(case.environment) else None,
         frozenset({Cause.PROCESS_DEPENDENT}),
+    ),
+    Remedy(
+        "sort-listings",
+        "Folders are listed by name. Sorting the listing itself would need no setting.",
+        lambda case: SORTING if case.uses.libraries else None,
+        frozenset({Cause.FILE_ORDER}),
+        is_worth_a_guess=False,
     ),
     Remedy(
         "wb-deterministic",

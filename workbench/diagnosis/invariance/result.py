@@ -24,6 +24,7 @@ class Dependence(enum.StrEnum):
     NEIGHBOURS = "neighbours"
     ALIGNMENT = "alignment"
     LAYOUT = "layout"
+    PADDING = "padding"
 
     @property
     def words(self) -> str:
@@ -54,6 +55,11 @@ class TrialRow(NamedTuple):
 
 _TYPES: tuple[Any, ...] = (pl.String, pl.String, pl.Int64, pl.String, pl.Int64, pl.Int64, pl.UInt64, pl.String)
 _ESSENTIAL = (Dependence.BATCH_SIZE, Dependence.POSITION, Dependence.NEIGHBOURS)
+
+
+def dependences_in(table: pl.DataFrame) -> list[Dependence]:
+    """Padding applies only to a batch that has a mask."""
+    return [each for each in Dependence if each is not Dependence.PADDING or each.value in table["dependence"]]
 
 
 def table_of(trials: list[TrialRow]) -> pl.DataFrame:
@@ -89,7 +95,7 @@ class Invariance(Result):
 
     @property
     def depends_on(self) -> list[str]:
-        """Of "batch-size", "position", "neighbours", "alignment" and "layout"."""
+        """Of "batch-size", "position", "neighbours", "alignment", "layout" and "padding"."""
         return [each.value for each in Dependence if self._trials(each, TrialStatus.DIFFERS).height]
 
     @property
@@ -155,7 +161,7 @@ class Invariance(Result):
     @property
     def _untried(self) -> list[Dependence]:
         made = set(self.table.filter(pl.col("status") != TrialStatus.NOT_RUN.value)["dependence"])
-        return [each for each in Dependence if each.value not in made]
+        return [each for each in dependences_in(self.table) if each.value not in made]
 
     def _trials(self, dependence: Dependence, status: TrialStatus) -> pl.DataFrame:
         return self.table.filter(dependence=dependence.value, status=status.value)

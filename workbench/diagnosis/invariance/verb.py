@@ -15,6 +15,7 @@ from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.invariance.batch import BatchAxis, InputBatch, argument_name
 from workbench.diagnosis.invariance.outputs import differences
+from workbench.diagnosis.invariance.padding import PaddingTrials
 from workbench.diagnosis.invariance.result import Dependence, Invariance, TrialRow, TrialStatus, table_of
 from workbench.diagnosis.invariance.runner import BatchRunner, CallFailed, Unsteady, succeeded
 from workbench.diagnosis.invariance.trials import BatchTrials, Witness, sizes_for
@@ -46,7 +47,7 @@ def invariance(
     progress: Progress = True,
     stop: threading.Event | None = None,
 ) -> Invariance:
-    """Find out whether a row's result depends on the batch size, its position, its neighbours, alignment or layout.
+    """Find out whether a row's result depends on the batch size, its position, its neighbours, layout or padding.
 
     The rows of the batch are put into other batches, and their results compared bit by bit. Where they differ, the
     first line or PyTorch operation that parts is named. The arguments, and all else that `fn` reaches, are left as
@@ -133,8 +134,9 @@ class _InvarianceCheck:
             self._notes.append("`diagnose` names the cause. A model in training mode may draw dropout masks.")
             return self.result(_none_run("The batch as given varies from run to run."), left_out, varies=True)
         self._add_caveats(trials)
+        table = trials.table + self._padding_trials()
         witness = next((trials.witnesses[each] for each in Dependence if each in trials.witnesses), None)
-        return self.result(trials.table, left_out, where=witness and self._locate(witness, batches))
+        return self.result(table, left_out, where=witness and self._locate(witness, batches))
 
     def _run(self, arrangement: Arrangement) -> Outcome:
         """On a GPU an illegal access ends the context, and with it the user's data, so those batches are not run."""
@@ -146,6 +148,12 @@ class _InvarianceCheck:
         if self._runner.has_raw_kernels and arrangement.size != batch.size and self._is_told_the_size:
             raise CallFailed("An argument seems to give the size to a kernel. Take it from the array's shape instead.")
         return self._runner.run(self._restored.plus(arrangement))
+
+    def _padding_trials(self) -> list[TrialRow]:
+        trials = PaddingTrials(self._batch, lambda values: self._runner.run(self._restored.plus(values)))
+        if trials.mask is not None and self._runner.has_raw_kernels:
+            return [TrialRow.not_run(Dependence.PADDING, "A kernel of your own may take the length for granted.")]
+        return list(trials.run())
 
     def _repeat(self, batches: BatchRunner) -> None:
         """As a caller would: each call has a fresh batch, but meets all else as the last one left it."""
@@ -245,7 +253,7 @@ class _InvarianceCheck:
 
 
 def _none_run(reason: str) -> list[TrialRow]:
-    return [TrialRow.not_run(dependence, reason) for dependence in Dependence]
+    return [TrialRow.not_run(dependence, reason) for dependence in Dependence if dependence is not Dependence.PADDING]
 
 
 def _labels(one: Arrangement, other: Arrangement, positions: tuple[int, int]) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,17 +63,7 @@ class Arrangement(InProcess[Any]):
     strides: Strides = Strides.DENSE
 
     def apply(self, run: Run, report: Any) -> None:
-        function, made = run.function, {}
-        arrays = [(each, each.of(function)) for each in self.arrays]
-        for each, array in arrays:
-            if (id(array), each.axis) not in made:  # one array that is passed twice stays one
-                made[id(array), each.axis] = self._build(array, each.axis)
-        for argument, holder in {each.argument: each.holder(function) for each in self.arrays}.items():
-            new = {id(array): made[id(array), each.axis] for each, array in arrays if each.argument == argument}
-            run.until_read.callback(holder.__setitem__, argument, holder[argument])
-            holder[argument] = with_replaced(holder[argument], new)
-        run.merges_leaves = False
-        wait_for_gpu()
+        _replace_arrays(run, self.arrays, lambda each, array: self._build(array, each.axis))
 
     def rows(self, given: int) -> np.ndarray:
         """The row at each position, out of so many given."""
@@ -119,6 +110,41 @@ class Arrangement(InProcess[Any]):
             lanes.view(raw)[...] = bits
             wait_for_gpu()  # another library may read it from a stream of its own
             return framework_of(array).array_like(array, layout._replace(offset=before).view(raw), raw[before:])
+
+
+@dataclass(frozen=True, eq=False)
+class Substitution(InProcess[Any]):
+    """Gives arrays other values, which may have another shape."""
+
+    phase = Phase.ARRAYS
+
+    values: Mapping[BatchedArray, np.ndarray]
+
+    def apply(self, run: Run, report: Any) -> None:
+        _replace_arrays(run, self.values, self._build)
+
+    def _build(self, each: BatchedArray, array: Any) -> Any:
+        values = np.ascontiguousarray(self.values[each])
+        raw = allocate(space_of(view_of(array)), values.nbytes, 0)
+        with on_device_of(raw):
+            raw[...] = array_module(raw).asarray(values.reshape(-1).view(np.uint8))
+            wait_for_gpu()
+            layout = ArrayLayout(0, values.shape, values.dtype, values.strides, None)
+            return framework_of(array).array_like(array, layout.view(raw), raw)
+
+
+def _replace_arrays(run: Run, chosen: Iterable[BatchedArray], build: Callable[[BatchedArray, Any], Any]) -> None:
+    function, made = run.function, {}
+    arrays = [(each, each.of(function)) for each in chosen]
+    for each, array in arrays:
+        if (id(array), each.axis) not in made:  # one array that is passed twice stays one
+            made[id(array), each.axis] = build(each, array)
+    for argument, holder in {each.argument: each.holder(function) for each, _ in arrays}.items():
+        new = {id(array): made[id(array), each.axis] for each, array in arrays if each.argument == argument}
+        run.until_read.callback(holder.__setitem__, argument, holder[argument])
+        holder[argument] = with_replaced(holder[argument], new)
+    run.merges_leaves = False
+    wait_for_gpu()
 
 
 def _halved(bits: Array, fmt: Format) -> Array:

@@ -101,6 +101,8 @@ class Situation:
     returns_none: bool = False
     why_unwatched: str | None = None
     """Why controls do not reach into a program."""
+    listing_lines: tuple[tuple[str, int], ...] = ()
+    """The files and lines of a program's own code that list a folder."""
 
     def uses_on_gpu(self, library: str) -> bool:
         return self.gpu and library in self.libraries

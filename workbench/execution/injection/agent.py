@@ -9,6 +9,7 @@ The library and the agent read their settings from variables whose names start w
     SHARED_FILL   a word to fill shared memory with before each launch
     LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
+    LISTINGS      JSON that gives the order in which to list folders, and the one line to which that applies, or null
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
     RECORD        JSON that gives the folder, the level and the window of a recording; nor does this
 """
@@ -25,12 +26,14 @@ import json
 import os
 import signal
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO
 
+from workbench.core import listings
 from workbench.core.after_import import AfterImport
 
 PREFIX = "WORKBENCH_INJECTION_"
@@ -137,6 +140,8 @@ def _watch(agent: Agent, mode: Mode) -> None:
 
         fix_everything(int(seed))
 
+    _watch_listings(agent, *json.loads(os.environ.get(f"{PREFIX}LISTINGS", "[null, null]")))
+
     def on_import(library: ModuleType) -> None:
         agent.log("import", name=library.__name__)
         if library.__name__ != "torch" or mode is Mode.PAUSED:
@@ -151,6 +156,30 @@ def _watch(agent: Agent, mode: Mode) -> None:
             agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
 
     sys.meta_path.insert(0, AfterImport(dict.fromkeys(os.environ[f"{PREFIX}LIBRARIES"].split(), on_import)))
+
+
+def _watch_listings(agent: Agent, order: int | None, only: list[Any] | None) -> None:
+    log_once = functools.cache(lambda file, line: agent.log("listing", file=file, line=line))
+
+    def choose(path: Any) -> int | None:
+        if not listings.is_of_data(path) or (line := _scripts_line()) is None:
+            return None
+        log_once(*line)
+        return order if order is None or only in (None, line) else listings.SORTED
+
+    listings.ordering(choose)
+
+
+def _scripts_line() -> list[Any] | None:
+    """Give the innermost line that is not installed, unless that only imports a library. `UserCode` needs NumPy."""
+    frame: Any = sys._getframe(1)
+    installed = sysconfig.get_path("stdlib"), f"{Path(__file__).parents[2]}{os.sep}", "<frozen"
+    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        file = frame.f_code.co_filename
+        if not ("-packages" in file or file.startswith(installed)):
+            return [file, frame.f_lineno]
+        frame = frame.f_back
+    return None
 
 
 @functools.lru_cache(maxsize=1)

@@ -9,6 +9,7 @@ from workbench.diagnosis.causes.evidence import Experiment, ProcessExperiment
 from workbench.diagnosis.causes.experiments import (
     clock,
     delays,
+    file_order,
     fills,
     generators,
     guards,
@@ -28,6 +29,7 @@ from workbench.execution.controls.clock import Clock
 from workbench.execution.controls.delays import Delays
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.guard_bands import GuardBands
+from workbench.execution.controls.listing_order import ListingOrder
 from workbench.execution.controls.restore import Leftovers, Restore
 from workbench.execution.controls.seed import HashSeed, Seed
 from workbench.execution.controls.shared_fill import SharedFill
@@ -38,6 +40,7 @@ from workbench.execution.controls.watch import Tool
 
 EXPERIMENTS = (
     Experiment("hold the clock", clock.run, Clock, 0.5),
+    Experiment("list folders in other orders", file_order.run, ListingOrder, 0.5),
     Experiment("guard bands", guards.run, GuardBands, crash_means=Cause.OUT_OF_BOUNDS),
     Experiment("fill fresh allocations", fills.run, Fill, crash_means=Cause.UNINITIALIZED_MEMORY),
     Experiment("fill shared memory", shared_memory.run, SharedFill, 0.5),
