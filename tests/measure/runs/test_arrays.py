@@ -334,3 +334,27 @@ def test_the_result_is_saved_and_drawn():
     assert loaded.table.equals(gap.table)
     assert list(gap.plot().layout.yaxis.ticktext) == ["field", "state['count']", "state['name']"]
     assert "against <b>" not in gap.to_html("gap.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (np.ones((2, 3)), np.ones((3, 2))),
+        (np.float32([1]), np.float32([1]).view(np.int32)),
+        (np.uint8([1]), np.uint8([1, 0])),
+    ],
+    ids=["shape", "type", "size"],
+)
+def test_the_same_bytes_in_another_layout_differ(a, b):
+    gap = wb.compare_runs(lambda: a, lambda: b)
+    assert (gap.equal, gap.beyond_rounding is not None) == (False, True)
+
+
+def test_a_run_that_ends_with_an_error_is_not_equal_to_one_that_does_not():
+    with wb.record("a") as run:
+        run.add("x", 1.0)
+    with pytest.raises(KeyError), wb.record("b") as run:  # noqa: PT012
+        run.add("x", 1.0)
+        raise KeyError("a private value")
+    gap = wb.compare_runs("a", "b")
+    assert (gap.equal, gap.first.finding) == (False, "`b` ends with KeyError")

@@ -29,7 +29,7 @@ def workbench(*words):
 def record(folder, *words, level="module", ranks=0):
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
     done = workbench("record", folder, "--level", level, "--", sys.executable, *(launcher if ranks else []), *words)
-    assert (done.returncode, "workbench:" in done.stderr) == (0, False), done.stderr
+    assert (done.returncode, "workbench:" in done.stderr) == (0, False), done.stderr[:2000]
     return folder
 
 
@@ -41,6 +41,7 @@ def test_the_output_and_the_exit_code_are_the_jobs_own():
     assert (again.returncode, again.stdout, "not empty" in again.stderr) == (2, "", True)
     assert workbench("record", "b", "--", "./absent").returncode == 2
     assert sorted(os.listdir()) == ["a", "job.py"]
+    assert wb.compare_runs("a", record("b", "job.py")).first.finding == "`a` ends with exit code 7"
 
 
 def test_the_command_that_it_prints_finds_the_operation():

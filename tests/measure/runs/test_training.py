@@ -3,7 +3,9 @@
 import functools
 import gc
 import io
+import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -222,6 +224,134 @@ def test_steps_are_counted_once_with_two_optimizers_and_a_subclass(uses_closure)
     gap = compared(lambda: train(0.1), lambda: train(0.2))
     assert (gap.steps, gap.first.step, gap.first.variable) == (4, 2, "learning rate")
     assert gap.table.filter(name="head.weight", kind="gradient")["step"].to_list() == [0, 1, 2, 3]
+
+
+def train_gan(first, last, state=None, lost=None):
+    torch.manual_seed(0)
+    parts = {"maker": torch.nn.Linear(3, 4), "judge": torch.nn.Linear(4, 1)}
+    parts |= {f"{name}'s optimizer": torch.optim.Adam(model.parameters()) for name, model in parts.items()}
+    for name in parts.keys() - {lost} if state else ():
+        parts[name].load_state_dict(state[name])
+    for iteration in range(first, last):
+        for sign, name in ((1, "judge"), (-1, "maker")):
+            parts[f"{name}'s optimizer"].zero_grad()
+            (sign * parts["judge"](parts["maker"](torch.full([3], iteration + 1.0)))).backward()
+            parts[f"{name}'s optimizer"].step()
+    return {name: part.state_dict() for name, part in parts.items()}
+
+
+@pytest.mark.parametrize("lost", [None, "maker's optimizer"])
+def test_a_resumed_gan_is_aligned(lost):
+    state = train_gan(0, 4)
+    gap = compared(lambda: train_gan(0, 6), lambda: train_gan(4, 6, state, lost), "step")
+    assert gap.resumed_at == 8
+    assert (gap.equal, gap.not_restored) == (not lost, ["optimizer"] if lost else []), gap
+
+
+def test_a_resume_while_the_learning_rate_is_zero_is_aligned():
+    def train(first, last, weight):
+        model = torch.nn.Linear(1, 1, bias=False, device="meta")
+        model.weight = torch.nn.Parameter(torch.tensor([[weight]]))
+        optimizer = torch.optim.SGD(model.parameters(), 0)
+        for step in range(first, last):
+            optimizer.param_groups[0]["lr"] = 0 if 2 <= step < 6 else 0.5
+            optimizer.zero_grad()
+            model(torch.tensor([step + 1.0])).backward()
+            optimizer.step()
+        return model.weight.item()
+
+    gap = compared(lambda: train(0, 8, 1.0), lambda: train(4, 8, -0.5))
+    assert (gap.resumed_at, gap.equal) == (4, True), gap
+
+
+@pytest.mark.parametrize("calls_step", [True, False])
+def test_a_value_that_is_added_beside_an_optimizer_has_its_own_step(calls_step):
+    with wb.record("a") as run:
+        trainer = Trainer("cpu")
+        for step in range(3):
+            run.add("before", float(step))
+            trainer.train(step + 1)
+            if calls_step:
+                run.add("after", float(step))
+                run.step()
+    added = wb.compare_runs("a", "a").table.filter(kind="added")
+    assert added["step"].to_list() == ([0, 0, 1, 1, 2, 2] if calls_step else [0, 1, 2])
+
+
+class Wrapping(torch.nn.Module):
+    def __init__(self, wrap):
+        super().__init__()
+        self.wrap = wrap
+
+    def forward(self, x):
+        return self.wrap(x + 1)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda y: (torch.distributions.Normal(y, 1), torch.ones(1)),
+        lambda y: types.SimpleNamespace(y=y),
+        lambda y: y.numpy(),
+        lambda y: y.sum().item(),
+    ],
+)
+def test_an_output_is_found_in_any_object(wrap):
+    models = [Wrapping(lambda y, shift=shift: wrap(y + shift)) for shift in (0, 1)]
+    assert not compared(*(functools.partial(model, torch.ones(3)) for model in models)).equal
+
+
+@pytest.mark.parametrize("ending", ["dict", "model", "safetensors", "update"])
+def test_what_is_saved_or_left_at_the_end_counts(ending):
+    model = torch.nn.Linear(2, 2)
+
+    def work(value):
+        torch.nn.init.ones_(model.weight)
+        model(torch.ones(2))
+        average = torch.nn.Linear(2, 2, bias=False, device="meta")
+        average.weight = torch.nn.Parameter(torch.full([2, 2], value))
+        if ending == "update":
+            model.weight.data -= value
+        elif ending == "safetensors":
+            pytest.importorskip("safetensors.torch").save_file({"w": average.weight.data}, "model.safetensors")
+        else:
+            torch.save(average if ending == "model" else {"average": [average.weight]}, "model.pt")
+
+    first = compared(lambda: work(1.0), lambda: work(2.0)).first
+    assert first.phase == ("end" if ending == "update" else "saving")
+
+
+def test_weights_that_are_loaded_over_are_not_saved():
+    def work():
+        model = torch.nn.Linear(2, 2, device="meta").to_empty(device="cpu")
+        model.weight.data.fill_(next(runs))
+        model.load_state_dict(model.state_dict() | {"weight": torch.ones(2, 2), "bias": torch.ones(2)})
+        model(torch.ones(2))
+
+    runs = iter(range(2))
+    assert compared(work, work).equal
+
+
+@pytest.mark.parametrize(("other", "is_equal"), [([3, 1, 2], True), ([3, 1, 4], False)])
+def test_threads_may_call_a_model_in_any_order(other, is_equal):
+    def work(tasks):
+        with ThreadPoolExecutor(1) as pool:
+            list(pool.map(model, torch.tensor(tasks).float()[:, None]))
+
+    model = torch.nn.Linear(1, 2)
+    assert compared(lambda: work([1, 2, 3]), lambda: work(other)).equal == is_equal
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("level", LEVELS)
+def test_torchscript_is_made_and_called(level):
+    def work():
+        torch.manual_seed(0)
+        model, x = Net().eval(), torch.ones(2, 16)
+        return torch.jit.trace(model, x)(x), torch.jit.script(torch.nn.Sequential(torch.nn.BatchNorm1d(16)))(x)
+
+    gap = wb.compare_runs(work, work, level=level)
+    assert gap.equal, gap
 
 
 def test_a_recorded_model_is_saved_whole_and_freed():

@@ -115,7 +115,7 @@ def _record(folder: str, level: str, window: list[Any]) -> None:
         from workbench.execution.recorder.recorder import Recorder
         from workbench.formats.runs.layout import Level, Window
 
-        atexit.register(Recorder(Path(folder), Level(level), Window(*window)).__enter__().close)
+        Recorder(Path(folder), Level(level), Window(*window)).last_until_exit()
     except Exception as error:
         print(f"workbench: this process is not recorded ({error}). The job goes on.", file=sys.stderr)
 

@@ -79,7 +79,7 @@ class Journal:
         with self._lock:
             self._rows.clear()
 
-    def close(self, steps: int) -> None:
+    def close(self, steps: int, error: str | None) -> None:
         self._is_closing.set()
         if not self.has_rows or self.has_failed:
             return
@@ -92,10 +92,10 @@ class Journal:
                     raise TimeoutError("the GPU did not finish its work")
                 else:
                     time.sleep(0.002)
-            self.add_entry("end", steps=steps, rows=self._rows_written)
+            self.add_entry("end", steps=steps, rows=self._rows_written, error=error)
             self._write()
-        except Exception as error:
-            self.fail(error)
+        except Exception as failure:
+            self.fail(failure)
 
     def _keep_writing(self) -> None:
         try:

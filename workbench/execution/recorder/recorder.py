@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import multiprocessing
 import os
@@ -49,6 +50,7 @@ class Recorder(ExitStack):
         self.generators = Generators()
         self._sites: list[Site] = []
         self._site_numbers: dict[Site, int] = {}
+        self._added_since_the_optimizer: list[Row] = []
         self._torch: Any = None
         self._is_closed = self._optimizer_ended_step = self.began_after_window = False
         self._begin_process()
@@ -65,14 +67,15 @@ class Recorder(ExitStack):
         """End the current step. The step of a PyTorch optimizer does so by itself."""
         if self._is_closed:
             raise WorkbenchError("This recording has ended. Call add and step within the `with` block.")
-        if not self._optimizer_ended_step:
+        if self._optimizer_ended_step:
+            self.guarded(self._write_added)(1)
+        else:
             self.guarded(self.end_step)()
-        self._optimizer_ended_step = False
 
     def __enter__(self) -> Recorder:
         _active.append(self)
         self.callback(_active.clear)
-        self.callback(self._finish)
+        self.push(lambda _, error, __: self._finish(error))
         self.assign(os, "_exit", functools.partial(self._exit, os._exit))  # as a forked process ends
         if "torch" in sys.modules:
             self._watch_torch()
@@ -82,6 +85,21 @@ class Recorder(ExitStack):
         return self
 
     # What follows is for the workbench's own use.
+
+    def last_until_exit(self) -> None:
+        """Begin to record, and end when Python does. Python tells its exit handlers of no exit code."""
+        exits: list[BaseException] = []
+
+        def exit(original: Callable[..., Any], code: Any = None) -> None:
+            exits.append(SystemExit(code))
+            original(code)
+
+        def end() -> None:
+            error = getattr(sys, "last_value", None) or (exits[-1] if exits else None)
+            self.__exit__(None if error is None else type(error), error, None)
+
+        self.__enter__().assign(sys, "exit", functools.partial(exit, sys.exit))
+        atexit.register(end)
 
     def add_result(self, name: str, value: Any) -> None:
         """As `add`, for a value that no line of the user's has named."""
@@ -158,15 +176,17 @@ class Recorder(ExitStack):
 
     def note_work(self) -> None:
         """Hear that the model has computed something since the optimizer's step."""
-        self._optimizer_ended_step = False
+        self._write_added()
 
     def reopen_step(self) -> bool:
         """Go back into the step that an optimizer has just ended, for a second optimizer of the same step."""
-        if self._optimizer_ended_step:
+        if is_reopened := self._optimizer_ended_step:
             self.step_number -= 1
-        return self._optimizer_ended_step
+            self._write_added(1)
+        return is_reopened
 
     def end_step(self, *, by_optimizer: bool = False, was_reopened: bool = False) -> None:
+        self._write_added()
         if not was_reopened:
             self._add_generators()
         if self.step_number == 0:
@@ -178,29 +198,42 @@ class Recorder(ExitStack):
 
     def _add(self, name: str, value: Any, frame: FrameType | None) -> None:
         try:
-            arrays = dict(self._arrays_in(value, name))
+            found = list(self._arrays_in(value, name))
         except WorkbenchError as error:
             self.note_unread(f"`{name}` ({described(error)})")
             return
-        place = place_of(frame)
-        sites = [Site(Kind.ADDED, path, "", array.format.name, **place) for path, array in arrays.items()]
-        self.write(self.rows_of(list(map(self.number_of, sites)), list(arrays.values())))
-        if any(array.device != HOST for array in arrays.values()) and "device" not in self.facts:
+        sites, arrays, place = [], [array for _, array, _ in found], place_of(frame)
+        for path, array, shape in found:
+            inner_shape = " ".join(map(str, shape[1:]))
+            sites.append(
+                self.number_of(Site(Kind.ADDED, path, "", array.format.name, inner_shape=inner_shape, **place))
+            )
+        rows = self.rows_of(sites, arrays)
+        if self._optimizer_ended_step:
+            self._added_since_the_optimizer += rows
+        else:
+            self.write(rows)
+        if any(array.device != HOST for array in arrays) and "device" not in self.facts:
             self.facts["device"] = devices.current_gpu_name()
 
-    def _arrays_in(self, value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Memory]]:
+    def _write_added(self, steps_back: int = 0) -> None:
+        """What is added after an optimizer's step belongs to that step if `step` follows, and else to the next."""
+        self._optimizer_ended_step, rows, self._added_since_the_optimizer = False, self._added_since_the_optimizer, []
+        self.write([(row[0] - steps_back, *row[1:]) for row in rows])
+
+    def _arrays_in(self, value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Memory, Sequence[int]]]:
         """CuPy's and PyTorch's arrays are read on their own stream. For any other, we must wait for the GPU."""
         if is_cupy(value) and has_format(value.dtype) and value.ndim < 8:
-            yield path, memory_of(value)
+            yield path, memory_of(value), value.shape
         elif self._torch is not None and (memory := self._torch.memory_if_tensor(value)):
-            yield path, memory
+            yield path, memory, value.shape
         elif depth < MAX_DEPTH and (items := children(value)) and not isinstance(items[0][1], int | float | str):
             for step, item in items:
                 yield from self._arrays_in(item, path + step, depth + 1)
         else:
             for leaf in flatten(value):
                 bits = leaf.copy().bits if on_device(leaf.bits) else leaf.bits  # its library may reuse the memory
-                yield path + leaf.path, memory_of(bits, leaf.format)
+                yield path + leaf.path, memory_of(bits, leaf.format), leaf.shape
 
     def _add_generators(self) -> None:
         rows = []
@@ -232,6 +265,7 @@ class Recorder(ExitStack):
     def _begin_process(self) -> None:
         self._started, self._lock = time.time(), threading.Lock()
         self._unread: set[str] = set()
+        self._added_since_the_optimizer = []
         self._journal = Journal(self.folder, self._sites, surroundings.rank_and_ranks()[1], self._identify)
 
     def _after_fork(self) -> None:
@@ -241,18 +275,28 @@ class Recorder(ExitStack):
         with suppress(Exception):
             list(self.generators.since_last_time())
 
-    def _finish(self) -> None:
+    def _finish(self, error: BaseException | None) -> None:
         if self._journal.has_rows and not self._is_closed:
+            self.guarded(self._write_added)()
+            if self._torch is not None and self.worker < 0:
+                self._torch.add_final_state()
             self.guarded(self._add_generators)()
             self.guarded(self._describe)()
-            self._journal.close(self.step_number)
+            self._journal.close(self.step_number, _in_words(error))
         self._is_closed = True
 
     def _exit(self, exit: Callable[[int], Any], status: int) -> None:
         try:
-            self._finish()
+            self._finish(SystemExit(status))
         finally:
             exit(status)
+
+
+def _in_words(error: BaseException | None) -> str | None:
+    """Its message is left out, since that may hold the user's values."""
+    if not isinstance(error, SystemExit):
+        return None if error is None else type(error).__name__
+    return f"exit code {error.code if isinstance(error.code, int) else 1}" if error.code else None
 
 
 def require_unrecorded() -> None:

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch._C import _is_tracing as is_tracing
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch._dynamo.eval_frame import skip_code
 from torch.compiler import is_compiling
@@ -27,7 +28,7 @@ from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
 from workbench.execution.tracers.torch_stacks import StackReader
-from workbench.formats.runs.layout import Kind, Level, Site
+from workbench.formats.runs.layout import THREADED, Kind, Level, Site
 
 _OUTPUT, _GRADIENT = Kind.OUTPUT, Kind.OUTPUT_GRADIENT
 _WITH_TF32 = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
@@ -89,17 +90,21 @@ class ModuleWatcher:
         """For each, the path of its module and its own."""
         self._buffers_of_model = WeakIdKeyDictionary()
         self._calls: dict[tuple[Any, ...], _Call] = {}
+        self._first_thread = threading.get_ident()
         self._thread, self._stacks = _Thread(), StackReader(recorder.user)
         self._on_gradients = self._gradient_hook()
         hooks.replace(torch.nn.Module, "__call__", self._wrapped(torch.nn.Module.__call__))
-        hooks.around(torch.nn.Module, "state_dict", before=self._add_saved)
         hooks.around(torch.nn.Module, "load_state_dict", after=lambda *_: self._buffers_of_model.clear())
+
+    def models(self) -> list[Any]:
+        """Give those that have been called, and are alive."""
+        return list(self._buffers_of_model)
 
     def buffers(self) -> Iterator[tuple[Probe, Any]]:
         for buffers in list(self._buffers_of_model.values()):
             for site, owner, key in buffers:
-                if (buffer := owner.get(key)) is not None:
-                    yield site, buffer
+                if key in owner and owner[key] is not None:
+                    yield site, owner[key]
 
     def _wrapped(self, original: Any) -> Any:
         recorder, thread = self._recorder, self._thread
@@ -107,7 +112,7 @@ class ModuleWatcher:
 
         @functools.wraps(original)
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if is_compiling() or get_eval_frame_callback() is not None:
+            if is_compiling() or get_eval_frame_callback() is not None or is_tracing():
                 return original(module, *args, **kwargs)
             outer = thread.under_way
             if outer is not None and not outer.is_fine and recorder.step_number:
@@ -157,7 +162,11 @@ class ModuleWatcher:
         return call
 
     def _leave(self, call: _Call, this: _Pass, returned: Any) -> None:
-        for step, tensor in tensors_in(returned):
+        is_outermost = len(this.paths) == 1
+        outputs = tensors_in(returned, opens_objects=is_outermost)
+        if is_outermost and not outputs and returned is not None:
+            self._recorder.add_result(f"output of {this.paths[0]}", returned)
+        for step, tensor in outputs:
             if (known := this.find(tensor)).taken is None:
                 known.taken = self._hooks.add(call[_OUTPUT, step], tensor)
             else:
@@ -191,6 +200,8 @@ class ModuleWatcher:
         if is_outermost:
             phase = "forward" if torch.is_grad_enabled() else "evaluation"
             recorder.note_work()
+            if threading.get_ident() != self._first_thread:
+                recorder.facts[THREADED] = True
             if module not in self._buffers_of_model and not is_capturing():
                 self._meet(module, caller)
         own = recorder.own_frame(caller)
@@ -208,7 +219,7 @@ class ModuleWatcher:
         if is_known:
             return
         tensors, buffers, probe = [], [], self._hooks.probe
-        for site, holder, key in self._tensors_of(model):
+        for site, holder, key in self.tensors_of(model):
             is_parameter = key in holder._parameters
             tensor = (holder._parameters if is_parameter else holder._buffers)[key]
             if is_parameter:
@@ -223,22 +234,12 @@ class ModuleWatcher:
         self._buffers_of_model[model] = buffers
         self._recorder.write(self._hooks.rows_of(tensors))
 
-    def _add_saved(self, args: Any, kwargs: Any) -> None:
-        """What goes into a checkpoint is used, even of a model that is never called, such as an average."""
-        if kwargs.get("destination") is None and len(args) == 1 and self._recorder.worker < 0:
-            tensors = []
-            for site, holder, key in self._tensors_of(args[0]):
-                if key not in holder._non_persistent_buffers_set:
-                    probe = self._hooks.probe(site._replace(kind=Kind.SAVED, phase="saving"))
-                    tensors.append((probe, holder._parameters.get(key, holder._buffers.get(key))))
-            self._recorder.write(self._hooks.rows_of(tensors, are_many=True))
-
-    def _tensors_of(self, model: Any) -> Iterator[tuple[Site, Any, str]]:
+    def tensors_of(self, model: Any) -> Iterator[tuple[Site, Any, str]]:
         """Give each parameter and buffer as its site, its module and its key there."""
         own_name = class_name(model)
         for _, module in named_modules(model):
             path = self._names.path(module, model)
-            is_bare = path == own_name and any(module._modules)
+            is_bare = path == own_name and len(module._modules) > 0
             for key, tensor in (*module._parameters.items(), *module._buffers.items()):
                 if tensor is not None:
                     yield Site(Kind.INITIAL, key if is_bare else f"{path}.{key}", "start", module=path), module, key

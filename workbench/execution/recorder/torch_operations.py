@@ -107,7 +107,7 @@ class OperationRecorder(Observer):
         recorder = self._recorder
         is_due = recorder.worker >= 0 or recorder.level_now is Level.OPERATION
         is_compiling = torch._guards.CompileContext.try_get() is not None  # which a warm cache would spare
-        return is_due and recorder.is_recording and not (is_compiling or is_capturing())
+        return is_due and recorder.is_recording and not (is_compiling or is_capturing() or torch._C._is_tracing())
 
     def wants(self, operation: Any, tensors: list[Any]) -> bool:
         return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -20,19 +21,34 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _SCALARS = (type(None), bool, int, float, str)
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
-_MOST_AXES, _MOST_DEPTH = 7, 4
+_MOST_AXES, _MOST_DEPTH = 7, 5
 
 
-def tensors_in(value: Any, path: str = "", depth: int = 0) -> list[tuple[str, Any]]:
-    """Look into what models are given and return: sequences, mappings and dataclasses."""
+def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: bool = False) -> list[tuple[str, Any]]:
+    """Look into sequences, mappings and dataclasses; if asked, also into such objects as a distribution."""
     if isinstance(value, torch.Tensor):
         return [(path, value)]
     if type(value) in _SCALARS or depth == _MOST_DEPTH:
         return []
     if isinstance(value, tuple | list) and (not value or isinstance(value[0], str)):
         return []
-    items = children(value) or ()
-    return [found for step, item in items for found in tensors_in(item, path + step, depth + 1)]
+    items = children(value)
+    if items is None and opens_objects:
+        items = _attributes(value)
+    return [
+        found
+        for step, item in items or ()
+        for found in tensors_in(item, path + step, depth + 1, opens_objects=opens_objects)
+    ]
+
+
+def _attributes(value: Any) -> list[tuple[str, Any]]:
+    """A cache of keys and values is left out: it grows with each token, and holds only what came before."""
+    if isinstance(value, torch.nn.Module):
+        return [(f".{name}", tensor) for name, tensor in (*value.named_parameters(), *value.named_buffers())]
+    if callable(value) or isinstance(value, ModuleType) or type(value).__name__.endswith("Cache"):
+        return []
+    return [(f".{name}", item) for name, item in getattr(value, "__dict__", {}).items()]
 
 
 def memory_of(tensor: Any) -> Memory | None:

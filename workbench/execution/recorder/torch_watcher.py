@@ -20,6 +20,7 @@ from workbench.execution.recorder.torch_hooks import Hooks
 from workbench.execution.recorder.torch_modules import ModuleWatcher
 from workbench.execution.recorder.torch_operations import OperationRecorder
 from workbench.execution.recorder.torch_optimizers import OptimizerWatcher
+from workbench.execution.recorder.torch_saving import SavingWatcher
 from workbench.execution.recorder.torch_tensors import memory_of
 from workbench.execution.tracers.torch_mode import OperationMode, is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames
@@ -41,7 +42,9 @@ class TorchWatcher:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._thread = recorder, threading.get_ident()
         hooks, names = Hooks(recorder), ModuleNames()
-        OptimizerWatcher(recorder, hooks, ModuleWatcher(recorder, hooks, names))
+        modules = ModuleWatcher(recorder, hooks, names)
+        OptimizerWatcher(recorder, hooks, modules)
+        self.add_final_state = hooks.unseen(SavingWatcher(recorder, hooks, modules).add_final_state)
         hooks.around(worker, "_worker_loop", before=self._become_worker)
         recorder.generators.add(_generators)
         self._mode, self._is_in_mode = (

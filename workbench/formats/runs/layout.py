@@ -14,6 +14,8 @@ ROWS, ENTRIES = ".csv", ".jsonl"
 """The suffixes of a process's two files."""
 KERNELS = "kernels"
 """The folder in which the injected library logs a native program."""
+THREADED = "threads call the model"
+"""A setting, which says that the order of the rows within a step is left to chance."""
 COLUMNS = ("step", "site", "size", "digest", "norm", "non_finite", "value", "call", "source", "source_site", "sketch")
 
 _WINDOW = re.compile(r"\s*(\d*)\s*:\s*(\d*)\s*")
@@ -31,7 +33,7 @@ class Kind(enum.StrEnum):
     INITIAL = enum.auto()
     """A parameter or buffer before its first use, or after it was loaded."""
     SAVED = enum.auto()
-    """One as it goes into a `state_dict`."""
+    """A tensor as it is saved, or a model's at the end."""
     BATCH = enum.auto()
     INPUT = enum.auto()
     OUTPUT = enum.auto()
@@ -72,6 +74,8 @@ class Site(NamedTuple):
     text: str = ""
     library_line: str | None = None
     """Such as "timm/layers/mlp.py:44", where the call is made in a library and not in the user's own line."""
+    inner_shape: str = ""
+    """Of an added array, the axes after the first, which with its size give its shape."""
     is_total: bool = False
     """Whether it stands for all of a model's tensors of that kind."""
     is_replicated: bool = False

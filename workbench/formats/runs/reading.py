@@ -40,7 +40,10 @@ class RecordedProcess:
     steps: int | None = None
     """How many it made. None if it has not ended, or was killed."""
     settings: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    """The exception or the exit code that it ended with."""
     failure: str | None = None
+    """Why its recording ended early."""
     unread: list[str] = field(default_factory=list)
 
     @functools.cached_property
@@ -53,9 +56,9 @@ class RecordedProcess:
         return bool(self.kinds - {*OF_OPERATIONS, Kind.GENERATOR})
 
     def blocks(self) -> Iterator[pl.DataFrame]:
-        """Give its rows, each with its `kind` and with a `key` that is the same in another run."""
+        """Give its rows, each with its `kind`, a `key` that is the same in another run, and a hash of its `layout`."""
         for block in self.read_blocks():
-            yield block.hstack(self._site_table.select("kind", "key")[block["site"]])
+            yield block.hstack(self._site_table.select("kind", "key", "layout")[block["site"]])
 
     def described(self, rows: pl.DataFrame, *columns: str, by: str = "site") -> pl.DataFrame:
         """Give these fields of the rows' sites."""
@@ -65,7 +68,7 @@ class RecordedProcess:
     def _site_table(self) -> pl.DataFrame:
         """With a row for each number, since a forked process has only some of its parent's."""
         sites = [self.sites.get(number, _NO_SITE) for number in range(max(self.sites, default=0) + 1)]
-        texts = ("kind", "name", "phase", "dtype", "module", "operation", "kernel")
+        texts = ("kind", "name", "phase", "dtype", "module", "operation", "kernel", "inner_shape")
         table = pl.DataFrame(
             {name: [getattr(site, name) for site in sites] for name in texts}, dict.fromkeys(texts, str)
         )
@@ -76,7 +79,8 @@ class RecordedProcess:
         own_name = pl.when("is_outermost").then(pl.col("name").str.strip_prefix(pl.col("module"))).otherwise("name")
         module = pl.when("is_outermost").then(None).otherwise("module")
         key = pl.concat_str("kind", own_name, "phase", module, "kernel", separator="|", ignore_nulls=True).hash()
-        return table.hstack(pl.DataFrame(flags)).with_columns(pl.col("kind").cast(KINDS), key=key)
+        layout = pl.concat_str("dtype", "inner_shape", separator="|").hash()
+        return table.hstack(pl.DataFrame(flags)).with_columns(pl.col("kind").cast(KINDS), key=key, layout=layout)
 
 
 @dataclass
@@ -133,6 +137,7 @@ def _read_process(folder: Path, stem: str) -> RecordedProcess:
     process = RecordedProcess(sites, lambda: _blocks(rows, size, end.get("rows"), sites), size // _LEAST_ROW_BYTES)
     if end:
         process.steps, process.rows = int(end["steps"]), int(end["rows"])
+        process.error = end.get("error") and str(end["error"])
     for entry in _entries(path):
         match entry["entry"]:
             case "site" if 0 <= entry["site"] < _MOST_SITES:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from workbench.formats.runs.layout import Kind
+from workbench.formats.runs.layout import THREADED, Kind
 from workbench.formats.runs.reading import RecordedProcess
 from workbench.measure.runs.processes import ProcessPair
 from workbench.measure.traces.identity import Identity, Pairs
@@ -23,16 +23,22 @@ def pair_rows(a: pl.DataFrame, b: pl.DataFrame, pair: ProcessPair) -> pl.DataFra
 
     `equal` is null for a value that only one run has.
     """
-    if pair.resume is None and a.height == b.height and a.select("step", "key").equals(b.select("step", "key")):
+    is_in_step = a.height == b.height and a.select("step", "key").equals(b.select("step", "key"))
+    if is_in_step and pair.resume is None and not _is_threaded(pair):
         pairs = a.hstack(_as_b(b)).with_columns(order=pl.col("position").cast(pl.Float64))
     else:
         pairs = _aligned(a, b, pair)
-    return pairs.with_columns(equal=pl.col("digest") == pl.col("digest_b"))
+    parts = [pl.col(name) == pl.col(f"{name}_b") for name in ("digest", "size", "layout")]
+    return pairs.with_columns(equal=pl.all_horizontal(parts))
 
 
 def _aligned(a: pl.DataFrame, b: pl.DataFrame, pair: ProcessPair) -> pl.DataFrame:
     resumed_at = pair.resume.step if pair.resume else -1
     a, b = _comparable(a, pair.a, resumed_at), _comparable(b, pair.b, resumed_at)
+    if _is_threaded(pair):
+        a, b = (
+            rows.sort("step", "call", pl.when(~IS_OPERATION).then("digest"), maintain_order=True) for rows in (a, b)
+        )
     a, b = (_numbered(rows, resumed_at) for rows in (a, b))
     joint = ["step", "key", "visit"]
     values = a.filter(~IS_OPERATION), b.filter(~IS_OPERATION)
@@ -50,6 +56,10 @@ def _aligned(a: pl.DataFrame, b: pl.DataFrame, pair: ProcessPair) -> pl.DataFram
     order = following.gather(pl.col("position_b").arg_sort().arg_sort()).fill_null(0).over("step") - 0.5
     pairs = pl.concat(parts, how="diagonal").with_columns(order=pl.coalesce(pl.col("position").cast(pl.Float64), order))
     return pairs.sort("step", "order", "position_b").drop("visit")
+
+
+def _is_threaded(pair: ProcessPair) -> bool:
+    return THREADED in pair.a.settings or THREADED in pair.b.settings
 
 
 def _comparable(rows: pl.DataFrame, process: RecordedProcess, resumed_at: int) -> pl.DataFrame:

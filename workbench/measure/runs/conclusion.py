@@ -103,7 +103,7 @@ class Conclusion:
 
     def _beyond_rounding(self, scan: ProcessScan, first: Location) -> tuple[Location | None, str]:
         jumping = [(each.rounding.jump, each) for each in self.scans if each.rounding.jump]
-        if first.kernel or not any(each.table["distance"].count() for each in self.scans):
+        if first.kernel:  # its memory has no type
             return None, ""
         if not jumping:
             widest, gave_up_at = max(each.rounding.widest for each in self.scans), scan.rounding.gave_up_at
@@ -141,7 +141,10 @@ class Conclusion:
                     f"only {self._names[side]} has this {'rank' if process.rank > 0 else 'process'}", None, process.rank
                 )
         for scan in self.scans:
-            ends = scan.reach()
+            ends, errors = scan.reach(), [scan.pair.a.error, scan.pair.b.error]
+            if errors[0] != errors[1] and not scan.pair.is_continued:
+                side = 0 if errors[0] else 1
+                return located(f"{self._sides(scan)[side]} ends with {errors[side]}", ends[side], scan.pair.a.rank)
             if ends[0] != ends[1] and not scan.pair.is_continued:
                 short, long = sorted(zip(ends, self._sides(scan), strict=True))
                 return located(
@@ -174,17 +177,19 @@ class Conclusion:
                 return f"The replicas drift apart{where}, against rank {self.scans[0].pair.a.rank}: {first.finding}."
             resumed += f", and has not restored {listed(lost, 7)}" if lost else ""
             return f"{resumed}. The runs diverge{where}: {first.finding}.".removeprefix(". ")
-        values = counted(sum(scan.values for scan in self.scans), "value")
-        extent = f"{values} in {counted(steps, 'step')}" if steps else values
+        values = counted(sum(scan.values for scan in self.scans), "recorded value")
+        extent = f"{values} of {counted(steps, 'step')}" if steps else values
         ranks = len({scan.pair.b.rank for scan in self.scans}) + (1 if self._is_of_replicas else 0)
         extent += f" on {ranks} ranks" if ranks > 1 else ""
         if inconclusive:
-            return f"Inconclusive: {extent} are equal, but {inconclusive}."
+            return f"Inconclusive: no difference in {extent}, but {inconclusive}."
         if shortfall:
-            return f"Different: {extent} are equal, but at {shortfall.moment or 'the start'} {shortfall.finding}."
+            return (
+                f"Different: no difference in {extent}, but at {shortfall.moment or 'the start'} {shortfall.finding}."
+            )
         if self._is_of_replicas:
             return f"The replicas stay equal: {extent}."
-        return f"Equal: {extent} are the same, bit for bit." + (f" {resumed}." if resume else "")
+        return f"Equal: no difference in {extent}." + (f" {resumed}." if resume else "")
 
     def _settings(self) -> pl.DataFrame:
         rows = {
@@ -214,7 +219,12 @@ class Conclusion:
     def _notes(self, first: ProcessScan | None) -> Iterator[str]:
         if first is None and not self._is_of_replicas and any(Kind.OUTPUT in each.pair.a.kinds for each in self.scans):
             is_throughout = all(run.window == (0, None) for run in self.runs)
-            yield f"Compared: {_SEEN[self._level if is_throughout else Level.STEP]}."
+            level = self._level if is_throughout else Level.STEP
+            unseen = "" if level is Level.OPERATION else " What the script makes of those takes the level `operation`."
+            yield f"Compared: {_SEEN[level]}.{unseen}"
+        kinds = {kind for each in self.scans for kind in each.table.filter(~pl.col("equal"))["kind"]}
+        if kinds == {Kind.GENERATOR} and not any(each.is_sampled for each in self.scans):
+            yield "Only the states of generators differ, and no other recorded value."
         if unpaired := sum(scan.unpaired for scan in self.scans):
             yield f"{counted(unpaired, 'value')} that only one run has could not be compared."
         if unused := sum(scan.unused for scan in self.scans):

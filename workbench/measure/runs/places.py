@@ -72,6 +72,8 @@ def site_of(row: dict[str, Any], pair: ProcessPair) -> Site:
 def subject(site: Site) -> str:
     if site.operation or site.kernel:
         return f"the result of `{_called(site)}`"
+    if site.phase == "end":
+        return f"`{site.name}`, at the end,"
     return _TOTALS[site.kind] if site.is_total and site.kind in _TOTALS else _SUBJECTS[site.kind].format(site.name)
 
 
@@ -147,6 +149,8 @@ def _values(row: dict[str, Any], site: Site, pair: ProcessPair) -> str:
         return f" in size ({row['size']:,} and {row['size_b']:,} elements)"
     if site.dtype != dtype_b:
         return f" in type ({site.dtype} and {dtype_b})"
+    if site.inner_shape != pair.b.sites[row["site_b"]].inner_shape:
+        return " in shape"
     if site.kind is Kind.GENERATOR or None in (row["value"], row["value_b"]):
         return ""
     digits = next((n for n in range(4, 17) if f"{row['value']:.{n}g}" != f"{row['value_b']:.{n}g}"), 17)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from workbench.formats.runs.layout import Kind
@@ -89,20 +90,33 @@ def _resume(a: RecordedProcess, b: RecordedProcess) -> Resume | None:
 
 
 def _by_parameters(a: RecordedProcess, b: RecordedProcess) -> Resume | None:
-    """A run resumes after the step at which the other had the parameters that it starts from."""
-    starts = [next(_totals(process, Kind.INITIAL), None) for process in (a, b)]
-    if starts[0] is None or starts[1] is None or starts[0]["digest"][0] == starts[1]["digest"][0]:
+    """A run resumes where the other's optimizer next steps from the parameters that this one starts from."""
+    start_a, start_b = (next(_totals(process, Kind.INITIAL), None) for process in (a, b))
+    if start_a is None or start_b is None or start_a["digest"][0] == start_b["digest"][0]:
         return None
-    sketches = [decoded(start["sketch"])[0] for start in starts if start is not None]
+    sketches = [decoded(start["sketch"])[0] for start in (start_a, start_b)]
     nearest, found = _NEAR * lengths(sketches[0] - sketches[1]), None
-    for side, start, whole in ((1, starts[1], a), (0, starts[0], b)):
-        for totals in _totals(whole, Kind.PARAMETER):
-            if (same := totals.filter(pl.col("digest") == start["digest"][0])).height:
-                return Resume(side, same["step"][0] + 1)
-            gaps = lengths(decoded(totals["sketch"]) - sketches[side])
-            if gaps.min() < nearest:
-                nearest, found = gaps.min(), Resume(side, totals["step"][int(gaps.argmin())] + 1, is_exact=False)
+    for side, start, resumed, whole in ((1, start_b, b, a), (0, start_a, a, b)):
+        steps = _steps_of_optimizer(whole, start["size"][0], sketches[side]).with_columns(
+            pl.col("next") - start["step"][0]
+        )
+        if same := steps.filter(pl.col("digest") == start["digest"][0])["next"].to_list():
+            # While the learning rate is 0, several steps have the same parameters.
+            to_end_together = (whole.steps or 0) - (resumed.steps or 0)
+            return Resume(side, to_end_together if to_end_together in same else same[-1])
+        for gap, step in steps.filter(pl.col("gap") < nearest).bottom_k(1, by="gap").select("gap", "next").rows():
+            nearest, found = gap, Resume(side, step, is_exact=False)
     return found
+
+
+def _steps_of_optimizer(process: RecordedProcess, size: int, sketch: np.ndarray) -> pl.DataFrame:
+    """Give for each step of the optimizer of that size its parameters' digest, their `gap` from the sketch, and the
+    step in which it steps `next`. In a GAN, another optimizer has a step in between."""
+    parts = [pl.DataFrame(schema={"step": pl.Int64, "digest": pl.UInt64, "gap": pl.Float64})]
+    for totals in _totals(process, Kind.PARAMETER):
+        own = totals.filter(size=size)
+        parts.append(own.select("step", "digest", gap=pl.Series(lengths(decoded(own["sketch"]) - sketch))))
+    return pl.concat(parts).with_columns(next=pl.col("step").shift(-1).fill_null(pl.col("step") + 1))
 
 
 def _totals(process: RecordedProcess, kind: Kind) -> Iterator[pl.DataFrame]:

@@ -78,8 +78,10 @@ class RoundingScan:
         if self.widest or (rows["kind"] != Kind.SAVED).filter(~rows["equal"]).head(1).any():
             rows = rows.filter(kind != Kind.SAVED)  # it repeats the parameters, without their total to measure by
         rows = rows.filter(pl.col("call").is_null() if has_results else kind.is_in([Kind.READ, Kind.WRITTEN]))
-        rows = rows.hstack(pair.a.described(rows, "phase", "dtype", "is_total", "is_outermost"))
-        rows = rows.with_columns(dtype_b=pair.b.described(rows, "dtype", by="site_b")["dtype"])
+        rows = rows.hstack(pair.a.described(rows, "phase", "dtype", "inner_shape", "is_total", "is_outermost"))
+        rows = rows.hstack(
+            pair.b.described(rows, "dtype", "inner_shape", by="site_b").select(pl.all().name.suffix("_b"))
+        )
         roundings = [pl.col(name).replace_strict(ROUNDING, default=0.0) for name in ("dtype", "dtype_b")]
         # A gradient that is zero but for rounding is as far from its counterpart as can be. So each is measured
         # against a typical one of its size, if that is larger.
@@ -87,8 +89,9 @@ class RoundingScan:
         scale = pl.max_horizontal("norm", "norm_b", typical * pl.col("size").sqrt())
         scaled = pl.when(pl.col("distance").is_infinite()).then(np.inf).otherwise(pl.col("gap") / scale)
         is_given = kind.is_in([Kind.BATCH, Kind.INITIAL, Kind.ADDED])
-        has_other_size = pl.col("size") != pl.col("size_b")
-        is_discrete = ~pl.col("equal") & pl.when(has_other_size).then(is_given).otherwise(pl.col("norm").is_null())
+        has_other_size = (pl.col("size") != pl.col("size_b")) | (pl.col("inner_shape") != pl.col("inner_shape_b"))
+        lacks_a_norm = pl.col("norm").is_null() | pl.col("norm_b").is_null()
+        is_discrete = ~pl.col("equal") & pl.when(has_other_size).then(is_given).otherwise(lacks_a_norm)
         is_first_difference = (~pl.col("equal")).cum_sum().over("step") == 1
         is_backward = kind.is_in(_BACKWARD) | (pl.col("phase") == "backward")
         is_alone = (pl.col("kind") == Kind.OUTPUT) & ~pl.col("is_outermost")

@@ -27,7 +27,7 @@ class Stretch(NamedTuple):
 class Cursor:
     def __init__(self, process: RecordedProcess, offset: int) -> None:
         self._blocks, self._offset, self._has_more = process.blocks(), offset, True
-        self._rows = pl.DataFrame(schema=SCHEMA | {"kind": KINDS, "key": pl.UInt64})
+        self._rows = pl.DataFrame(schema=SCHEMA | {"kind": KINDS, "key": pl.UInt64, "layout": pl.UInt64})
         self.last_step = offset - 1
         """The latest that has been read."""
 

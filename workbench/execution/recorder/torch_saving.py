@@ -1,0 +1,48 @@
+"""Records the floats that are saved, and the models as they are at the end. No later step would show those."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import torch
+
+from workbench.core.after_import import AfterImport
+from workbench.execution.recorder.recorder import Recorder, place_of
+from workbench.execution.recorder.torch_hooks import Hooks
+from workbench.execution.recorder.torch_modules import ModuleWatcher
+from workbench.execution.recorder.torch_tensors import tensors_in
+from workbench.formats.runs.layout import Kind, Site
+
+_SAFETENSORS = "safetensors.torch"
+
+
+class SavingWatcher:
+    def __init__(self, recorder: Recorder, hooks: Hooks, modules: ModuleWatcher) -> None:
+        self._recorder, self._hooks, self._modules = recorder, hooks, modules
+        hooks.around(torch, "save", before=self._add_saved)
+        if _SAFETENSORS in sys.modules:
+            self._watch_safetensors(sys.modules[_SAFETENSORS])
+        else:
+            sys.meta_path.insert(0, finder := AfterImport({_SAFETENSORS: self._watch_safetensors}))
+            recorder.callback(sys.meta_path.remove, finder)
+
+    def add_final_state(self) -> None:
+        tensors: dict[int, Any] = {}
+        for model in self._modules.models():
+            for site, holder, key in self._modules.tensors_of(model):
+                tensor = (holder._parameters if key in holder._parameters else holder._buffers)[key]
+                tensors.setdefault(id(tensor), (self._hooks.probe(site._replace(kind=Kind.SAVED, phase="end")), tensor))
+        self._recorder.write(self._hooks.rows_of(list(tensors.values())))
+
+    def _watch_safetensors(self, module: Any) -> None:
+        self._hooks.around(module, "save_file", before=self._add_saved)
+
+    def _add_saved(self, args: Any, kwargs: Any) -> None:
+        """Integers are left out, since the states of generators that were never drawn from are among them."""
+        saved = args[0] if args else kwargs.get("obj", kwargs.get("tensors"))
+        floats = [pair for pair in tensors_in(saved, "checkpoint", opens_objects=True) if pair[1].is_floating_point()]
+        if floats and self._recorder.worker < 0:
+            place = place_of(self._recorder.own_frame(sys._getframe(1)))
+            probes = [(self._hooks.probe(Site(Kind.SAVED, name, "saving", **place)), each) for name, each in floats]
+            self._recorder.write(self._hooks.rows_of(probes))
