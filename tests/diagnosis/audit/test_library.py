@@ -86,3 +86,31 @@ def test_another_injected_tool_is_left_in_place(monkeypatch):
     with Injection() as injection:
         assert "under another tool" in injection.why_no_kernels
         assert LIBRARY not in injection.variables("replay")
+
+
+LIGHTNING = """
+import lightning, torch
+class Model(lightning.LightningModule):
+    def training_step(self, batch): return self.weight.sum()
+    def configure_optimizers(self): return torch.optim.SGD(self.parameters())
+(model := Model()).weight = torch.nn.Parameter(torch.ones(1))
+lightning.Trainer("cpu", max_steps=1, logger=False, enable_checkpointing=False).fit(model, [torch.ones(1)])
+"""
+
+
+@pytest.mark.parametrize(
+    ("reset", "least_stacks"),
+    [
+        ("signal.signal(number, signal.getsignal(number))", 1),
+        ("signal.signal(number, signal.SIG_DFL)", 0),
+        pytest.param(LIGHTNING, 1, marks=pytest.mark.slow),
+    ],
+    ids=["restored", "default", "lightning"],
+)
+def test_asking_for_a_stack_does_not_end_a_program_that_resets_its_signals(reset, least_stacks, tmp_path):
+    if reset is LIGHTNING:
+        pytest.importorskip("lightning")
+    start = "import signal\nfrom workbench.execution.injection import agent\nnumber = agent.answer_with_stacks(1)"
+    script = f"{start}\n{reset}\nsignal.raise_signal(number)\nsignal.raise_signal(number)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    assert printed.count("most recent call first") >= least_stacks

@@ -28,7 +28,7 @@ import signal
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO
@@ -192,6 +192,22 @@ def _log_file(folder: Path, process: int) -> BinaryIO:
 def _attached(path: str, folder: Path) -> ctypes.CDLL:
     """The library asks for a thread's stack by a signal, since waiting for the GIL in a launch could deadlock."""
     library, stacks = ctypes.CDLL(path), os.open(folder / f"{os.getpid()}.stacks", _APPEND)
-    faulthandler.register(number := signal.SIGRTMIN + 11, stacks, all_threads=False)
-    library.workbench_set_stack_signal(number, stacks)
+    library.workbench_set_stack_signal(answer_with_stacks(stacks), stacks)
     return library
+
+
+def answer_with_stacks(file: int) -> int:
+    """Give a signal at which a thread writes its stack to the file.
+
+    Lightning sets every signal back to the handler that Python knows of. So this is one that is ignored by default,
+    and Python knows of a handler that takes it up again.
+    """
+
+    def take_up(*_: Any) -> None:
+        faulthandler.unregister(signal.SIGURG)
+        faulthandler.register(signal.SIGURG, file, all_threads=False)
+
+    with suppress(ValueError):  # outside the main thread
+        signal.signal(signal.SIGURG, take_up)
+    take_up()
+    return signal.SIGURG

@@ -98,7 +98,8 @@ def open_run(folder: Path, label: str | None = None) -> RecordedRun:
         finer = "" if run.level is Level.OPERATION else " For PyTorch without modules, record at the level `operation`."
         raise WorkbenchError(
             f"Nothing was recorded of {label or folder}: it called no module of PyTorch's outside `torch.func`, "
-            f"or was killed first.{finer} For NumPy, CuPy or JAX, write `with wb.record(folder) as run:` and call run.add and run.step."
+            f"or was killed first.{finer} "
+            "For NumPy, CuPy or JAX, write `with wb.record(folder) as run:` and call run.add and run.step."
         )
     return run
 
