@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from workbench.diagnosis.fixes.verb import try_fixes
     from workbench.diagnosis.invariance.result import Invariance
     from workbench.diagnosis.invariance.verb import invariance
+    from workbench.diagnosis.investigation.result import Investigation
+    from workbench.diagnosis.investigation.verb import investigate
     from workbench.diagnosis.locate.verb import locate
     from workbench.execution.programs.command import Command
     from workbench.execution.targets.kernel import Kernel
@@ -75,6 +77,8 @@ _HOMES = {
         "diagnosis.invariance.result": ["Invariance"],
         "diagnosis.invariance.verb": ["invariance"],
         "measure.location": ["Location"],
+        "diagnosis.investigation.result": ["Investigation"],
+        "diagnosis.investigation.verb": ["investigate"],
         "diagnosis.locate.verb": ["locate"],
         "execution.programs.command": ["Command"],
         "execution.targets.kernel": ["Kernel"],
@@ -113,6 +117,7 @@ __all__ = [
     "Drift",
     "Fixes",
     "Invariance",
+    "Investigation",
     "Kernel",
     "Location",
     "RunComparison",
@@ -136,6 +141,7 @@ __all__ = [
     "export_notebook",
     "gpu_available",
     "invariance",
+    "investigate",
     "last_partial",
     "load",
     "locate",

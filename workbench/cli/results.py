@@ -11,7 +11,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.fixes.result import Fixes
+from workbench.diagnosis.fixes.result import Fix, Fixes
+from workbench.diagnosis.investigation.result import Investigation
 from workbench.measure.comparing.diff import Diff
 from workbench.measure.location import Location
 from workbench.measure.runs.result import RunComparison
@@ -36,6 +37,7 @@ _ATTRIBUTES = {
     "invariance": "title invariant depends_on varies inconclusive notes table",
     "location": _PLACE + " title text variable iterations callers vanished notes",
     "run_comparison": "labels equal level steps resumed_at not_restored inconclusive settings next_commands notes",
+    "case": "title verdict causes runs seconds steps evidence stopped notes",
     "atlas": "varying unfixed table stopped",
 }
 
@@ -75,8 +77,16 @@ def details(result: Any) -> dict[str, Any]:
         for name, where in {"first": result.first, "beyond_rounding": result.beyond_rounding}.items():
             found[name] = _place(where, "variable inputs_equal summary")
     if isinstance(result, Fixes):
-        found["best"] = result.best and {name: getattr(result.best, name) for name in _FIX.split()}
+        found["best"] = _fix(result.best)
+    if isinstance(result, Investigation):
+        found["findings"] = [
+            vars(each) | {"where": _place(each.where), "fix": _fix(each.fix)} for each in result.findings
+        ]
     return found
+
+
+def _fix(fix: Fix | None) -> dict[str, Any] | None:
+    return None if fix is None else {name: getattr(fix, name) for name in _FIX.split()}
 
 
 def _place(where: Location | None, more: str = "") -> dict[str, Any] | None:

@@ -97,9 +97,13 @@ class Monitor:
         if not self.allows(seconds):
             raise OutOfTime("The work was stopped." if self.is_stopped else "The time budget was spent.")
 
-    def for_a_part(self, budget: float) -> Monitor:
-        """Give one with the same stop, a budget of its own and no display."""
-        return Monitor(stop=self._stop, budget=budget)
+    @property
+    def has_default_budget(self) -> bool:
+        return self._may_overrun
+
+    def for_a_part(self, budget: float | None) -> Monitor:
+        """Give one with the same stop, a budget of its own or else the usual one, and no display."""
+        return Monitor(stop=self._stop, budget=budget, default_budget=DEFAULT_BUDGET)
 
     def updating(self, on_update: Callable[[Any], None]) -> Monitor:
         """Give one whose updates go there instead, if there are any."""

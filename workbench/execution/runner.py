@@ -60,6 +60,8 @@ class Runner(ExitStack, ABC):
         super().__init__()
         self.target, self.user, self.monitor = target, user, monitor
         self.memory = RunnerMemory()
+        self.runs_made = 0
+        """By `run`, in this process."""
         self.memo: dict[object, Any] = {}
         """What one task leaves for another in the same process."""
         self._held: Conditions | None = None
@@ -136,6 +138,7 @@ class Runner(ExitStack, ABC):
             raise CannotRun(f"With {conditions.treatment}, the child process did not survive.")
         self.monitor.check(self.run_seconds)
         started = monotonic()
+        self.runs_made += 1
         outcome = self._run(conditions)
         self._times.append(monotonic() - started)
         return outcome

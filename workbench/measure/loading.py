@@ -22,6 +22,7 @@ _CLASSES = {
     "audit": "workbench.diagnosis.audit.result:Audit",
     "invariance": "workbench.diagnosis.invariance.result:Invariance",
     "run_comparison": "workbench.measure.runs.result:RunComparison",
+    "case": "workbench.diagnosis.investigation.result:Investigation",
     "location": "workbench.measure.location:Location",
 }
 

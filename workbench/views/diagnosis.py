@@ -13,7 +13,7 @@ from workbench.views.page import Bullets, Page, Plot, Section, StaticBlock, Tabl
 
 plot_evidence = evidence_chart.plot
 
-_TONES: dict[str, Tone] = {"varies": "differs", "fragile": "caution", "reproducible": "same", "inconclusive": "neutral"}
+TONES: dict[str, Tone] = {"varies": "differs", "fragile": "caution", "reproducible": "same", "inconclusive": "neutral"}
 _BARS = (
     "Each experiment has its control above its treatment. Red marks the runs in which a cause was at work. "
     "On other inputs, the size of the differences can tell more than their number."
@@ -38,7 +38,7 @@ def page(found: Diagnosis) -> Page:
     return Page(
         title=f"Diagnosis of {found.title}",
         verdict=found.summary,
-        tone="caution" if found.verdict == "reproducible" and found.depends_on else _TONES[found.verdict],
+        tone="caution" if found.verdict == "reproducible" and found.depends_on else TONES[found.verdict],
         provenance=found.provenance,
         explains=bool(found.findings),
         facts=facts,

@@ -3,6 +3,19 @@
 They import the rest of the workbench inside their functions, so that `--help` answers at once.
 """
 
-from workbench.cli.commands import atlas, audit, compare, diagnose, doctor, fix, lab, locate, record, report, run
+from workbench.cli.commands import (
+    atlas,
+    audit,
+    compare,
+    diagnose,
+    doctor,
+    fix,
+    investigate,
+    lab,
+    locate,
+    record,
+    report,
+    run,
+)
 
-COMMANDS = (lab, run, audit, diagnose, locate, fix, record, compare, report, atlas, doctor)
+COMMANDS = (investigate, lab, run, audit, diagnose, locate, fix, record, compare, report, atlas, doctor)

@@ -72,23 +72,31 @@ def try_fixes(
     if require_choice("restore", restore, (False, True, "all")):
         as_function(target, "restore=")
     runs = None if runs is None else require_integer("runs", runs, 2, MAX_RUNS)
+    with runner_for(target, monitor) as runner:
+        return try_fixes_with(runner, diagnosis, runs, restore=bool(restore))
+
+
+def try_fixes_with(
+    runner: Runner, diagnosis: Diagnosis | None, runs: int | None = None, *, restore: bool = False
+) -> Fixes:
+    monitor, name = runner.monitor, runner.target.name
 
     def before_trial() -> None:
         monitor.advance()
-        monitor.update(lambda: conclude(search, target.name, Ending.RUNNING.value))
+        monitor.update(lambda: conclude(search, name, Ending.RUNNING.value))
 
-    with runner_for(target, monitor) as runner, monitor.counting(target.name, None, "trial"):
-        _refuse_the_unreachable(runner)
-        search, ending = FixSearch(Trials(runner), runs, before_trial), Ending.FINISHED
+    _refuse_the_unreachable(runner)
+    search, ending = FixSearch(Trials(runner), runs, before_trial), Ending.FINISHED
+    with monitor.counting(name, None, "trial"):
         try:
-            search.run(diagnosis, restore=bool(restore))
+            search.run(diagnosis, restore=restore)
         except OutOfTime:
             ending = monitor.early_ending
         except KeyboardInterrupt:
             if not search.tried:
                 raise
             ending = Ending.INTERRUPTED
-        return conclude(search, target.name, ending.value)
+    return conclude(search, name, ending.value)
 
 
 def _refuse_the_unreachable(runner: Runner) -> None:

@@ -9,9 +9,10 @@ The library and the agent read their settings from variables whose names start w
     SHARED_FILL   a word to fill shared memory with before each launch
     LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
+    GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged
     LISTINGS      JSON that gives the order in which to list folders, and the one line to which that applies, or null
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
-    RECORD        JSON that gives the folder, the level and the window of a recording; nor does this
+    RECORD        JSON that gives the folder, the level, the window and the `Probing` of a recording; nor does this
 """
 
 from __future__ import annotations
@@ -26,7 +27,6 @@ import json
 import os
 import signal
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -35,6 +35,7 @@ from typing import Any, BinaryIO
 
 from workbench.core import listings
 from workbench.core.after_import import AfterImport
+from workbench.execution.injection.script_lines import scripts_line
 
 PREFIX = "WORKBENCH_INJECTION_"
 LIBRARY = "CUDA_INJECTION64_PATH"
@@ -100,7 +101,7 @@ class Agent:
 
 def start_in_a_script() -> None:
     """From `sitecustomize`."""
-    if (folder := os.environ.get(f"{PREFIX}FOLDER")) and f"{PREFIX}RECORD" not in os.environ:
+    if (folder := os.environ.get(f"{PREFIX}FOLDER")) and not _records_kernels():
         _watch(Agent(Path(folder)), Mode(os.environ[f"{PREFIX}MODE"]))
     if code := os.environ.get(f"{PREFIX}CODE"):
         _run_after_imports(json.loads(code))
@@ -108,14 +109,20 @@ def start_in_a_script() -> None:
         sys.meta_path.insert(0, AfterImport({"torch": lambda _: _record(*json.loads(recording))}))
 
 
-def _record(folder: str, level: str, window: list[Any]) -> None:
+def _records_kernels() -> bool:
+    return f"{PREFIX}RECORD" in os.environ and os.environ.get(f"{PREFIX}MODE") == Mode.DIGESTS
+
+
+def _record(folder: str, level: str, window: list[Any], probing: dict[str, Any]) -> None:
     """Not before PyTorch is imported, since the script may first set the variables that NumPy reads."""
-    os.environ.pop(LIBRARY, None)  # its operations say more than its kernels, for far less
+    if _records_kernels():
+        os.environ.pop(LIBRARY, None)  # its operations say more than its kernels, for far less
     try:
+        from workbench.execution.recorder.probing import Probing
         from workbench.execution.recorder.recorder import Recorder
         from workbench.formats.runs.layout import Level, Window
 
-        Recorder(Path(folder), Level(level), Window(*window)).last_until_exit()
+        Recorder(Path(folder), Level(level), Window(*window), probing=Probing(**probing)).last_until_exit()
     except Exception as error:
         print(f"workbench: this process is not recorded ({error}). The job goes on.", file=sys.stderr)
 
@@ -140,6 +147,10 @@ def _watch(agent: Agent, mode: Mode) -> None:
 
         fix_everything(int(seed))
 
+    if fixed := os.environ.get(f"{PREFIX}GIVEN_SEEDS"):
+        from workbench.execution.injection.seeds import SeedWatcher
+
+        SeedWatcher(agent.log, json.loads(fixed))
     _watch_listings(agent, *json.loads(os.environ.get(f"{PREFIX}LISTINGS", "[null, null]")))
 
     def on_import(library: ModuleType) -> None:
@@ -162,24 +173,12 @@ def _watch_listings(agent: Agent, order: int | None, only: list[Any] | None) -> 
     log_once = functools.cache(lambda file, line: agent.log("listing", file=file, line=line))
 
     def choose(path: Any) -> int | None:
-        if not listings.is_of_data(path) or (line := _scripts_line()) is None:
+        if not listings.is_of_data(path) or (line := scripts_line()) is None:
             return None
         log_once(*line)
         return order if order is None or only in (None, line) else listings.SORTED
 
     listings.ordering(choose)
-
-
-def _scripts_line() -> list[Any] | None:
-    """Give the innermost line that is not installed, unless that only imports a library. `UserCode` needs NumPy."""
-    frame: Any = sys._getframe(1)
-    installed = sysconfig.get_path("stdlib"), f"{Path(__file__).parents[2]}{os.sep}", "<frozen"
-    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        file = frame.f_code.co_filename
-        if not ("-packages" in file or file.startswith(installed)):
-            return [file, frame.f_lineno]
-        frame = frame.f_back
-    return None
 
 
 @functools.lru_cache(maxsize=1)

@@ -87,9 +87,11 @@ def running_code(code: Mapping[str, str], given: Mapping[str, str]) -> dict[str,
     return _loading_the_agent(given) | {f"{PREFIX}CODE": json.dumps(code)}
 
 
-def recording(folder: Path, level: Level, window: Window, given: Mapping[str, str]) -> dict[str, str]:
+def recording(
+    folder: Path, level: Level, window: Window, given: Mapping[str, str], probing: Mapping[str, object] | None = None
+) -> dict[str, str]:
     """To add to the `given` environment, so that each Python that imports PyTorch is recorded."""
-    return _loading_the_agent(given) | {f"{PREFIX}RECORD": json.dumps([str(folder), level, window])}
+    return _loading_the_agent(given) | {f"{PREFIX}RECORD": json.dumps([str(folder), level, window, probing or {}])}
 
 
 def _loading_the_agent(given: Mapping[str, str]) -> dict[str, str]:

@@ -79,7 +79,7 @@ class Journal:
         with self._lock:
             self._rows.clear()
 
-    def close(self, steps: int, error: str | None) -> None:
+    def close(self, **ending: Any) -> None:
         self._is_closing.set()
         if not self.has_rows or self.has_failed:
             return
@@ -92,7 +92,7 @@ class Journal:
                     raise TimeoutError("the GPU did not finish its work")
                 else:
                     time.sleep(0.002)
-            self.add_entry("end", steps=steps, rows=self._rows_written, error=error)
+            self.add_entry("end", rows=self._rows_written, **ending)
             self._write()
         except Exception as failure:
             self.fail(failure)

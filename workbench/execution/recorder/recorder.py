@@ -6,12 +6,14 @@ import atexit
 import functools
 import multiprocessing
 import os
+import statistics
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -30,10 +32,13 @@ from workbench.core.values.outputs import MAX_DEPTH, flatten
 from workbench.execution.recorder import surroundings
 from workbench.execution.recorder.generators import Generators
 from workbench.execution.recorder.journal import Journal, Total
+from workbench.execution.recorder.probing import Probing
 from workbench.formats.runs.layout import Kind, Level, Site, Window
 from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SKETCH, USED_GENERATOR, Flow, Row
 
 _SKETCHED_FIRST_STEPS, _SKETCHED_EVERY = 128, 32
+
+_TIMED_STEPS = 1000
 
 _active: list[Recorder] = []
 
@@ -41,8 +46,11 @@ _active: list[Recorder] = []
 class Recorder(ExitStack):
     """What `record` gives. Code without PyTorch's modules and optimizers tells it what to record."""
 
-    def __init__(self, folder: Path, level: Level, window: Window, user: UserCode | None = None) -> None:
+    def __init__(
+        self, folder: Path, level: Level, window: Window, user: UserCode | None = None, probing: Probing | None = None
+    ) -> None:
         super().__init__()
+        self.probing = probing or Probing()
         self.folder, self.level, self.window, self.user = folder, level, window, user or UserCode()
         self.step_number, self.worker = 0, -1
         self.facts: dict[str, object] = {}
@@ -195,6 +203,9 @@ class Recorder(ExitStack):
         self._optimizer_ended_step = by_optimizer
         if self._torch is not None:
             self._torch.follow_level()
+        self._step_ends.append(time.perf_counter())
+        if self.probing.is_over(self.step_number, self.folder):
+            raise SystemExit(0)
 
     def _add(self, name: str, value: Any, frame: FrameType | None) -> None:
         try:
@@ -265,6 +276,7 @@ class Recorder(ExitStack):
     def _begin_process(self) -> None:
         self._started, self._lock = time.time(), threading.Lock()
         self._unread: set[str] = set()
+        self._step_ends: deque[float] = deque(maxlen=_TIMED_STEPS)
         self._added_since_the_optimizer = []
         self._journal = Journal(self.folder, self._sites, surroundings.rank_and_ranks()[1], self._identify)
 
@@ -282,7 +294,9 @@ class Recorder(ExitStack):
                 self._torch.add_final_state()
             self.guarded(self._add_generators)()
             self.guarded(self._describe)()
-            self._journal.close(self.step_number, _in_words(error))
+            times = [end - start for start, end in pairwise(self._step_ends)]
+            seconds = statistics.median(times) if times else None
+            self._journal.close(steps=self.step_number, error=_in_words(error), step_seconds=seconds)
         self._is_closed = True
 
     def _exit(self, exit: Callable[[int], Any], status: int) -> None:

@@ -160,6 +160,8 @@ class OperationRecorder(Observer):
             identities = set(map(id, changed))
             new = [tensor for tensor in new if id(tensor) not in identities]
         if roles.only_allocates:
+            if (fill := self._recorder.probing.fill) is not None:
+                _fill(new, fill)
             self._mark(new, None, call.site[Kind.ALLOCATED, 0, ""])
             return
         if roles.is_collective or _is_copy_under_way(operation, arguments, changed or new):
@@ -231,6 +233,13 @@ def _roles(function: Any) -> _Roles:
 def _is_initializing() -> bool:
     frames = itertools.islice(frames_of_the_call(sys._getframe(2)), 10)
     return any(frame.f_code.co_filename == torch.nn.init.__file__ for frame in frames)
+
+
+def _fill(tensors: list[Any], value: float) -> None:
+    """Integers are left as they are unless the value is 0, since one may be used as an index."""
+    for tensor in tensors:
+        if memory_of(tensor) is not None and (tensor.is_floating_point() or value == 0):
+            tensor.fill_(value)
 
 
 def _tensors(values: Any) -> list[Any]:

@@ -39,6 +39,7 @@ class RecordedProcess:
     """Sorts the processes of one rank alike in every run."""
     steps: int | None = None
     """How many it made. None if it has not ended, or was killed."""
+    step_seconds: float | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     """The exception or the exit code that it ended with."""
@@ -137,6 +138,7 @@ def _read_process(folder: Path, stem: str) -> RecordedProcess:
     process = RecordedProcess(sites, lambda: _blocks(rows, size, end.get("rows"), sites), size // _LEAST_ROW_BYTES)
     if end:
         process.steps, process.rows = int(end["steps"]), int(end["rows"])
+        process.step_seconds = end.get("step_seconds") and float(end["step_seconds"])
         process.error = end.get("error") and str(end["error"])
     for entry in _entries(path):
         match entry["entry"]:

@@ -60,6 +60,7 @@ class Conclusion:
             rounding="" if lost else rounding,
             level=self._level.value,
             steps=steps,
+            values=sum(each.values for each in self.scans),
             resumed_at=resume and resume.step,
             not_restored=list(lost),
             inconclusive=inconclusive,

@@ -56,6 +56,10 @@ def first_spot(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, label
         return Spot(site, f"only {labels[row['site'] is None]} has {subject(site).rstrip(',')}{at_line(site)}")
     if site.kind is Kind.OPTIMIZER_STATE and 0 in (row["size"], row["size_b"]):
         return Spot(site, f"{subject(site)} is empty in {labels[row['size_b'] == 0]}")
+    for source in step.filter(kind=Kind.READ, digest=row["digest"], equal=False)["source_site"].drop_nulls().head(1):
+        if (writer := pair.a.sites[source]).kind is Kind.ALLOCATED:
+            finding = f"{subject(site)} holds memory that no operation has written, from `{writer.operation}`"
+            return Spot(writer, finding + at_line(writer), False)
     finding = f"{subject(site)} differs{_values(row, site, pair)}"
     if site.kind is Kind.INPUT:
         finding = f"`{site.module}` is given another input, made by the code before its call{at_line(site)}"

@@ -41,6 +41,8 @@ class RunComparison(Result):
     """The coarser of the two."""
     steps: int = 0
     """How many both runs have."""
+    values: int = 0
+    """How many were compared."""
     resumed_at: int | None = None
     """The step of the uninterrupted run at which the other begins. All steps are numbered as in that run."""
     not_restored: list[str] = field(default_factory=list)

@@ -34,7 +34,10 @@ class FirstDifference:
 class ProcessScan:
     """`room` is about how many rows to keep for the table. With `of_replicas`, only replicated parameters count."""
 
-    def __init__(self, pair: ProcessPair, room: int, *, of_replicas: bool = False) -> None:
+    def __init__(
+        self, pair: ProcessPair, room: int, *, of_replicas: bool = False, counts_generators: bool = True
+    ) -> None:
+        self._counts_generators = counts_generators
         self.pair, self._of_replicas = pair, of_replicas
         self.first: FirstDifference | None = None
         self.differing: list[pl.DataFrame] = []
@@ -137,6 +140,8 @@ class ProcessScan:
             step = pairs.filter(step=number)
             is_whole = not is_part and self.pair.a.worker < 0 and (number < last or None not in self.ends())
             counted = counted_rows(step, self.pair, is_whole=is_whole)
+            if not self._counts_generators:
+                counted = counted.filter(pl.col("kind") != Kind.GENERATOR)
             if counted.height:
                 # A generator's row stands at the end of its step, so a value that it changed comes first.
                 row = with_distances(counted.head(1)).row(0, named=True)

@@ -104,11 +104,13 @@ def open_run(folder: Path, label: str | None = None) -> RecordedRun:
     return run
 
 
-def compare_recordings(runs: Sequence[RecordedRun], labels: list[str], source: Source) -> RunComparison:
+def compare_recordings(
+    runs: Sequence[RecordedRun], labels: list[str], source: Source, *, counts_generators: bool = True
+) -> RunComparison:
     found = _replica_pairs(runs[0], labels[0]) if len(runs) == 1 else list(pair_processes(*(r.processes for r in runs)))
     pairs = [each for each in found if isinstance(each, ProcessPair)]
     room = _TABLE_ROWS // max(sum(1 for pair in pairs if pair.a.worker < 0), 1)
-    scans = [ProcessScan(pair, room, of_replicas=len(runs) == 1) for pair in pairs]
+    scans = [ProcessScan(pair, room, of_replicas=len(runs) == 1, counts_generators=counts_generators) for pair in pairs]
     own, workers = [scan.run() for scan in scans if scan.pair.a.worker < 0], [s for s in scans if s.pair.a.worker >= 0]
     if not any(scan.values or scan.first for scan in own):
         raise WorkbenchError(

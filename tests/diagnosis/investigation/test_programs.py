@@ -1,0 +1,108 @@
+"""`investigate` on whole programs, with no flag."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.diagnosis.investigation import gallery
+from workbench.diagnosis.investigation import runs
+from workbench.diagnosis.investigation.set_order import lines_that_follow_the_hash_seed
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+
+    def written(edits):
+        gallery.write(tmp_path, edits)
+        return wb.Command([sys.executable, "train.py"])
+
+    return written
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", gallery.GALLERY)
+def test_the_verdict_and_each_cause_line_and_fix(name, script):
+    known = gallery.GALLERY[name]
+    case = wb.investigate(script(known.edits), progress=False)
+    print(case.summary, case.runs, *case.evidence.rows(), sep="\n")
+    assert case.verdict in ([known.verdict] if known.verdict else ["varies", "fragile"])
+    findings = sorted(case.findings, key=lambda finding: finding.cause)
+    assert [finding.cause for finding in findings] == [cause for cause, _, _ in known.faults]
+    for finding, (_, text, remedy) in zip(findings, known.faults, strict=True):
+        assert (finding.where.file, text in finding.where.text) == ("train.py", True), finding
+        assert remedy in finding.fix.name if remedy else finding.fix is None
+    assert "700" not in name or findings[0].where.step == 700
+    assert case.diagnosis is None
+    assert sorted(os.listdir()) == ["data", "train.py"]
+
+
+@pytest.mark.slow
+def test_the_command_prints_a_line_that_cures_it(script):
+    script(gallery.UNSEEDED)
+    words = [sys.executable, "-m", "workbench", "investigate", "--json", "--save", "case.wb", "--"]
+    answer = json.loads(subprocess.run([*words, sys.executable, "train.py"], capture_output=True).stdout)
+    assert (answer["exit_code"], answer["causes"]) == (1, ["unseeded-rng"])
+    for name in ("a.pt", "b.pt"):
+        subprocess.run(answer["findings"][0]["fix"]["code"], shell=True, check=True, capture_output=True)
+        os.rename("out/model.pt", name)
+    assert wb.compare(wb.read_output("a.pt"), wb.read_output("b.pt")).equal
+    assert sys.executable not in wb.load("case.wb").to_html("case.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_job_without_end_is_ended_and_the_verdict_says_how_far_it_reaches(script, monkeypatch):
+    monkeypatch.setattr(runs, "SECONDS_OF_STEPS", 0.2)
+    case = wb.investigate(script({"6, 0": "10**9, 0"}), progress=False)
+    assert (case.verdict, case.gap.steps) == ("reproducible", case.steps)
+    assert f"first {case.steps} steps" in case.summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["function", "script"])
+def test_anything_else_gets_the_wider_search(form):
+    source = "import random; print('result', random.random())"
+    target = wb.Command([sys.executable, "-c", source]) if form == "script" else lambda: np.random.random(3)
+    case = wb.investigate(target, progress=False)
+    assert (case.verdict, case.causes, case.findings[0].fix.name) == ("varies", ["unseeded-rng"], "seeds")
+    assert case.runs > case.diagnosis.runs
+
+
+def test_steps_are_refused_for_a_function():
+    with pytest.raises(wb.WorkbenchError, match="ends a program early"):
+        wb.investigate(int, steps=3)
+
+
+@pytest.mark.parametrize(
+    ("source", "lines"),
+    [
+        ("names = {w for w in text}\nfor name in names: pass", [2]),
+        ("self.labels = list(set(a) | set(b))", [1]),
+        ("x = 1\ny = [k for k in a.keys() - b]", [2]),
+        ("bucket = hash(word) % 8", [1]),
+        ("a = sorted(list(set(b)))\nc = len({1, 2})\nd = x in set(y)", []),
+    ],
+)
+def test_the_lines_that_go_through_a_set(source, lines, tmp_path):
+    (file := tmp_path / "script.py").write_text(source)
+    assert [line for _, line in lines_that_follow_the_hash_seed([str(file)])] == lines
+
+
+@pytest.mark.slow
+def test_a_remedy_that_worked_by_chance_is_not_reported(script, numbered_runs):
+    """The runs under the first suspect, and no others, happen to agree."""
+    count = "with open(os.environ['RUNS'], 'a') as runs:\n    runs.write('.')\n    run = runs.tell()\n"
+    edits = {
+        "STEPS, WORKERS": f"{count}STEPS, WORKERS",
+        "noise + level": "noise + level + (0 if run in (3, 4) else run)",
+    }
+    case = wb.investigate(script(edits | {"6, 0": "9, 0"}), steps=3, progress=False)
+    assert (case.verdict, case.causes) == ("varies", ["unknown"]), case.evidence.rows()
+    assert "from_numpy" in case.findings[0].where.text

@@ -1,0 +1,1 @@
+"""`investigate`: from a program or a function to the line, the cause and a verified fix."""

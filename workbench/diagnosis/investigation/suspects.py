@@ -1,0 +1,180 @@
+"""Reads from the first difference between two runs what may have caused it, the likeliest first."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from workbench.core.phrases import listed
+from workbench.diagnosis.causes.causes import ADVICE, Cause
+from workbench.diagnosis.fixes.remedies import REMEDIES, Case
+from workbench.diagnosis.investigation.runs import Pair, Run, Treatment
+from workbench.diagnosis.investigation.set_order import lines_that_follow_the_hash_seed
+from workbench.execution.controls.listing_order import Line
+from workbench.execution.controls.recording import GivenSeeds
+from workbench.execution.injection.seeds import Event
+from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.tracers.place import Place
+from workbench.formats.runs.layout import Kind
+from workbench.measure.location import Location
+
+_FOR_KERNELS = ("cudnn-deterministic", "wb-deterministic-torch", "torch-deterministic", "one-thread")
+_IN_A_WORKER = "Seed it from `torch.initial_seed()`, which differs by worker and by epoch."
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    cause: Cause
+    explanation: str
+    edit: str
+    where: Location | None
+    experiment: str
+    treatment: Treatment
+    remedy: str | None = None
+    """The name of the remedy that the treatment is. None for one that only an experiment may use."""
+
+
+class Suspects:
+    def __init__(self, runner: ProgramRunner, pair: Pair) -> None:
+        self._runner, self._pair, self._first = runner, pair, pair.gap.first
+        self._case = Case(runner.situation(), runner.target.environment)
+
+    def __iter__(self) -> Iterator[Suspect]:
+        first = self._first
+        if first is not None and first.operation is not None and "empty" in first.operation:
+            yield self.uninitialized()
+        if first is not None and first.inputs_equal:
+            yield from self._of_the_operation(first)
+            return
+        yield from self._given_seeds()
+        # Where an operation draws from a generator in another state, that is the one to blame.
+        of_generators = [self._global_generators(), self._new_generators()]
+        for suspects in of_generators if self._is_a_draw else reversed(of_generators):
+            yield from suspects
+        yield from self._hash_seed()
+        yield from self.listings()
+
+    def uninitialized(self) -> Suspect:
+        cause, explanation = Cause.UNINITIALIZED_MEMORY, "Memory from `empty` is read before it is written."
+        return Suspect(
+            cause, explanation, ADVICE[cause].remedy, self._first, "`empty` gives zeros", Treatment(fill=0.0)
+        )
+
+    def listings(self) -> Iterator[Suspect]:
+        if lines := self._case.uses.listing_lines:
+            explanation = f"A folder's files are taken in the order in which it is listed{self._among(lines)}."
+            edit = "Put `sorted(...)` around the listing."
+            where = self._at(lines, may_be_in_a_worker=False)
+            yield from self._with_remedy("sort-listings", Cause.FILE_ORDER, explanation, edit, where)
+
+    @property
+    def _is_a_draw(self) -> bool:
+        differing = self._pair.gap.table.filter(~pl.col("equal"), kind=Kind.DRAWN_FROM)
+        names = [name.partition(" ")[0] for name in differing["name"]]
+        return self._first is not None and self._first.operation in names
+
+    def _of_the_operation(self, first: Location) -> Iterator[Suspect]:
+        is_rounding = self._pair.gap.beyond_rounding is None or self._pair.gap.beyond_rounding.step != first.step
+        cause, does = (
+            (Cause.ROUNDING_ORDER, "adds in any order") if is_rounding else (Cause.RACE, "has writes that conflict")
+        )
+        explanation = f"`{first.operation or first.module}` {does}: it gives other bits from equal inputs."
+        is_convolution = "conv" in (first.operation or "")
+        for name in _FOR_KERNELS:
+            hides_it = name == "one-thread" and (self._case.uses.gpu or not is_rounding)
+            if not hides_it and (name != "cudnn-deterministic" or is_convolution):
+                yield from self._with_remedy(name, cause, explanation, "", first)
+
+    def _given_seeds(self) -> Iterator[Suspect]:
+        a, b = (_lines(run, Event.SEEDED) for run in (self._pair.a, self._pair.b))
+        if lines := [line for line in a if line in b and a[line] != b[line]]:
+            explanation = (
+                f"The seed is another in every run{self._among(lines)}, as one from the clock or a process id is."
+            )
+            edit = _IN_A_WORKER if self._is_in_a_worker else "Give it a fixed seed, plus the rank."
+            treatment = Treatment((GivenSeeds(tuple(lines)),))
+            yield Suspect(Cause.UNSEEDED_RNG, explanation, edit, self._at(lines), "that seed is fixed", treatment)
+
+    def _new_generators(self) -> Iterator[Suspect]:
+        if lines := list(_lines(self._pair.a, Event.UNSEEDED)):
+            explanation = f"A generator is made without a seed{self._among(lines)}."
+            edit = _IN_A_WORKER if self._is_in_a_worker else "Give it a seed."
+            yield from self._with_remedy("seed-new-generators", Cause.UNSEEDED_RNG, explanation, edit, self._at(lines))
+
+    def _global_generators(self) -> Iterator[Suspect]:
+        names = self._pair.gap.table.filter(~pl.col("equal"), kind=Kind.GENERATOR)["name"].unique().sort().to_list()
+        lines = [line for line, seen in _lines(self._pair.a, Event.DRAWN).items() if seen[0][0] in names]
+        if self._is_a_draw:
+            explanation = "PyTorch's generator is drawn from before it has a seed."
+            edit, where = "Call `torch.manual_seed` before this line.", self._first
+        elif lines:
+            library = next(seen[0][0] for line, seen in _lines(self._pair.a, Event.DRAWN).items() if line == lines[0])
+            explanation = f"The generator of `{library}` is drawn from without a seed{self._among(lines)}."
+            edit, where = f"Call `{library}.seed` at the top of the script.", self._at(lines)
+        elif names:
+            explanation = f"The generator of {listed([f'`{name}`' for name in names])} is drawn from without a seed."
+            edit, where = "Call `wb.seed(0)` at the top of the script.", None
+        else:
+            return
+        yield from self._with_remedy("seeds", Cause.UNSEEDED_RNG, explanation, edit, where)
+
+    def _hash_seed(self) -> Iterator[Suspect]:
+        folder = self._runner.target.cwd or Path()
+        recorded = [site.file for each in self._pair.a.recording.processes for site in each.sites.values() if site.file]
+        words = [word for word in self._runner.target.words if word.endswith(".py")]
+        files = [str((folder / name).absolute()) for name in dict.fromkeys([*words, *recorded])]
+        lines = lines_that_follow_the_hash_seed(files)
+        explanation = f"The order of a set of strings, or a `hash`, is another in every process{self._among(lines)}."
+        edit = "Sort this set, or use `hashlib`." if lines else ADVICE[Cause.PROCESS_DEPENDENT].remedy
+        where = self._at(lines, may_be_in_a_worker=False)
+        yield from self._with_remedy("hash-seed", Cause.PROCESS_DEPENDENT, explanation, edit, where)
+
+    def _with_remedy(
+        self, name: str, cause: Cause, explanation: str, edit: str, where: Location | None
+    ) -> Iterator[Suspect]:
+        remedy = next(each for each in REMEDIES if each.name == name)
+        if (control := remedy.control(self._case)) is not None:
+            yield Suspect(cause, explanation, edit or remedy.meaning, where, f"`{name}`", Treatment((control,)), name)
+
+    @property
+    def _is_in_a_worker(self) -> bool:
+        return self._first is not None and self._first.worker is not None
+
+    def _places(self, lines: Sequence[Line]) -> list[Place]:
+        """Of several, one in the function where the difference enters is taken for the cause."""
+        places, first = [Place(*line).shown(self._runner.user) for line in lines], self._first
+        near = [
+            each
+            for each in places
+            if first and each.file == first.file and 0 <= (first.line or 0) - (each.line or 0) <= 3
+        ]
+        return near if len(near) == 1 else places
+
+    def _at(self, lines: Sequence[Line], *, may_be_in_a_worker: bool = True) -> Location | None:
+        """Give the line, with the step at which its effect shows; but none where several may be to blame."""
+        if len(places := self._places(lines)) != 1:
+            return None
+        where = Location.at(places[0], self._runner.target.name, self._runner.provenance)
+        where = dataclasses.replace(where, finding=f"the cause is at {places[0]}")
+        if (first := self._first) is None:
+            return where
+        worker = first.worker if may_be_in_a_worker else None
+        return dataclasses.replace(where, step=first.step, rank=first.rank, worker=worker)
+
+    def _among(self, lines: Sequence[Line]) -> str:
+        places = self._places(lines)
+        return f", at {listed(places, joint='or')}" if len(places) > 1 else ""
+
+
+def _lines(run: Run, event: Event) -> dict[Line, list[tuple[str, int]]]:
+    """Give for each line the names and seeds that its processes logged, whichever came first."""
+    found: dict[Line, list[tuple[str, int]]] = defaultdict(list)
+    for entry in run.generators:
+        if entry["event"] == event:
+            found[entry["file"], entry["line"]].append((entry["name"], entry["seed"]))
+    return {line: sorted(seen) for line, seen in found.items()}

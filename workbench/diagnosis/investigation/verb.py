@@ -1,0 +1,84 @@
+"""`investigate`, from its arguments to its result."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from workbench.core.errors import WorkbenchError, require_integer
+from workbench.diagnosis.investigation import wider_search
+from workbench.diagnosis.investigation.procedure import NeedsTheWiderSearch, RecordedProcedure
+from workbench.diagnosis.investigation.result import Investigation
+from workbench.execution.children.child import refuse_in_a_child
+from workbench.execution.monitor import Ending, Monitor, OutOfTime, Progress
+from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
+from workbench.execution.targets.target import CannotRun
+
+
+def investigate(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    steps: int | None = None,
+    budget: float | None = None,
+    progress: Progress = True,
+    stop: threading.Event | None = None,
+    on_update: Callable[[Investigation], None] | None = None,
+) -> Investigation:
+    """Find whether a `Command` or a function varies, on which line and why, and a fix that is shown to work.
+
+    A PyTorch program is recorded twice. The first difference suggests a cause, and two more runs under the remedy for
+    it confirm that. Anything else, and whatever that does not explain, goes through `diagnose` and `try_fixes`.
+
+    Parameters
+    ----------
+    steps
+        End each run of a PyTorch program after so many of its optimizer's steps. By default, after those that it
+        makes in 20 seconds.
+    budget
+        Seconds after which no further run is started.
+    progress
+        Show a progress bar once the work has taken a second.
+    stop, on_update
+        For live views: setting `stop` ends the work, and `on_update` gets the result so far at each finding.
+
+    An interrupt returns what is known by then, with `.stopped` set.
+
+    Examples
+    --------
+    >>> case = investigate(lambda: np.random.random(3))
+    >>> case.verdict, case.causes, case.findings[0].fix.name
+    ('varies', ['unseeded-rng'], 'seeds')
+    """
+    refuse_in_a_child("investigate")
+    target = as_target(fn, args, kwargs)
+    steps = None if steps is None else require_integer("steps", steps, 1)
+    monitor = Monitor(progress=progress, stop=stop, on_update=on_update, budget=budget)
+    with runner_for(target, monitor) as runner, monitor.counting(target.name, None):
+        if isinstance(runner, ProgramRunner):
+            return _of_a_program(runner, steps)
+        if steps is not None:
+            raise WorkbenchError(f"steps= ends a program early, but {target.name} is {target.noun}. Leave it out.")
+        return wider_search.search(runner, [], [])
+
+
+def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
+    monitor = runner.monitor
+    procedure = RecordedProcedure(runner, steps, lambda: monitor.update(lambda: procedure.result(Ending.RUNNING.value)))
+    try:
+        procedure.run()
+    except NeedsTheWiderSearch as reason:
+        return wider_search.search(runner, procedure.evidence, [str(reason)] if reason.args else [])
+    except OutOfTime:
+        return procedure.result(monitor.early_ending.value)
+    except CannotRun as error:
+        return procedure.result(f"a run failed, with {error}")
+    except KeyboardInterrupt:
+        if not procedure.evidence:
+            raise
+        return procedure.result(Ending.INTERRUPTED.value)
+    return procedure.result(None)

@@ -1,0 +1,41 @@
+"""Has one run of a program recorded, and the lines logged at which it seeds and draws."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from workbench.execution.controls.control import AtStart, Launch, Phase
+from workbench.execution.injection.session import recording
+from workbench.formats.runs.layout import Level, Window
+
+
+@dataclass(frozen=True)
+class Recorded(AtStart[Any]):
+    """`folder` must have been claimed. The other fields are those of `Probing`."""
+
+    phase = Phase.WATCHING
+    slowdown = 100.0
+
+    folder: Path
+    level: Level
+    steps: int | None = None
+    seconds: float | None = None
+    fill: float | None = None
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        probing = {"steps": self.steps, "seconds": self.seconds, "fill": self.fill}
+        launch.variables |= recording(self.folder, self.level, Window(), launch.given, probing)
+        launch.shared.append(self.folder)
+
+
+@dataclass(frozen=True)
+class GivenSeeds(AtStart[Any]):
+    """Logs the seeds that a script gives. Those at the `fixed` lines become 0, which only an experiment may do."""
+
+    fixed: tuple[tuple[str, int], ...] = ()
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        launch.tell_the_agent("GIVEN_SEEDS", json.dumps(self.fixed))

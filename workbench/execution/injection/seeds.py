@@ -1,0 +1,92 @@
+"""Logs the lines at which a script seeds a generator, makes one without a seed, or draws from a global one.
+
+A script imports this before its first line, so it uses only the standard library.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import numbers
+import os
+import random
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from workbench.core import lineage
+from workbench.core.after_import import AfterImport
+from workbench.execution.injection.script_lines import scripts_line
+
+_SEEDERS = {"random": ("seed",), "numpy.random": ("seed", "default_rng"), "torch": ("manual_seed",)}
+_DRAWS = {
+    "random": "random uniform randint randrange choice choices sample shuffle gauss",
+    "numpy.random": "rand randn random uniform normal standard_normal randint choice shuffle permutation beta",
+}
+_OF_A_GENERATOR = {"random", "secrets"}
+"""The modules through which a new generator asks for entropy. Names and tokens take other ways."""
+
+
+class Event(enum.StrEnum):
+    SEEDED = enum.auto()
+    UNSEEDED = enum.auto()
+    DRAWN = enum.auto()
+
+
+class SeedWatcher:
+    """Each line is logged once in a process. A seed that is given at one of the `fixed` lines is replaced by 0."""
+
+    def __init__(self, log: Callable[..., None], fixed: Sequence[Sequence[Any]]) -> None:
+        self._log, self._fixed = log, [list(line) for line in fixed]
+        self._seen: set[tuple[Any, ...]] = set()
+        self._watch(random)
+        self._wrap(random.Random, "seed", functools.partial(self._seed, "random.Random", 1))
+        self._wrap(random, "_urandom", self._entropy)
+        sys.meta_path.insert(0, AfterImport({name: self._watch for name in _SEEDERS if name != "random"}))
+
+    def _watch(self, module: ModuleType) -> None:
+        name = module.__name__
+        for function in _SEEDERS[name]:
+            self._wrap(module, function, functools.partial(self._seed, f"{name}.{function}", 0))
+        for function in _DRAWS.get(name, "").split():
+            self._wrap(module, function, functools.partial(self._draw, name))
+
+    @staticmethod
+    def _wrap(owner: Any, name: str, watcher: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs)))
+
+    def _seed(self, name: str, position: int, original: Any, *args: Any, **kwargs: Any) -> Any:
+        seed = args[position] if len(args) > position else kwargs.get("seed", kwargs.get("a"))
+        # A loader seeds its workers from PyTorch's generator, which is watched itself.
+        callers = lineage.callers()
+        if (line := scripts_line()) is None or callers[-1].startswith("torch.") or "tempfile" in callers:
+            return original(*args, **kwargs)
+        if seed is None:
+            self._note(Event.UNSEEDED, name, line)
+        elif isinstance(seed, numbers.Number | str | bytes | list | tuple):
+            if line in self._fixed:
+                args, kwargs, seed = (*args[:position], 0), {}, 0
+            self._note(Event.SEEDED, name, line, zlib.crc32(repr(seed).encode()))
+        return original(*args, **kwargs)
+
+    def _entropy(self, original: Any, size: int) -> Any:
+        """As `RandomState()` and `SeedSequence()` ask for it, which cannot be wrapped."""
+        if _OF_A_GENERATOR.issuperset(lineage.callers()[:-1]) and (line := scripts_line()) is not None:
+            self._note(Event.UNSEEDED, "a generator", line)
+        return original(size)
+
+    def _draw(self, name: str, original: Any, *args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(2)
+        if (place := (os.getpid(), id(caller.f_code), caller.f_lasti)) not in self._seen:
+            self._seen.add(place)
+            if (line := scripts_line()) is not None:
+                self._note(Event.DRAWN, name, line)
+        return original(*args, **kwargs)
+
+    def _note(self, event: Event, name: str, line: list[Any], seed: int = 0) -> None:
+        if (key := (os.getpid(), event, *line)) not in self._seen:
+            self._seen.add(key)
+            self._log("generator", event=event, name=name, file=line[0], line=line[1], seed=seed)

@@ -1,0 +1,55 @@
+"""Views of an `Investigation`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from workbench.diagnosis.investigation.result import Fault, Investigation
+from workbench.views import diagnosis, run_comparison
+from workbench.views.location import source_of
+from workbench.views.page import Code, Page, Section, StaticBlock, Table, Text
+
+
+def page(case: Investigation) -> Page:
+    return Page(
+        title=f"Investigation of {case.title}",
+        verdict=case.summary,
+        tone=diagnosis.TONES[case.verdict],
+        provenance=case.provenance,
+        explains=bool(case.findings),
+        facts={"runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"},
+        notes=case.notes,
+        highlights=list(_highlights(case)),
+        sections=lambda: _sections(case),
+    )
+
+
+def _highlights(case: Investigation) -> Iterator[StaticBlock]:
+    for number, finding in enumerate(case.findings, 1):
+        yield Text(f"{number}. {_place(finding)}{finding.explanation} {finding.remedy}")
+        if finding.where is not None and finding.where.text:
+            yield source_of(finding.where)
+    fix = next((finding.fix for finding in case.findings if finding.fix), None)
+    price = f" A step takes {fix.slowdown:.2f} times as long." if fix and fix.slowdown and not case.diagnosis else ""
+    if case.verification:
+        yield Text(f"{case.verification}{price}")
+    if fix is not None and fix.shareable_code:
+        yield Code(fix.shareable_code, fix.note if case.diagnosis is None else "")
+
+
+def _place(finding: Fault) -> str:
+    where = finding.where
+    if where is None or where.line is None:
+        return ""
+    details = "; ".join(filter(None, [where.moment, where.library_line]))
+    return f"`{where.file}:{where.line}`{f' ({details})' if details else ''}: "
+
+
+def _sections(case: Investigation) -> Iterator[Section]:
+    if case.evidence.height:
+        caption = "Each experiment also has the treatments that were confirmed before it."
+        yield Section("Recorded runs", [Table(case.evidence, caption)])
+    if case.gap is not None:
+        yield from run_comparison.page(case.gap).all_sections()
+    if case.diagnosis is not None:
+        yield from diagnosis.page(case.diagnosis).all_sections()
