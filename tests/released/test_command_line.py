@@ -40,6 +40,7 @@ run --runs 2 --ignore ^elapsed -- sh -c 'echo loss 1; echo elapsed $$'
 run --runs 2 -- false
 run --no-such-flag
 diagnose released_model.py:noisy --budget 120
+investigate released_model.py:noisy
 locate released_model.py:noisy
 locate -- echo same
 audit -- echo same

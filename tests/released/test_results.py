@@ -43,6 +43,7 @@ def results(folder):
         (folder / name).write_text(f"step 1 loss 3\nstep 2 loss {loss}\n")
     yield wb.compare_logs([folder / "a", folder / "b"])
     yield wb.compare_runs(noisy, noisy, args)
+    yield wb.investigate(noisy, args, progress=False)
 
 
 def members(name, value):

@@ -88,7 +88,10 @@ def test_only_rows_that_are_computed_apart_are_called_sensitive(fn, expected):
     assert [row.depends_on for row in rows if row.is_sensitivity] == expected
 
 
-def test_a_variation_that_other_inputs_end_by_luck_is_not_called_rounding(diagnose_here):
+def test_a_variation_that_other_inputs_end_by_luck_is_not_called_rounding(diagnose_here, monkeypatch):
+    # Threads that earlier tests left spinning would be taken for the function's own.
+    for clock in ("process_time", "thread_time"):
+        monkeypatch.setattr(time, clock, lambda: 0.0)
     given = host.normal(50)
     fingerprint = given.tobytes()
 
