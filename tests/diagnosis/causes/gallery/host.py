@@ -5,6 +5,7 @@ import itertools
 import os
 import queue
 import random
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -103,6 +104,18 @@ def workers_append_named_results():
         return found
 
     return scan, (["alpha", "pi", "gamma ray", "tau", "upsilon"],)
+
+
+@faulty("file-order")
+def shards_read_as_the_folder_lists_them():
+    folder = tempfile.TemporaryDirectory()  # removed with the function that holds it
+    for number, shard in enumerate(normal(6, 4)):
+        np.save(os.path.join(folder.name, f"shard{number}"), shard)
+
+    def load():
+        return np.concatenate([np.load(os.path.join(folder.name, name)) for name in os.listdir(folder.name)])
+
+    return load, ()
 
 
 @faulty("race")
