@@ -12,7 +12,6 @@ from tests.measure.logs import writers
 from workbench.execution.programs import program_lines, program_text
 from workbench.execution.programs.program_text import TextReader
 from workbench.formats.logs import blocks, results
-from workbench.measure.logs import printed
 
 
 @pytest.fixture
@@ -87,7 +86,7 @@ def test_a_doubt_is_named_with_its_values(read):
 
 @pytest.mark.slow
 def test_what_lies_beyond_the_kept_part_still_counts(read, monkeypatch):
-    for module, name in ((results, "KEPT_CHARACTERS"), (printed, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
+    for module, name in ((results, "KEPT_CHARACTERS"), (program_text, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
         monkeypatch.setattr(module, name, 2000)
     monkeypatch.setattr(program_text, "_BLOCK_BYTES", 500)
     monkeypatch.setattr(program_lines, "_WATCHED_CHARACTERS", 500)
@@ -112,10 +111,9 @@ def test_the_width_of_a_timing_does_not_move_the_cuts_in_a_long_line(read, monke
 
 @pytest.mark.slow
 def test_memory_does_not_follow_the_text(tmp_path, monkeypatch):
-    for module, name in ((results, "KEPT_CHARACTERS"), (printed, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
+    for module, name in ((results, "KEPT_CHARACTERS"), (program_text, "MAX_CHARACTERS"), (blocks, "BLOCK_CHARACTERS")):
         monkeypatch.setattr(module, name, 1 << 16)
     monkeypatch.setattr(program_text, "_BLOCK_BYTES", 1 << 16)
-    monkeypatch.setattr(program_text, "MAX_CHARACTERS", 1 << 16)
     monkeypatch.setattr("workbench.formats.text_file.BLOCK_BYTES", 1 << 16)
     (path := tmp_path / "text").write_text(f"step 1 time 0.5 {'word ' * 200}\n" * 8000)
     tracemalloc.start()
