@@ -77,6 +77,26 @@ def test_timings_alone_are_nothing_to_compare(read, text):
     assert (reader.has_read_something, value) == (False, empty)
 
 
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "[transformers] mtime may not be reliable on this filesystem, falling back to numerical ordering",
+        "WARNING:tensorflow:Callback method `on_train_batch_end` is slow compared to the batch time (batch time: "
+        "0.0010s vs `on_train_batch_end` time: 0.0024s). Check your callbacks.",
+        "2026-03-31 17:20:26.540595: E xla/service/slow_operation_alarm.cc:133] The operation took 1.3s",
+        "2026-03-31 17:20:26.540595: I shuffle_dataset_op.cc:422] Filling up shuffle buffer (this may take a while): "
+        "412 of 1000",
+        "Matplotlib is building the font cache; this may take a moment.",
+    ],
+)
+def test_a_notice_that_only_a_slow_or_a_quick_run_gets_is_no_difference(read, notice):
+    bar = "\r100%|█| 8/8 [00:01<00:00, 4it/s]"
+    plain, noticed, after_a_bar, other = read(
+        "loss 0.5\n", f"{notice}\nloss 0.5\n", f"{bar}{notice}\nloss 0.5\n", "falling back to float32\nloss 0.5\n"
+    )[1]
+    assert plain == noticed == after_a_bar != other
+
+
 def test_a_doubt_is_named_with_its_values(read):
     reader, values = read(*(f"x 1, waiting time {seconds} s\n" for seconds in (3.5, 3.5, 4.5)))
     assert len(set(values)) == 1

@@ -20,8 +20,12 @@ PROFILES, CHATTER = "tables of timings", "remarks on speed"
 
 _MOST_REMEMBERED = 20_000
 _HEADER_LINES = 3  # units and a rule may follow a header
+# Libraries print these in one run and not in the next, as the clock has it.
 _CHATTER = re.compile(
     r"load imb(?:\.|alance)|timed with pme grid|^GROMACS reminds you|^wandb: [^\w\s].*(?:uploaded|Waiting)"
+    r"|mtime may not be reliable|is slow compared to the batch time|slow_operation_alarm\.cc"
+    r"|Filling up shuffle buffer|Shuffle buffer filled|Waiting in store based barrier|is building the font cache"
+    r"|The client socket (?:has failed to connect|cannot be initialized to connect)"
 )
 _NOTE_ON_SPEED = re.compile(rf"\s*NOTE: {NUMBER} ?% (?:of the [\w ]*time|performance) was (?:lost|spent)")
 _SECTION = re.compile(r"""(\s*)['"]?([^\s'":][^'":]{0,80}?)['"]?(?::\s*[\[{(]?|/)\s*""")
