@@ -47,10 +47,10 @@ class Harness:
                 with run.during_call:
                     for control in _in_process(conditions):
                         control.apply(run, reports[type(control)])
-                    started, elsewhere = time.perf_counter(), time.process_time() - time.thread_time()
+                    started, elsewhere = time.perf_counter(), other_threads_seconds()
                     output, error = self._call(run)
                     seconds = time.perf_counter() - started
-                    elsewhere = time.process_time() - time.thread_time() - elsewhere
+                    elsewhere = other_threads_seconds() - elsewhere
                 wait_for_gpu()
                 outcome = Outcome.of(output, run.merges_leaves) if error is None else Outcome.of_error(error)
             for step in run.afterwards:
@@ -79,6 +79,11 @@ class Harness:
                 return self.function(), None
         except Exception as error:
             return None, error
+
+
+def other_threads_seconds() -> float:
+    """Give the CPU time that this process has used outside the calling thread."""
+    return time.process_time() - time.thread_time()
 
 
 def _in_process(conditions: Conditions) -> list[InProcess[Any]]:

@@ -1,3 +1,4 @@
+import hashlib
 import threading
 import time
 from datetime import datetime
@@ -88,14 +89,27 @@ def test_only_rows_that_are_computed_apart_are_called_sensitive(fn, expected):
     assert [row.depends_on for row in rows if row.is_sensitivity] == expected
 
 
-def test_a_variation_that_other_inputs_end_by_luck_is_not_called_rounding(diagnose_here, monkeypatch):
-    # Threads that earlier tests left spinning would be taken for the function's own.
-    for clock in ("process_time", "thread_time"):
-        monkeypatch.setattr(time, clock, lambda: 0.0)
+@pytest.fixture
+def busy_thread():
+    """Unrelated work in native code, as a notebook may have going on."""
+    is_over, data = threading.Event(), bytes(1 << 24)
+
+    def work():
+        while not is_over.is_set():
+            hashlib.sha256(data)
+
+    (thread := threading.Thread(target=work)).start()
+    yield
+    is_over.set()
+    thread.join()
+
+
+def test_a_variation_that_other_inputs_end_by_luck_is_not_called_rounding(diagnose_here, busy_thread):
     given = host.normal(50)
     fingerprint = given.tobytes()
 
     def fn(x):
+        time.sleep(0.002)
         return x + np.float32(datetime.now().microsecond) * (x.tobytes() == fingerprint)
 
     assert diagnose_here(fn, (given,)).causes == ["unknown"]

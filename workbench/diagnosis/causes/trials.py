@@ -12,6 +12,7 @@ from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.other_inputs import OtherInputs
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs
 from workbench.diagnosis.causes.reasoning.variation import FloatInputs, InputChange, InputTrial, explain
+from workbench.diagnosis.causes.thread_use import uses_native_threads
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.restore import Restore
 from workbench.execution.controls.threads import ThreadOrder
@@ -47,9 +48,8 @@ class LiveTrials:
     ) -> None:
         self._runner, self._variants, self._given, self._may_trace = runner, variants, given, may_trace
         self._made: dict[InputChange, InputTrial | None] = {}
-        seconds, elsewhere = np.sum([(each.seconds, each.other_threads_seconds) for each in given], axis=0)
-        has_threads = any(each.report(ThreadOrder).any for each in given) or elsewhere > seconds / 10
-        self.is_concurrent = bool(runner.as_written.gpu or has_threads)
+        has_threads = any(each.report(ThreadOrder).any for each in given)
+        self.is_concurrent = bool(runner.as_written.gpu or has_threads) or uses_native_threads(runner, variants, given)
         self.has_own_parallel_code = bool(
             any(each.report(ThreadOrder).tasks for each in given) or runner.cold.reachable.has_raw_kernels
         )
