@@ -14,7 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 import workbench as wb
 from tests.diagnosis.causes.gallery import programs
-from workbench.diagnosis.causes.causes import Cause
+from workbench.diagnosis.known_causes import Cause
 
 
 def attempt(name, budget):

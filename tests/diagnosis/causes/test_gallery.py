@@ -4,7 +4,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.causes.gallery import programs
-from workbench.diagnosis.causes.causes import Cause
+from workbench.diagnosis.known_causes import Cause
 
 pytestmark = pytest.mark.slow
 

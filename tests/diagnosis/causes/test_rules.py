@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from workbench.core.values.outputs import flatten
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, ProcessExperiment, not_needed, not_run
 from workbench.diagnosis.causes.reasoning.conclusion import conclude
 from workbench.diagnosis.causes.reasoning.variation import FloatInputs, InputChange, InputTrial, explain
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.children.child import StillStarting
 from workbench.execution.monitor import Ending
 from workbench.execution.observation import Count, Observation

@@ -2,9 +2,9 @@
 
 import pytest
 
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Status
 from workbench.diagnosis.causes.experiments.sanitizer import judge
+from workbench.diagnosis.known_causes import Cause
 
 READ = "Invalid __global__ read of size 4"
 RACE = "Race reported between Write access at"

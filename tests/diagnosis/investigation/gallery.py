@@ -1,130 +1,123 @@
-"""One training script, and edits that each plant a fault in it. The causes and the lines are model-labelled."""
+"""Whole programs with one fault each, and the edit that mends it. The causes and the lines are model-labelled."""
 
+import importlib.util
+import os
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
-SCRIPT = """import logging, os, random, sys, time
-from pathlib import Path
+import workbench as wb
 
-import numpy as np
-import torch
-from torch import nn
-
-logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-WORDS = "the quick brown fox jumps over a lazy dog again".split()
-
-
-class Shards(torch.utils.data.Dataset):
-    def __init__(self):
-        self.files = sorted(os.listdir("data"))
-
-    def __len__(self):
-        return 4 * STEPS
-
-    def __getitem__(self, index):
-        level = float(Path("data", self.files[index % len(self.files)]).read_text())
-        generator = np.random.default_rng(index)
-        noise = generator.normal(size=4)
-        return torch.tensor(vocabulary[WORDS[index % 10]]), torch.from_numpy(noise + level).float()
-
-
-class Model(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.embedding, self.head = nn.Embedding(10, 4), nn.Linear(4, 4)
-        self.register_buffer("offset", torch.zeros(4))
-
-    def forward(self, words):
-        return self.head(self.embedding(words)) + self.offset
-
-
-STEPS, WORKERS = 6, 0
-vocabulary = {word: number for number, word in enumerate(sorted(set(WORDS)))}
-random.seed(0)
-torch.manual_seed(0)
-model = Model()
-optimizer = torch.optim.Adam(model.parameters(), 1e-2)
-for step, (words, targets) in enumerate(torch.utils.data.DataLoader(Shards(), 4, num_workers=WORKERS)):
-    started = time.time()
-    loss = (model(words) - targets * random.uniform(0.9, 1.1)).square().mean()
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-    if step % (STEPS // 3) == 0:
-        logging.info("step %d loss %.1f (%.3f s/it)", step, loss.item(), time.time() - started)
-Path("out").mkdir(exist_ok=True)
-torch.save(model.state_dict(), "out/model.pt")
-"""
+FOLDER = Path(__file__).with_name("programs")
+TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
 
 class Known(NamedTuple):
-    edits: dict
-    verdict: str | None
-    """None where chance decides between "varies" and "fragile"."""
-    faults: list
-    """Each is a cause, a part of its line, and the remedy or None."""
+    script: str
+    libraries: tuple
+    cause: str
+    lines: tuple
+    """A part of each line that would lead a user to the fault."""
+    remedy: str | None
+    mending: dict
+    verdicts: tuple = ("varies",)
+    launcher: tuple = ()
+    needs_idle_cores: bool = False
+    """Whether a busy machine may hide the fault, so that no test can rely on it."""
+    is_late: bool = False
+    """Whether it was written after the code that it tests."""
+
+    @property
+    def can_run(self):
+        return all(map(importlib.util.find_spec, self.libraries))
+
+    def written(self, folder, *, is_mended=False):
+        text = (FOLDER / self.script).read_text()
+        for old, new in self.mending.items() if is_mended else ():
+            assert old in text, old
+            text = text.replace(old, new)
+        (folder / self.script).write_text(text)
+        (folder / "data").mkdir()
+        for number in (3, 1, 4, 5, 2):
+            (folder / "data" / f"shard{number}").write_text(str(number))
+        return wb.Command([sys.executable, *self.launcher, self.script], cwd=folder)
+
+    def errors_in(self, case, folder, *, is_mended=False):
+        errors = [] if sorted(os.listdir(folder)) == sorted(["data", self.script]) else ["the folder has changed"]
+        if case.verdict not in (("reproducible",) if is_mended else self.verdicts):
+            errors.append(f"the verdict is {case.verdict}")
+        if [finding.cause for finding in case.findings] != ([] if is_mended else [self.cause]):
+            return [*errors, f"the causes are {case.causes}"]
+        for finding in case.findings:
+            where, fix = finding.where, finding.fix and finding.fix.name
+            if not (where and where.file.endswith(self.script) and any(part in where.text for part in self.lines)):
+                errors.append(f"the line is {where and (where.file, where.text)}")
+            if fix != self.remedy:
+                errors.append(f"the fix is {fix}")
+        return errors
 
 
-IN_WORKERS = {"6, 0": "6, 2"}
-UNSEEDED = {"default_rng(index)": "default_rng()"}
-UNSORTED_SET = {"sorted(set(WORDS))": "set(WORDS)"}
-GALLERY = {
-    "sound": Known({}, "reproducible", []),
-    "sound, with workers and a number that nothing uses": Known(
-        IN_WORKERS | {"    started = ": "    jitter = np.random.rand(), random.Random().random()\n    started = "},
-        "reproducible",
-        [],
+PROGRAMS = [
+    Known(
+        "trainer_new_head.py",
+        ("torch", "transformers", "accelerate"),
+        "unseeded-rng",
+        ("ForSequenceClassification(",),
+        "seeds",
+        {"config = ": "transformers.set_seed(42)\nconfig = "},
     ),
-    "sound, loaded over unseeded weights": Known(
-        {
-            "torch.manual_seed(0)\nmodel = Model()": "model = Model()\n"
-            "model.load_state_dict({k: torch.ones_like(v) for k, v in model.state_dict().items()})\n"
-            "torch.manual_seed(0)"
-        },
-        "reproducible",
-        [],
+    Known(
+        "lightning_augmentation.py",
+        ("lightning",),
+        "unseeded-rng",
+        ("RandomState()",),
+        "seed-new-generators",
+        {"RandomState()": "RandomState(7)"},
     ),
-    "a new generator in the workers": Known(
-        IN_WORKERS | UNSEEDED, "varies", [("unseeded-rng", "default_rng()", "seed-new-generators")]
+    Known(
+        "accelerate_shards.py",
+        ("torch", "accelerate"),
+        "file-order",
+        ('glob("data',),
+        "sort-listings",
+        {'glob("data/shard*")': 'sorted(glob("data/shard*"))'},
+        verdicts=("fragile",),
     ),
-    "a seed from the clock": Known(
-        IN_WORKERS | {"default_rng(index)": "default_rng(time.time_ns())"},
-        "varies",
-        [("unseeded-rng", "time_ns", None)],
-    ),
-    "a model that is made before the seed": Known(
-        {"torch.manual_seed(0)\nmodel = Model()": "model = Model()\ntorch.manual_seed(0)"},
-        "varies",
-        [("unseeded-rng", "nn.Embedding(10, 4)", "seeds")],
-    ),
-    "Python's generator": Known({"random.seed(0)\n": ""}, "varies", [("unseeded-rng", "random.uniform", "seeds")]),
-    "a set": Known(UNSORTED_SET, "varies", [("process-dependent", "set(WORDS)", "hash-seed")]),
-    "a listing": Known(
-        {'sorted(os.listdir("data"))': 'os.listdir("data")'}, "fragile", [("file-order", "listdir", "sort-listings")]
-    ),
-    "memory from empty": Known(
-        {"torch.zeros(4)": "torch.empty(4)", "+ self.offset": "+ self.offset.nan_to_num(1).clamp(-1, 1)"},
+    Known(
+        "torchrun_process_seed.py",
+        ("torch",),
+        "unseeded-rng",
+        ("getpid",),
         None,
-        [("uninitialized-memory", "torch.empty(4)", None)],
+        {"os.getpid()": "rank"},
+        launcher=TORCHRUN,
     ),
-    "a fault at step 700": Known(
-        {"6, 0": "720, 0", "default_rng(index)": "default_rng(index if index < 2800 else None)"},
-        "varies",
-        [("unseeded-rng", "default_rng(", "seed-new-generators")],
+    Known("compiled_features.py", ("torch",), "process-dependent", ("keys() -",), "hash-seed", {"list(": "sorted("}),
+    Known(
+        "background_checkpoint.py",
+        ("torch",),
+        "race",
+        ("threading.Thread(", ".start()"),
+        None,
+        {"= model.state_dict()": "= {name: value.clone() for name, value in model.state_dict().items()}"},
+        verdicts=("varies", "fragile"),
     ),
-    "two faults": Known(
-        UNSEEDED | UNSORTED_SET,
-        "varies",
-        [("process-dependent", "set(WORDS)", "hash-seed"), ("unseeded-rng", "default_rng()", "seed-new-generators")],
+    Known(
+        "jax_shuffle.py",
+        ("jax",),
+        "unseeded-rng",
+        ("permutation",),
+        "seeds",
+        {"np.random.permutation": "np.random.default_rng(epoch).permutation"},
     ),
-}
-
-
-def write(folder, edits):
-    text = SCRIPT
-    for old, new in edits.items():
-        assert old in text, old
-        text = text.replace(old, new)
-    (folder / "train.py").write_text(text)
-    (folder / "data").mkdir()
-    for number in (3, 1, 4, 5, 2):
-        (folder / "data" / f"shard{number}").write_text(str(number))
+    Known("numpy_clock_seed.py", (), "unseeded-rng", ("default_rng(", "time_ns"), None, {"time.time_ns()": "0"}),
+    Known(
+        "graph_scatter.py",
+        ("torch",),
+        "rounding-order",
+        ("index_put_",),
+        "torch-deterministic",
+        {"torch.manual_seed(0)": "torch.manual_seed(0)\ntorch.use_deterministic_algorithms(True)"},
+        needs_idle_cores=True,
+    ),
+]

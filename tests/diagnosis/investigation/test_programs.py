@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.diagnosis.investigation import gallery
-from workbench.diagnosis.investigation import runs
-from workbench.diagnosis.investigation.set_order import lines_that_follow_the_hash_seed
+from tests.diagnosis.investigation import variants
+from workbench.diagnosis.recorded import runs
+from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 
 
 @pytest.fixture
@@ -21,16 +21,16 @@ def script(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
 
     def written(edits):
-        gallery.write(tmp_path, edits)
+        variants.write(tmp_path, edits)
         return wb.Command([sys.executable, "train.py"])
 
     return written
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", gallery.GALLERY)
+@pytest.mark.parametrize("name", variants.GALLERY)
 def test_the_verdict_and_each_cause_line_and_fix(name, script):
-    known = gallery.GALLERY[name]
+    known = variants.GALLERY[name]
     case = wb.investigate(script(known.edits), progress=False)
     print(case.summary, case.runs, *case.evidence.rows(), sep="\n")
     assert case.verdict in ([known.verdict] if known.verdict else ["varies", "fragile"])
@@ -46,7 +46,7 @@ def test_the_verdict_and_each_cause_line_and_fix(name, script):
 
 @pytest.mark.slow
 def test_the_command_prints_a_line_that_cures_it(script):
-    script(gallery.UNSEEDED)
+    script(variants.UNSEEDED)
     words = [sys.executable, "-m", "workbench", "investigate", "--json", "--save", "case.wb", "--"]
     answer = json.loads(subprocess.run([*words, sys.executable, "train.py"], capture_output=True).stdout)
     assert (answer["exit_code"], answer["causes"]) == (1, ["unseeded-rng"])
@@ -68,10 +68,12 @@ def test_a_job_without_end_is_ended_and_the_verdict_says_how_far_it_reaches(scri
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["function", "script"])
 def test_anything_else_gets_the_wider_search(form):
-    source = "import random; print('result', random.random())"
+    source = "import os; print('result', int.from_bytes(os.urandom(4)))"
     target = wb.Command([sys.executable, "-c", source]) if form == "script" else lambda: np.random.random(3)
     case = wb.investigate(target, progress=False)
-    assert (case.verdict, case.causes, case.findings[0].fix.name) == ("varies", ["unseeded-rng"], "seeds")
+    fix = case.findings[0].fix
+    assert (case.verdict, case.causes) == ("varies", ["unseeded-rng"])
+    assert (fix and fix.name) == (None if form == "script" else "seeds")
     assert case.runs > case.diagnosis.runs
 
 

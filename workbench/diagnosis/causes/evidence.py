@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.core.devices import context_is_alive
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.invariance.result import Dependence
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.children.child import ChildFailed
 from workbench.execution.contrast import Contrast
 from workbench.execution.controls.control import Conditions, Control

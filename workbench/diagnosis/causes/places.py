@@ -8,9 +8,9 @@ from pathlib import Path
 
 from workbench.core.provenance import Provenance
 from workbench.diagnosis.audit.rows import Row, Symptom
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_replay
+from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
 from workbench.execution.controls.delays import Delays
 from workbench.execution.controls.shared_fill import SharedFill

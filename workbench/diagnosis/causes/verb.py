@@ -6,8 +6,10 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.causes.procedure import Procedure
 from workbench.diagnosis.causes.result import Diagnosis
+from workbench.diagnosis.recorded.shortcut import explained
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.monitor import DEFAULT_BUDGET, Ending, Monitor, OutOfTime, Progress
 from workbench.execution.runner import Runner
@@ -30,7 +32,8 @@ def diagnose(
 
     The function is first run as written. The experiments follow in a child process, if it can be sent there.
     Its arguments, and all else that it reaches through closures, globals and attributes, are left as they were.
-    A `Command` gets the experiments that can be made from outside a program.
+    A `Command` gets the experiments that can be made from outside a program. A slow one that varies is first searched
+    in a few recorded runs, as by `investigate`, unless a budget is given.
 
     Parameters
     ----------
@@ -53,12 +56,14 @@ def diagnose(
     refuse_in_a_child("diagnose")
     monitor = Monitor(progress=progress, stop=stop, on_update=on_update, budget=budget, default_budget=DEFAULT_BUDGET)
     with runner_for(as_target(fn, args, kwargs), monitor) as runner:
-        return diagnose_with(runner)
+        return diagnose_with(runner, may_record=True)
 
 
-def diagnose_with(runner: Runner) -> Diagnosis:
+def diagnose_with(runner: Runner, *, may_record: bool = False) -> Diagnosis:
     procedure = Procedure(runner)
     try:
+        if may_record and (search := explained(runner)) is not None:
+            return diagnosis_of(search)
         procedure.run()
     except OutOfTime:
         return procedure.result(runner.monitor.early_ending)

@@ -8,20 +8,16 @@ from workbench.core.folds.tally import Tally
 from workbench.core.leaf import Leaf
 from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.fixes.pasting import pasteable
 from workbench.diagnosis.fixes.remedies import RESTORE_STATE
 from workbench.diagnosis.fixes.result import STILL_VARIES, Fix, Fixes, FixesVerdict
 from workbench.diagnosis.fixes.search import Combination, FixSearch
 from workbench.diagnosis.fixes.trials import Trial
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.controls.control import Setting
 from workbench.execution.observation import Observation
 
 _STATE_ALONE = frozenset({RESTORE_STATE})
-_NO_DIAGNOSIS = (
-    "The runs are too slow for a diagnosis within this search, so every remedy that applies was a candidate, and a "
-    "bug that one of them hides could go unseen. `diagnose` rules that out."
-)
 _ENTROPY_IS_LEFT = (
     "No remedy fixes the system's entropy (`os.urandom`, `secrets`, `uuid4`, `SystemRandom`), since secrets come from "
     "it, nor a seed from the clock. If the result follows one, draw from a seeded generator in its place."
@@ -130,8 +126,6 @@ def _notes(search: FixSearch, best: Combination | None, stopped: str | None) -> 
     varied = [chosen for chosen, trial in search.tried.items() if trial.varies and trial.seen.notes and not best]
     # What still differs with most of the remedies says more than what differs as written.
     notes = list((search.tried[max(varied, key=len)] if varied else search.as_written).seen.notes)
-    if search.diagnosis is None and search.as_written.varies:
-        notes.append(_NO_DIAGNOSIS)
     if Cause.UNSEEDED_RNG in search.causes and best is None and not stopped and search.tried:
         notes.append(_ENTROPY_IS_LEFT)
     untried = [f"`{remedy.name}`" for remedy in search.fitting if not any(remedy in each for each in search.tried)]

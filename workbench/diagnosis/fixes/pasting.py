@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from workbench.core.credentials import HIDDEN
 from workbench.core.devices import driver_version
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.frameworks import PACKAGES
-from workbench.core.privacy import scrub
+from workbench.core.privacy import scrub, scrub_command
 from workbench.diagnosis.fixes.remedies import REMEDIES, Case
 from workbench.execution.controls.code import assignments, code_by_library, code_to_paste, script_code
 from workbench.execution.controls.control import Control, Setting, Situation
@@ -24,6 +27,7 @@ from workbench.execution.targets.function import as_function
 from workbench.execution.targets.target import Target
 
 _RESTORING = '# Calls carry state over, so compare them with wb.repeat(..., restore="all").'
+_ABSOLUTE_PATH = re.compile(r"(?P<option>[\w.+-]+=|-[ILo])?(?P<path>/[^:,;'\"\n]*)")
 
 
 class Pasteable(NamedTuple):
@@ -37,9 +41,9 @@ def pasteable(target: Target, controls: Mapping[str, Control[Any]]) -> Pasteable
     setting = Setting.combined(controls.values())
     if isinstance(target, Command):
         names = list(_with_lines(controls))
-        line = _command_line(target, names, target.variables | dict(setting.variables))
-        shareable = _command_line(target, names, dict.fromkeys(target.variables, "...") | dict(setting.variables))
-        return Pasteable(line, scrub(shareable), script_code(setting.lines))
+        variables = dict(setting.variables)
+        whole, shareable = _whole_line(target, names, variables), _shareable_line(target, names, variables)
+        return Pasteable(whole, shareable, script_code(setting.lines))
     code = code_to_paste(setting, as_function(target, "try_fixes"))
     if any(isinstance(control, ColdStart) for control in controls.values()):
         code = f"{_RESTORING}\n{code}"
@@ -61,9 +65,71 @@ def _with_lines(controls: Mapping[str, Control[Any] | None]) -> dict[str, Settin
     return {name: each for name, each in controls.items() if isinstance(each, Setting) and each.lines}
 
 
-def _command_line(command: Command, names: Sequence[str], variables: Mapping[str, str]) -> str:
-    is_on_the_path = shutil.which("workbench") == os.path.join(sysconfig.get_path("scripts"), "workbench")
-    launcher = ["workbench"] if is_on_the_path else [sys.executable, "-m", "workbench"]
-    start = [*launcher, "fix", *(word for name in names for word in ("--with", name)), "--"] if names else []
-    line = " ".join([*assignments(variables), shlex.join([*start, *command.words])])
+def _whole_line(command: Command, names: Sequence[str], variables: Mapping[str, str]) -> str:
+    words = [*_launcher(names, sys.executable), *command.words]
+    line = " ".join([*assignments({**command.variables, **variables}), shlex.join(words)])
     return line if command.cwd is None else f"(cd {shlex.quote(os.fspath(command.cwd))} && {line})"
+
+
+def _shareable_line(command: Command, names: Sequence[str], variables: Mapping[str, str]) -> str:
+    """It runs in the current folder, in a shell that has this Python and the command's own variables."""
+    paths = _PortablePaths(Path(os.path.abspath(command.cwd or "")))
+    own = [f'{name}="${name}"' for name in command.variables if name not in variables]
+    start = f"cd {paths.working_folder()} && " if command.cwd is not None else ""
+    program, *arguments = command.words
+    words = [*_launcher(names, "python"), _by_name(program), *arguments]
+    shown = [paths.quoted(word, scrubbed) for word, scrubbed in zip(words, scrub_command(words), strict=True)]
+    line = " ".join([*own, *map(scrub, assignments(variables)), *shown])
+    return f"({start}{line})" if start else line
+
+
+def _launcher(names: Sequence[str], python: str) -> list[str]:
+    if not names:
+        return []
+    is_on_the_path = shutil.which("workbench") == os.path.join(sysconfig.get_path("scripts"), "workbench")
+    start = ["workbench"] if is_on_the_path else [python, "-m", "workbench"]
+    return [*start, "fix", *(word for name in names for word in ("--with", name)), "--"]
+
+
+def _by_name(program: str) -> str:
+    """Drop the folder of a program that a shell finds without it, once this Python's environment is active."""
+    if program == sys.executable:
+        return "python"
+    folder, name = os.path.split(program)
+    return name if folder == sysconfig.get_path("scripts") or shutil.which(name) == program else program
+
+
+class _PortablePaths:
+    """Writes a path within the project as a relative one, and any other folder as a variable: $DIR1, $DIR2."""
+
+    def __init__(self, cwd: Path) -> None:
+        self._cwd, self._variables = cwd, dict[Path, str]()
+        is_inside = cwd.is_relative_to(Path.cwd()) and _is_a_project(Path.cwd())
+        self._project = Path.cwd() if is_inside else cwd
+
+    def working_folder(self) -> str:
+        is_inside = self._project == Path.cwd()
+        return shlex.quote(os.path.relpath(self._cwd)) if is_inside else f'"{self._variable(self._cwd)}"'
+
+    def quoted(self, word: str, scrubbed: str) -> str:
+        """Give the word for a shell. One that is no path, or holds a secret, stays `scrubbed`."""
+        match = _ABSOLUTE_PATH.fullmatch(word)
+        if match is None or scrubbed == word or HIDDEN in scrubbed:
+            return shlex.quote(scrubbed)
+        option, path = match["option"] or "", Path(os.path.normpath(match["path"]))
+        if path.is_relative_to(self._project) and _is_a_project(self._project):
+            relative = os.path.relpath(path, self._cwd)
+            is_bare_program = "/" not in relative and path.is_file() and os.access(path, os.X_OK)
+            return shlex.quote(option + (f"./{relative}" if is_bare_program else relative))
+        if os.path.isdir(path):
+            return f'{option}"{self._variable(path)}"'
+        name = re.sub(r"[$`\\]", r"\\\g<0>", path.name)
+        return f'{option}"{self._variable(path.parent)}/{name}"'
+
+    def _variable(self, folder: Path) -> str:
+        return self._variables.setdefault(folder, f"$DIR{len(self._variables) + 1}")
+
+
+def _is_a_project(folder: Path) -> bool:
+    """A path that is relative to / or /home would still name the user."""
+    return len(folder.parts) > 2 or (len(folder.parts) == 2 and folder.name not in ("home", "Users"))

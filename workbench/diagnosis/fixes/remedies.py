@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from workbench.diagnosis.causes.causes import Cause
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.controls import libraries
 from workbench.execution.controls.control import Control, Situation
 from workbench.execution.controls.fill import Fill

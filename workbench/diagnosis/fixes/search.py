@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.remedies import COPY_ARGUMENTS, REMEDIES, RESTORE_STATE, Remedy
 from workbench.diagnosis.fixes.trials import LUCK, Trial, Trials
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.controls.control import Control
 from workbench.execution.monitor import Ending
 from workbench.execution.observation import RunLimits
@@ -43,7 +43,7 @@ class FixSearch:
 
     def run(self, diagnosis: Diagnosis | None, *, restore: bool) -> None:
         self.diagnosis = found = diagnosis or self.trials.diagnose()
-        if found is not None and found is not diagnosis and found.stopped == Ending.INTERRUPTED.value:
+        if found is not diagnosis and found.stopped == Ending.INTERRUPTED.value:
             raise KeyboardInterrupt  # which it took as meant for itself
         self.as_written = self.trials.run_as_written(
             self._baseline_limits(), is_process_dependent=Cause.PROCESS_DEPENDENT in self.causes

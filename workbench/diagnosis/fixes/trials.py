@@ -63,16 +63,12 @@ class Trials:
         self.runner, self.provenance = runner, runner.target.provenance(Provenance.here())
         self._processes = 1 if runner.is_each_run_a_process else _PROCESSES
 
-    def diagnose(self) -> Diagnosis | None:
-        """None for a program that is too slow. The runner keeps the runs, for the trials too."""
+    def diagnose(self) -> Diagnosis:
+        """The runner keeps the runs, for the trials too. A slow program gets those that it needs at least."""
         runner, whole = self.runner, self.runner.monitor
         seconds = min(_MOST_DIAGNOSIS_SECONDS, whole.budget / 2)
-        if (
-            runner.is_each_run_a_process
-            and _RUNS_OF_A_DIAGNOSIS * runner.observe(RunLimits.exactly(1)).seconds > seconds
-        ):
-            return None
-        runner.monitor = whole.for_a_part(seconds)
+        is_slow = _RUNS_OF_A_DIAGNOSIS * runner.as_written.seconds > seconds
+        runner.monitor = whole.for_a_part(None if is_slow and whole.has_default_budget else seconds)
         try:
             return diagnose_with(runner)
         finally:

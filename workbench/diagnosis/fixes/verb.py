@@ -7,11 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from workbench.core.errors import WorkbenchError, brief, require_choice, require_integer
+from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.conclusion import conclude
+from workbench.diagnosis.fixes.from_recordings import fixes_of
 from workbench.diagnosis.fixes.result import Fixes
 from workbench.diagnosis.fixes.search import FixSearch
 from workbench.diagnosis.fixes.trials import Trials
+from workbench.diagnosis.recorded.shortcut import explained
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.monitor import Ending, Monitor, OutOfTime, Progress
@@ -89,6 +92,10 @@ def try_fixes_with(
     search, ending = FixSearch(Trials(runner), runs, before_trial), Ending.FINISHED
     with monitor.counting(name, None, "trial"):
         try:
+            if diagnosis is None and (recorded := explained(runner)) is not None:
+                diagnosis = diagnosis_of(recorded)
+                if runs is None and (fixes := fixes_of(recorded, diagnosis)) is not None:
+                    return fixes
             search.run(diagnosis, restore=restore)
         except OutOfTime:
             ending = monitor.early_ending

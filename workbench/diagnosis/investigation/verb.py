@@ -6,16 +6,21 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.diagnosis.investigation import wider_search
-from workbench.diagnosis.investigation.procedure import NeedsTheWiderSearch, RecordedProcedure
-from workbench.diagnosis.investigation.result import Investigation
+from workbench.diagnosis.investigation.conclusion import conclude, evidence_of
+from workbench.diagnosis.investigation.result import EVIDENCE, Investigation
+from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.monitor import Ending, Monitor, OutOfTime, Progress
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target
 from workbench.execution.targets.target import CannotRun
+
+_LEAST_TIMED_STEPS, _STEPS_FOR_A_SMALL_COST = 3, 50
 
 
 def investigate(
@@ -31,7 +36,7 @@ def investigate(
 ) -> Investigation:
     """Find whether a `Command` or a function varies, on which line and why, and a fix that is shown to work.
 
-    A PyTorch program is recorded twice. The first difference suggests a cause, and two more runs under the remedy for
+    A Python program is recorded twice. The first difference suggests a cause, and two more runs under the remedy for
     it confirm that. Anything else, and whatever that does not explain, goes through `diagnose` and `try_fixes`.
 
     Parameters
@@ -63,22 +68,32 @@ def investigate(
             return _of_a_program(runner, steps)
         if steps is not None:
             raise WorkbenchError(f"steps= ends a program early, but {target.name} is {target.noun}. Leave it out.")
-        return wider_search.search(runner, [], [])
+        return wider_search.search(runner, pl.DataFrame(schema=EVIDENCE), [])
 
 
 def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
     monitor = runner.monitor
-    procedure = RecordedProcedure(runner, steps, lambda: monitor.update(lambda: procedure.result(Ending.RUNNING.value)))
+    search = RecordedSearch(runner, steps, lambda: monitor.update(lambda: conclude(search, Ending.RUNNING.value)))
     try:
-        procedure.run()
+        search.run()
+        if _is_worth_pricing(search):
+            search.price()
     except NeedsTheWiderSearch as reason:
-        return wider_search.search(runner, procedure.evidence, [str(reason)] if reason.args else [])
+        return wider_search.search(runner, evidence_of(search), [str(reason)] if reason.args else [])
     except OutOfTime:
-        return procedure.result(monitor.early_ending.value)
+        return conclude(search, monitor.early_ending.value)
     except CannotRun as error:
-        return procedure.result(f"a run failed, with {error}")
+        return conclude(search, f"a run failed, with {error}")
     except KeyboardInterrupt:
-        if not procedure.evidence:
+        if not search.trials:
             raise
-        return procedure.result(Ending.INTERRUPTED.value)
-    return procedure.result(None)
+        return conclude(search, Ending.INTERRUPTED.value)
+    return conclude(search, None)
+
+
+def _is_worth_pricing(search: RecordedSearch) -> bool:
+    """A seed costs so little that the noise of a few steps would be taken for its price."""
+    if search.equal is None or not any(each.remedy for each in search.confirmed):
+        return False
+    changes_kernels = any(each.changes_kernels for each in search.confirmed)
+    return search.equal.gap.steps >= (_LEAST_TIMED_STEPS if changes_kernels else _STEPS_FOR_A_SMALL_COST)

@@ -8,19 +8,19 @@ from contextlib import suppress
 import polars as pl
 
 from workbench.core.errors import WorkbenchError
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.result import Diagnosis, Finding
 from workbench.diagnosis.causes.verb import diagnose_with
 from workbench.diagnosis.fixes.remedies import REMEDIES
 from workbench.diagnosis.fixes.result import Fix, Fixes
 from workbench.diagnosis.fixes.verb import try_fixes_with
-from workbench.diagnosis.investigation.result import EVIDENCE, Fault, Investigation
+from workbench.diagnosis.investigation.result import Fault, Investigation
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.monitor import Ending
 from workbench.execution.runner import Runner
 from workbench.measure import wording
 
 
-def search(runner: Runner, evidence: Sequence[tuple[str, int, str]], notes: Sequence[str]) -> Investigation:
+def search(runner: Runner, evidence: pl.DataFrame, notes: Sequence[str]) -> Investigation:
     """`evidence` and `notes` are those of the recorded runs that came before."""
     whole = runner.monitor
     runner.monitor = whole.for_a_part(None if whole.has_default_budget else max(whole.budget_left / 2, 1e-3))
@@ -41,7 +41,7 @@ def search(runner: Runner, evidence: Sequence[tuple[str, int, str]], notes: Sequ
         findings=[_fault(finding, best) for finding in found.findings],
         runs=runner.runs_made if runner.is_each_run_a_process else _runs_in(found, fixes),
         seconds=whole.spent,
-        evidence=pl.DataFrame(list(evidence), EVIDENCE, orient="row"),
+        evidence=evidence,
         symptom=_symptom(found),
         verification=fixes.summary if fixes else "",
         diagnosis=found,

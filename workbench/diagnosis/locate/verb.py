@@ -15,6 +15,7 @@ from workbench.diagnosis.audit.rows import tally
 from workbench.diagnosis.audit.verb import Auditing
 from workbench.diagnosis.audit.watching import watched
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
+from workbench.diagnosis.recorded.shortcut import searched
 from workbench.execution.children.child import IN_CHILD
 from workbench.execution.controls.clock import OTHER_CLOCKS, Clock
 from workbench.execution.controls.control import Conditions
@@ -29,6 +30,7 @@ from workbench.execution.injection.agent import Mode
 from workbench.execution.injection.session import Injection
 from workbench.execution.monitor import DEFAULT_BUDGET, Monitor, OutOfTime, Progress
 from workbench.execution.observation import Observation, RunLimits
+from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.runner import Runner
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target
@@ -67,7 +69,7 @@ def locate(
 
     It follows your helpers, in files and in notebook cells, and treats a call into a library as one step. A kernel or
     a PyTorch operation there that gives other bits from equal inputs is named too. For a `Command`, the place is that
-    of the first culprit that `audit` finds.
+    of the first culprit that `audit` finds, or else that of a cause on the host, as `investigate` finds it.
 
     Returns None if the result does not vary. The arguments, and all else that `fn` reaches, are left as they were.
 
@@ -106,8 +108,22 @@ def _by_audit(runner: Runner) -> Location | None:
         if audit.verdict == "inconclusive" and (reason := runner.target.inconclusive):
             raise WorkbenchError(" ".join([f"It cannot be told whether {title} varies: {reason}.", *audit.notes]))
         return None
+    if not work.found.culprits and isinstance(runner, ProgramRunner) and (found := _by_recording(runner)):
+        return found
     nowhere = Location(provenance=audit.provenance, title=title)
     return replace(with_culprit(nowhere, work.found.culprits, runner.user), notes=audit.notes)
+
+
+def _by_recording(runner: ProgramRunner) -> Location | None:
+    """Give the line of a cause on the host, or else that at which the first other value enters."""
+    if not runner.situation().libraries:
+        return None
+    search = searched(runner)
+    for suspect in search.confirmed:
+        if suspect.where is not None:
+            return replace(suspect.where, notes=[scrub(f"{suspect.explanation} {suspect.edit}")])
+    first = search.as_written.gap.first if search.as_written else None
+    return first if first is not None and first.line is not None else None
 
 
 def _by_lines(runner: FunctionRunner) -> Location | None:

@@ -1,4 +1,4 @@
-"""Has one run of a program recorded, and the lines logged at which it seeds and draws."""
+"""Has one run of a program recorded, and the lines logged at which it seeds, draws and starts threads."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.execution.controls.control import AtStart, Launch, Phase
 from workbench.execution.injection.session import recording
+from workbench.execution.injection.threads import Timing
 from workbench.formats.runs.layout import Level, Window
 
 
@@ -39,3 +40,13 @@ class GivenSeeds(AtStart[Any]):
 
     def at_start(self, launch: Launch, report: Any) -> None:
         launch.tell_the_agent("GIVEN_SEEDS", json.dumps(self.fixed))
+
+
+@dataclass(frozen=True)
+class ThreadTiming(AtStart[Any]):
+    """Logs the lines at which a script starts threads, and has those run early or late."""
+
+    timing: Timing = Timing.USUAL
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        launch.tell_the_agent("THREADS", self.timing)

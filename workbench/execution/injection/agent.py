@@ -10,6 +10,7 @@ The library and the agent read their settings from variables whose names start w
     LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
     GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged
+    THREADS       a `Timing` for the threads that the script starts; if it is set, their lines are logged
     LISTINGS      JSON that gives the order in which to list folders, and the one line to which that applies, or null
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
     RECORD        JSON that gives the folder, the level, the window and the `Probing` of a recording; nor does this
@@ -151,6 +152,10 @@ def _watch(agent: Agent, mode: Mode) -> None:
         from workbench.execution.injection.seeds import SeedWatcher
 
         SeedWatcher(agent.log, json.loads(fixed))
+    if timing := os.environ.get(f"{PREFIX}THREADS"):
+        from workbench.execution.injection.threads import ThreadWatcher, Timing
+
+        ThreadWatcher(agent.log, Timing(timing))
     _watch_listings(agent, *json.loads(os.environ.get(f"{PREFIX}LISTINGS", "[null, null]")))
 
     def on_import(library: ModuleType) -> None:

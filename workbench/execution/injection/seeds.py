@@ -20,7 +20,12 @@ from workbench.core import lineage
 from workbench.core.after_import import AfterImport
 from workbench.execution.injection.script_lines import scripts_line
 
-_SEEDERS = {"random": ("seed",), "numpy.random": ("seed", "default_rng"), "torch": ("manual_seed",)}
+_SEEDERS = {
+    "random": ("seed",),
+    "numpy.random": ("seed", "default_rng"),
+    "torch": ("manual_seed",),
+    "jax.random": ("key", "PRNGKey"),
+}
 _DRAWS = {
     "random": "random uniform randint randrange choice choices sample shuffle gauss",
     "numpy.random": "rand randn random uniform normal standard_normal randint choice shuffle permutation beta",
@@ -33,6 +38,8 @@ class Event(enum.StrEnum):
     SEEDED = enum.auto()
     UNSEEDED = enum.auto()
     DRAWN = enum.auto()
+    REPLACED = enum.auto()
+    """Its name is the seed that the script gave, and may print."""
 
 
 class SeedWatcher:
@@ -68,7 +75,9 @@ class SeedWatcher:
             self._note(Event.UNSEEDED, name, line)
         elif isinstance(seed, numbers.Number | str | bytes | list | tuple):
             if line in self._fixed:
-                args, kwargs, seed = (*args[:position], 0), {}, 0
+                self._note(Event.REPLACED, str(seed), line)
+                others = {key: value for key, value in kwargs.items() if key not in ("seed", "a")}
+                args, kwargs, seed = (*args[:position], 0), others, 0
             self._note(Event.SEEDED, name, line, zlib.crc32(repr(seed).encode()))
         return original(*args, **kwargs)
 
@@ -87,6 +96,6 @@ class SeedWatcher:
         return original(*args, **kwargs)
 
     def _note(self, event: Event, name: str, line: list[Any], seed: int = 0) -> None:
-        if (key := (os.getpid(), event, *line)) not in self._seen:
+        if (key := (os.getpid(), event, name, *line)) not in self._seen:
             self._seen.add(key)
             self._log("generator", event=event, name=name, file=line[0], line=line[1], seed=seed)

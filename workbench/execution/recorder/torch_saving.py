@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ _SAFETENSORS = "safetensors.torch"
 class SavingWatcher:
     def __init__(self, recorder: Recorder, hooks: Hooks, modules: ModuleWatcher) -> None:
         self._recorder, self._hooks, self._modules = recorder, hooks, modules
+        self._thread = threading.get_ident()
         hooks.around(torch, "save", before=self._add_saved)
         if _SAFETENSORS in sys.modules:
             self._watch_safetensors(sys.modules[_SAFETENSORS])
@@ -40,6 +42,8 @@ class SavingWatcher:
 
     def _add_saved(self, args: Any, kwargs: Any) -> None:
         """Integers are left out, since the states of generators that were never drawn from are among them."""
+        if threading.get_ident() != self._thread:
+            return  # chance decides in which step a background thread saves, so its rows could not be paired
         saved = args[0] if args else kwargs.get("obj", kwargs.get("tensors"))
         floats = [pair for pair in tensors_in(saved, "checkpoint", opens_objects=True) if pair[1].is_floating_point()]
         if floats and self._recorder.worker < 0:

@@ -4,7 +4,6 @@ A target gets those whose control its runner can apply. The order matters. What 
 it, and "hold everything still" judges only the variation that the ones before it leave unexplained.
 """
 
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Experiment, ProcessExperiment
 from workbench.diagnosis.causes.experiments import (
     clock,
@@ -24,6 +23,7 @@ from workbench.diagnosis.causes.experiments import (
     streams,
     threads,
 )
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.controls.arrangement import Arrangement
 from workbench.execution.controls.clock import Clock
 from workbench.execution.controls.delays import Delays

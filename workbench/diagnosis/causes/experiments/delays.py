@@ -13,11 +13,11 @@ from workbench.core.cuda.cxx_names import demangled, short_name
 from workbench.core.cuda.instrumented import Warps
 from workbench.core.phrases import counted, listed
 from workbench.core.usercode import shown_path
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed, not_run
 from workbench.diagnosis.causes.other_inputs import with_other_inputs
 from workbench.diagnosis.causes.reasoning.variation import explain
 from workbench.diagnosis.causes.trials import LiveTrials
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import Contrast, contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.delays import Delays, Site

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from workbench.core import listings
 from workbench.core.phrases import listed
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.causes.experiments.generators import NO_PYTHON
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import contrast, responsible
 from workbench.execution.controls.listing_order import ListingOrder
 from workbench.execution.runner import Runner

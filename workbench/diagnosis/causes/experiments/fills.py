@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.core.arrays import to_host
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed, not_run
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import Contrast, blame, contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import blame, contrast
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.guard_bands import GuardBands

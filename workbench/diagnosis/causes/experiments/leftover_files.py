@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.controls.restore import Leftovers
 from workbench.execution.observation import Count
 from workbench.execution.outcome import Outcome

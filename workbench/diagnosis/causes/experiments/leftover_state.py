@@ -8,8 +8,8 @@ from workbench.core.phrases import listed
 from workbench.core.references import Origin
 from workbench.core.values import snapshot
 from workbench.core.values.snapshot import Choice
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import Contrast, contrast, responsible
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.guard_bands import GuardBands

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import contrast
 from workbench.execution.controls.threads_at_start import OneThread, ThreadTurns
 from workbench.execution.observation import Count

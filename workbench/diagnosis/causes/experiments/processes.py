@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from workbench.core.values import snapshot
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.causes.experiments.generators import NO_PYTHON
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.children.child import StillStarting
 from workbench.execution.children.children import ChildSpec
 from workbench.execution.contrast import contrast

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.audit.rows import Symptom
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_run
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
 from workbench.diagnosis.causes.replays import place_of, replays
 from workbench.diagnosis.causes.trials import explain_variation
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import TooFewRuns
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.observation import Count

@@ -14,11 +14,11 @@ from pathlib import Path
 from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed, not_run
 from workbench.diagnosis.causes.experiments.delays import NO_RAW_KERNEL
 from workbench.diagnosis.causes.experiments.streams import NO_GPU
 from workbench.diagnosis.causes.replays import has_watched_kernels, place_of, replays
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.children.child import ChildFailed
 from workbench.execution.children.children import ChildSpec
 from workbench.execution.controls.control import Conditions

@@ -8,11 +8,11 @@ from typing import Any
 
 from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.audit.rows import Symptom
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.causes.experiments.delays import NO_RAW_KERNEL, instrumented
 from workbench.diagnosis.causes.experiments.streams import NO_GPU
 from workbench.diagnosis.causes.replays import has_watched_kernels, place_of, replays
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import contrast
 from workbench.execution.controls.control import Conditions, Control
 from workbench.execution.controls.delays import Delays

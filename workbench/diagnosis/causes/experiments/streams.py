@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.causes.other_inputs import with_other_inputs
 from workbench.diagnosis.causes.trials import explain_variation
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import Contrast, contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill

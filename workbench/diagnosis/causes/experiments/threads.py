@@ -7,10 +7,10 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed
 from workbench.diagnosis.causes.reasoning.variation import explain
 from workbench.diagnosis.causes.trials import LiveTrials
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.seed import Seed

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from workbench.core.leaf import Leaf
-from workbench.diagnosis.causes.causes import Cause
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.outcome import Outcome, varying_paths
 from workbench.execution.programs.outcome import NUMBERS, TEXTS, WORDING, WORDS
 from workbench.execution.samples import Samples

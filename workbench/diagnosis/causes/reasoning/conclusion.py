@@ -11,10 +11,10 @@ import polars as pl
 
 from workbench.core.phrases import counted, listed
 from workbench.core.privacy import scrub
-from workbench.diagnosis.causes.causes import ADVICE, Cause
 from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, Status, not_run
 from workbench.diagnosis.causes.result import Finding, Verdict
 from workbench.diagnosis.invariance.result import Dependence
+from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.execution.monitor import Ending, OutOfTime
 from workbench.execution.observation import Observation
 from workbench.execution.outcome import output_names
@@ -58,13 +58,17 @@ def conclude(
         "verdict": _verdict(seen, bool(findings), is_complete),
         "stopped": stopped,
         "findings": findings,
-        "evidence": pl.DataFrame([_row(row) for row in rows], _SCHEMA, orient="row"),
+        "evidence": table_of(rows),
         "sensitivities": [scrub(row.conclusion) for row in rows if row.is_sensitivity],
         "depends_on": [each.value for each in Dependence if any(row.depends_on is each for row in rows)],
         "runs": seen.runs,
         "distinct": len(set(seen.digests)),
         "notes": _notes(seen, rows, None if ending is Ending.STOPPED else budget),
     }
+
+
+def table_of(rows: Sequence[Evidence]) -> pl.DataFrame:
+    return pl.DataFrame([_row(row) for row in rows], _SCHEMA, orient="row")
 
 
 def _is_done(experiment: Experiment, rows: list[Evidence] | None) -> bool:

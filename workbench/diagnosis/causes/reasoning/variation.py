@@ -20,8 +20,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from workbench.core.leaf import Leaf
-from workbench.diagnosis.causes.causes import Cause
 from workbench.diagnosis.causes.evidence import Evidence
+from workbench.diagnosis.known_causes import Cause
 from workbench.execution.observation import Count
 from workbench.execution.outcome import Outcome, output_names, varying_paths
 from workbench.execution.samples import Samples

@@ -11,13 +11,14 @@ from pathlib import Path
 import polars as pl
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.causes.causes import ADVICE, Cause
 from workbench.diagnosis.fixes.remedies import REMEDIES, Case
-from workbench.diagnosis.investigation.runs import Pair, Run, Treatment
-from workbench.diagnosis.investigation.set_order import lines_that_follow_the_hash_seed
+from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
+from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 from workbench.execution.controls.listing_order import Line
-from workbench.execution.controls.recording import GivenSeeds
+from workbench.execution.controls.recording import GivenSeeds, ThreadTiming
 from workbench.execution.injection.seeds import Event
+from workbench.execution.injection.threads import Timing
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.tracers.place import Place
 from workbench.formats.runs.layout import Kind
@@ -38,6 +39,10 @@ class Suspect:
     remedy: str | None = None
     """The name of the remedy that the treatment is. None for one that only an experiment may use."""
 
+    @property
+    def changes_kernels(self) -> bool:
+        return self.remedy in _FOR_KERNELS
+
 
 class Suspects:
     def __init__(self, runner: ProgramRunner, pair: Pair) -> None:
@@ -51,6 +56,9 @@ class Suspects:
         if first is not None and first.inputs_equal:
             yield from self._of_the_operation(first)
             return
+        # A thread leaves its mark on what it saves or prints, and mostly on no value of the main thread's.
+        is_only_in_outputs = first is None and self._pair.is_recorded
+        yield from self.threads() if is_only_in_outputs else ()
         yield from self._given_seeds()
         # Where an operation draws from a generator in another state, that is the one to blame.
         of_generators = [self._global_generators(), self._new_generators()]
@@ -58,6 +66,7 @@ class Suspects:
             yield from suspects
         yield from self._hash_seed()
         yield from self.listings()
+        yield from () if is_only_in_outputs else self.threads()
 
     def uninitialized(self) -> Suspect:
         cause, explanation = Cause.UNINITIALIZED_MEMORY, "Memory from `empty` is read before it is written."
@@ -71,6 +80,21 @@ class Suspects:
             edit = "Put `sorted(...)` around the listing."
             where = self._at(lines, may_be_in_a_worker=False)
             yield from self._with_remedy("sort-listings", Cause.FILE_ORDER, explanation, edit, where)
+
+    def threads(self) -> Iterator[Suspect]:
+        if not (lines := self._pair.a.thread_lines):
+            return
+        if self._pair.differs_only_in_the_order_of_lines:
+            cause, explanation = Cause.OUTPUT_ORDER, f"Threads print their lines in any order{self._among(lines)}."
+            edit = "Print from one thread."
+        elif self._pair.is_recorded and self._first is None:
+            cause, edit = Cause.RACE, "Give it a copy, such as `copy.deepcopy(model.state_dict())`, or wait for it."
+            explanation = f"A thread saves state while training goes on changing it{self._among(lines)}."
+        else:
+            cause, explanation = Cause.RACE, f"The result depends on when a thread runs{self._among(lines)}."
+            edit = "Give it data and a generator of its own, and take results in the order of their tasks."
+        where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((ThreadTiming(Timing.EARLY),))
+        yield Suspect(cause, explanation, edit, where, "threads are waited for", treatment)
 
     @property
     def _is_a_draw(self) -> bool:
@@ -108,12 +132,16 @@ class Suspects:
 
     def _global_generators(self) -> Iterator[Suspect]:
         names = self._pair.gap.table.filter(~pl.col("equal"), kind=Kind.GENERATOR)["name"].unique().sort().to_list()
-        lines = [line for line, seen in _lines(self._pair.a, Event.DRAWN).items() if seen[0][0] in names]
+        draws = _lines(self._pair.a, Event.DRAWN)
+        if not self._pair.is_recorded:  # no state was compared, so one that has been given no seed is suspected
+            seeded = {name for seen in _lines(self._pair.a, Event.SEEDED).values() for name, _ in seen}
+            names = sorted({seen[0][0] for seen in draws.values() if f"{seen[0][0]}.seed" not in seeded})
+        lines = [line for line, seen in draws.items() if seen[0][0] in names]
         if self._is_a_draw:
             explanation = "PyTorch's generator is drawn from before it has a seed."
             edit, where = "Call `torch.manual_seed` before this line.", self._first
         elif lines:
-            library = next(seen[0][0] for line, seen in _lines(self._pair.a, Event.DRAWN).items() if line == lines[0])
+            library = draws[lines[0]][0][0]
             explanation = f"The generator of `{library}` is drawn from without a seed{self._among(lines)}."
             edit, where = f"Call `{library}.seed` at the top of the script.", self._at(lines)
         elif names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +12,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.phrases import listed
+from workbench.core.provenance import Provenance
 from workbench.execution.controls.control import Conditions, Control, Setting
-from workbench.execution.controls.recording import GivenSeeds, Recorded
+from workbench.execution.controls.listing_order import Line
+from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
 from workbench.execution.injection.logs import Entry, read_logs
+from workbench.execution.injection.seeds import Event
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.recorder.probing import chosen_steps
@@ -22,6 +27,7 @@ from workbench.formats.runs.layout import Kind, Level, Window
 from workbench.formats.runs.reading import OF_OPERATIONS, RecordedRun, read_run
 from workbench.formats.runs.writing import claim
 from workbench.measure.runs.result import RunComparison
+from workbench.measure.runs.scanning import TABLE
 from workbench.measure.runs.verb import compare_recordings
 
 SECONDS_OF_STEPS = 20.0
@@ -48,6 +54,21 @@ class Run:
     outcome: ProgramOutcome
     generators: list[Entry]
     """What its processes logged of seeds and draws."""
+    thread_lines: list[Line]
+
+    @property
+    def is_recorded(self) -> bool:
+        """Only PyTorch's operations are. Another program is judged by its outputs."""
+        return bool(self.recording.processes)
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """Its streams and files. A seed that was replaced may still be printed, and then decides nothing."""
+        seeds = {re.escape(entry["name"]) for entry in self.generators if entry["event"] == Event.REPLACED}
+        if not seeds:
+            return self.outcome.parts
+        printed = re.compile(rf"(?<![\w.])(?:{'|'.join(seeds)})(?!\.?\w)")
+        return {name: printed.sub("0", text) for name, text in self.outcome.parts.items()}
 
     @property
     def step_seconds(self) -> float | None:
@@ -61,18 +82,40 @@ class Pair:
     gap: RunComparison
 
     @property
+    def is_recorded(self) -> bool:
+        return self.a.is_recorded
+
+    @property
     def differing_outputs(self) -> list[str]:
         """The streams and files that differ."""
-        a, b = self.a.outcome, self.b.outcome
-        return (
-            [name for name in a.parts | b.parts if a.parts.get(name) != b.parts.get(name)]
-            if a.digest != b.digest
-            else []
-        )
+        if self.a.outcome.digest == self.b.outcome.digest:
+            return []
+        a, b = self.a.parts, self.b.parts
+        if self.a.outcome.parts == self.b.outcome.parts:
+            return ["the output"]
+        return [name for name in a | b if a.get(name) != b.get(name)]
 
     @property
     def differs(self) -> bool:
-        return self.gap.first is not None or self.a.outcome.digest != self.b.outcome.digest
+        return self.gap.first is not None or bool(self.differing_outputs)
+
+    @property
+    def varies(self) -> bool:
+        """Whether a difference has reached a result."""
+        return bool(self.differing_results.height or self.differing_outputs)
+
+    @property
+    def differs_only_in_the_order_of_lines(self) -> bool:
+        """Or in how often one is printed."""
+        a, b = ({name: set(text.splitlines()) for name, text in run.parts.items()} for run in (self.a, self.b))
+        return self.gap.first is None and a == b and self.a.parts != self.b.parts
+
+    @property
+    def in_words(self) -> str:
+        if self.gap.first is not None or not (outputs := listed(self.differing_outputs)):
+            return self.gap.verdict
+        start = "No recorded value differs, but the" if self.is_recorded else "The"
+        return f"{start} runs differ in {outputs}."
 
     @property
     def differing_results(self) -> pl.DataFrame:
@@ -99,24 +142,29 @@ class RecordedRuns:
         self._folder = Path(runner.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
         self.cut_after: int | None = None
 
-    def run(self, treatment: Treatment, level: Level = Level.OPERATION) -> Run:
+    def first_run(self, *, may_end_early: bool) -> Run:
+        run = self.run(Treatment(), seconds=SECONDS_OF_STEPS if may_end_early else None)
+        self._steps = self._steps or chosen_steps(run.recording.folder)
+        is_cut = self._steps is not None and any(each.steps == self._steps for each in run.recording.processes)
+        self.cut_after = self._steps if is_cut else None
+        return run
+
+    def run(self, treatment: Treatment, level: Level = Level.OPERATION, seconds: float | None = None) -> Run:
         """Raises CannotRun if the program fails."""
-        folder, is_first = self._folder / f"run {self.count}", not self.count
+        folder = self._folder / f"run {self.count}"
         claim(folder, level, Window(), None, -1, 1)
-        recorded = Recorded(folder, level, self._steps, SECONDS_OF_STEPS if is_first else None, treatment.fill)
-        outcome = self.runner.run(treatment.conditions(recorded, GivenSeeds()))
+        recorded = Recorded(folder, level, self._steps, seconds, treatment.fill)
+        outcome = self.runner.run(treatment.conditions(recorded, GivenSeeds(), ThreadTiming()))
         self.count += 1
         self.runner.monitor.advance()
         if outcome.error or not isinstance(outcome, ProgramOutcome):
             raise CannotRun(outcome.failure or outcome.error)
         recording = read_run(folder)
         recording.processes = [each for each in recording.processes if each.sites]
-        if is_first:
-            self._steps = self._steps or chosen_steps(folder)
-            is_cut = any(each.steps == self._steps for each in recording.processes)
-            self.cut_after = self._steps if is_cut else None
         logs = read_logs(self.runner.injection.folder)
-        return Run(recording, outcome, [entry for log in logs for entry in log.entries["generator"]])
+        generators = [entry for log in logs for entry in log.entries["generator"]]
+        threads = dict.fromkeys((entry["file"], entry["line"]) for log in logs for entry in log.entries["thread"])
+        return Run(recording, outcome, generators, list(threads))
 
     def pair(self, treatment: Treatment) -> Pair:
         return compared(self.run(treatment), self.run(treatment))
@@ -125,7 +173,22 @@ class RecordedRuns:
 def compared(a: Run, b: Run) -> Pair:
     """A generator's state is evidence here, and no difference, since libraries draw numbers that nothing uses."""
     runs: Sequence[RecordedRun] = a.recording, b.recording
+    if not (a.is_recorded or b.is_recorded):
+        return Pair(a, b, _nothing_to_compare())
     try:
         return Pair(a, b, compare_recordings(runs, ["one run", "another"], "measured", counts_generators=False))
     except WorkbenchError as error:
         raise CannotRun(str(error)) from error
+
+
+def _nothing_to_compare() -> RunComparison:
+    return RunComparison(
+        provenance=Provenance.here(),
+        labels=[],
+        equal=True,
+        first=None,
+        beyond_rounding=None,
+        table=pl.DataFrame(schema=TABLE),
+        settings=pl.DataFrame(),
+        verdict="The outputs are equal.",
+    )

@@ -1,0 +1,45 @@
+"""Turns a search in recorded runs that has explained a program into a `Diagnosis`."""
+
+from __future__ import annotations
+
+from workbench.core.phrases import listed
+from workbench.core.privacy import scrub
+from workbench.diagnosis.causes.evidence import Evidence
+from workbench.diagnosis.causes.reasoning.conclusion import table_of
+from workbench.diagnosis.causes.result import Diagnosis, Finding
+from workbench.diagnosis.recorded.search import RecordedSearch, Trial
+from workbench.execution.observation import Count
+
+_NOTE = "A run is slow, so the causes were read from recorded runs. Give a `budget=` to make all the experiments."
+_TWO_THAT_DIFFER = Count(2, 1)
+
+
+def diagnosis_of(search: RecordedSearch) -> Diagnosis:
+    runner, pair = search.runner, search.as_written
+    assert pair is not None
+    subject = listed(pair.differing_outputs) or "the recorded values"
+    unmodified, *treated = search.trials
+    rows = [Evidence(unmodified.result, _TWO_THAT_DIFFER, title="run as written")]
+    return Diagnosis(
+        provenance=runner.provenance,
+        title=runner.target.name,
+        verdict="varies",
+        findings=[
+            Finding(each.cause.value, scrub(subject), scrub(each.explanation), each.edit, each.where)
+            for each in search.confirmed
+        ],
+        evidence=table_of([*rows, *(_evidence(trial, search) for trial in treated)]),
+        sensitivities=[],
+        runs=2,
+        distinct=2,
+        seconds=runner.monitor.spent,
+        notes=[_NOTE, *runner.target.notes],
+    )
+
+
+def _evidence(trial: Trial, search: RecordedSearch) -> Evidence:
+    """As in any experiment, the control has the suspect held still, and the treatment leaves it free."""
+    for suspect in search.confirmed:
+        if suspect.experiment.replace("`", "") == trial.experiment and not trial.differs:
+            return Evidence(trial.result, Count(trial.runs, 0), _TWO_THAT_DIFFER, suspect.cause, title=trial.experiment)
+    return Evidence(trial.result, title=trial.experiment)

@@ -1,0 +1,79 @@
+"""Turns a search in recorded runs into an `Investigation`."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from workbench.core.phrases import counted
+from workbench.core.privacy import scrub
+from workbench.diagnosis.causes.result import Verdict
+from workbench.diagnosis.fixes.from_recordings import verified_fix
+from workbench.diagnosis.investigation.result import EVIDENCE, Fault, Investigation
+from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded.search import RecordedSearch
+from workbench.formats.runs.layout import Kind
+
+_MOST_OUTPUTS_NAMED = 2
+
+
+def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
+    runner, fix = search.runner, verified_fix(search)
+    findings = [
+        Fault(each.cause.value, scrub(each.explanation), each.edit, each.where, fix if each.remedy else None)
+        for each in search.confirmed
+    ]
+    verdict, symptom = _verdict(search, stopped)
+    if (pair := search.unexplained) is not None and verdict != "inconclusive":
+        explanation = pair.gap.first.summary if pair.gap.first else pair.in_words
+        findings.append(Fault(Cause.UNKNOWN.value, explanation, ADVICE[Cause.UNKNOWN].remedy, pair.gap.first))
+    recorded = search.as_written.gap if search.as_written and search.as_written.is_recorded else None
+    return Investigation(
+        provenance=recorded.provenance if recorded else runner.provenance,
+        title=runner.target.name,
+        verdict=verdict,
+        findings=findings,
+        runs=search.count,
+        seconds=runner.monitor.spent,
+        evidence=evidence_of(search),
+        symptom=symptom,
+        verification=_verification(search),
+        steps=search.runs.cut_after,
+        gap=recorded,
+        stopped=stopped,
+        notes=runner.target.notes,
+    )
+
+
+def evidence_of(search: RecordedSearch) -> pl.DataFrame:
+    return pl.DataFrame([(each.experiment, each.runs, each.result) for each in search.trials], EVIDENCE, orient="row")
+
+
+def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]:
+    if (pair := search.as_written) is None:
+        return "inconclusive", ": no two runs were finished"
+    if pair.varies:
+        results = pair.differing_results
+        since = f" from step {results['step'].min()!r}" if results.height else ""
+        names = [*results.filter(kind=Kind.LOSS)["name"].head(1), *pair.differing_outputs[:_MOST_OUTPUTS_NAMED]]
+        return "varies", f"{since} ({'; '.join(names or results['name'].head(1)) or 'its output'})"
+    if search.confirmed:
+        return "fragile", ": two unmodified runs had equal results, but they need not"
+    if search.unexplained is not None:
+        first = search.unexplained.gap.first
+        return "inconclusive", f": the results were equal, but {first.finding if first else 'a later run differed'}"
+    reasons = [pair.gap.inconclusive, pair.b.outcome.inconclusive, search.runner.as_written.inconclusive]
+    if reason := next(filter(None, reasons), None):
+        return "inconclusive", f": no difference was seen, but {reason}"
+    if stopped:
+        return "inconclusive", ": no difference was seen so far"
+    return "reproducible", f": identical in {counted(search.count, 'run')}"
+
+
+def _verification(search: RecordedSearch) -> str:
+    if search.equal is None or not search.is_verified:
+        return ""
+    values = f"all {counted(search.equal.gap.values, 'recorded value')}" if search.equal.is_recorded else "all outputs"
+    equal = f"{values} were equal in {counted(search.equal_runs, 'run')}."
+    if not search.confirmed:
+        return equal.capitalize()
+    return f"Verified: with {'these causes' if len(search.confirmed) > 1 else 'that cause'} removed, {equal}"

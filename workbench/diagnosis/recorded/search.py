@@ -1,0 +1,264 @@
+"""The course of the search: two recorded runs, and two more for each suspect."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from time import monotonic
+from typing import Any, NamedTuple
+
+from workbench.core import listings
+from workbench.core.phrases import listed
+from workbench.core.privacy import scrub
+from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.recorded.runs import Pair, RecordedRuns, Run, Treatment, compared
+from workbench.diagnosis.recorded.suspects import Suspect, Suspects
+from workbench.execution.controls.listing_order import ListingOrder
+from workbench.execution.controls.recording import ThreadTiming
+from workbench.execution.injection.threads import Timing
+from workbench.execution.monitor import OutOfTime
+from workbench.execution.observation import RunLimits
+from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.targets.target import CannotRun
+from workbench.formats.runs.layout import Level
+
+_MOST_FAULTS = 6
+_BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
+"""The equal runs that a cure must give where no operation is recorded."""
+
+
+class NeedsTheWiderSearch(Exception):
+    """The recorded runs do not explain what the program does. The message says why."""
+
+
+class Trial(NamedTuple):
+    experiment: str
+    runs: int
+    result: str
+    differs: bool | None = None
+    """Whether its runs differed, from each other or from an earlier one. None if that was not the question."""
+
+
+class RecordedSearch:
+    def __init__(
+        self, runner: ProgramRunner, steps: int | None = None, on_finding: Callable[[], None] = lambda: None
+    ) -> None:
+        self.runner, self.runs, self._on_finding = runner, RecordedRuns(runner, steps), on_finding
+        self.trials: list[Trial] = []
+        self.as_written: Pair | None = None
+        self.confirmed: list[Suspect] = []
+        self.unexplained: Pair | None = None
+        self.equal: Pair | None = None
+        """The latest runs under the treatments of all confirmed suspects, once they agree."""
+        self.equal_runs = 0
+        self.is_finished = False
+        """Whether nothing was left that could have made those runs differ."""
+        self.slowdown: float | None = None
+        self._cured: dict[Suspect, tuple[Any, ...]] = {}
+        """For each suspect that was ever confirmed, how far the runs had agreed without it."""
+
+    @property
+    def count(self) -> int:
+        return self.runs.count + self.runner.as_written.runs
+
+    @property
+    def is_verified(self) -> bool:
+        return self.equal is not None and not (self.equal.gap.inconclusive or self.equal.b.outcome.inconclusive)
+
+    def run(self) -> None:
+        """Raises NeedsTheWiderSearch, or CannotRun if a run fails later on."""
+        try:
+            first = self.runs.first_run(may_end_early=True)
+            if not self.runner.situation().libraries:
+                raise NeedsTheWiderSearch()
+            pair = self.compare_with_a_second(first)
+        except OutOfTime:
+            raise
+        except CannotRun as error:
+            raise NeedsTheWiderSearch(f"Two recorded runs could not be compared: {error}") from error
+        if not (pair.is_recorded or pair.differs):
+            raise NeedsTheWiderSearch()  # equal outputs say too little
+        self.explain()
+        if self.equal is not None and not self.confirmed:
+            self._run_unwatched(pair.a)
+
+    def compare_with_a_second(self, first: Run) -> Pair:
+        self.as_written = compared(first, self.runs.run(Treatment()))
+        self._note("unmodified", 2, self.as_written)
+        return self.as_written
+
+    def explain(self) -> None:
+        """Go from fault to fault, until the runs agree and nothing provokes them."""
+        pair = self.as_written
+        assert pair is not None
+        for _ in range(_MOST_FAULTS + 1):
+            if not pair.differs:
+                self.equal, self.equal_runs = pair, 2
+                if (exposed := self._provoke(pair) or self._repeat(pair)) is None:
+                    self.is_finished = True
+                    return
+                self.equal, pair = None, exposed
+            elif (later := self._try_suspects(pair)) is not None:
+                pair = later
+            else:
+                break
+        self.unexplained = pair
+        if self.runs.cut_after is None and not (self.confirmed and pair.is_recorded):
+            raise NeedsTheWiderSearch("No suspect explained the first difference between two recorded runs.")
+
+    def price(self) -> None:
+        """Time the treatments by a step, or else by a run, with only the cheapest level recorded."""
+        runs = [self.runs.run(each, Level.STEP) for each in (Treatment(), self._treatment)]
+        noun, (plain, fixed) = "step", [run.step_seconds for run in runs]
+        if not (plain and fixed):
+            noun, (plain, fixed) = "run", [run.outcome.seconds for run in runs]
+        if plain and fixed:
+            self.slowdown = fixed / plain
+            self.trials.append(
+                Trial(f"{noun} time", 2, f"{plain * 1e3:,.1f} ms unmodified, {fixed * 1e3:,.1f} ms fixed.")
+            )
+
+    @property
+    def _treatment(self) -> Treatment:
+        return _together(self.confirmed)
+
+    def _try_suspects(self, pair: Pair) -> Pair | None:
+        """Give two runs that diverge later or not at all, under the treatment of the suspect that brings that about."""
+        self._acquit_the_lucky(pair)
+        untried = [each for each in Suspects(self.runner, pair) if not self._was_confirmed(each)]
+        groups: list[Sequence[Suspect]] = [[each] for each in untried]
+        of_the_host = [each for each in untried if not each.changes_kernels]
+        if len(of_the_host) > 1:  # two faults may enter through one batch
+            groups.append(of_the_host)
+        for group in groups:
+            try:
+                later = self.runs.pair(_together([*self.confirmed, *group]))
+            except OutOfTime:
+                raise
+            except CannotRun as error:
+                self.trials.append(Trial(_title(group), 1, scrub(f"The program fails, with {error}")))
+                continue
+            self._note(_title(group), 2, later)
+            if later.progress > pair.progress:
+                self._confirm(self._without_the_needless(group, later), pair)
+                return later
+        return None
+
+    def _without_the_needless(self, group: Sequence[Suspect], with_all: Pair) -> list[Suspect]:
+        needed = list(group)
+        for suspect in reversed(group if len(group) > 2 else ()):
+            rest = [each for each in needed if each is not suspect]
+            if len(rest) > 1:
+                self._note(_title(rest), 2, pair := self.runs.pair(_together([*self.confirmed, *rest])))
+                needed = rest if pair.progress >= with_all.progress else needed
+        return needed
+
+    def _provocations(self, run: Run) -> Iterator[tuple[str, Treatment, Cause | None]]:
+        """Give each with its title and the cause that it exposes. NaN in fresh memory shares the first one's run."""
+        causes = {each.cause for each in self.confirmed}
+        found: list[tuple[str, Treatment, Cause | None]] = []
+        if self.runner.situation().listing_lines and Cause.FILE_ORDER not in causes:
+            for word, order in (("reversed", listings.REVERSED), ("sorted", listings.SORTED)):
+                found.append((f"listings {word}", Treatment((ListingOrder(order),)), Cause.FILE_ORDER))
+        if run.thread_lines and not any(isinstance(each, ThreadTiming) for each in self._treatment.controls):
+            for timing in (Timing.LATE, Timing.EARLY):
+                found.append((f"threads run {timing}", Treatment((ThreadTiming(timing),)), Cause.RACE))
+        if run.is_recorded and self._treatment.fill is None:
+            title, treatment, cause = found.pop(0) if found else ("", Treatment(), None)
+            yield " and ".join(filter(None, ["NaN in fresh memory", title])), treatment._replace(fill=math.nan), cause
+        elif run.is_recorded and not found:
+            yield "once more", Treatment(), None
+        yield from found
+
+    def _provoke(self, equal: Pair) -> Pair | None:
+        """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
+        for title, provocation, cause in self._provocations(equal.a):
+            pair = compared(equal.a, self._run_provoked(provocation))
+            is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_the_order_of_lines)
+            self._note(title, 1, pair)
+            if not is_exposed:
+                self.equal_runs += 0 if pair.differs else 1
+                continue
+            suspects, first = Suspects(self.runner, pair), pair.gap.first
+            if first is not None and "empty" in (first.operation or ""):
+                suspect = suspects.uninitialized()
+            elif cause is not None and self._is_exposed_again(provocation, cause, pair):
+                suspect = next(suspects.listings() if cause is Cause.FILE_ORDER else suspects.threads())
+            else:
+                return pair  # it varies by itself, and the first two runs agreed by luck
+            self.equal = None
+            self._acquit_the_lucky(pair)
+            self._confirm([suspect], pair)
+            self._note(suspect.experiment, 2, later := self.runs.pair(self._treatment))
+            return later
+        return None
+
+    def _run_provoked(self, provocation: Treatment) -> Run:
+        """A program may refuse NaN. Then it has read that memory, and any other value shows where."""
+        try:
+            return self.runs.run(self._treatment.plus(provocation))
+        except OutOfTime:
+            raise
+        except CannotRun:
+            if provocation.fill is None:
+                raise
+            return self.runs.run(self._treatment.plus(provocation._replace(fill=0.5)))
+
+    def _is_exposed_again(self, provocation: Treatment, cause: Cause, provoked: Pair) -> bool:
+        """The same listings give the same run. A late thread need not, but it never gives the unprovoked one."""
+        is_repeatable = cause is Cause.FILE_ORDER
+        again = compared(provoked.b if is_repeatable else provoked.a, self._run_provoked(provocation))
+        self._note("the same again", 1, again)
+        return again.differs != is_repeatable
+
+    def _repeat(self, equal: Pair) -> Pair | None:
+        """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
+        limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
+        while not equal.is_recorded and self.equal_runs < limits.most:
+            if self.equal_runs >= limits.least and monotonic() - started > limits.seconds:
+                break
+            if (pair := compared(equal.a, self.runs.run(self._treatment))).differs:
+                self._note("more runs", self.equal_runs - before + 1, pair)
+                return pair
+            self.equal_runs += 1
+        if self.equal_runs > before:
+            self._note("more runs", self.equal_runs - before, equal)
+        return None
+
+    def _run_unwatched(self, recorded: Run) -> None:
+        """Recording slows the host, which can hide a race. If it changes the result, that takes two runs to tell."""
+        if self.runs.cut_after is not None:
+            return
+        seen = self.runner.observe(RunLimits.exactly(1))
+        if seen.digests[0] != recorded.outcome.digest:
+            self.runner.observe(RunLimits.exactly(2))
+        result = "The outputs differ." if seen.varies else "The outputs are equal."
+        self.trials.append(Trial("not recorded", seen.runs, result, seen.varies))
+        if seen.varies:
+            raise NeedsTheWiderSearch("The output varies, but not while the program is recorded.")
+
+    def _was_confirmed(self, suspect: Suspect) -> bool:
+        return any(each.treatment == suspect.treatment for each in self._cured)
+
+    def _acquit_the_lucky(self, pair: Pair) -> None:
+        """If runs diverge again just where a suspect seemed to cure that, they had agreed by chance."""
+        self.confirmed = [each for each in self.confirmed if self._cured[each] != pair.progress]
+
+    def _confirm(self, suspects: Sequence[Suspect], cured: Pair) -> None:
+        self._cured |= dict.fromkeys(suspects, cured.progress)
+        self.confirmed += suspects
+        self._on_finding()
+
+    def _note(self, experiment: str, runs: int, pair: Pair) -> None:
+        self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
+
+
+def _together(suspects: Sequence[Suspect]) -> Treatment:
+    treatment = Treatment()
+    for suspect in suspects:
+        treatment = treatment.plus(suspect.treatment)
+    return treatment
+
+
+def _title(suspects: Sequence[Suspect]) -> str:
+    return listed([each.experiment for each in suspects])
