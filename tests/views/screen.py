@@ -11,6 +11,18 @@ CUT_OR_OVERLAPPING = """() => [...document.querySelectorAll('.js-plotly-plot')].
         .filter(([, box]) => box.left < frame.left - 2 || box.right > right || shown.some(([, b]) => overlap(box, b)))
         .map(([text]) => text);
 })"""
+UNDER_THE_TOOLBAR = """() => [...document.querySelectorAll('.js-plotly-plot')].flatMap((plot) => {
+    const buttons = [...plot.querySelectorAll('.modebar-btn')].map((button) => button.getBoundingClientRect());
+    const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    return [...plot.querySelectorAll('.g-gtitle text, .annotation text, .legend text')]
+        .filter((text) => buttons.some((button) => meet(button, text.getBoundingClientRect())))
+        .map((text) => text.textContent);
+})"""
+BEYOND_THE_PAGE = """selector => [...document.querySelectorAll(selector)].filter((part) => {
+    const range = new Range();
+    range.selectNodeContents(part);
+    return range.getBoundingClientRect().right > document.body.getBoundingClientRect().right + 1;
+}).map((part) => part.textContent)"""
 ALL_DRAWN = "[...document.querySelectorAll('[data-figure]')].every((host) => host.querySelector('.main-svg[viewBox]'))"
 _SHADE_OF_CORNER = """async (png) => {
     const image = await createImageBitmap(new Blob([new Uint8Array(png)]));

@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.browser import chromium
 from tests.measure.traces.making import trace_of
-from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, has_dark_paper
+from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, UNDER_THE_TOOLBAR, has_dark_paper
 from workbench.cases import gpgpusim, nvbit
 from workbench.core.installation import bundled
 
@@ -49,6 +49,14 @@ def with_long_names():
     yield wb.repeat(a_training_step_with_a_very_long_function_name, runs=3)
 
 
+def files_with_long_names(folder):
+    a, b = (folder / f"llama3_8b_instruct_sft_lr2e5_bs128_warmup500_node{node}_checkpoint_00012000" for node in "AB")
+    for path, losses in ((a, [1, 2, 3, 4]), (b, [1.5, np.nan, np.nan, 5])):
+        np.savez(path, **{"model.encoder.layers.11.self_attention.output_projection.weight": np.float64(losses) / 7})
+        path.with_suffix(".log").write_text("".join(f"step {step} loss {loss}\n" for step, loss in enumerate(losses)))
+    return [wb.compare(a.with_suffix(suffix), b.with_suffix(suffix)) for suffix in (".npz", ".log")]
+
+
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     hosts = gpgpusim.LATE_HOST, gpgpusim.EARLY_HOST
@@ -61,6 +69,7 @@ def address(tmp_path_factory):
         *(wb.load(bundled("data") / "cases" / name) for name in ("pipeline/diagnosis.wb", "training/audit.wb")),
         wb.compare(np.float64(1), np.float64(1.5)),  # whose exponent has the narrowest band
         *with_long_names(),
+        *files_with_long_names(tmp_path_factory.mktemp("files")),
     ]
     return wb.report(results, tmp_path_factory.mktemp("layout") / "all.html").as_uri()
 
@@ -71,6 +80,7 @@ def test_no_figure_is_cut_or_overlaps(address, width):
         page.goto(address)
         page.wait_for_function(ALL_DRAWN)
         assert page.evaluate(CUT_OR_OVERLAPPING) == []
+        assert page.evaluate(UNDER_THE_TOOLBAR) == []
         assert page.evaluate(CELLS_THAT_SPILL) == []
         assert page.evaluate(NUMBERS_ON_TWO_LINES) == []
         assert page.evaluate("document.documentElement.scrollWidth") == width

@@ -1,26 +1,66 @@
 import nbformat
 import pytest
+from bs4 import BeautifulSoup
 
 import workbench as wb
 from tests.browser import chromium, write_notebook
+from tests.views.screen import ALL_DRAWN, BEYOND_THE_PAGE, has_dark_paper
+from workbench.views import widget_stills
 
 FIGURE = "import workbench as wb; wb.compare([1.0, 2.0], [1.0, 2.5]).plot_bits()"
 WIDGET = "wb.widgets.UlpPanel(wb.compare([1.0, 2.0], [1.0, 2.5]))"
+FIGURE_WIDGET = (
+    "import numpy as np, plotly.graph_objects as go; go.FigureWidget(go.Bar(y=np.ones(3)), {'title': 'Mine'})"
+)
+WIDE_CARD = f"wb.compare(*({{'{'encoder.layer.' * 6}': np.float64([x, 2 * x]) / 7}} for x in (1, 2)))"
+WIDE_FRAME = "import polars as pl; pl.DataFrame({f'a_long_heading_{n}': [n] for n in range(10)})"
 
 
 @pytest.mark.slow
 @pytest.mark.browser
-def test_export_shows_figures_and_widgets_offline(tmp_path):
-    source = write_notebook(tmp_path / "n.ipynb", FIGURE, WIDGET)
+def test_export_shows_everything_offline_on_any_screen_and_on_paper(tmp_path):
+    source = write_notebook(tmp_path / "n.ipynb", FIGURE, WIDGET, FIGURE_WIDGET, WIDE_CARD, WIDE_FRAME)
     before = source.read_bytes()
     exported = wb.export_notebook(source, tmp_path / "n.html", execute=True)
     assert source.read_bytes() == before
     with chromium() as page:
         page.goto(exported.as_uri())
-        page.wait_for_function("document.querySelectorAll('.gtitle').length === 2")
-        assert page.locator(".gtitle").all_text_contents() == ["Flips per bit", "ULP difference"]
-        assert page.locator(".js-plotly-plot").first.bounding_box()["width"] > 600
+        page.wait_for_function(ALL_DRAWN)
+        assert page.locator(".gtitle").all_text_contents() == ["Flips per bit", "ULP difference", "Mine"]
+        assert page.locator(".js-plotly-plot").last.locator(".point").count() == 3
+        figure, cell = page.locator(".js-plotly-plot").first, page.locator(".jp-InputArea-editor").first
+        assert figure.bounding_box()["width"] > 600
+        assert "left out" not in page.inner_text("main")
+
+        assert (has_dark_paper(figure), has_dark_paper(cell)) == (False, False)
+        page.emulate_media(color_scheme="dark")
+        assert (has_dark_paper(figure), has_dark_paper(cell)) == (True, True)
+
+        page.set_viewport_size({"width": 375, "height": 800})
+        assert page.evaluate(BEYOND_THE_PAGE, "pre") == []
+
+        page.set_viewport_size({"width": 680, "height": 800})
+        page.emulate_media(media="print")
+        assert not has_dark_paper(cell)
+        assert page.evaluate(BEYOND_THE_PAGE, "th, td, pre") == []
         assert (page.outside, page.errors) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ({}, "For a FigureWidget, export with execute=True"),
+        ({"text/plain": "IntSlider(value=0)"}, "The widget IntSlider is left out"),
+        ({"text/plain": "  0%|          | 0/3 [00:00<?, ?it/s]"}, ""),
+    ],
+    ids=["a figure without its state", "a slider", "a progress bar"],
+)
+def test_a_widget_that_cannot_be_shown_says_so(text, words):
+    output = nbformat.v4.new_output("display_data", {widget_stills.WIDGET: {"model_id": "1"}, **text})
+    document = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
+    widget_stills.replace_widgets(document)
+    notes = [BeautifulSoup(output.data["text/html"], "html.parser").text for output in document.cells[0].outputs]
+    assert [words in note for note in notes] == ([True] if words else [])
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import workbench as wb
 from tests.measure.traces import writers
 from tests.measure.traces.making import trace_of
 from workbench.views import trace_names
+from workbench.views.page import page_of
 
 MARKUP = '<img src=x onerror="alert(1)">%{x}$a$</script>'
 PLOTS = ("plot_orders", "plot_positions", "plot_alignment", "plot_timeline", "plot_opcodes", "plot_counters")
@@ -80,6 +81,31 @@ def test_a_changed_launch_says_what_changed(before, after, words, tmp_path):
     order = wb.compare_traces([trace_of("k", **before), trace_of("k", **before | after)])
     assert words in list(order.plot_alignment().select_traces({"mode": "text"}))[1].text[0]
     assert f">{words}</td>" in order.to_html(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("runs", "kernels"),
+    [
+        (["abc", "abc", "acb"], {"Kernel in run 0": "b", "Kernel in run 2": "c"}),
+        (["ab", "a"], {"Kernel in run 0": "b", "Kernel in run 1": "none: the run has ended"}),
+    ],
+)
+def test_the_card_names_the_kernels_at_the_first_divergence(runs, kernels):
+    facts = page_of(wb.compare_traces(map(timed, runs))).facts
+    assert {label: name for label, name in facts.items() if label.startswith("Kernel")} == kernels
+
+
+def test_the_card_names_a_kernel_whose_launch_changed():
+    order = wb.compare_traces([trace_of(["void ns::fill<int>(int)"], threads=[size]) for size in (64, 128)])
+    assert page_of(order).facts["Kernel"] == "fill<…>"
+
+
+def test_different_work_alone_is_not_counted_as_another_finishing_order():
+    order = wb.compare_traces(map(timed, ["abc", "ac", "ac"]))
+    assert order.changes["finishing_order"] is False
+    assert "Finishing orders" not in page_of(order).facts
+    assert order.plot_orders().layout.title.text == "2 launch sequences in 3 runs"
+    assert page_of(wb.compare_traces(map(timed, ["ab", "ba"]))).facts["Finishing orders"] == "2"
 
 
 def test_the_histogram_counts_the_orders():

@@ -7,13 +7,13 @@ from typing import Any
 
 from workbench.cli import terminal
 from workbench.cli.answer import Answer, ExitCode
-from workbench.core.errors import WorkbenchError
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.result import Fix, Fixes
 from workbench.diagnosis.investigation.result import Investigation
 from workbench.measure.comparing.diff import Diff
+from workbench.measure.comparing.judgement import Judgement
 from workbench.measure.location import Location
 from workbench.measure.runs.result import RunComparison
 from workbench.views.page import Bullets, Page, StaticBlock, Table
@@ -48,20 +48,16 @@ def answer_for(result: Result, status: ExitCode) -> Answer:
 
 def judged(result: Any, tolerance: Tolerance | None, *, differs: bool, decided: bool = True) -> Answer:
     """For a result with `within`. A difference that the tolerance allows is shown, but does not count."""
-    answer = answer_for(result, ExitCode.of(differs=differs, decided=decided))
     if tolerance is None:
-        return answer
-    try:
-        within = result.within(tolerance.rtol, tolerance.atol) if differs else decided or None
-        verdict = f"{'Within' if within else 'Not within' if differs else 'Not shown to be within'} {tolerance}."
-    except WorkbenchError as error:  # too little was kept to tell
-        within, verdict = None, str(error)
+        return answer_for(result, ExitCode.of(differs=differs, decided=decided))
+    judgement = Judgement.of(result, tolerance, differs=differs, decided=decided)
+    beyond = [{"name": breach.name, "reason": breach.reason} for breach in judgement.breaches]
     return Answer(
-        ExitCode.of(differs=within is False, decided=decided and within is True),
-        f"{verdict} {answer.summary}",
-        f"{answer.text}\n\n{verdict}",
-        answer.details | {"within": within, **vars(tolerance)},
-        result,
+        ExitCode.of(differs=judgement.within is False, decided=judgement.decided),
+        judgement.summary,
+        card(judgement._view("page")),
+        details(result) | {"within": judgement.within, **vars(tolerance), "beyond_tolerance": beyond},
+        judgement,
     )
 
 

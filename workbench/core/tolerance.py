@@ -28,9 +28,14 @@ class Tolerance:
 
     def allows(self, magnitudes: np.ndarray, gaps: np.ndarray) -> bool:
         """`magnitudes` are of the smaller value of each pair, so that the order of two sides does not count."""
-        with np.errstate(over="ignore", invalid="ignore"):
+        return not self.excess(magnitudes, gaps).any()
+
+    def excess(self, magnitudes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """Each gap over the gap allowed: 0 if it is within the tolerance, and infinite if it is not finite."""
+        with np.errstate(all="ignore"):
             allowed = float(self.atol) + float(self.rtol) * magnitudes
-            return bool(((gaps == 0) | (np.isfinite(gaps) & (gaps <= allowed))).all())
+            is_within = (gaps == 0) | (np.isfinite(gaps) & (gaps <= allowed))
+            return np.where(is_within, 0, np.nan_to_num(gaps / allowed, nan=np.inf, posinf=np.inf))
 
     def __str__(self) -> str:
         return f"rtol={float(self.rtol):g}, atol={float(self.atol):g}"

@@ -55,7 +55,7 @@ def draw(
         layout[f"yaxis{suffix}"] = {"anchor": x, "visible": shown, **chart.y}
         traces += [{"showlegend": "name" in trace, "xaxis": x, "yaxis": y, **trace} for trace in chart.traces]
         layout["shapes"] += [_shading(band, x) for band in chart.bands]
-        layout["annotations"] += [_caption(band, x) for band in chart.bands]
+        layout["annotations"] += [_caption(band, x) for band in chart.bands if band.label]
         if place and title is None:
             layout["annotations"].append(_heading(chart.title, left))
         if chart.remark:

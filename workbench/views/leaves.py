@@ -8,6 +8,7 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.folds.statistics import LeafStatistics
+from workbench.measure.comparing.diff import has_distances
 from workbench.views.page import Table
 
 _LONGEST_NAME = 36
@@ -37,9 +38,11 @@ def titled(title: str, leaf: LeafStatistics) -> str:
     return f"{title}: {leaf.name if len(leaf.name) <= _LONGEST_NAME else '…' + leaf.path[-_LONGEST_NAME:]}"
 
 
-def table(outputs: Sequence[LeafStatistics]) -> Table:
-    leaves = most_changed_first(outputs)
-    distances = [None if leaf.format.kind == "text" else leaf.spread for leaf in leaves]
+def table(outputs: Sequence[LeafStatistics], ranking: Sequence[str] = ()) -> Table:
+    """`ranking` has the paths of those that come first."""
+    places = {path: place for place, path in enumerate(ranking)}
+    leaves = sorted(most_changed_first(outputs), key=lambda leaf: places.get(leaf.path, len(places)))
+    distances = [leaf.spread if has_distances(leaf) else None for leaf in leaves]
     frame = pl.DataFrame(
         [
             pl.Series("output", [leaf.name for leaf in leaves]),

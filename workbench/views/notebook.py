@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +14,30 @@ from nbformat import NotebookNode
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import PathLike, as_path, replacing
 from workbench.views import report, theme
+from workbench.views.widget_stills import PLOTLY, WIDGET_FIGURES, replace_widgets
 
-PLOTLY = "application/vnd.plotly.v1+json"
-WIDGET = "application/vnd.jupyter.widget-view+json"
-WIDGET_FIGURES = "application/vnd.determinism-workbench.figures+json"
-"""The figures that one of our widgets opened with, for readers who have no kernel."""
+__all__ = ["WIDGET_FIGURES", "export_notebook", "figure_outputs", "read", "replace_widgets", "run"]
 
 _TEMPLATE = """{% extends 'lab/index.html.j2' %}
 {% block html_head_js %}{% endblock %}
 {% block html_head_js_mathjax %}{% endblock %}
 {% block html_head_js_mermaidjs %}{% endblock %}
-{% block html_head_css %}{{ super() }}<style>
-.jp-Notebook .jp-Cell .highlight pre { white-space: pre-wrap; font-family: var(--jp-code-font-family); }
-.jp-RenderedMarkdown .highlight { margin-bottom: 1em; }
-</style>{% endblock %}
-{% block body_footer %}{{ resources.figure_scripts | safe }}{{ super() }}{% endblock %}"""
+{% block html_head_css %}{{ super() }}
+<style media="screen and (prefers-color-scheme: dark)">
+{% include 'static/theme-dark.css' %}
+{{ resources.dark_figures | safe }}
+</style>
+<style>{{ resources.styles | safe }}</style>
+{% endblock %}
+{% block body_footer %}<script>
+for (const table of document.querySelectorAll(".jp-RenderedHTMLCommon table:not(.wb-table *)")) {
+  const { width } = table.style, PAPER_WIDTH = 560;
+  table.style.width = "min-content";
+  table.style.setProperty("--zoom-on-paper", Math.min(1, PAPER_WIDTH / table.offsetWidth));
+  table.style.width = width;
+}
+</script>
+{{ resources.figure_scripts | safe }}{{ super() }}{% endblock %}"""
 
 
 def export_notebook(notebook: PathLike, html_path: PathLike, *, execute: bool = False) -> Path:
@@ -59,6 +67,8 @@ def export_notebook(notebook: PathLike, html_path: PathLike, *, execute: bool = 
         output.data = {"text/html": report.figure_element(json.dumps(output.data[PLOTLY]))}
     resources = {
         "figure_scripts": report.figure_scripts() if figures else "",
+        "styles": report.style_sheet("tables.css") + report.style_sheet("notebook.css"),
+        "dark_figures": theme.DARK_FIGURES_CSS,
         "metadata": {"name": source.stem, "path": str(source.parent)},
     }
     html, _ = HTMLExporter(raw_template=_TEMPLATE, embed_images=True).from_notebook_node(document, resources)
@@ -95,33 +105,13 @@ def run(document: NotebookNode, folder: Path) -> None:
             connection_file=os.path.join(private, "kernel.json"),
             transport="ipc" if os.name == "posix" else "tcp",
         )
-        client = NotebookClient(document, km=manager, store_widget_state=False, record_timing=False)
+        client = NotebookClient(document, km=manager, record_timing=False)
         try:
             client.execute(cwd=str(folder), cleanup_kc=True)
         except (CellExecutionError, DeadKernelError) as error:
             raise WorkbenchError(f"The notebook stopped early. Fix this and try again.\n{error}") from error
 
 
-def replace_widgets(document: NotebookNode) -> None:
-    """Put in each widget's place what can be shown without a kernel."""
-    document.metadata.pop("widgets", None)
-    for cell in document.cells:
-        if cell.cell_type == "code":
-            cell.outputs = [still for output in cell.outputs for still in _stills(output)]
-
-
 def figure_outputs(document: NotebookNode) -> list[Any]:
     outputs = (output for cell in document.cells for output in cell.get("outputs", []))
     return [output for output in outputs if PLOTLY in output.get("data", {})]
-
-
-def _stills(output: NotebookNode) -> Iterator[NotebookNode]:
-    data = output.get("data", {})
-    if data == theme.DARK_THEME_OUTPUT:
-        return
-    was_widget = data.pop(WIDGET, None) is not None
-    figures = data.pop(WIDGET_FIGURES, [])
-    if not (was_widget and set(data) <= {"text/plain"}):  # all that is left of a progress bar is its repr
-        yield output
-    for figure in figures:
-        yield nbformat.v4.new_output("display_data", {PLOTLY: figure})

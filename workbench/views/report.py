@@ -24,6 +24,7 @@ from workbench.views import palette
 from workbench.views.page import Block, Page, Plot, Section, StaticBlock, Table, Text
 
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
+_LONG_WORD = re.compile(r"\S{28}")
 _SMALL_NUMBER = re.compile(r"\b\d(\.\d+)?e-\d+\b")
 
 
@@ -66,6 +67,10 @@ def figure_scripts() -> Markup:
     from workbench.views.theme import CONFIG
 
     return Markup(_parts().figure_scripts(get_plotlyjs(), CONFIG))
+
+
+def style_sheet(name: str) -> str:
+    return _environment().get_template(name).render()
 
 
 def show(page: Page) -> None:
@@ -156,6 +161,11 @@ def _breakable(cell: str) -> Markup:
     return _numbers_unbroken(escape(cell).replace(Markup("&lt;"), Markup("<wbr>&lt;")))
 
 
+def _wrapping(cell: str) -> str:
+    """A style that lets a long name break anywhere, or it would push the other columns off the page."""
+    return ";overflow-wrap:anywhere;min-width:14em" if _LONG_WORD.search(Markup(escape(cell)).striptags()) else ""
+
+
 def _cells(table: Table) -> list[tuple[str, ...]]:
     columns = {column.name: _column_text(column) for column in table.frame.head(table.max_rows)}
     for left, right in table.contrast:
@@ -205,5 +215,6 @@ def _environment() -> jinja2.Environment:
         "kind": lambda block: type(block).__name__,
         "numeric": lambda dtype: dtype.is_numeric(),
         "prose": _prose,
+        "wrapping": _wrapping,
     }
     return environment

@@ -11,11 +11,13 @@ from workbench.core.privacy import scrub
 from workbench.core.provenance import Provenance
 from workbench.views import palette
 
-_UNWANTED_BUTTONS = ["sendChartToCloud", "select2d", "lasso2d"]  # the first uploads the figure's data
+# The first uploads the figure's data.
+_UNWANTED_BUTTONS = ["sendChartToCloud", "select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"]
 CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": _UNWANTED_BUTTONS}
 
 _OUR_FIGURES = f'.js-plotly-plot:has(.main-svg[style*="{palette.PAPER}"])'
-DARK_THEME_CSS = f'@media screen {{ [data-jp-theme-light="false"] {_OUR_FIGURES} {{ filter: {palette.DARKEN}; }} }}'
+DARK_FIGURES_CSS = f"{_OUR_FIGURES} {{ filter: {palette.DARKEN}; }}"
+DARK_THEME_CSS = f'@media screen {{ [data-jp-theme-light="false"] {DARK_FIGURES_CSS} }}'
 """Only the browser knows JupyterLab's theme, and it may change after a figure is drawn."""
 DARK_THEME_OUTPUT = {"text/html": f"<style>{DARK_THEME_CSS}</style>"}
 
@@ -35,7 +37,8 @@ _TEMPLATE = go.layout.Template(
         "plot_bgcolor": palette.PAPER,
         "colorway": palette.SERIES,
         "colorscale": {"sequential": palette.HEAT},
-        "margin": {"l": 56, "r": 20, "t": 66, "b": 48},
+        "margin": {"l": 56, "r": 32, "t": 66, "b": 48},
+        "modebar": {"orientation": "v"},  # in the right margin, clear of the title
         "xaxis": _AXIS | {"showgrid": False, "showline": True, "ticks": "outside", "tickcolor": "#c3c9d1"},
         "yaxis": _AXIS,
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},

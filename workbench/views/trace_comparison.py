@@ -25,15 +25,17 @@ _MOST_ORDERS = 40
 _TABLE_ROWS = 20
 _COLUMNS_OF_BOTH = ("status", "name", "change", "opcode", "counter", "difference")
 _TONES: dict[str, Tone] = {"identical": "same", "reordered": "differs", "different-work": "differs"}
+_OF_SHARED = "Orders are those of the launches that both runs have."
 _ANSWERS = {True: "changed", False: "unchanged", None: "not in the traces"}
 
 
 def page(order: TraceComparison) -> Page:
     facts = {"Runs": f"{order.runs:,}", f"{_noun(order).capitalize()}s": f"{order.distinct_orders:,}"}
-    if order.distinct_finishing_orders:
+    if _has_finishing_orders(order):
         facts["Finishing orders"] = f"{order.distinct_finishing_orders:,}"
     if order.first_divergence is not None:
         facts["First divergence"] = f"position {order.first_divergence:,}"
+        facts |= _first_kernels(order, order.first_divergence)
     if tables.has(order.launches, "instructions"):
         facts["Tolerance for work"] = f"{100 * order.tolerance:g}%" if order.tolerance else "exact"
     is_doubtful = order.verdict == "identical" and (
@@ -53,9 +55,9 @@ def page(order: TraceComparison) -> Page:
 def plot_orders(order: TraceComparison) -> Figure:
     charts = [_frequencies(order.table, "order", _noun(order), palette.ORANGE)]
     title = counted(order.distinct_orders, _noun(order))
-    if order.distinct_finishing_orders:
+    if _has_finishing_orders(order):
         charts.append(_frequencies(order.table, "finish_order", "finishing order", palette.PURPLE))
-        title += f" and {counted(order.distinct_finishing_orders, 'finishing order')}"
+        title += f" and {counted(order.distinct_finishing_orders or 0, 'finishing order')}"
     return draw(order.provenance, *charts, title=f"{title} in {order.runs:,} runs", gap=0.1)
 
 
@@ -67,6 +69,21 @@ def plot_timeline(order: TraceComparison, run: int | None = None) -> Figure:
     run = order.pick_run(run)
     launches = order.launches.filter(pl.col("run").is_in([0, run]))
     return trace_charts.timeline(launches, order.provenance, order.table["first_divergence"][run] or 0)
+
+
+def _first_kernels(order: TraceComparison, position: int) -> dict[str, str]:
+    """What run 0, and the first run to diverge from it, launched there."""
+    run = order.table.filter(first_divergence=position)["run"][0]
+    there = order.launches.filter(pl.col("run").is_in([0, run]), position=position)
+    names = dict(zip(there["run"], trace_names.shortened(there["name"]), strict=True))
+    if names.get(0) == names.get(run):
+        return {"Kernel": names[0]}
+    return {f"Kernel in run {number}": names.get(number, "none: the run has ended") for number in (0, run)}
+
+
+def _has_finishing_orders(order: TraceComparison) -> bool:
+    """Runs with different work always end in different sequences, so a count of those says nothing of order."""
+    return bool(order.distinct_finishing_orders) and order.verdict != "different-work"
 
 
 def _noun(order: TraceComparison) -> str:
@@ -95,7 +112,7 @@ def _sections(order: TraceComparison) -> Iterator[Section]:
         return
     run = order.pick_run()
     answers = {"aspect": list(ASPECTS.values()), "finding": [_ANSWERS[order.changes[key]] for key in ASPECTS]}
-    yield Section("What changed", [Table(pl.DataFrame(answers))])
+    yield Section("What changed", [Table(pl.DataFrame(answers), _OF_SHARED if order.changes["work"] else "")])
 
     aligned: list[Block] = [Plot(order.plot_alignment, "Hover for a kernel's whole name.")]
     if (differing := order.align(run).filter(pl.col("status") != "same")).height:

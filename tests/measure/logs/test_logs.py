@@ -367,9 +367,42 @@ def test_a_secret_is_neither_a_name_nor_a_value(compare, form):
     assert not re.search("madeup|8675309", f"{drift.table.rows()} {drift.summary} {drift.ignored} {drift.notes}")
 
 
-def test_the_plot_marks_from_where_a_run_is_nan(compare):
+def test_the_plot_marks_each_stretch_in_which_a_run_is_nan(compare):
     first, other = (
         "".join(f"step {step} loss {loss}\n" for step, loss in enumerate(losses))
         for losses in ([1, 2, 3, 4, 5], [1, "nan", 3.5, "nan", "nan"])
     )
-    assert [band.x0 for band in compare(first, other).plot().layout.shapes] == [3]
+    assert shaded(compare(first, other)) == [(1, 1), (3, 4)]
+
+
+def shaded(drift):
+    return [(round(band.x0), round(band.x1)) for band in drift.plot().layout.shapes]
+
+
+@pytest.mark.parametrize(
+    ("losses", "others", "gaps"),
+    [
+        ("1 2 3 4", "2 nan nan 8", "[0.5, nan, 0.5]"),
+        ("1 nan nan 4", "2 nan nan 8", "[0.5, nan, 0.5]"),
+        ("1 2 3 4", "2 inf inf 8", "[0.5, nan, 0.5]"),
+        ("1 2 3 4", "1 nan nan 4", "[nan, nan]"),
+    ],
+    ids=["in one log", "in both", "infinite", "and nothing else differs"],
+)
+def test_a_passing_stretch_of_nans_is_shaded_and_no_line_crosses_it(compare, losses, others, gaps):
+    drift = compare(*("".join(f"step {n} loss {x}\n" for n, x in enumerate(log.split())) for log in (losses, others)))
+    assert shaded(drift) == [(1, 2)]
+    assert str([float("nan" if gap is None else gap) for gap in drift.plot().data[0].y]) == gaps
+    assert ("In b.log, loss is NaN 2 times, first at step 1." in drift.summary) == ("nan" in others and "2" in losses)
+
+
+@pytest.mark.parametrize(("logs", "left_out"), [(2, "m7, m8 and m9"), (3, "m0, m1, m2")])
+def test_the_plot_keeps_the_loss_and_names_what_it_leaves_out(compare, tmp_path, logs, left_out):
+    head = ",".join(["step", *(f"m{n}" for n in range(10)), "loss"])
+    drift = compare(*(f"{head}\n1{f',{x}' * 10},1\n2{f',{x}' * 11}\n" for x in range(1, logs + 1)))
+    figure = drift.plot()
+    if logs == 2:
+        assert (figure.data[0].name, "8 of 11 columns" in figure.layout.title.text) == ("loss", True)
+    else:
+        assert figure.layout.title.text == "Relative gap in loss from a.log"
+    assert f"Not plotted: {left_out}" in drift.to_html(tmp_path / "d.html").read_text(encoding="utf-8")

@@ -27,6 +27,7 @@ from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.core.tolerance import Tolerance
+    from workbench.measure.comparing.diff import Verdict
     from workbench.measure.comparing.selection import Selection
 
 
@@ -87,22 +88,30 @@ def execute(given: argparse.Namespace) -> Answer:
     shown = result and result.result
     if shown and len(pairs) > 1:
         shown = _with_comparisons(shown, labels, pairs)
-    return dataclasses.replace(_together(pairs, label), result=shown)
+    return dataclasses.replace(_together(pairs, label, tolerance), result=shown)
 
 
-def _gravity(pair: Any) -> tuple[bool, bool]:
-    return pair.status is ExitCode.DIFFERENT, not pair.result.equal
+def _gravity(pair: Answer) -> tuple[bool, bool, bool]:
+    return pair.status is ExitCode.DIFFERENT, pair.status is ExitCode.INCONCLUSIVE, not pair.details["equal"]
 
 
-def _with_comparisons(diff: Any, labels: list[str], pairs: list[Answer]) -> Any:
-    from workbench.measure.comparing.diff import FileFinding, Verdict
+def _verdict(pair: Answer) -> Verdict:
+    if pair.status is ExitCode.OK:
+        return "equal" if pair.details["equal"] else "within tolerance"
+    return "different" if pair.status is ExitCode.DIFFERENT else "inconclusive"
 
-    verdicts: dict[ExitCode, Verdict] = {ExitCode.OK: "equal", ExitCode.DIFFERENT: "different"}
+
+def _with_comparisons(shown: Any, labels: list[str], pairs: list[Answer]) -> Any:
+    from workbench.measure.comparing.diff import FileFinding
+    from workbench.measure.comparing.judgement import Judgement
+
     comparisons = [
-        FileFinding(label, None, verdicts.get(pair.status, "inconclusive"), pair.summary)
-        for label, pair in zip(labels, pairs, strict=True)
+        FileFinding(label, None, _verdict(pair), pair.summary) for label, pair in zip(labels, pairs, strict=True)
     ]
-    return dataclasses.replace(diff, comparisons=comparisons)
+    if isinstance(shown, Judgement):
+        diff: Any = shown.result
+        return dataclasses.replace(shown, result=dataclasses.replace(diff, comparisons=comparisons))
+    return dataclasses.replace(shown, comparisons=comparisons)
 
 
 def _logs(given: argparse.Namespace, tolerance: Tolerance | None, as_trace: Exception | None = None) -> Answer:
@@ -163,11 +172,12 @@ def _pair(a: Any, b: Any, labels: tuple[str, str], tolerance: Tolerance | None, 
     return dataclasses.replace(answer, details=details)
 
 
-def _together(pairs: list[Answer], first: str) -> Answer:
+def _together(pairs: list[Answer], first: str, tolerance: Tolerance | None) -> Answer:
     differing = sum(pair.status is ExitCode.DIFFERENT for pair in pairs)
     status = ExitCode.of(differs=differing > 0, decided=all(pair.status is ExitCode.OK for pair in pairs))
     texts, summary = [pair.text for pair in pairs], pairs[0].summary
     if len(pairs) > 1:
-        texts.append(summary := f"Files that differ from {first}: {differing} of {len(pairs)}.")
+        beyond = f" by more than {tolerance}" if tolerance else ""
+        texts.append(summary := f"Files that differ from {first}{beyond}: {differing} of {len(pairs)}.")
     comparisons = [{"summary": pair.summary} | pair.details for pair in pairs]
     return Answer(status, summary, "\n\n".join(texts), {"comparisons": comparisons})

@@ -14,8 +14,8 @@ from workbench.core.leaf import Leaf
 from workbench.core.phrases import listed
 from workbench.core.provenance import Provenance
 from workbench.formats.checkpoints import Entry, Role, Tensors, quoted
-from workbench.measure.comparing.diff import Diff, SettingChange
-from workbench.measure.comparing.gaps import GapSearch
+from workbench.measure.comparing.diff import CutTensor, Diff, SettingChange
+from workbench.measure.comparing.gaps import GapSearch, widest_places
 from workbench.measure.comparing.pair_fold import PairFold
 from workbench.measure.comparing.selection import Selection
 
@@ -55,6 +55,7 @@ class Comparison:
         self._provenance, self._gaps, self._room = Provenance.here(), GapSearch(), _KEPT_BYTES
         self._outputs: list[LeafStatistics] = []
         self._kept: list[tuple[Leaf, Leaf]] = []
+        self._cut: dict[str, CutTensor] = {}
         self._first: tuple[str, int] | None = None
 
     def add(self, a: Tensors, b: Tensors, file: str = "") -> None:
@@ -93,6 +94,7 @@ class Comparison:
             notes=[_EXCERPTS] if has_excerpts else [],
             structure_changes=self.changes,
             gaps=self._gaps.gaps(),
+            cut_tensors=self._cut,
             settings=self.settings,
             ignored=self.ignored,
             doubtful=[] if self.differing else self.doubtful,
@@ -121,13 +123,19 @@ class Comparison:
     def _add_leaves(self, key: str, a: Leaf, b: Leaf) -> int:
         """Returns the number of elements that differ."""
         a, b = a.on_host(), b.on_host()
+        is_cut = a.text is None and 2 * a.nbytes > self._room  # if it differs
+        search, widest = GapSearch() if is_cut else self._gaps, (a, b)
         if (a.format.lanes == 1 and a.text is None) or (a.text is not None and a.bits[0] == b.bits[0]):
-            fold = PairFold(a, b, self._gaps)
-            statistics, first_index = fold.statistics(), fold.first_index
+            fold = PairFold(a, b, search)
+            statistics, first_index, widest = fold.statistics(), fold.first_index, fold.widest_chunk()
         else:
             part = Diff.between([a], [b], self._provenance)
             statistics, first_index = part.outputs[0], part.first_index
-            self._gaps.add(a, b)
+            search.add(a, b)
+        if is_cut and first_index is not None:
+            (place,) = widest_places(*widest, 1)
+            self._cut[a.path] = CutTensor(search.gaps(), a.excerpt(place, 1).copy(), b.excerpt(place, 1).copy())
+            self._gaps.add_gaps(search.gaps())
         self._outputs.append(statistics)
         if first_index is not None and self._first is None:
             self._first = a.path, first_index

@@ -21,7 +21,7 @@ from workbench.core.provenance import Provenance
 from workbench.core.result import Result
 from workbench.core.tolerance import Tolerance
 from workbench.measure import wording
-from workbench.measure.comparing.gaps import QUICK_ELEMENTS, Gaps
+from workbench.measure.comparing.gaps import QUICK_ELEMENTS, Gaps, widest_places
 from workbench.measure.logs.drift import Drift
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ _TABLE_SCHEMA: dict[str, Any] = {
 }
 
 
-Verdict = Literal["equal", "different", "inconclusive"]
+Verdict = Literal["equal", "within tolerance", "different", "inconclusive"]
 ReadAs = Literal["checkpoint", "raw array", "settings", "log", "bytes"]
 
 
@@ -63,6 +63,16 @@ class FileFinding:
     read_as: ReadAs | None
     verdict: Verdict
     detail: str
+
+
+@dataclass(frozen=True, eq=False)
+class CutTensor:
+    """What stands for the whole of a tensor that differs, and was too large to keep."""
+
+    gaps: Gaps
+    a: Leaf
+    b: Leaf
+    """The element with the first NaN mismatch, or else the widest gap."""
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -90,6 +100,7 @@ class Diff(Result):
     """For two files: what only one has, or has in another shape or dtype. All else was compared."""
     gaps: Gaps | None = None
     """For two files, of which `a` and `b` may keep only excerpts though all was compared."""
+    cut_tensors: dict[str, CutTensor] = field(default_factory=dict)
     settings: list[SettingChange] = field(default_factory=list)
     """For two files: the `key`, `a` and `b` of what differs but is no result, and so does not count."""
     ignored: list[str] = field(default_factory=list)
@@ -154,7 +165,7 @@ class Diff(Result):
     def table(self) -> pl.DataFrame:
         """A row for each array that differs, ranked by `max_absolute` relative to its largest value in `a`.
 
-        Those with NaN mismatches come first, and text last.
+        Those with NaN mismatches come first, and text last. Distances are null for text, and where only NaNs differ.
         """
         rows = []
         for leaf in self.outputs:
@@ -162,7 +173,7 @@ class Diff(Result):
                 relative = spread.max_absolute / spread.scale if spread.scale else math.inf * spread.max_absolute
                 distances = spread.max_ulp, spread.max_absolute, relative if spread.max_absolute else 0.0
                 counts = leaf.size, spread.changed, spread.nan_elements
-                rows.append((leaf.path, *counts, *([None] * 3 if leaf.dtype == "text" else distances)))
+                rows.append((leaf.path, *counts, *(distances if has_distances(leaf) else [None] * 3)))
         rank = pl.col("nan_mismatches") > 0, "relative_to_largest"
         table = pl.DataFrame(rows, _TABLE_SCHEMA, orient="row")
         return table.sort(rank, descending=True, nulls_last=True, maintain_order=True)
@@ -243,7 +254,7 @@ class Diff(Result):
         return pl.DataFrame(rows, _ELEMENT_SCHEMA, orient="row")
 
     def plot_bits(self, output: str | None = None) -> Figure:
-        """Flips per bit. `output` is a leaf's path; the default is the leaf that changed most."""
+        """Flips per bit. `output` is a leaf's path; the default is the first in `table`."""
         return self._view("plot_bits", output)
 
     def plot_ulp(self, output: str | None = None) -> Figure:
@@ -253,6 +264,17 @@ class Diff(Result):
     def plot_positions(self, output: str | None = None) -> Figure:
         """Where in the output the differences lie."""
         return self._view("plot_positions", output)
+
+    def _widest_elements(self, path: str, count: int) -> pl.DataFrame:
+        """As `elements`, for one array's NaN mismatches and widest gaps. Of a cut tensor, only the first is known."""
+        a, b = next((a, b) for a, b in zip(self.a, self.b, strict=True) if a.path == path)
+        if a.is_excerpt and (cut := self.cut_tensors.get(path)):
+            a, b = cut.a, cut.b
+        rows = [
+            _element_row(a, b, place, to_host(a.excerpt(place, 1).bits), to_host(b.excerpt(place, 1).bits))
+            for place in (widest_places(a, b, count) if a.text is None else [0])
+        ]
+        return pl.DataFrame(rows, _ELEMENT_SCHEMA, orient="row")
 
     def _files_that_are(self, verdict: Verdict) -> list[str]:
         return [file.name for file in self.files if file.verdict == verdict]
@@ -274,6 +296,12 @@ class Diff(Result):
         if self.gaps and len(self.outputs) > 1:
             text += f" Tensors that differ: {len(changed):,} of {len(self.outputs):,}."
         return text
+
+
+def has_distances(leaf: LeafStatistics) -> bool:
+    """Text has none, and nor has an array whose only changes are NaN mismatches."""
+    spread = leaf.spread
+    return leaf.dtype != "text" and not (spread.nan_elements and not spread.max_ulp)
 
 
 def _element_row(a: Leaf, b: Leaf, index: int, left: np.ndarray, right: np.ndarray) -> tuple[Any, ...]:

@@ -61,6 +61,10 @@ class GapSearch:
             left, right = (to_host(leaf.excerpt(start, _CHUNK_ELEMENTS).bits) for leaf in (a, b))
             self.add_bits(a.format, left, right)
 
+    def add_gaps(self, known: Gaps) -> None:
+        self._relative = max(self._relative, known.max_relative)
+        self._add_points(known.magnitudes, known.widths)
+
     def add_bits(self, fmt: Format, left: np.ndarray, right: np.ndarray) -> None:
         changed = fmt.per_element(left != right).repeat(fmt.lanes)
         if not changed.any():
@@ -97,6 +101,22 @@ class GapSearch:
             known = self.gaps()
             first_above = -(-known.magnitudes.view(np.int64) >> _BUCKET_SHIFT)
             self._table = np.r_[0.0, known.widths].repeat(np.diff(first_above, prepend=0, append=_BUCKETS))
+
+
+def widest_places(a: Leaf, b: Leaf, count: int) -> list[int]:
+    """The flat indices of up to `count` differing elements: NaN mismatches, and then the widest gaps."""
+    fmt, places, widths = a.format, np.zeros(0, np.int64), np.zeros(0)
+    for start in range(a.start, a.start + a.size, _CHUNK_ELEMENTS):
+        left, right = (to_host(leaf.excerpt(start, _CHUNK_ELEMENTS).bits) for leaf in (a, b))
+        with np.errstate(invalid="ignore", over="ignore"):
+            gaps = np.abs(fmt.lane_values(left) - fmt.lane_values(right))
+        gaps = np.where(left == right, -1, np.nan_to_num(gaps, nan=np.inf)).reshape(-1, fmt.lanes).max(axis=1)
+        for _ in range(count):
+            if gaps[place := gaps.argmax()] < 0:
+                break
+            places, widths = np.append(places, start + place), np.append(widths, gaps[place])
+            gaps[place] = -1
+    return places[np.argsort(-widths, kind="stable")[:count]].tolist()
 
 
 def _widest(magnitudes: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

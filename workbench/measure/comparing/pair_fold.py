@@ -23,6 +23,7 @@ class PairFold:
 
     def __init__(self, a: Leaf, b: Leaf, gaps: GapSearch) -> None:
         self.first_index: int | None = None
+        self._widest_start = 0
         self._a, self._b, self._gaps, self._format = a, b, gaps, a.format
         self._flips = np.zeros(a.format.width, np.int64)
         self._spread = _no_spread(a.size)
@@ -40,12 +41,19 @@ class PairFold:
         narrow = narrow_spread(a, *self._without_nan_mismatches(a, b), self._flips) if spread.max_ulp else None
         return LeafStatistics(*a.layout, self._flips, spread.ulp_histogram, spread, narrow=narrow)
 
+    def widest_chunk(self) -> tuple[Leaf, Leaf]:
+        """The stretch of each array that holds the first NaN mismatch, or else the widest gap."""
+        return self._a.excerpt(self._widest_start, _CHUNK_ELEMENTS), self._b.excerpt(
+            self._widest_start, _CHUNK_ELEMENTS
+        )
+
     def _fold(self, start: int, a: np.ndarray, b: np.ndarray) -> None:
         changed = a != b
         if not (count := int(np.count_nonzero(changed))):
             return
         if self.first_index is None:
             self.first_index, self._spread = start + int(changed.argmax()), Spread.none(self._a.size)
+            self._widest_start = start
         size = bin_size(self._a.size)
         first_bin = start // size
         edges = np.maximum(np.arange(first_bin * size - start, a.size, size), 0)
@@ -57,7 +65,10 @@ class PairFold:
             stretches = itertools.pairwise([*edges.tolist(), a.size])
             counts = np.array([np.count_nonzero(changed[low:high]) for low, high in stretches])
         self._flips += bit_counts(a ^ b)
+        had_nans, widest = self._nan_elements > 0, self._max_absolute
         ulps = self._fold_distances(a, b, unchanged=a.size - count)
+        if not had_nans and (self._nan_elements or self._max_absolute > widest):
+            self._widest_start = start
         filled = np.flatnonzero(counts)
         bins, spread = first_bin + filled, self._spread
         spread.bin_changed[bins] += counts[filled]

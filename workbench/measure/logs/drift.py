@@ -106,15 +106,21 @@ class Drift(Result):
 
     def within(self, rtol: float = 0.0, atol: float = 0.0) -> bool:
         """Whether all printed values are as close as `Diff.within` asks. Missing values and words are not excused."""
-        tolerance, rows = Tolerance(rtol, atol), self._differing
+        return self._beyond(Tolerance(rtol, atol)).is_empty() and not self.cut
+
+    def plot(self, column: str | None = None) -> Figure:
+        """The relative gap by step, on a log axis: of up to eight columns for two runs, and of each run for more."""
+        return self._view("plot", column)
+
+    def _beyond(self, tolerance: Tolerance) -> pl.DataFrame:
+        """The rows that are not within it, with their `magnitude`, `gap` and `excess`."""
+        rows = self._differing
         a, b = rows["a_value"].to_numpy(), rows["b_value"].to_numpy()
         # Numbers that differ by less than float64 can show are not equal, so they count as one step of it.
         gaps = rows["absolute"].to_numpy().clip(np.spacing(abs(a)) * ((a == b) & (a != 0)))
-        return not self.cut and tolerance.allows(abs(a).clip(max=abs(b)), gaps)
-
-    def plot(self, column: str | None = None) -> Figure:
-        """The relative gap by step, on a log axis: of each column for two runs, and of each run for more."""
-        return self._view("plot", column)
+        magnitudes = abs(a).clip(max=abs(b))
+        added = {"magnitude": magnitudes, "gap": gaps, "excess": tolerance.excess(magnitudes, gaps)}
+        return rows.with_columns(pl.Series(name, values) for name, values in added.items()).filter(pl.col("excess") > 0)
 
     @cached_property
     def _rows(self) -> pl.DataFrame:

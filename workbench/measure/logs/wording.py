@@ -123,7 +123,7 @@ def _content(rows: pl.DataFrame, side: str) -> str:
 
 
 def _nans(drift: Drift) -> Iterator[str]:
-    """Of each log, the result that matters most among those that turn to NaN for good."""
+    """Of each log, the result that matters most among those that turn to NaN for good, or else for a while."""
     has_nan = pl.col("a_value").is_nan() | pl.col("b_value").is_nan()
     if not drift.table.select(has_nan.any()).item():
         return
@@ -137,6 +137,13 @@ def _nans(drift: Drift) -> Iterator[str]:
         if starts.height and said < _MOST_RANGES:
             row = min(starts.rows(named=True), key=lambda row: columns.importance(row["column"]))
             yield f"In {label}, {row['column']} is NaN from {_where(drift, row)}"
+            said += 1
+        elif said < _MOST_RANGES and (passing := rows.filter(value.is_nan(), ~pl.col("equal"), IN_BOTH)).height:
+            firsts = passing.filter(pl.col("column").is_first_distinct()).rows(named=True)
+            row = min(firsts, key=lambda row: columns.importance(row["column"]))
+            count = passing.filter(pl.col("column") == row["column"]).height
+            times = f"{count:,} times, first " if count > 1 else ""
+            yield f"In {label}, {row['column']} is NaN {times}at {_where(drift, row)}"
             said += 1
 
 

@@ -5,6 +5,7 @@
 const NARROW = 620;
 const NARROWEST_CHART = 380;
 const LINE_HEIGHT = 16;
+const TOOLBAR = 30;
 
 async function drawFigure(plotly, host, figure, config) {
   const width = host.clientWidth;
@@ -59,7 +60,7 @@ function fitted(figure, width) {
   const { title, xaxis, yaxis, meta } = layout;
   Object.assign(layout, { width, height: layout.height ?? 400 });
   if (title?.text) {
-    title.text = wrapped(title.text, (width - 20) / 7.6);
+    title.text = wrapped(title.text, (width - 20 - TOOLBAR) / 7.6);
     if (lines(title.text) > 1) {
       const more = 18 * (lines(title.text) - 1);
       Object.assign(title, { yref: "container", yanchor: "top", y: 1 - 24 / (layout.height += more) });
@@ -100,7 +101,7 @@ function fitted(figure, width) {
 // The fields of a float. The sign's label stands upright, and that of the exponent must keep clear of it.
 function fitBands({ annotations = [], xaxis }, width) {
   const bands = annotations.filter(({ name }) => name === "band");
-  if (!bands.length) return;
+  if (!bands.length || !xaxis.tickvals) return;
   for (const { font } of bands) font.size = 9;
   const [sign, next] = bands;
   if (sign.textangle) next.xshift = Math.max(0, 30 - ((sign.x - next.x) * (width - 90)) / xaxis.range[0]);
