@@ -148,6 +148,23 @@ def test_a_changed_argument_diverges_where_it_is_written_and_is_left_alone(xp):
     assert not x.any()
 
 
+@pytest.mark.parametrize("verb", ["locate", "diagnose"])
+def test_the_line_that_changes_an_argument_is_named_and_not_one_that_reads_it(verb, diagnose_here):
+    def halve(values):
+        values *= 0.5  # here
+
+    def program(x, out):
+        out[:] = 0
+        mean = x.mean()
+        halve(x)
+        out += mean
+        return out
+
+    args = np.full(4, 8.0), np.ones(4)
+    where = locate(program, *args) if verb == "locate" else diagnose_here(program, args).findings[0].where
+    assert (where.line, where.variable, where.diff.max_ulp) == (marked(halve), "values", 1 << 52)
+
+
 def test_runs_that_branch_apart_are_located_at_the_branch():
     def program():
         if np.random.random() < 0.5:  # here

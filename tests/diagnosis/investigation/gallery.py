@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +41,9 @@ class Known(NamedTuple):
         (folder / "data").mkdir()
         for number in (3, 1, 4, 5, 2):
             (folder / "data" / f"shard{number}").write_text(str(number))
+        if self.script.endswith(".cpp"):
+            subprocess.run(["g++", "-O2", "-g", "-fopenmp", self.script, "-o", "data/solver"], cwd=folder, check=True)
+            return wb.Command(["data/solver"], cwd=folder)
         return wb.Command([sys.executable, *self.launcher, self.script], cwd=folder)
 
     def errors_in(self, case, folder, *, is_mended=False):
@@ -121,3 +125,90 @@ PROGRAMS = [
         needs_idle_cores=True,
     ),
 ]
+LATE_PROGRAMS = [
+    Known(
+        "trainer_label_ids.py",
+        ("torch", "transformers", "accelerate"),
+        "process-dependent",
+        ("set(topics)",),
+        "hash-seed",
+        {"set(topics)": "sorted(set(topics))"},
+    ),
+    Known(
+        "lightning_split.py",
+        ("lightning",),
+        "unseeded-rng",
+        ("random_split(",),
+        "seeds",
+        {"points = ": "lightning.seed_everything(0)\npoints = "},
+    ),
+    Known(
+        "class_folders.py",
+        ("torch",),
+        "file-order",
+        ("iterdir",),
+        "sort-listings",
+        {"Path(root).iterdir()": "sorted(Path(root).iterdir())"},
+        verdicts=("fragile",),
+    ),
+    Known(
+        "attention_pooling.py",
+        ("torch",),
+        "uninitialized-memory",
+        ("torch.Tensor(width)",),
+        None,
+        {"torch.Tensor(width)": "torch.zeros(width)"},
+        verdicts=("varies", "fragile"),
+    ),
+    Known(
+        "worker_clock_seed.py",
+        ("torch",),
+        "unseeded-rng",
+        ("time.time()",),
+        None,
+        {"int(time.time()) + worker": "torch.initial_seed() % 2**32"},
+    ),
+    Known(
+        "table_sample.py",
+        ("torch", "pandas"),
+        "unseeded-rng",
+        (".sample(",),
+        "seeds",
+        {"frac=1": "frac=1, random_state=0"},
+    ),
+    Known(
+        "pooled_checkpoint.py",
+        ("torch", "accelerate"),
+        "race",
+        ("pool.submit",),
+        None,
+        {"import logging": "import copy\nimport logging", "write, state,": "write, copy.deepcopy(state),"},
+        verdicts=("varies", "fragile"),
+    ),
+    Known(
+        "jax_reported_seed.py",
+        ("jax",),
+        "unseeded-rng",
+        ("PRNGKey(seed)", "time.time()"),
+        None,
+        {"int(time.time())": "0"},
+    ),
+    Known(
+        "hashed_features.py",
+        (),
+        "process-dependent",
+        ("hash(word)",),
+        "hash-seed",
+        {"hash(word)": "sum(word.encode())"},
+    ),
+    Known("thermostat.cpp", (), "unseeded-rng", ("random_device",), None, {"std::random_device{}()": "2024"}),
+    Known(
+        "pair_energy.cpp",
+        (),
+        "rounding-order",
+        ("omp parallel", "energy +="),
+        "one-thread",
+        {"reduction(+ : energy)": "ordered", "++i) energy": "++i)\n#pragma omp ordered\n    energy"},
+    ),
+]
+PROGRAMS += [each._replace(is_late=True) for each in LATE_PROGRAMS]

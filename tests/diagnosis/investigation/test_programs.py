@@ -10,7 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.investigation import variants
-from workbench.diagnosis.recorded import runs
+from workbench.diagnosis.recorded import runs, shortcut
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 
 
@@ -108,3 +108,53 @@ def test_a_remedy_that_worked_by_chance_is_not_reported(script, numbered_runs):
     case = wb.investigate(script(edits | {"6, 0": "9, 0"}), steps=3, progress=False)
     assert (case.verdict, case.causes) == ("varies", ["unknown"]), case.evidence.rows()
     assert "from_numpy" in case.findings[0].where.text
+
+
+@pytest.mark.slow
+def test_fix_diagnoses_a_slow_script_in_a_few_runs(script, numbered_runs, monkeypatch):
+    monkeypatch.setattr(shortcut, "_SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
+    count = "print(end='.', file=open(os.environ['RUNS'], 'a'), flush=True)\n"
+    found = wb.try_fixes(script(variants.UNSEEDED | {"STEPS, WORKERS": f"{count}STEPS, WORKERS"}), progress=False)
+    assert (found.verdict, found.best.name) == ("fixed", "seed-new-generators")
+    assert found.best.slowdown > 0
+    (finding,) = found.diagnosis.findings
+    assert (finding.cause, "default_rng()" in finding.where.text) == ("unseeded-rng", True)
+    assert os.path.getsize(os.environ["RUNS"]) <= 10
+    assert "default_rng()" in wb.load(found.diagnosis.save("why.wb")).to_html("why.html").read_text()
+
+
+@pytest.mark.slow
+def test_diagnose_and_locate_give_the_line_of_a_seed(tmp_path, monkeypatch):
+    monkeypatch.setattr(shortcut, "_SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
+    monkeypatch.setattr(shortcut, "_SLOW_SECONDS", 0)
+    (tmp_path / "draw.py").write_text("import os, random\nrandom.seed(os.urandom(8))\nprint('x', random.random())")
+    program = wb.Command([sys.executable, "draw.py"], cwd=tmp_path)
+    found = wb.diagnose(program, progress=False)
+    assert (found.causes, found.findings[0].where.line) == (["unseeded-rng"], 2)
+    assert wb.locate(program, progress=False).line == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("options", "line"), [(["-g"], 5), (["-g", "-O2", "-no-pie"], 5), (["-O2"], None)])
+def test_a_binary_that_prints_its_seed_from_the_clock(options, line, tmp_path):
+    (tmp_path / "dice.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\n#include <time.h>\nint main(void) { unsigned seed = time(0);\n"
+        'srand(seed);\nprintf("seed %u\\nroll %d\\n", seed, rand()); }'
+    )
+    subprocess.run(["g++", *options, "dice.c", "-o", 'a "dice"'], cwd=tmp_path, check=True)
+    (finding,) = wb.investigate(wb.Command(['./a "dice"'], cwd=tmp_path), progress=False).findings
+    assert (finding.cause, finding.where and finding.where.line) == ("unseeded-rng", line)
+    assert ("`-g`" in finding.remedy) == (line is None)
+
+
+@pytest.mark.slow
+def test_a_seed_that_decides_nothing_is_not_blamed(tmp_path, numbered_runs):
+    """The output repeats three times, and then changes for another reason."""
+    (tmp_path / "job.py").write_text(
+        "import os, random\nrandom.seed(os.urandom(8))\nruns = open(os.environ['RUNS'], 'a')\nruns.write('.')\n"
+        "print('result', 0 if runs.tell() in (3, 4, 5) else runs.tell())"
+    )
+    case = wb.investigate(wb.Command([sys.executable, "job.py"], cwd=tmp_path), progress=False)
+    assert case.verdict == "varies"
+    assert all(finding.where is None for finding in case.findings)
+    assert "more runs" in case.evidence["experiment"]

@@ -1,4 +1,4 @@
-"""One training script, and edits that each plant a fault in it. The causes and the lines are model-labelled."""
+"""One training script, and edits for what gallery.py lacks. The causes and the lines are model-labelled."""
 
 from typing import NamedTuple
 
@@ -68,7 +68,6 @@ IN_WORKERS = {"6, 0": "6, 2"}
 UNSEEDED = {"default_rng(index)": "default_rng()"}
 UNSORTED_SET = {"sorted(set(WORDS))": "set(WORDS)"}
 GALLERY = {
-    "sound": Known({}, "reproducible", []),
     "sound, with workers and a number that nothing uses": Known(
         IN_WORKERS | {"    started = ": "    jitter = np.random.rand(), random.Random().random()\n    started = "},
         "reproducible",
@@ -83,24 +82,7 @@ GALLERY = {
         "reproducible",
         [],
     ),
-    "a new generator in the workers": Known(
-        IN_WORKERS | UNSEEDED, "varies", [("unseeded-rng", "default_rng()", "seed-new-generators")]
-    ),
-    "a seed from the clock": Known(
-        IN_WORKERS | {"default_rng(index)": "default_rng(time.time_ns())"},
-        "varies",
-        [("unseeded-rng", "time_ns", None)],
-    ),
-    "a model that is made before the seed": Known(
-        {"torch.manual_seed(0)\nmodel = Model()": "model = Model()\ntorch.manual_seed(0)"},
-        "varies",
-        [("unseeded-rng", "nn.Embedding(10, 4)", "seeds")],
-    ),
     "Python's generator": Known({"random.seed(0)\n": ""}, "varies", [("unseeded-rng", "random.uniform", "seeds")]),
-    "a set": Known(UNSORTED_SET, "varies", [("process-dependent", "set(WORDS)", "hash-seed")]),
-    "a listing": Known(
-        {'sorted(os.listdir("data"))': 'os.listdir("data")'}, "fragile", [("file-order", "listdir", "sort-listings")]
-    ),
     "memory from empty": Known(
         {"torch.zeros(4)": "torch.empty(4)", "+ self.offset": "+ self.offset.nan_to_num(1).clamp(-1, 1)"},
         None,

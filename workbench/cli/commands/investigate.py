@@ -12,9 +12,14 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import sys
+from typing import TYPE_CHECKING
 
 from workbench.cli import options, terminal
 from workbench.cli.answer import Answer, ExitCode
+
+if TYPE_CHECKING:
+    from workbench.diagnosis.investigation.result import Investigation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +33,9 @@ def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.results import answer_for
     from workbench.diagnosis.investigation.verb import investigate
 
-    case = investigate(**find_target(given), steps=given.steps, budget=given.budget, progress=terminal.is_watched())
+    on_update = _announce_the_latest if terminal.is_watched() else None
+    choices = {"steps": given.steps, "budget": given.budget, "progress": terminal.is_watched(), "on_update": on_update}
+    case = investigate(**find_target(given), **choices)
     differs, decided = case.verdict in ("varies", "fragile"), case.verdict == "reproducible" and not case.stopped
     # A terminal is no file to pass around, and its line must work as it stands.
     findings = [
@@ -37,3 +44,9 @@ def execute(given: argparse.Namespace) -> Answer:
     ]
     answer = answer_for(dataclasses.replace(case, findings=findings), ExitCode.of(differs=differs, decided=decided))
     return dataclasses.replace(answer, result=case)
+
+
+def _announce_the_latest(case: Investigation) -> None:
+    for finding in case.findings[-1:]:
+        place = f" at {finding.where.file}:{finding.where.line}" if finding.where and finding.where.line else ""
+        terminal.write(f"\nFound {finding.cause}{place}. Looking further.", sys.stderr)

@@ -12,6 +12,7 @@ from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_replay
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
+from workbench.diagnosis.locate.writes import at_the_write
 from workbench.execution.controls.delays import Delays
 from workbench.execution.controls.shared_fill import SharedFill
 from workbench.execution.function_runner import FunctionRunner
@@ -36,6 +37,8 @@ def find_places(runner: FunctionRunner, logs: Path, provenance: Provenance) -> I
     for cause, variants in runner.memo.get(find_places, {}).items():
         where = Location(provenance=provenance, title=function.name)
         if found := earliest_divergence(LineTracer, runner, variants, seconds=min(seconds / 8, 2)):
+            if cause in (Cause.INPUT_MUTATION, Cause.HIDDEN_STATE):
+                found = at_the_write(found, runner, variants[0], min(seconds / 8, 2))
             is_large = found.leaves is not None and found.leaves[0].nbytes > _MOST_KEPT_BYTES
             where = at_divergence(replace(found, leaves=None) if is_large else found, function.name, provenance, [])
             yield cause, where

@@ -15,6 +15,7 @@ from workbench.diagnosis.audit.rows import tally
 from workbench.diagnosis.audit.verb import Auditing
 from workbench.diagnosis.audit.watching import watched
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
+from workbench.diagnosis.locate.writes import at_the_write
 from workbench.diagnosis.recorded.shortcut import searched
 from workbench.execution.children.child import IN_CHILD
 from workbench.execution.controls.clock import OTHER_CLOCKS, Clock
@@ -44,6 +45,7 @@ _VANISHED = (
     "Watching waits for the GPU after every line, and slows threads down. A missing wait between streams disappears "
     "under that, as does a first call that cannot be made again. `diagnose` tests for both."
 )
+_LEFT_BEHIND = "The second run began with what earlier calls had left in the arguments or in other state."
 _LEAST_PLAIN_RUNS, _MOST_PLAIN_RUNS = 3, 100
 _LEAST_TRIES = 12
 _VARIATIONS = 14
@@ -54,6 +56,8 @@ class Variation(NamedTuple):
 
     variants: list[Conditions]
     note: str = ""
+    first_call: Conditions | None = None
+    """Given where the runs differ by what an earlier call left behind."""
 
 
 def locate(
@@ -116,8 +120,6 @@ def _by_audit(runner: Runner) -> Location | None:
 
 def _by_recording(runner: ProgramRunner) -> Location | None:
     """Give the line of a cause on the host, or else that at which the first other value enters."""
-    if not runner.situation().libraries:
-        return None
     search = searched(runner)
     for suspect in search.confirmed:
         if suspect.where is not None:
@@ -192,11 +194,13 @@ class _Search:
 
     def _search_lines(self) -> Location | None:
         runner = self._runner
-        for variants, note in self._variations():
+        for variants, note, first_call in self._variations():
             runner.monitor.advance()
             if self._varies(variants):
                 self._has_varied = True
                 if found := self._watch(variants):
+                    if first_call is not None:
+                        found = at_the_write(found, runner, first_call, runner.monitor.budget / 4)
                     return self._location(found, note)
         if not (self._has_varied or self._observation.varies):
             return None
@@ -222,12 +226,11 @@ class _Search:
         runner.harness.stage(held)
         runner.run(onward)
         once = held.plus(Restore(function.snapshot()))
-        left = "The second run began with what earlier calls had left in the arguments or in other state."
         if runner.cold.changes(everything):
             runner.run(onward)
             for pair in ([once, held.plus(Restore(function.snapshot()))], [held, once]):
-                yield Variation(pair, left)
-        yield Variation([held, held.plus(Restore(self._latest))], left)
+                yield Variation(pair, _LEFT_BEHIND, held)
+        yield Variation([held, held.plus(Restore(self._latest))], _LEFT_BEHIND, held)
 
         # Arithmetic changes a large number visibly, but on the GPU it could be taken for an index and end the context.
         for pattern in PATTERNS if self._observation.gpu else PATTERNS[::-1]:

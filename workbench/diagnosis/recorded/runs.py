@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -141,9 +142,13 @@ class RecordedRuns:
         self.runner, self._steps, self.count = runner, steps, 0
         self._folder = Path(runner.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
         self.cut_after: int | None = None
+        self.is_native = False
 
     def first_run(self, *, may_end_early: bool) -> Run:
         run = self.run(Treatment(), seconds=SECONDS_OF_STEPS if may_end_early else None)
+        if not self.runner.situation().libraries:
+            self.is_native = True
+            return self.run(Treatment())
         self._steps = self._steps or chosen_steps(run.recording.folder)
         is_cut = self._steps is not None and any(each.steps == self._steps for each in run.recording.processes)
         self.cut_after = self._steps if is_cut else None
@@ -154,7 +159,7 @@ class RecordedRuns:
         folder = self._folder / f"run {self.count}"
         claim(folder, level, Window(), None, -1, 1)
         recorded = Recorded(folder, level, self._steps, seconds, treatment.fill)
-        outcome = self.runner.run(treatment.conditions(recorded, GivenSeeds(), ThreadTiming()))
+        outcome = self.runner.run(treatment.conditions(recorded, GivenSeeds(is_native=self.is_native), ThreadTiming()))
         self.count += 1
         self.runner.monitor.advance()
         if outcome.error or not isinstance(outcome, ProgramOutcome):
@@ -167,7 +172,13 @@ class RecordedRuns:
         return Run(recording, outcome, generators, list(threads))
 
     def pair(self, treatment: Treatment) -> Pair:
-        return compared(self.run(treatment), self.run(treatment))
+        return self.beside(self.run(treatment), treatment)
+
+    def beside(self, first: Run, treatment: Treatment) -> Pair:
+        """Make a second run, and not within the same second, so that a seed from `time(0)` shows."""
+        if first.outcome.seconds < 1:
+            time.sleep(1.02 - time.time() % 1)  # C's coarse clock lags by a tick
+        return compared(first, self.run(treatment))
 
 
 def compared(a: Run, b: Run) -> Pair:

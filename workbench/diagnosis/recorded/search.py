@@ -69,7 +69,7 @@ class RecordedSearch:
         """Raises NeedsTheWiderSearch, or CannotRun if a run fails later on."""
         try:
             first = self.runs.first_run(may_end_early=True)
-            if not self.runner.situation().libraries:
+            if self.runs.is_native and not first.generators:
                 raise NeedsTheWiderSearch()
             pair = self.compare_with_a_second(first)
         except OutOfTime:
@@ -83,7 +83,7 @@ class RecordedSearch:
             self._run_unwatched(pair.a)
 
     def compare_with_a_second(self, first: Run) -> Pair:
-        self.as_written = compared(first, self.runs.run(Treatment()))
+        self.as_written = self.runs.beside(first, Treatment())
         self._note("unmodified", 2, self.as_written)
         return self.as_written
 

@@ -15,11 +15,12 @@ _FRAMEWORKS = {"torch", "jax"}
 
 
 def searched(runner: ProgramRunner, *, needs_a_framework: bool = False) -> RecordedSearch:
-    """Search a Python program that varies, as far as that goes. Each run goes to its end."""
+    """Search a program that varies, as far as that goes. Each run goes to its end."""
     search = RecordedSearch(runner)
     with suppress(NeedsTheWiderSearch, CannotRun), runner.monitor.counting(runner.target.name, None):
         first, libraries = search.runs.first_run(may_end_early=False), runner.situation().libraries
-        if (libraries & _FRAMEWORKS if needs_a_framework else libraries) and search.compare_with_a_second(first).varies:
+        can_tell = libraries & _FRAMEWORKS if needs_a_framework else libraries or first.generators
+        if can_tell and search.compare_with_a_second(first).varies:
             search.explain()
     return search
 

@@ -13,6 +13,7 @@ import polars as pl
 from workbench.core.phrases import listed
 from workbench.diagnosis.fixes.remedies import REMEDIES, Case
 from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded.native_lines import source_line
 from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 from workbench.execution.controls.listing_order import Line
@@ -116,13 +117,26 @@ class Suspects:
 
     def _given_seeds(self) -> Iterator[Suspect]:
         a, b = (_lines(run, Event.SEEDED) for run in (self._pair.a, self._pair.b))
-        if lines := [line for line in a if line in b and a[line] != b[line]]:
-            explanation = (
-                f"The seed is another in every run{self._among(lines)}, as one from the clock or a process id is."
-            )
-            edit = _IN_A_WORKER if self._is_in_a_worker else "Give it a fixed seed, plus the rank."
-            treatment = Treatment((GivenSeeds(tuple(lines)),))
-            yield Suspect(Cause.UNSEEDED_RNG, explanation, edit, self._at(lines), "that seed is fixed", treatment)
+        if not (lines := [line for line in a if line in b and a[line] != b[line]]):
+            return
+        is_native = not self._case.uses.libraries
+        shown = self._in_the_source(lines) if is_native else lines
+        if a[lines[0]][0][0] == "std::random_device":
+            explanation = f"`std::random_device` gives other numbers in every run{self._among(shown)}."
+        else:
+            explanation = f"The seed changes from run to run{self._among(shown)}, as the clock or a process id does."
+        edit = "Give it a fixed seed, plus the rank." if self._is_on_a_rank else "Use a fixed seed."
+        if not shown:
+            edit += f" To see the line of `{a[lines[0]][0][0]}`, compile with `-g`."
+        treatment = Treatment((GivenSeeds(tuple(lines), is_native),))
+        edit = _IN_A_WORKER if self._is_in_a_worker else edit
+        yield Suspect(Cause.UNSEEDED_RNG, explanation, edit, self._at(shown), "that seed is fixed", treatment)
+
+    def _in_the_source(self, calls: Sequence[Line]) -> list[Line]:
+        frames = {(entry["file"], entry["line"]): entry["frames"] for entry in self._pair.a.generators}
+        folder = self._runner.target.cwd or Path()
+        found = (source_line(folder / call[0], frames[call]) for call in calls)
+        return list(dict.fromkeys(filter(None, found)))
 
     def _new_generators(self) -> Iterator[Suspect]:
         if lines := list(_lines(self._pair.a, Event.UNSEEDED)):
@@ -172,6 +186,10 @@ class Suspects:
     @property
     def _is_in_a_worker(self) -> bool:
         return self._first is not None and self._first.worker is not None
+
+    @property
+    def _is_on_a_rank(self) -> bool:
+        return self._first is not None and self._first.rank is not None
 
     def _places(self, lines: Sequence[Line]) -> list[Place]:
         """Of several, one in the function where the difference enters is taken for the cause."""

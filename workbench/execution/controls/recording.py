@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.execution.controls.control import AtStart, Launch, Phase
+from workbench.execution.controls.preloading import preload
 from workbench.execution.injection.session import recording
 from workbench.execution.injection.threads import Timing
 from workbench.formats.runs.layout import Level, Window
@@ -37,9 +38,14 @@ class GivenSeeds(AtStart[Any]):
     """Logs the seeds that a script gives. Those at the `fixed` lines become 0, which only an experiment may do."""
 
     fixed: tuple[tuple[str, int], ...] = ()
+    is_native: bool = False
+    """Then a line is a binary, and the offset of a call in it."""
 
     def at_start(self, launch: Launch, report: Any) -> None:
         launch.tell_the_agent("GIVEN_SEEDS", json.dumps(self.fixed))
+        if self.is_native:
+            preload(launch, "seeds.c", "The library that watches seeds")
+            launch.variables["WORKBENCH_FIXED_SEEDS"] = "".join(f" {offset} " for _, offset in self.fixed)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.core.errors import WorkbenchError
 from workbench.execution.controls.control import AtStart, Launch, Lines, Setting
-from workbench.execution.injection.build import build_thread_order
-from workbench.execution.targets.target import CannotRun
+from workbench.execution.controls.preloading import preload
 
 _POOLS = ("OMP", "MKL", "OPENBLAS", "NUMEXPR", "NUMBA", "RAYON")
 _COUNTS = (*(f"{name}_NUM_THREADS" for name in _POOLS), "POLARS_MAX_THREADS")
@@ -36,11 +34,7 @@ class ThreadTurns(AtStart[Any]):
     """0 is forward, 1 backward, and any other a shuffle."""
 
     def at_start(self, launch: Launch, report: Any) -> None:
-        try:
-            library = build_thread_order()
-        except WorkbenchError as error:
-            raise CannotRun(str(error)) from error
-        launch.variables["LD_PRELOAD"] = f"{launch.given.get('LD_PRELOAD', '')} {library}".strip()
+        preload(launch, "thread_order.c", "The library that orders threads")
         launch.variables["WORKBENCH_THREAD_ORDER"] = str(self.order)
         if "OMP_NUM_THREADS" not in launch.given and len(os.sched_getaffinity(0)) < _ENOUGH_THREADS:
             launch.variables |= {"OMP_NUM_THREADS": str(_ENOUGH_THREADS), "OMP_WAIT_POLICY": "passive"}

@@ -85,11 +85,10 @@ def build_library(toolkit: Toolkit) -> Path:
     )
 
 
-def build_thread_order() -> Path:
-    """It is C, so that it brings no C++ runtime into a program that has another."""
-    source = bundled("kernels") / "host" / "thread_order.c"
-    arguments = ["-Wl,--as-needed", "-x", "c", str(source)]
-    return _built("The library that orders threads", arguments, source.read_text(encoding="utf-8"), {})
+def build_preloaded(name: str, title: str) -> Path:
+    """These are C, so that they bring no C++ runtime into a program that has another."""
+    source = bundled("kernels") / "host" / name
+    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], source.read_text(encoding="utf-8"), {})
 
 
 def _built(title: str, arguments: list[str], key: object, headers: dict[str, str]) -> Path:
