@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.core.credentials import HIDDEN
+from workbench.core.credentials import HIDDEN, without_secrets
 from workbench.core.devices import driver_version
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.frameworks import PACKAGES
@@ -114,7 +114,8 @@ class _PortablePaths:
     def quoted(self, word: str, scrubbed: str) -> str:
         """Give the word for a shell. One that is no path, or holds a secret, stays `scrubbed`."""
         match = _ABSOLUTE_PATH.fullmatch(word)
-        if match is None or scrubbed == word or HIDDEN in scrubbed:
+        has_a_secret = scrubbed.endswith(HIDDEN) or without_secrets(word) != word
+        if match is None or scrubbed == word or has_a_secret:
             return shlex.quote(scrubbed)
         option, path = match["option"] or "", Path(os.path.normpath(match["path"]))
         if path.is_relative_to(self._project) and _is_a_project(self._project):
