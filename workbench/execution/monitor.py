@@ -102,8 +102,12 @@ class Monitor:
         return self._may_overrun
 
     def for_a_part(self, budget: float | None) -> Monitor:
-        """Give one with the same stop, a budget of its own or else the usual one, and no display."""
-        return Monitor(stop=self._stop, budget=budget, default_budget=DEFAULT_BUDGET)
+        """Give one with the same stop, a budget of its own or else the usual one, and no updates.
+
+        It shows its own progress, unless there is a bar already.
+        """
+        progress = False if self._counter is not None and self._counter.has_a_bar else self._progress
+        return Monitor(progress=progress, stop=self._stop, budget=budget, default_budget=DEFAULT_BUDGET)
 
     def updating(self, on_update: Callable[[Any], None]) -> Monitor:
         """Give one whose updates go there instead, if there are any."""
@@ -148,6 +152,10 @@ class _Counter:
         self._show_at, self._done = monotonic() + QUIET_SECONDS, 0
         self._bar: Any = None
 
+    @property
+    def has_a_bar(self) -> bool:
+        return self._bar is not None
+
     def advance(self, steps: int) -> None:
         self._done += steps
         if callable(self._progress):
@@ -159,6 +167,7 @@ class _Counter:
 
     def close(self) -> None:
         if self._bar is not None:
+            self._bar.total = None  # in a notebook, tqdm leaves a bar that ends short of its total, in red
             self._bar.close()
 
     def _in_words(self) -> tuple[float, str]:
