@@ -265,6 +265,29 @@ def test_an_illegal_value_is_a_message_and_the_result_stays(bench_for, control, 
     assert bench.result is before
 
 
+@pytest.mark.parametrize(
+    ("target", "control", "button"),
+    [("tree_sum", "grid", "Run"), (float, "runs", "Run"), (float, "budget", "Diagnose")],
+)
+def test_an_error_goes_when_its_field_is_corrected(bench_for, target, control, button):
+    bench = bench_for(target)
+    bench.controls[control].value = 0
+    press(bench, button)
+    assert "is not allowed" in text_of(bench)
+    bench.controls[control].value = 2
+    assert "is not allowed" not in text_of(bench)
+
+
+def test_an_error_about_the_file_name_goes_when_that_is_corrected(bench_for):
+    bench = bench_for()
+    (name,) = (part for part in parts(bench) if getattr(part, "placeholder", "") == "file name")
+    name.value = ""
+    press(bench, "Save")
+    assert "is not a file name" in text_of(bench)
+    name.value = "kept"
+    assert "is not a file name" not in text_of(bench)
+
+
 def test_an_error_in_the_function_is_a_message_and_the_result_stays(bench_for):
     bench = bench_for(blocked_sum, (X,), over={"block": [2, 7]}, runs=3)
     press(bench, "Run")
@@ -277,6 +300,9 @@ def test_an_error_in_the_function_is_a_message_and_the_result_stays(bench_for):
     assert "in blocked_sum" in text_of(bench)
     assert bench.result is before
     assert before.summary in text_of(bench)
+    bench.controls["block"].label = "2"
+    assert "ValueError" not in text_of(bench)
+    assert "Failed" not in text_of(bench)
 
 
 def test_an_error_that_cannot_be_printed_is_still_a_message(bench_for):
@@ -320,6 +346,23 @@ def test_a_pinned_result_stays_beside_the_next(bench_for):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("runs_again", [False, True])
+def test_an_unpinned_result_can_be_brought_back(bench_for, runs_again):
+    bench = bench_for("tree_sum", size=100, runs=2)
+    press(bench, "Run")
+    study = bench.wait()
+    press(bench, "Pin")
+    bench.controls["algorithm"].value = "atomic_sum"
+    if runs_again:
+        press(bench, "Run")
+        bench.wait()
+    press(bench, "Unpin")
+    press(bench, "Bring it back")
+    assert bench.result is study
+    assert (bench.controls["algorithm"].value, bench.controls["size"].value) == ("tree_sum", 100)
+
+
+@pytest.mark.slow
 def test_save_and_export_never_replace_a_file(bench_for, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "result.wb").write_text("precious")
@@ -332,15 +375,32 @@ def test_save_and_export_never_replace_a_file(bench_for, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_widgets_run_at_once_and_say_so(bench_for):
-    held, fn = start_and_hold(bench_for)
-    other = bench_for(blocked_sum, (X,), runs=2)
+def test_two_algorithms_run_at_once_and_say_so(bench_for):
+    endless, other = bench_for("tree_sum", size=100, runs=10_000_000), bench_for("tree_sum", size=100, runs=2)
+    press(endless, "Run")
     press(other, "Run")
     assert other.wait().runs == 2
-    assert held.running
-    fn.go_on.set()
-    held.wait()
-    assert "Another widget ran at the same time" in text_of(held)
+    assert endless.running
+    assert "Another widget ran at the same time" in text_of(other)
+
+
+def test_a_function_shares_the_process_with_no_other_widget(bench_for):
+    gate = Gated(1)
+
+    def seeded():
+        np.random.seed(0)
+        gate()
+        return np.random.random()
+
+    bench, drawing = bench_for(seeded, runs=3), bench_for(np.random.random, runs=2)
+    press(bench, "Run")
+    assert gate.reached.wait(60)
+    press(drawing, "Run")
+    assert "Another widget is running" in text_of(drawing)
+    gate.go_on.set()
+    assert bench.wait().reproducible
+    press(drawing, "Run")
+    assert drawing.wait().distinct == 2
 
 
 @pytest.mark.slow

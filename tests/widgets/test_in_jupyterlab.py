@@ -113,6 +113,9 @@ def test_typed_numbers_are_run_as_typed_or_refused(page):
     click(bench, "Run")
     assert "grid='1.5' is not allowed" in bench.get_by_role("alert").inner_text()
     assert bench.locator(".wb-illegal input").input_value() == "1.5"
+    bench.get_by_role("textbox", name="grid").fill("2")
+    page.keyboard.press("Tab")
+    bench.get_by_role("alert").wait_for(state="detached")
 
 
 @pytest.mark.nvrtc
@@ -155,6 +158,12 @@ def test_audit_and_invariance_show_their_verdicts_and_are_exported_together(page
     bench.locator(".gtitle", has_text="Trials, by what they changed").wait_for()
     click(bench, "Export")
     bench.get_by_text("with 2 parts").wait_for()
+    assert bench.locator(".wb-set-aside option").inner_text().startswith("Audit:")
+    set_width(page, 390)
+    page.wait_for_function(f"({NOTHING_IS_CUT})(document.querySelector('.wb-bench'))")
+    set_width(page, 1366)
+    click(bench, "Bring it back")
+    bench.locator(".wb-card", has_text="no kernel and no PyTorch operation was seen").wait_for()
 
 
 def test_a_result_that_gave_way_is_brought_back(page):
@@ -223,6 +232,14 @@ def wait_until_stopped(page):
     assert evaluate_in_kernel(page, "old.wait(1).stopped") == "'stopped'"
 
 
+def wait_for_a_receipt(page):
+    for _ in range(600):
+        if evaluate_in_kernel(page, "bench._snapshots._received > 0") == "True":
+            return
+        page.wait_for_timeout(100)
+    pytest.fail("The browser acknowledged no live update.")
+
+
 def test_run_watch_stop_reload_and_take_into_python(page):
     bench = widget_of(page, "bench = wb.Workbench('concurrent_kernels', runs=10_000_000)\nbench")
     assert bench.locator("[data-test=source]").text_content().startswith("recorded")
@@ -231,6 +248,7 @@ def test_run_watch_stop_reload_and_take_into_python(page):
     click(bench, "Run")
     wait_for_more_runs_than(page, wait_for_more_runs_than(page, recorded))
     assert not bench.locator("[data-test=source]").text_content().startswith("recorded")
+    wait_for_a_receipt(page)
     click(bench, "Stop")
     bench.locator(".wb-status", has_text="Stopped after").wait_for()
     runs = int(evaluate_in_kernel(page, "bench.result.runs"))

@@ -1,13 +1,16 @@
-"""Diagnose, Audit and Invariance, and the report on all of them."""
+"""Investigate, the buttons for its single steps, and the report on all of them."""
 
+import subprocess
 import sys
+from dataclasses import replace
 
+import ipywidgets as w
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
 import workbench as wb
-from tests.widgets.screen import Gated, press, text_of
+from tests.widgets.screen import Gated, line_of, parts, press, text_of
 from workbench.widgets.task_thread import TaskThread
 
 pytestmark = pytest.mark.slow
@@ -100,12 +103,94 @@ def test_audit_names_the_operation(bench_for):
     assert audit.summary in text_of(bench)
 
 
-def test_try_fixes_shows_the_line_to_paste(bench_for, monkeypatch):
+@pytest.mark.parametrize(
+    "target", [float, wb.Command(["true"]), wb.Kernel("__global__ void k() {}", "k", grid=1, block=1)], ids=type
+)
+def test_the_widget_leads_with_investigate(bench_for, target):
+    bench = bench_for(target)
+    buttons = [part for part in parts(bench) if isinstance(part, w.Button)]
+    assert [each.description for each in buttons if each.button_style == "primary"] == ["Investigate"]
+    assert buttons[0].description == "Investigate"
+    assert "Press Investigate" in text_of(bench)
+
+
+def test_investigate_gives_the_line_the_cause_and_the_whole_fix(bench_for):
+    def noisy(x):
+        return x + np.random.random()
+
+    bench = bench_for(noisy, (np.zeros(8),))
+    case = outcome(bench, "Investigate")
+    (finding,) = case.findings
+    assert finding.cause == "unseeded-rng"
+    assert "return x + np.random.random()" in text_of(bench)
+    assert finding.fix.code in text_of(bench)
+    assert line_of(bench).startswith("wb.investigate(noisy")
+
+    with_a_folder = replace(finding, fix=replace(finding.fix, code="/opt/env/bin/python train.py"))
+    bench.result = replace(case, findings=[with_a_folder])
+    assert "/opt/env/bin/python train.py" in text_of(bench)
+
+
+@pytest.mark.parametrize(
+    ("button", "verb", "limits"),
+    [
+        ("Investigate", "investigate", {"steps": 7, "budget": 80}),
+        ("Diagnose", "diagnose", {"budget": 80}),
+        ("Try fixes", "try_fixes", {"budget": 80}),
+    ],
+)
+def test_the_budget_and_the_steps_reach_the_verb_and_its_line(bench_for, monkeypatch, button, verb, limits):
+    calls = []
+    monkeypatch.setattr(f"workbench.widgets.tasks.{verb}", lambda _, **given: calls.append(given) or wb.compare(1, 1))
+    bench = bench_for(wb.Command(["true"]))
+    bench.controls["runs"].value = "not for these buttons"
+    outcome(bench, button)
+    bench.controls["budget"].value, bench.controls["steps"].value = "80", "7"
+    outcome(bench, button)
+    assert [{name: call[name] for name in limits} for call in calls] == [dict.fromkeys(limits), limits]
+    assert all(f"{name}={value}" in line_of(bench) for name, value in limits.items())
+
+
+def test_try_fixes_is_given_the_diagnosis_of_its_own_setting_only(bench_for, monkeypatch):
+    given = []
+    monkeypatch.setattr(
+        "workbench.widgets.tasks.try_fixes", lambda _, diagnosis, **more: given.append(diagnosis) or wb.compare(1, 1)
+    )
+    bench = bench_for(lambda x, by: np.add(x, by, out=x), (np.zeros(3),), over={"by": [1, 0]}, runs=2)
+    diagnosis = outcome(bench, "Diagnose")
+    outcome(bench, "Run")
+    outcome(bench, "Try fixes")
+    bench.controls["by"].label = "0"
+    outcome(bench, "Try fixes")
+    assert given == [diagnosis, None]
+
+
+def test_the_line_to_paste_is_whole_while_live_and_names_no_folder_in_a_report(bench_for, tmp_path, monkeypatch):
     monkeypatch.setattr("workbench.diagnosis.fixes.trials._MOST_DIAGNOSIS_SECONDS", 0)
-    bench = bench_for(wb.Command([sys.executable, "-c", "import random; print(random.random())"]))
-    found = outcome(bench, "Try fixes")
-    assert found.best.name == "seeds"
-    assert "fix --with seeds --" in text_of(bench)
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "train.py"
+    script.write_text("import os, random; print(float(os.environ['LR']) * random.random())")
+    bench = bench_for(wb.Command([sys.executable, script], env={"LR": "0.125"}))
+    best = outcome(bench, "Try fixes").best
+    assert best.name == "seeds"
+    assert best.code in text_of(bench)
+    assert subprocess.run(best.code, shell=True, capture_output=True).returncode == 0
+    still = BeautifulSoup(bench._repr_mimebundle_()["text/html"], "html.parser").text
+    for kept in (exported(bench, tmp_path, "result.html"), still):
+        assert best.shareable_code in kept
+        assert "LR=0.125" not in kept
+        assert str(tmp_path) not in kept
+
+
+def test_a_result_can_be_saved_after_another_button_was_pressed(bench_for, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bench = bench_for(np.sum, (np.ones(3),), runs=2)
+    study, audit = outcome(bench, "Run"), outcome(bench, "Audit")
+    press(bench, "Bring it back")
+    press(bench, "Save")
+    assert wb.load("result.wb").digest == study.digest
+    press(bench, "Bring it back")
+    assert bench.result is audit
 
 
 def test_a_stopped_audit_gives_no_verdict(bench_for):

@@ -11,7 +11,7 @@ ON_THE_HOST = np.ones(4, np.float32), np.zeros(1, np.float32), 4
 def test_the_shape_and_the_defines_are_controls(bench_for):
     kernel = total(defines={"SCALE": 1, "MODE": "fast"})
     bench = bench_for(kernel, ON_THE_HOST, kwargs={"grid": (4, 2)}, over={"block": [64, 256]})
-    assert list(bench.controls) == ["grid", "block", "shared_bytes", "SCALE", "MODE", "runs"]
+    assert list(bench.controls) == ["grid", "block", "shared_bytes", "SCALE", "MODE", "budget", "runs"]
     assert labelled(bench, "grid").get_state()["value"] == "4 x 2"
     for name, typed, value in [
         ("grid", "1e3", 1000),

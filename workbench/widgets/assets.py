@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Protocol
+from weakref import WeakValueDictionary
 
 import traitlets
 from anywidget import AnyWidget
@@ -15,12 +17,17 @@ _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = (Path(theme.__file__).parent / "templates" / "figure.js", _STATIC / "plot.js")
 
 
+class Sender(Protocol):
+    def receive(self, number: int) -> None: ...
+
+
 class Assets(AnyWidget):
     """Never displayed: the browser loads a widget's script and style as soon as the widget exists."""
 
     _esm = "\n".join(path.read_text(encoding="utf-8") for path in _SCRIPTS)
     _css = (_STATIC / "widgets.css").read_text(encoding="utf-8") + theme.DARK_THEME_CSS
     _shared: ClassVar[Assets | None] = None
+    _senders: ClassVar[WeakValueDictionary[str, Sender]] = WeakValueDictionary()
 
     plotly_js = traitlets.Unicode().tag(sync=True)
     plotly_config = traitlets.Dict(theme.CONFIG).tag(sync=True)
@@ -29,3 +36,19 @@ class Assets(AnyWidget):
     def ensure_sent(cls) -> None:
         if cls._shared is None or cls._shared.comm is None:
             cls._shared = cls(plotly_js=get_plotlyjs())
+            cls._shared.on_msg(cls._take_receipt)
+
+    @classmethod
+    def ask_for_receipt(cls, sender: Sender, number: int) -> None:
+        """The browser returns this message, and so tells that it has had all those before it."""
+        if cls._shared is not None:
+            cls._senders[str(id(sender))] = sender
+            cls._shared.send({"sender": str(id(sender)), "number": number})
+
+    @classmethod
+    def _take_receipt(cls, _widget: object, receipt: dict[str, Any], _buffers: object) -> None:
+        if not receipt:  # from a page that has just loaded
+            for waiting in list(cls._senders.values()):
+                waiting.receive(sys.maxsize)
+        elif (sender := cls._senders.get(receipt["sender"])) is not None:
+            sender.receive(receipt["number"])

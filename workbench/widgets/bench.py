@@ -13,39 +13,43 @@ import ipywidgets as w
 import traitlets
 from plotly.graph_objects import Figure
 
-from workbench.core.errors import WorkbenchError, brief, require_choice, require_integer
+from workbench.core.errors import WorkbenchError, require_choice, require_integer
+from workbench.core.phrases import listed
 from workbench.core.result import Result
-from workbench.execution.programs.command import Command
-from workbench.execution.targets.function import Restoring, as_function, as_target
-from workbench.execution.targets.kernel_call import KernelCall
+from workbench.execution.targets.function import Restoring
 from workbench.measure.loop import MAX_RUNS
+from workbench.measure.sweep import Sweep
 from workbench.views import report
 from workbench.views.page import Page, page_of
 from workbench.widgets.base import Composite, button, result_trait, row, set_visible
-from workbench.widgets.catalogue_form import CatalogueForm
-from workbench.widgets.cells import ShowingCells
-from workbench.widgets.command_form import CommandForm
+from workbench.widgets.cells import ShowingCells, noticing_cells
 from workbench.widgets.comparison import Compared, comparison
-from workbench.widgets.form import Form, Task, Watch
-from workbench.widgets.function_form import FunctionForm
+from workbench.widgets.form import Action, Task, Watch
+from workbench.widgets.forms import form_for
 from workbench.widgets.history import History, Making
-from workbench.widgets.kernel_form import KernelForm
 from workbench.widgets.messages import Notice
+from workbench.widgets.pacing import Pacer
 from workbench.widgets.printed import Printed
+from workbench.widgets.redefinition import GivenValues
 from workbench.widgets.result_view import ResultView
 from workbench.widgets.run_bar import RunBar
+from workbench.widgets.set_aside import SetAside
 from workbench.widgets.task_thread import AnotherIsRunning, TaskThread
 from workbench.widgets.toolbar import Toolbar
 
 _CLOSE_SECONDS = 1.0
 _COMPANY = "Another widget ran at the same time, which affects times and may affect orders."
 _EDITED = "Edited since this result"
-_SET_ASIDE = "Your last result is set aside until the next run."
+_CELL_RAN = (
+    "A cell ran meanwhile. If it used a generator or data that the function uses, that alone can make runs differ."
+)
+_REDEFINED = "The function was redefined, and the widget now runs the new definition."
+_REASSIGNED = "The notebook has reassigned {}, and this widget still has the old value. Run the widget's cell again."
 _NOTHING_TO_COMPARE = '<p class="wb-waiting">The pinned result is compared with the next one, once that has ended.</p>'
 
 
 class Workbench(Composite):
-    """Repeat a catalogue algorithm or your own function, and watch what changes.
+    """Investigate your own function or program, or repeat it or a catalogue algorithm and watch what changes.
 
     Parameters
     ----------
@@ -89,15 +93,16 @@ class Workbench(Composite):
         **params: Any,
     ) -> None:
         runs = require_integer("runs", runs, 1, MAX_RUNS)
-        self._form = _form_for(fn, args, kwargs, over, restore, reference, params)
+        self._form = form_for(fn, args, kwargs, over, restore, reference, params)
         self.error: BaseException | None = None
         self._worker = TaskThread()
         self._history, self._cells = History(), ShowingCells(self.stop)
-        self._set_aside: Result | None = None
+        self._given = GivenValues(fn, [args, *args, kwargs, *(kwargs or {}).values(), reference])
+        self._snapshots = Pacer()
         self._controls_of_result: Mapping[str, Any] = {}
         self._lock = threading.RLock()  # a task's end and the next click both set the controls
         self._bar = RunBar(runs, self._form.actions, self.run, self.stop)
-        self._notice, self._set_aside_notice, self._printed = Notice(), Notice(), Printed()
+        self._notice, self._set_aside, self._printed = Notice(), SetAside(self._bring_back), Printed()
         self._comparison = w.HTML().add_class("wb-comparison")
         self._view = self._new_view()
         self._pinned_view: ResultView | None = None
@@ -105,18 +110,22 @@ class Workbench(Composite):
         self._pin = button("Pin", "Keep this result in sight, and compare the next with it", self.pin, disabled=True)
         self._unpin = button("Unpin", "Drop the pinned result", self.unpin, disabled=True)
         self._toolbar = Toolbar(self._pin, self._unpin, pages=self._report_on)
-        news = self._notice, self._set_aside_notice, self._printed
+        news = self._set_aside, self._notice, self._printed
         super().__init__(self._form, self._bar, *news, self._comparison, self._columns, self._toolbar, css="wb-bench")
         self._view_count = 0  # asks the browser to count this widget's views
         self._form.observe(self._show_recording, ["recording", "subject"])
         self._form.observe(self._show_edits, "edits")
+        self._form.observe(self._drop_the_error, "edits")
+        for field in self._bar.fields.values():
+            field.observe(self._drop_the_error, "value")
         self._show_recording()
         self._show_result()
 
     @property
     def controls(self) -> dict[str, w.ValueWidget]:
         """The input widgets by name. Setting one's `.value` is the same as editing it."""
-        return self._form.controls | {"runs": self._bar.runs}
+        own = self._form.controls  # a keyword of the user's may be named `steps` too
+        return own | {name: field for name, field in self._bar.fields.items() if name == "runs" or name not in own}
 
     @property
     def running(self) -> bool:
@@ -134,8 +143,9 @@ class Workbench(Composite):
             if self.running:  # the second half of a double click
                 return
             try:
-                task = chosen.prepare(self._bar.runs.checked())
-                self._worker.reserve(alone=chosen.alone)
+                self._catch_up_with_the_notebook()
+                task = chosen.prepare(**self._given_to(chosen))
+                self._worker.reserve(alone=chosen.alone or self._form.runs_user_code)
             except WorkbenchError as error:
                 self.error = error
                 self._notice.clear()
@@ -144,11 +154,11 @@ class Workbench(Composite):
                     self._notice.offer("Stop the other widget", self._stop_the_others)
                 return
             self.error = None
-            self._notice.clear()
             self._form.starting()
             self._bar.begin()
             self._update_controls()
-            making = Making(action, task.code, self._form.values(), task.parameters, self._form.options())
+            form = self._form
+            making = Making(action, task.code, form.values(), task.parameters, form.options(), form.definition)
             self._worker.start(functools.partial(self._work, task, making), then=self._update_controls)
 
     def stop(self) -> None:
@@ -194,12 +204,31 @@ class Workbench(Composite):
         self._cells.add_the_running_cell()
         super()._ipython_display_()
 
+    def _catch_up_with_the_notebook(self) -> None:
+        remarks = []
+        if (replaced := self._form.follow_redefinition()) is not None:
+            self._given.forget(replaced)
+            remarks.append(_REDEFINED)
+        if names := self._given.reassigned():
+            remarks.append(_REASSIGNED.format(listed([f"`{name}`" for name in names])))
+        self._notice.clear()
+        if remarks:
+            self._notice.message.say(" ".join(remarks))
+
+    def _given_to(self, action: Action) -> dict[str, Any]:
+        given = self._bar.checked(action.takes)
+        if "diagnosis" in action.takes:
+            given["diagnosis"] = self._history.diagnosis_at((self._form.values(), self._form.definition))
+        return given
+
     def _work(self, task: Task, making: Making) -> None:
         started, earlier = time.perf_counter(), self.result
         try:
-            result = self._perform(task)
+            with noticing_cells() as cell_started:
+                result = self._perform(task)
+            if cell_started.is_set() and self._form.runs_user_code:
+                _note_where_it_varies(result, _CELL_RAN)
             self._history.add(result, making)
-            self._offer_back(None)
             self.result = result
         except BaseException as error:  # on this thread, even SystemExit would vanish unseen
             if isinstance(error, KeyboardInterrupt) and self._worker.stop.is_set():
@@ -217,13 +246,18 @@ class Workbench(Composite):
         def advance(share: float, text: str) -> None:
             self._worker.allow_interrupt(False)
             self._bar.advance(share, text)
+            self._snapshots.flush()
+
+        def show(snapshot: Result) -> None:
+            self._snapshots.offer(functools.partial(self._show_snapshot, snapshot))
 
         with self._printed.from_this_thread():
             try:
                 self._worker.allow_interrupt(task.interruptible)
-                return task.work(Watch(self._worker.stop, self._show_snapshot, advance))
+                return task.work(Watch(self._worker.stop, show, advance))
             finally:
                 self._worker.allow_interrupt(False)
+                self._snapshots.reset()
 
     def _stop_the_others(self) -> None:
         TaskThread.stop_all()
@@ -251,8 +285,6 @@ class Workbench(Composite):
     def _show_recording(self, _change: object = None) -> None:
         if self.running:
             return
-        if self.result is not None and self.result.source != "recorded" and self.result is not self.pinned:
-            self._offer_back(self.result)
         self.result = self._form.recording
         self._controls_of_result = self._form.values()
         self._notice.clear()
@@ -263,23 +295,25 @@ class Workbench(Composite):
             self._bar.idle(_EDITED if self._is_outdated else "")
             self._view.fade(self._is_outdated)
 
+    def _drop_the_error(self, _change: object) -> None:
+        """It was about the values before the edit."""
+        if self.error is not None and not self.running:
+            self._notice.clear()
+            self._show_edits()
+
     @property
     def _is_outdated(self) -> bool:
-        return self.result is not None and not self.running and self._controls_of_result != self._form.values()
+        if self.result is None or self.running:
+            return False
+        if self.result in self._history and self._history.making(self.result).definition != self._form.definition:
+            return True
+        return self._controls_of_result != self._form.values()
 
-    def _offer_back(self, result: Result | None) -> None:
-        self._set_aside = result
-        self._set_aside_notice.clear()
-        if result is not None:
-            self._set_aside_notice.message.say(_SET_ASIDE)
-            self._set_aside_notice.offer("Bring it back", self._bring_back)
-        self._update_controls()
-
-    def _bring_back(self) -> None:
-        if (result := self._set_aside) is not None and not self.running:
+    def _bring_back(self, result: Result) -> None:
+        if not self.running:
             self._form.set_values(self._history.making(result).controls)
             self._form.starting()
-            self._offer_back(None)
+            self._notice.clear()
             self.result = result
             self._show_edits()
 
@@ -287,7 +321,8 @@ class Workbench(Composite):
         def code_of(result: Result) -> str:
             return self._form.variables.explained(self._history.making(result).code or getattr(result, "code", ""))
 
-        return ResultView(code_of, order_advice=self._form.order_advice)
+        first = next(iter(self._form.actions.values()))
+        return ResultView(code_of, order_advice=self._form.order_advice, first_button=first.label)
 
     def _compared_with_the_pin(self, result: Result | None) -> Page | None:
         if self.pinned is None or result is None or result is self.pinned:
@@ -321,7 +356,8 @@ class Workbench(Composite):
             self._update_controls()
 
     @traitlets.observe("pinned")
-    def _show_pinned(self, _change: object) -> None:
+    def _show_pinned(self, change: Any) -> None:
+        self._history.keep_unpinned(change.old)
         old, self._pinned_view = self._pinned_view, None
         if old is not None:
             self._columns.children = [self._view]
@@ -346,7 +382,8 @@ class Workbench(Composite):
             self._form.set_enabled(idle)
             self._bar.set_enabled(idle)
             self._view.fade(self._is_outdated)
-            set_visible(self._set_aside_notice, idle and self._set_aside is not None)
+            aside = [each for each in self._history.kept if idle and each not in (self.result, self.pinned)]
+            self._set_aside.offer({each: self._form.actions[self._history.making(each).action].label for each in aside})
             self._toolbar.offer(self.result if idle else None)
             self._pin.disabled = self.result is None or self.result is self.pinned or not idle
             self._unpin.disabled = self.pinned is None
@@ -358,24 +395,7 @@ class Workbench(Composite):
         return f"<Workbench: {'running' if self.running else self.result or 'nothing has run yet'}>"
 
 
-def _form_for(
-    fn: Any, args: Any, kwargs: Any, over: Any, restore: Restoring, reference: Any, params: dict[str, Any]
-) -> Form:
-    if fn is not None and not isinstance(fn, str):
-        target = as_target(fn, args, kwargs)
-        batch_axis = 0 if isinstance(target, Command | KernelCall) else params.pop("batch_axis", 0)
-        if params:
-            raise WorkbenchError(
-                f"Workbench has no option {brief(min(params))}. Pass your function's keywords in kwargs= or over=."
-            )
-        if isinstance(target, KernelCall):
-            return KernelForm(target, over, reference)
-        if isinstance(target, Command) and over is None and not restore:
-            return CommandForm(target, reference)
-        return FunctionForm(as_function(target, "over= or restore="), over, restore, reference, batch_axis)
-    if not (isinstance(args, tuple | list) and not args) or kwargs or restore or not isinstance(reference, bool | None):
-        raise WorkbenchError(
-            "args, kwargs, restore and a reference other than True are for your own function. "
-            "Give an algorithm's parameters as keywords, as in Workbench('atomic_sum', block=64)."
-        )
-    return CatalogueForm(fn, over, bool(reference), params)
+def _note_where_it_varies(result: Result, note: str) -> None:
+    for part in result.studies if isinstance(result, Sweep) else [result]:
+        if getattr(part, "distinct", 1) > 1 or getattr(part, "verdict", "") == "varies":
+            getattr(part, "notes", []).append(note)

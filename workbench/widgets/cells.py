@@ -1,15 +1,42 @@
-"""Tells a widget when no cell shows it any more, and so its Stop button is gone."""
+"""What a widget must know of the notebook's cells: which show it, and whether any runs beside its task."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from IPython import get_ipython
 
 
+def a_cell_is_running() -> bool:
+    shell = get_ipython()
+    return shell is not None and shell.displayhook.exec_result is not None
+
+
+@contextmanager
+def noticing_cells() -> Iterator[threading.Event]:
+    """Give an event that is set if a cell starts meanwhile."""
+    shell, started = get_ipython(), threading.Event()
+
+    def notice(_info: Any) -> None:
+        started.set()
+
+    if shell is not None:
+        shell.events.register("pre_run_cell", notice)
+    try:
+        yield started
+    finally:
+        if shell is not None:
+            shell.events.unregister("pre_run_cell", notice)
+
+
 class ShowingCells:
-    """The browser's count of views misses a cell whose widget did not come back after a reload."""
+    """Tells when no cell shows a widget any more, and so its Stop button is gone.
+
+    The browser's count of views misses a cell whose widget did not come back after a reload.
+    """
 
     def __init__(self, on_unseen: Callable[[], None]) -> None:
         self._on_unseen = on_unseen

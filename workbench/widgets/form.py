@@ -61,11 +61,13 @@ class Task:
 class Action:
     label: str
     tooltip: str
-    prepare: Callable[[int], Task]
-    """Takes the number of runs and reads the controls, so that later edits do not reach the task."""
+    prepare: Callable[..., Task]
+    """Reads the controls, so that later edits do not reach the task."""
+    takes: tuple[str, ...] = ("runs",)
+    """The keywords of `prepare`: any of the bar's fields `runs`, `budget` and `steps`, and the latest `diagnosis`."""
     alone: bool = False
     """Whether it watches or patches the whole process, so that no other widget may run meanwhile.
-    These are the investigations, whose buttons stand apart from Run."""
+    The buttons of these stand apart from Run."""
 
 
 class Form(Composite):
@@ -78,6 +80,11 @@ class Form(Composite):
     """Counts the changes to the controls."""
 
     actions: dict[str, Action]
+    """The first is the one that the widget leads with."""
+    runs_user_code = False
+    """Whether runs happen in this process, where they share generators and settings with all else."""
+    definition = 1
+    """Counts the definitions of the user's function."""
     order_advice = "Capture order records the kernels of each run."
     """What the Order tab says of a result that holds no order."""
 
@@ -97,6 +104,9 @@ class Form(Composite):
 
     def _count_edit(self, _change: object) -> None:
         self.edits += 1
+
+    def follow_redefinition(self) -> Any:
+        """Take up a function that the user has defined again. Gives the one that it replaces, or None."""
 
     def starting(self) -> None:
         """Called when a task starts."""

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from workbench.core.errors import require_integer
 from workbench.core.privacy import plain
 from workbench.core.result import Result
+from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.invariance.batch import BatchAxis
 from workbench.execution.monitor import Monitor
 from workbench.execution.targets.function import Function, Restoring, SelfRestoring, with_restoring
@@ -26,9 +27,12 @@ from workbench.measure.sweep import Sweep, combinations, sweep, swept_values
 from workbench.widgets import tasks
 from workbench.widgets.base import row
 from workbench.widgets.form import Action, Form, Task, Watch
+from workbench.widgets.redefinition import Definition
 
 
 class FunctionForm(Form):
+    runs_user_code = True
+
     def __init__(
         self,
         call: Function,
@@ -37,7 +41,7 @@ class FunctionForm(Form):
         reference: Any,
         batch_axis: BatchAxis = 0,
     ) -> None:
-        self._call, self._reference, self._batch_axis = call, reference, batch_axis
+        self._reference, self._batch_axis = reference, batch_axis
         self._over = {} if over is None else swept_values(over, call.kwargs)
         # A dropdown compares its values, which arrays and other objects of the user's may not allow.
         self._choices = {
@@ -49,19 +53,35 @@ class FunctionForm(Form):
         label = "restore all state" if restore == "all" else "fresh copies of the arguments"
         self._restore = w.Checkbox(bool(restore), description=label, indent=False)
         self.controls = {"restore": self._restore} | self._choices
-        name = w.HTML(Markup("<code>{}</code>").format(call.name)).add_class("wb-name")
-        super().__init__(row(name, *self._choices.values(), self._restore))
-        self.actions = {"run": Action("Run", f"Repeat {call.name} with these values", self._run)}
+        self._name = w.HTML().add_class("wb-name")
+        super().__init__(row(self._name, *self._choices.values(), self._restore))
+        self._take(call)
+        self.actions = {
+            "investigate": Action("Investigate", tasks.INVESTIGATE, self._investigate, ("budget",), alone=True),
+            "run": Action("Run", f"Repeat {call.name} with these values", self._run),
+        }
         if self._over:
             self.actions["sweep"] = Action("Sweep", f"Run every combination of {', '.join(self._over)}", self._sweep)
-        self.actions["diagnose"] = Action("Diagnose", tasks.DIAGNOSE, self._diagnose, alone=True)
-        self.actions["audit"] = Action("Audit", tasks.AUDIT, self._audit, alone=True)
+        self.actions["diagnose"] = Action("Diagnose", tasks.DIAGNOSE, self._diagnose, ("budget",), alone=True)
+        self.actions["fix"] = Action("Try fixes", tasks.TRY_FIXES, self._try_fixes, ("budget", "diagnosis"), alone=True)
+        self.actions["audit"] = Action("Audit", tasks.AUDIT, self._audit, (), alone=True)
         if call.args and not isinstance(call, KernelCall):  # else there is no batch to resize
-            self.actions["invariance"] = Action("Invariance", tasks.INVARIANCE, self._invariance, alone=True)
+            self.actions["invariance"] = Action("Invariance", tasks.INVARIANCE, self._invariance, (), alone=True)
         self.actions["capture"] = Action(
             "Capture order", "Record which kernels each run launches, with CUPTI", self._capture, alone=True
         )
-        self.actions["fix"] = Action("Try fixes", tasks.TRY_FIXES, self._try_fixes, alone=True)
+
+    def follow_redefinition(self) -> Any:
+        if (newer := self._definition.newer()) is None:
+            return None
+        old = self._call
+        self._take(Function(newer, old.args, old.kwargs))
+        self.definition += 1
+        return old.fn
+
+    def _take(self, call: Function) -> None:
+        self._call, self._definition = call, Definition(call)
+        self._name.value = Markup("<code>{}</code>").format(call.name)
 
     def defaults(self, result: Result) -> dict[str, Any]:
         if getattr(result, "title", None) != self._call.name:
@@ -75,7 +95,7 @@ class FunctionForm(Form):
         return {each.name: plain(each.default) for each in left}
 
     def options(self) -> dict[str, Any]:
-        return {"restore": self._restoring}
+        return {"restore": self._restoring, "definition": self.definition}
 
     @property
     def _restoring(self) -> Restoring:
@@ -128,25 +148,32 @@ class FunctionForm(Form):
             return self._task(work, self.variables.name(lambda: work(Watch.nobody()), "capture_order") + "()")
         return self._task(work, f"wb.compare_traces({self._named(call).code('capture', runs=str(runs))})")
 
-    def _diagnose(self, _runs: int) -> Task:
+    def _investigate(self, budget: int | None) -> Task:
+        """It never restores, since a fix must work on the function as it is called."""
+        call = self._named(self._chosen_call())
+        code = call.code("investigate", **tasks.keywords(budget=budget))
+        return self._task(functools.partial(tasks.find_all, call, budget, None), code)
+
+    def _diagnose(self, budget: int | None) -> Task:
         call = self._chosen_call()
         if self._restoring and not isinstance(call, KernelCall):  # whose runs always start afresh
             call = SelfRestoring(call.fn, call.args, call.kwargs, self._restoring)
-            code = f"wb.diagnose({self.variables.name(call, f'{call.name}_restored')})"
+            name = self.variables.name(call, f"{call.name}_restored")
+            code = f"wb.diagnose({name})" if budget is None else f"wb.diagnose({name}, budget={budget})"
         else:
-            code = self._named(call).code("diagnose")
-        return self._task(functools.partial(tasks.find_causes, call), code)
+            code = self._named(call).code("diagnose", **tasks.keywords(budget=budget))
+        return self._task(functools.partial(tasks.find_causes, call, budget), code)
 
-    def _try_fixes(self, _runs: int) -> Task:
+    def _try_fixes(self, budget: int | None, diagnosis: Diagnosis | None) -> Task:
         call, restore = self._named(self._chosen_call()), self._restoring
-        code = call.code("try_fixes", **({"restore": '"all"'} if restore else {}))
-        return self._task(functools.partial(tasks.find_fixes, call, restore), code)
+        code = call.code("try_fixes", **({"restore": '"all"'} if restore else {}), **tasks.keywords(budget=budget))
+        return self._task(functools.partial(tasks.find_fixes, call, restore, budget, diagnosis), code)
 
-    def _audit(self, _runs: int) -> Task:
+    def _audit(self) -> Task:
         call = self._named(self._chosen_call())
         return self._task(functools.partial(tasks.find_culprits, call), call.code("audit"))
 
-    def _invariance(self, _runs: int) -> Task:
+    def _invariance(self) -> Task:
         call = self._named(self._chosen_call())
         options = {} if self._batch_axis == 0 else {"batch_axis": repr(self._batch_axis)}
         work = functools.partial(tasks.check_invariance, call, self._batch_axis)

@@ -47,7 +47,7 @@ class KernelForm(FunctionForm):
         self.actions = {
             name: dataclasses.replace(action, prepare=functools.partial(self._prepare, action.prepare))
             for name, action in self.actions.items()
-            if name in ("run", "sweep", "diagnose", "audit")
+            if name in ("investigate", "run", "sweep", "diagnose", "audit")
         }
 
     def options(self) -> dict[str, Any]:
@@ -61,11 +61,11 @@ class KernelForm(FunctionForm):
         else:
             change.owner.remove_class("wb-illegal")
 
-    def _prepare(self, prepare: Callable[[int], Task], runs: int) -> Task:
+    def _prepare(self, prepare: Callable[..., Task], **given: Any) -> Task:
         typed = {name: field.value for name, field in self._fields.items() if field.value != self._initial[name]}
         self._call = self._given.with_keywords(typed)
         parameters = self._chosen_call().parameters  # refuses an illegal shape, with the limit
-        task = prepare(runs)
+        task = prepare(**given)
         return dataclasses.replace(task, parameters=parameters) if task.code else task
 
 

@@ -32,26 +32,38 @@ def whole_number(typed: Any) -> Any:
     return typed
 
 
+def _shown(value: Any, _widget: object) -> str:
+    return f"{value:,}" if type(value) is int else "" if value is None else str(value)
+
+
 class NumberField(w.Text):
     """`value` is an int, or else what was typed, which is marked in red. `checked` gives the int or raises.
 
     The browser's own number input reads 1e6 and 1.5 as 1, and a bounded one clips in silence.
     """
 
-    value = traitlets.Any().tag(sync=True, to_json=lambda value, _: f"{value:,}" if type(value) is int else str(value))
+    value = traitlets.Any().tag(sync=True, to_json=_shown)
 
-    def __init__(self, name: str, value: int, low: int, high: int, tooltip: str = "") -> None:
-        self._name, self._low, self._high = name, low, high
+    def __init__(self, name: str, value: int | None, low: int, high: int, tooltip: str = "") -> None:
+        """One that starts as None may be left empty."""
+        self._name, self._low, self._high, self._is_optional = name, low, high, value is None
         # Sent whole, as the field is left. Keystrokes queue in the browser, and a click on Run would overtake them.
         super().__init__(
-            value,
+            "" if value is None else value,
+            placeholder="auto" if value is None else "",
             description=name.replace("_", " "),
             tooltip=f"{tooltip} ({low:,} to {high:,})".lstrip(),
             continuous_update=False,
         )
         self.add_class("wb-number")
 
-    def checked(self) -> int:
+    @property
+    def _is_left_empty(self) -> bool:
+        return self._is_optional and (self.value is None or str(self.value).strip() == "")
+
+    def checked(self) -> int | None:
+        if self._is_left_empty:
+            return None
         return require_integer(self._name, self.value, self._low, self._high)
 
     @traitlets.validate("value")
@@ -61,4 +73,4 @@ class NumberField(w.Text):
     @traitlets.observe("value")
     def _mark(self, _change: object) -> None:
         is_legal = type(self.value) is int and self._low <= self.value <= self._high
-        (self.remove_class if is_legal else self.add_class)("wb-illegal")
+        (self.remove_class if is_legal or self._is_left_empty else self.add_class)("wb-illegal")

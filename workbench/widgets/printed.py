@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 import threading
@@ -15,6 +16,7 @@ from IPython import get_ipython
 from markupsafe import Markup
 
 from workbench.widgets.base import set_visible
+from workbench.widgets.pacing import Pacer
 
 _MOST_WRITES, _MOST_LINES, _LONGEST_WRITE, _MOST_CHARACTERS = 2000, 200, 4000, 20_000
 _REFRESH_SECONDS = 0.5
@@ -56,10 +58,12 @@ class Printed(w.HTML):
         writes, ended = deque[str](maxlen=_MOST_WRITES), threading.Event()
 
         def refresh() -> None:
+            pacer = Pacer()
             while not ended.wait(_REFRESH_SECONDS):
-                self._show(writes)
+                if (html := _as_html(writes)) != self.value:
+                    pacer.offer(functools.partial(self._show, html))
 
-        self._show(writes)
+        self._show("")
         drawer = threading.Thread(target=refresh, name="workbench-printed", daemon=True)
         drawer.start()
         try:
@@ -68,20 +72,26 @@ class Printed(w.HTML):
         finally:
             ended.set()
             drawer.join()
-            self._show(writes)
+            self._show(_as_html(writes))
 
-    def _show(self, writes: deque[str]) -> None:
-        text = "".join(writes.copy())
-        lines = text[-_MOST_CHARACTERS:].rstrip().split("\n")
-        is_cut = len(writes) == _MOST_WRITES or len(lines) > _MOST_LINES or len(text) > _MOST_CHARACTERS
-        # A progress bar returns to the start of its line.
-        last = (line.rstrip("\r").rpartition("\r")[2] for line in lines[-_MOST_LINES:])
-        counts = ((line, len(list(same))) for line, same in itertools.groupby(last))
-        shown = "\n".join(line + (f"  ({count} times)" if line and count > 1 else "") for line, count in counts)
-        self.value = Markup("<span>{}</span><div><pre>{}</pre></div>").format(
-            "the end of what it printed" if is_cut else "printed", shown.encode(errors="backslashreplace").decode()
-        )
-        set_visible(self, bool(shown))
+    def _show(self, html: str) -> None:
+        self.value = html
+        set_visible(self, bool(html))
+
+
+def _as_html(writes: deque[str]) -> str:
+    text = "".join(writes.copy())
+    lines = text[-_MOST_CHARACTERS:].rstrip().split("\n")
+    is_cut = len(writes) == _MOST_WRITES or len(lines) > _MOST_LINES or len(text) > _MOST_CHARACTERS
+    # A progress bar returns to the start of its line.
+    last = (line.rstrip("\r").rpartition("\r")[2] for line in lines[-_MOST_LINES:])
+    counts = ((line, len(list(same))) for line, same in itertools.groupby(last))
+    shown = "\n".join(line + (f"  ({count} times)" if line and count > 1 else "") for line, count in counts)
+    if not shown:
+        return ""
+    return Markup("<span>{}</span><div><pre>{}</pre></div>").format(
+        "the end of what it printed" if is_cut else "printed", shown.encode(errors="backslashreplace").decode()
+    )
 
 
 @contextmanager

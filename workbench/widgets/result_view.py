@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,8 @@ import traitlets
 from plotly.graph_objects import Figure
 
 from workbench.core.result import Result
+from workbench.diagnosis.fixes.result import Fix, Fixes
+from workbench.diagnosis.investigation.result import Investigation
 from workbench.measure.study import Study
 from workbench.measure.sweep import Sweep
 from workbench.views import report
@@ -24,16 +27,16 @@ from workbench.widgets.panels import BitsPanel, OrderPanel, OverviewPanel, RunsP
 from workbench.widgets.plot import LivePlot
 from workbench.widgets.report_panel import ReportPanel
 
-_EMPTY = '<p class="wb-empty">No result yet. Press Run.</p>'
+_EMPTY = '<p class="wb-empty">No result yet. Press {}.</p>'
 _LARGE_OUTPUT = 1 << 22
 """Two outputs of more elements than this are compared only when their tab is opened."""
 
 
 class ResultView(Composite):
-    def __init__(self, code_of: Callable[[Result], str], *, order_advice: str) -> None:
-        self._code_of = code_of
+    def __init__(self, code_of: Callable[[Result], str], *, order_advice: str, first_button: str) -> None:
+        self._code_of, self._empty = code_of, _EMPTY.format(first_button)
         self.result: Result | None = None
-        self.card = w.HTML(_EMPTY)
+        self.card = w.HTML()
         self.setting = w.Dropdown(description="setting in the panels below").add_class("wb-wide")
         self._sweep_plot = LivePlot()
         self._settings = w.VBox([self._sweep_plot, self.setting])
@@ -64,7 +67,7 @@ class ResultView(Composite):
         """A `live` result will soon be replaced, so only the open tab is drawn."""
         with self._lock:
             self.result, self._live = result, live
-            self.card.value = _EMPTY if result is None else report.card(page_of(result))
+            self.card.value = self._empty if result is None else report.card(page_of(_with_whole_fixes(result)))
             code = "" if result is None else self._code_of(result)
             self._code.value = report.fragment(Code(code)) if code else ""
             has_report = result is not None and not isinstance(result, Study | Sweep)
@@ -129,4 +132,19 @@ class ResultView(Composite):
         if self.result is None:
             return "", []
         figures = self.panels["Overview"]._still()[1] if self._study() else self._report.figures[:1]
-        return self.card.value, figures
+        return report.card(page_of(self.result)), figures
+
+
+def _with_whole_fixes(result: Result) -> Result:
+    """A live widget is no file to pass around, and its line must work as it stands."""
+
+    def whole(fix: Fix | None) -> Fix | None:
+        return fix and dataclasses.replace(fix, shareable_code=fix.code)
+
+    if isinstance(result, Fixes) and (best := whole(result.best)) is not None:
+        tried = [best if fix == result.best else fix for fix in result.tried]
+        return dataclasses.replace(result, best=best, tried=tried)
+    if isinstance(result, Investigation):
+        findings = [dataclasses.replace(finding, fix=whole(finding.fix)) for finding in result.findings]
+        return dataclasses.replace(result, findings=findings)
+    return result

@@ -40,11 +40,11 @@ class TaskThread:
         return self in self._busy
 
     def reserve(self, *, alone: bool) -> None:
-        """Claim the next `start`. `alone` is for work that watches or patches the whole process."""
+        """Claim the next `start`. `alone` is for work that uses, watches or patches the whole process's state."""
         with self._registry_lock:
             if self._busy and (alone or any(other._alone for other in self._busy)):
                 raise AnotherIsRunning(
-                    "Another widget is running, and investigating needs the process to itself. "
+                    "Another widget is running, and the two could change each other's results. "
                     "Stop that widget, or wait for it."
                 )
             self._alone, self.had_company = alone, bool(self._busy)

@@ -1,4 +1,4 @@
-"""Ties `capture`, `diagnose`, `audit`, `invariance` and `try_fixes` to a widget's progress bar, live view and Stop."""
+"""Ties `investigate` and the other verbs to a widget's progress bar, live view and Stop."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from workbench.diagnosis.fixes.result import Fixes
 from workbench.diagnosis.fixes.verb import try_fixes
 from workbench.diagnosis.invariance.batch import BatchAxis
 from workbench.diagnosis.invariance.verb import invariance
+from workbench.diagnosis.investigation.verb import investigate
 from workbench.execution.monitor import Monitor
 from workbench.execution.targets.function import Function, Restoring, with_restoring
 from workbench.execution.targets.target import Target
@@ -19,10 +20,11 @@ from workbench.measure.traces.capturing import capture
 from workbench.measure.traces.comparing import compare_traces
 from workbench.widgets.form import Watch
 
+INVESTIGATE = "Find whether it varies, on which line and why, and verify a fix"
 DIAGNOSE = "Name the cause by experiments, which choose their own runs"
-AUDIT = "List the kernels and PyTorch operations that give other bits from equal inputs"
+AUDIT = "List the kernels and PyTorch operations that are nondeterministic"
 INVARIANCE = "Whether a row's result depends on the batch size, its position, its neighbours, alignment or layout"
-TRY_FIXES = "Find the cheapest setting that makes it repeat, in fresh processes"
+TRY_FIXES = "Find the cheapest setting that makes it reproducible, in fresh processes"
 
 
 def capture_order(call: Function, runs: int, restore: Restoring, watch: Watch) -> Result:
@@ -50,18 +52,40 @@ def capture_order(call: Function, runs: int, restore: Restoring, watch: Watch) -
     return so_far()
 
 
-def find_causes(target: Target, watch: Watch) -> Diagnosis:
-    watch.advance(0, "Running it as written…")
-    return diagnose(target, progress=watch.advance, stop=watch.stop, on_update=watch.show)
+def keywords(**limits: int | None) -> dict[str, str]:
+    """Give the fields that are filled in, for the line of code."""
+    return {name: str(value) for name, value in limits.items() if value is not None}
 
 
-def find_fixes(target: Target, restore: Restoring, watch: Watch) -> Fixes:
-    watch.advance(0, "Diagnosing…")
-    return try_fixes(target, restore=restore, progress=watch.advance, stop=watch.stop, on_update=watch.show)
+def find_all(target: Target, budget: int | None, steps: int | None, watch: Watch) -> Result:
+    watch.advance(0, "Looking for the cause…")
+    return investigate(
+        target, budget=budget, steps=steps, progress=watch.advance, stop=watch.stop, on_update=watch.show
+    )
+
+
+def find_causes(target: Target, budget: int | None, watch: Watch) -> Diagnosis:
+    watch.advance(0, "Baseline runs…")
+    return diagnose(target, budget=budget, progress=watch.advance, stop=watch.stop, on_update=watch.show)
+
+
+def find_fixes(
+    target: Target, restore: Restoring, budget: int | None, diagnosis: Diagnosis | None, watch: Watch
+) -> Fixes:
+    watch.advance(0, "Diagnosing…" if diagnosis is None else "Using the last diagnosis…")
+    return try_fixes(
+        target,
+        diagnosis=diagnosis,
+        restore=restore,
+        budget=budget,
+        progress=watch.advance,
+        stop=watch.stop,
+        on_update=watch.show,
+    )
 
 
 def find_culprits(target: Target, watch: Watch) -> Result:
-    watch.advance(0, "Running it as written…")
+    watch.advance(0, "Baseline runs…")
     return _unless_stopped(audit(target, progress=watch.advance, stop=watch.stop), watch)
 
 

@@ -26,6 +26,7 @@ class Toolbar(Composite):
         self._result: Result | None = None
         self.file_name = w.Text("result", placeholder="file name", tooltip="File name").add_class("wb-medium")
         self.message = Message()
+        self.file_name.observe(lambda _: self.message.clear(), "value")
         self.buttons = {
             "take": button("To Python", "Put this result in a new variable", lambda: self._do(self._take)),
             "save": button("Save", "Write a .wb file for wb.load", lambda: self._do(self._save)),

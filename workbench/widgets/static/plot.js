@@ -60,6 +60,8 @@ async function loadLibrary(model) {
 }
 
 function initialize({ model }) {
+  model.on("msg:custom", (receipt) => model.send(receipt)); // see pacing.py
+  model.send({}); // a page that has just loaded returns none of the earlier ones
   if (customElements.get("wb-figure")) return;
   const library = loadLibrary(model);
   const painters = new WeakMap();
