@@ -4,7 +4,7 @@ from bs4 import BeautifulSoup
 
 import workbench as wb
 from workbench.core.installation import bundled
-from workbench.views import notebook
+from workbench.views import notebook, widget_stills
 
 every_notebook = pytest.mark.parametrize(
     "path", sorted(bundled("notebooks").glob("*.ipynb")), ids=lambda path: path.stem
@@ -26,7 +26,7 @@ def test_is_committed_small_with_figures_that_github_shows(path):
     outputs = [output for cell in document.cells for output in cell.get("outputs", [])]
     formats = {name for output in outputs for name in output.get("data", {})}
     assert "image/png" in formats, "run `make notebooks`"
-    assert not formats & {notebook.PLOTLY, notebook.WIDGET}, "run `make notebooks`"
+    assert not formats & {notebook.PLOTLY, widget_stills.WIDGET}, "run `make notebooks`"
     assert "widgets" not in document.metadata
     assert path.stat().st_size < 400_000
 
@@ -35,8 +35,8 @@ def template_with(folder, source):
     """Runs the template with `source` as its first cell, and gives what each code cell shows."""
     document = notebook.read(bundled("notebooks") / "template.ipynb")
     cells = [cell for cell in document.cells if cell.cell_type == "code"]
-    cells[0].source = f"import numpy as np\nimport workbench as wb\n{source}"
-    cells.append(nbformat.v4.new_code_cell("print(args[0].tolist())"))
+    cells[0].source = source
+    cells.append(nbformat.v4.new_code_cell("print(args)"))
     document.cells = cells
     notebook.run(document, folder)
     return [" ".join(map(text_of, cell.outputs)) for cell in cells]
@@ -48,29 +48,30 @@ def text_of(output):
 
 def test_the_template_finds_a_changed_argument_and_its_line_and_keeps_each_report(tmp_path):
     source = """
-def fn(x):
-    peak = np.abs(x).max()
-    x /= peak
-    return peak
+import numpy as np
 
-args, over, reference = (np.arange(3.0),), {}, None"""
+def fn(x):
+    x /= 2
+    return x.max()
+
+args = (np.arange(3.0),)"""
     older = tmp_path / "investigation-1" / "report.html"
     older.parent.mkdir()
     older.write_text("the last one")
-    _, diagnosis, location, study, *_, data = template_with(tmp_path, source)
-    assert "the cause is input-mutation" in diagnosis
-    assert "peak = np.abs(x).max()" in diagnosis
-    assert "peak = np.abs(x).max()" in location
+    _, case, study, *_, data = template_with(tmp_path, source)
+    assert "input-mutation" in case
+    assert "x /= 2" in case
     assert "began from the same state" in study
-    assert data.strip() == "[0.0, 1.0, 2.0]"
+    assert data.strip() == "(array([0., 1., 2.]),)"
     assert older.read_text() == "the last one"
     report = BeautifulSoup((tmp_path / "investigation-2" / "report.html").read_text(encoding="utf-8"), "html.parser")
     assert "input-mutation" in report.select_one("[data-test=verdict]").text
-    assert wb.load(tmp_path / "investigation-2" / "diagnosis.wb").causes == ["input-mutation"]
+    assert wb.load(tmp_path / "investigation-2" / "case.wb").causes == ["input-mutation"]
 
 
-def test_the_template_takes_a_function_without_a_fault(tmp_path):
-    shown = template_with(tmp_path, "fn, args, over, reference = np.sum, (np.ones(3),), {'axis': [0, None]}, 3.0")
-    assert "Reproducible" in shown[1]
-    assert "no line to show" in shown[2]
-    assert {path.stem for path in (tmp_path / "investigation-1").iterdir()} == {"diagnosis", "study", "sweep", "report"}
+def test_the_template_takes_a_bare_function_and_does_not_contradict_its_finding(tmp_path):
+    source = "def fn():\n    return sum(1 / int(key) for key in set(map(str, range(1, 2000)))), hash('a')"
+    _, case, study, *_ = template_with(tmp_path, source)
+    assert "process-dependent" in case
+    assert "These runs do not provoke what the investigation found: process-dependent" in study
+    assert {path.stem for path in (tmp_path / "investigation-1").iterdir()} == {"case", "study", "report"}
