@@ -11,11 +11,11 @@ from bs4 import BeautifulSoup
 from tests.programs import COUNT_IN_PYTHON
 from workbench.views.palette import TONES
 
-MODEL = """import itertools
+MODEL = """import itertools, numpy
 losses = itertools.cycle([2.0, 2.2])
 def step():
     loss = next(losses)
-    return {"weight": 100 + loss, "loss": loss}
+    return {"weight": numpy.full(20, 100 + loss), "loss": loss}
 """
 
 
@@ -96,6 +96,13 @@ def test_a_tensor_too_large_to_keep_is_judged_whole_and_leads_the_figures(workbe
     page = BeautifulSoup(Path("r.html").read_text(encoding="utf-8"), "html.parser")
     assert "output['late'][998]" in page.select_one(".wb-card").text
     assert "output['late']" in page.select_one("[data-figure]")["data-figure"]
+
+
+def test_a_studys_figures_begin_with_what_breaks_the_tolerance(workbench):
+    workbench("run model.py:step --runs 4 --rtol 0.01 --html r.html")
+    page = BeautifulSoup(Path("r.html").read_text(encoding="utf-8"), "html.parser")
+    assert "output['loss']" in page.select_one("[data-figure]")["data-figure"]
+    assert page.select_one("section td").text == "output['loss']"
 
 
 def test_a_file_within_the_tolerance_is_not_called_equal(workbench):

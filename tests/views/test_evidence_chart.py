@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import workbench as wb
 from workbench.core.installation import bundled
 from workbench.views import palette
+from workbench.views.page import page_of
 
 
 def red_bars(figure):
@@ -20,6 +23,13 @@ def test_the_cause_comes_first_and_each_bar_names_its_condition():
     assert red_bars(figure) == [("not restored", 1)]
     assert {"the batch size", "the batch's layout"} <= set(figure.layout.yaxis.ticktext)
     assert not [text for text in control.text if text.startswith("control")]
+
+
+def test_the_figure_accounts_for_the_experiments_that_the_card_counts():
+    found = wb.load(Path(__file__).parents[1] / "released" / "v1" / "diagnosis.wb")
+    layout = found.plot_evidence().layout
+    assert (page_of(found).facts["experiments made"], len(layout.yaxis.ticktext)) == ("8", 7)
+    assert "7 of the 8" in layout.title.text
 
 
 def test_a_treatment_that_ends_the_variation_is_not_the_red_one():

@@ -21,7 +21,7 @@ _BARS = (
 _COUNTS = (
     "Counts are the runs that differed, out of those made. Where a control is noisy itself, only runs far beyond "
     "that noise count. Runs on other inputs are compared with one another, bit by bit. The control of "
-    '"hold everything still" is the function as written.'
+    '"hold everything still" is the unmodified code.'
 )
 
 
@@ -29,8 +29,8 @@ def page(found: Diagnosis) -> Page:
     status = found.evidence["status"]
     facts = {
         "verdict": found.verdict,
-        "runs as written": f"{found.runs:,}",
-        "experiments made": str(int((status == "ran").sum()) - 1),
+        "unmodified runs": f"{found.runs:,}",
+        "experiments made": str(evidence_chart.experiments_made(found)),
         "not run": str(int((status == "not run").sum())),
         "time": f"{found.seconds:.1f} s",
     }

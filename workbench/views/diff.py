@@ -46,7 +46,7 @@ def page(diff: Diff, lead: str | None = None) -> Page:
     if has_ranking:
         highlights.append(_ranking(diff, table, _CARD_ELEMENTS))
     if lead is not None:
-        highlights.append(_examples(diff, lead, 3 if has_ranking else _CARD_ELEMENTS))
+        highlights.append(examples(diff, lead, 3 if has_ranking else _CARD_ELEMENTS))
     if diff.settings:
         highlights.append(_settings(diff, _card_settings(diff)))
     return Page(
@@ -111,7 +111,8 @@ def first_elements(diff: Diff, count: int) -> Table:
     return side_by_side(diff, diff.elements(0, count), caption)
 
 
-def _examples(diff: Diff, path: str, count: int) -> Table:
+def examples(diff: Diff, path: str, count: int) -> Table:
+    """Every differing element if they are few, and otherwise the worst of the array at `path`."""
     leaf, kept = next((leaf, a) for leaf, a in zip(diff.outputs, diff.a, strict=True) if leaf.path == path)
     is_slow = diff.gaps is None and kept.size > QUICK_ELEMENTS  # it may have to be read from a GPU
     if diff.differing <= count and not kept.is_excerpt:

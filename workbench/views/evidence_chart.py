@@ -33,12 +33,12 @@ _SIDES = {
     "schedule the threads": ("order of threads", "one order", "other orders"),
     "one thread": ("number of threads", "one", "as usual"),
     "serialise and delay streams": ("timing of streams", "serialised", "delayed"),
-    "delay warps": ("timing of warps", "as written", "delayed"),
-    "serialise the launches": ("timing of launches", "serialised", "as written"),
+    "delay warps": ("timing of warps", "unmodified", "delayed"),
+    "serialise the launches": ("timing of launches", "serialised", "unmodified"),
     "move the arguments": ("the arguments' addresses", "as given", "moved"),
     "shrink the batch": ("the batch size", "as given", "smaller"),
     "transpose the batch in memory": ("the batch's layout", "as given", "transposed"),
-    "hold everything still": ("everything at once", "as written", "held still"),
+    "hold everything still": ("everything at once", "unmodified", "fixed"),
     InputChange.EXACT.value: ("the inputs", "as given", "exactly summable"),
     InputChange.PERTURBED.value: ("the inputs", "as given", "perturbed"),
     InputChange.ZERO.value: ("the inputs", "as given", "zero"),
@@ -48,6 +48,11 @@ _SIDES = {
 "pin the generators" that differ are those whose generators were not pinned."""
 _ON_OTHER_INPUTS = {change.value for change in InputChange}
 """These treatments try to end a variation, where the others try to provoke one."""
+
+
+def experiments_made(found: Diagnosis) -> int:
+    """The unmodified runs are no experiment."""
+    return max(int((found.evidence["status"] == "ran").sum()) - 1, 0)
 
 
 def plot(found: Diagnosis) -> Figure:
@@ -68,7 +73,9 @@ def plot(found: Diagnosis) -> Figure:
     x = {"title": "share of runs that differed", "range": [0, 1.02], "tickformat": ".0%", "dtick": 0.5}
     y = {"tickvals": list(range(len(rows))), "ticktext": labels, "range": [len(rows) - 0.5, -0.5]}
     y |= {"ticklabelstandoff": 8, "showgrid": False}
-    figure = draw(found.provenance, Chart(_TITLE, traces, x, y), height=130 + 46 * len(rows))
+    made = experiments_made(found)
+    title = f"{_TITLE} ({len(rows)} of the {made} have runs to compare)" if len(rows) < made else _TITLE
+    figure = draw(found.provenance, Chart(title, traces, x, y), height=130 + 46 * len(rows))
     return figure.update_layout(bargap=0.25)
 
 

@@ -17,12 +17,12 @@ _TONES: dict[str, Tone] = {
     "unfixed": "differs",
     "unverified": "neutral",
 }
-_COLUMNS = "The slowdown is the time over that as written, and the ULPs are from the first result as written."
+_COLUMNS = "Slowdown and max ULP are against the unmodified code and its first result."
 _SHORTENED = "Folders and your own variables are left out here; `.best.code` is whole until it is saved."
 
 
 def page(found: Fixes) -> Page:
-    facts = {"as written": f"{counted(found.distinct, 'result')} in {counted(found.runs, 'run')}"} if found.runs else {}
+    facts = {"unmodified": f"{counted(found.distinct, 'result')} in {counted(found.runs, 'run')}"} if found.runs else {}
     facts |= {} if found.max_ulp is None else {"two of them differ by": f"{found.max_ulp:,} ULP"}
     findings = finding_blocks(found.diagnosis) if found.diagnosis and found.diagnosis.findings else []
     return Page(

@@ -11,7 +11,9 @@ import polars as pl
 from workbench.core.phrases import listed
 from workbench.measure.comparing.diff import Diff
 from workbench.measure.comparing.judgement import Judgement
+from workbench.measure.study import Study
 from workbench.views import diff as diff_view
+from workbench.views import study as study_view
 from workbench.views.page import Page, Section, Table, Tone, page_of
 
 _CARD_ROWS = 8
@@ -22,12 +24,12 @@ _RULE = "A gap may be at most atol + rtol × the smaller of the two values. The 
 def page(judgement: Judgement) -> Page:
     result, breaches = judgement.result, judgement.breaches
     names = [breach.name for breach in breaches]
+    paths = [breach.path for breach in breaches if breach.path is not None]
     if isinstance(result, Diff):
-        paths = {leaf.name: leaf.path for leaf in result.outputs}
-        exact = diff_view.page(result, next((paths[name] for name in names if name in paths), None))
+        exact = diff_view.page(result, paths[0] if paths else None)
         names = [diff_view.short_name(result, name) for name in names]
     else:
-        exact = page_of(result)
+        exact = study_view.page(result, paths) if isinstance(result, Study) else page_of(result)
     table = pl.DataFrame({"beyond the tolerance": names, "why": [breach.reason for breach in breaches]})
 
     def sections() -> Iterator[Section]:
@@ -49,7 +51,7 @@ def page(judgement: Judgement) -> Page:
 
 def _verdict(judgement: Judgement, names: list[str]) -> str:
     if names and names != ["output"]:
-        return f"{judgement.verdict} It is exceeded in {listed(names, 3)}."
+        return f"{judgement.verdict} It is exceeded in {listed([f'`{name}`' for name in names], 3)}."
     if judgement.within and not judgement.decided:
         return f"{judgement.verdict} That is inconclusive, since it covers only what was compared."
     return judgement.verdict

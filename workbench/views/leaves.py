@@ -14,9 +14,13 @@ from workbench.views.page import Table
 _LONGEST_NAME = 36
 
 
-def most_changed_first(outputs: Sequence[LeafStatistics]) -> list[LeafStatistics]:
-    def rank(leaf: LeafStatistics) -> tuple[int, bool, int, int]:
-        return leaf.spread.changed, leaf.format.kind != "text", leaf.spread.max_ulp, leaf.size
+def most_changed_first(outputs: Sequence[LeafStatistics], leads: Sequence[str] = ()) -> list[LeafStatistics]:
+    """Those at the paths `leads` go before all others, in that order."""
+    places = {path: place for place, path in enumerate(reversed(leads), 1)}
+
+    def rank(leaf: LeafStatistics) -> tuple[int, int, bool, int, int]:
+        spread = leaf.spread
+        return places.get(leaf.path, 0), spread.changed, leaf.format.kind != "text", spread.max_ulp, leaf.size
 
     return sorted(outputs, key=rank, reverse=True)
 
@@ -38,10 +42,8 @@ def titled(title: str, leaf: LeafStatistics) -> str:
     return f"{title}: {leaf.name if len(leaf.name) <= _LONGEST_NAME else '…' + leaf.path[-_LONGEST_NAME:]}"
 
 
-def table(outputs: Sequence[LeafStatistics], ranking: Sequence[str] = ()) -> Table:
-    """`ranking` has the paths of those that come first."""
-    places = {path: place for place, path in enumerate(ranking)}
-    leaves = sorted(most_changed_first(outputs), key=lambda leaf: places.get(leaf.path, len(places)))
+def table(outputs: Sequence[LeafStatistics], leads: Sequence[str] = ()) -> Table:
+    leaves = most_changed_first(outputs, leads)
     distances = [leaf.spread if has_distances(leaf) else None for leaf in leaves]
     frame = pl.DataFrame(
         [

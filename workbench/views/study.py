@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from workbench.measure.study import Study
 from workbench.measure.wording import environment_changes, percent
 from workbench.views import leaves, order_charts, run_charts, spread_charts
 from workbench.views.chart import Chart, draw
-from workbench.views.diff import first_elements, plot_bits, plot_positions
+from workbench.views.diff import examples, first_elements, plot_bits, plot_positions
 from workbench.views.page import Block, Bullets, Code, Page, Plot, Section, Table, Text, Tone
 
 __all__ = ["page", "plot_bits", "plot_error", "plot_order", "plot_positions", "plot_runs", "plot_ulp"]
@@ -25,7 +25,8 @@ _PLOTTED_LEAVES = 3
 _LISTED_ROWS = 12
 
 
-def page(study: Study) -> Page:
+def page(study: Study, leads: Sequence[str] = ()) -> Page:
+    """The figures are of the arrays at the paths `leads`, and then of those that changed most."""
     return Page(
         title=study.title,
         verdict=study.summary,
@@ -33,7 +34,7 @@ def page(study: Study) -> Page:
         provenance=study.provenance,
         facts=_facts(study),
         notes=study.notes,
-        sections=lambda: _sections(study),
+        sections=lambda: _sections(study, leads),
     )
 
 
@@ -106,13 +107,13 @@ def _first_difference(study: Study) -> str:
     return f"run {row['run']:,}, {element_name(row['first_path'], shapes[row['first_path']], row['first_index'])}"
 
 
-def _sections(study: Study) -> Iterator[Section]:
-    changed = [leaf for leaf in leaves.most_changed_first(study.outputs) if leaf.spread.changed]
+def _sections(study: Study, leads: Sequence[str]) -> Iterator[Section]:
+    changed = [leaf for leaf in leaves.most_changed_first(study.outputs, leads) if leaf.spread.changed]
     plotted = [leaf for leaf in changed if leaf.format.kind != "text"][:_PLOTTED_LEAVES]
     if study.workers:
         yield Section("Workers", _workers(study))
     if study.distinct > 1:
-        yield Section("Bitwise differences", [*_bit_plots(study, plotted), _two_runs(study)])
+        yield Section("Bitwise differences", [*_bit_plots(study, plotted), _two_runs(study, leads)])
     if plotted:
         caption = "Spread is an element's maximum minus its minimum, over all runs."
         yield Section("Spread", [Plot(partial(plot_ulp, study, leaf.path), caption) for leaf in plotted])
@@ -122,7 +123,7 @@ def _sections(study: Study) -> Iterator[Section]:
     if study.order is not None:
         yield Section("Order of arrival", [Plot(partial(plot_order, study))])
     yield Section("Runs", [Plot(partial(plot_runs, study)), _results(study)])
-    yield Section("Outputs", [leaves.table(study.outputs)])
+    yield Section("Outputs", [leaves.table(study.outputs, leads)])
     yield Section("To repeat this", [Code(study.code), *_parameters(study)])
 
 
@@ -148,11 +149,14 @@ def _bit_plots(study: Study, plotted: list[LeafStatistics]) -> Iterator[Plot]:
             yield Plot(partial(plot_positions, study, leaf.path))
 
 
-def _two_runs(study: Study) -> Block:
+def _two_runs(study: Study, leads: Sequence[str]) -> Block:
     try:
-        return first_elements(study.diff(), _LISTED_ROWS)
+        diff = study.diff()
     except WorkbenchError as error:
         return Text(str(error))
+    if leads and leads[0] in diff.table["path"]:
+        return examples(diff, leads[0], _LISTED_ROWS)
+    return first_elements(diff, _LISTED_ROWS)
 
 
 def _results(study: Study) -> Table:

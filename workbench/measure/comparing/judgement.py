@@ -29,6 +29,8 @@ class Breach:
     reason: str
     excess: float = math.inf
     """Its gap over the gap allowed; infinite where no tolerance would do."""
+    path: str | None = None
+    """For an array that was compared."""
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -112,13 +114,14 @@ def _of_study(study: Study, tolerance: Tolerance) -> Iterator[Breach]:
 
 def _of_array(leaf: LeafStatistics, gaps: Gaps, tolerance: Tolerance) -> Iterator[Breach]:
     if leaf.dtype == "text":
-        yield Breach(leaf.name, "the text differs")
+        yield Breach(leaf.name, "the text differs", path=leaf.path)
     elif leaf.spread.nan_elements:
-        yield Breach(leaf.name, counted(leaf.spread.nan_elements, "NaN mismatch"))
+        yield Breach(leaf.name, counted(leaf.spread.nan_elements, "NaN mismatch"), path=leaf.path)
     elif not gaps.within(tolerance):
         excess = tolerance.excess(gaps.magnitudes, gaps.widths)
         worst = int(excess.argmax())
-        yield Breach(leaf.name, _too_wide(gaps.magnitudes[worst], gaps.widths[worst], tolerance), excess[worst])
+        reason = _too_wide(gaps.magnitudes[worst], gaps.widths[worst], tolerance)
+        yield Breach(leaf.name, reason, excess[worst], leaf.path)
 
 
 def _of_logs(drift: Drift, tolerance: Tolerance, prefix: str = "") -> Iterator[Breach]:

@@ -1,4 +1,4 @@
-"""How the logs of several runs part, step by step."""
+"""How the logs of several runs diverge, step by step."""
 
 from __future__ import annotations
 
