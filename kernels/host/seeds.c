@@ -1,6 +1,5 @@
 // Preloaded into a native program, this logs the seed that each call site gives to the C library's generators or takes
 // from std::random_device. At the sites that WORKBENCH_FIXED_SEEDS lists, as in " 4521 4630 ", the seed is fixed.
-
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -17,57 +16,67 @@
 
 enum { MOST_SITES = 256, MOST_FRAMES = 8, FIXED_SEED = 1 };
 
-// The address of a call as addr2line takes it, which is the same in every run.
-static uintptr_t offset_of(void* return_address, Dl_info* module) {
-  if (!dladdr(return_address, module) || !module->dli_fbase) return 0;
-  const ElfW(Ehdr)* header = module->dli_fbase;
-  return (uintptr_t)return_address - 1 - (header->e_type == ET_EXEC ? 0 : (uintptr_t)header);
+// Without optimization, all draws from a std::random_device share their innermost call. So a site has its callers too.
+typedef struct {
+  const char* module;
+  unsigned long offsets[MOST_FRAMES];  // as addr2line takes them, and the same in every run
+  int count;
+  unsigned long id;
+} Site;
+
+static Site site_of(void* return_address) {
+  Site site = {0};
+  Dl_info module, other;
+  if (!dladdr(return_address, &module) || !module.dli_fbase) return site;
+  const ElfW(Ehdr)* header = module.dli_fbase;
+  const uintptr_t base = header->e_type == ET_EXEC ? 0 : (uintptr_t)header;
+  void* frames[MOST_FRAMES];
+  for (int frame = 0, count = backtrace(frames, MOST_FRAMES); frame < count; ++frame) {
+    if (!dladdr(frames[frame], &other) || other.dli_fbase != module.dli_fbase) continue;
+    site.offsets[site.count] = (uintptr_t)frames[frame] - 1 - base;
+    site.id = site.id * 1000003 + site.offsets[site.count++];
+  }
+  site.module = module.dli_fname;
+  return site;
 }
 
-static int is_first_call(void* site) {
+static int is_first_call(const Site* site) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  static void* seen[MOST_SITES];
+  static unsigned long seen[MOST_SITES];
   static int count;
   pthread_mutex_lock(&lock);
   int place = 0;
-  while (place < count && seen[place] != site) ++place;
+  while (place < count && seen[place] != site->id) ++place;
   const int is_first = place == count && count < MOST_SITES;
-  if (is_first) seen[count++] = site;
+  if (is_first) seen[count++] = site->id;
   pthread_mutex_unlock(&lock);
   return is_first;
 }
 
-static void write_entry(FILE* log, const char* event, const char* name, void* site, unsigned long seed) {
-  Dl_info module, other;
-  const uintptr_t offset = offset_of(site, &module);
+static void write_entry(FILE* log, const char* event, const char* name, const Site* site, unsigned long seed) {
   fprintf(log, "{\"kind\": \"generator\", \"event\": \"%s\", \"name\": \"%s\", \"seed\": %lu, ", event, name, seed);
-  fprintf(log, "\"line\": %lu, \"frames\": [%lu", (unsigned long)offset, (unsigned long)offset);
-  void* frames[MOST_FRAMES];
-  for (int frame = 0, count = backtrace(frames, MOST_FRAMES); frame < count; ++frame) {
-    const uintptr_t outer = offset_of(frames[frame], &other);
-    if (outer && other.dli_fbase == module.dli_fbase) fprintf(log, ", %lu", (unsigned long)outer);
-  }
+  fprintf(log, "\"line\": %lu, \"frames\": [", site->id);
+  for (int frame = 0; frame < site->count; ++frame) fprintf(log, frame ? ", %lu" : "%lu", site->offsets[frame]);
   fputs("], \"file\": \"", log);
-  for (const unsigned char* letter = (const unsigned char*)module.dli_fname; *letter; ++letter) {
+  for (const unsigned char* letter = (const unsigned char*)site->module; *letter; ++letter) {
     fprintf(log, *letter < ' ' || strchr("\"\\", *letter) ? "\\u%04x" : "%c", *letter);
   }
   fputs("\"}\n", log);
 }
 
-static unsigned long seed_to_use(const char* name, void* site, unsigned long given, unsigned long fixed) {
+static unsigned long seed_to_use(const char* name, void* return_address, unsigned long given, unsigned long fixed) {
   const char *folder = getenv("WORKBENCH_INJECTION_FOLDER"), *fixed_sites = getenv("WORKBENCH_FIXED_SEEDS");
-  Dl_info module;
-  const uintptr_t offset = offset_of(site, &module);
-  if (!folder || !fixed_sites || !offset) return given;
+  const Site site = site_of(return_address);
+  if (!folder || !fixed_sites || !site.count) return given;
   char text[4096];
-  snprintf(text, sizeof text, " %lu ", (unsigned long)offset);
+  snprintf(text, sizeof text, " %lu ", site.id);
   const int is_fixed = strstr(fixed_sites, text) != NULL;
   snprintf(text, sizeof text, "%s/%d.operations", folder, getpid());
-  FILE* log = is_first_call(site) ? fopen(text, "a") : NULL;
+  FILE* log = is_first_call(&site) ? fopen(text, "a") : NULL;
   if (log) {
-    write_entry(log, "seeded", name, site, is_fixed ? fixed : given);
+    write_entry(log, "seeded", name, &site, is_fixed ? fixed : given);
     snprintf(text, sizeof text, "%lu", given);
-    if (is_fixed) write_entry(log, "replaced", text, site, 0);
+    if (is_fixed) write_entry(log, "replaced", text, &site, 0);
     fclose(log);
   }
   return is_fixed ? fixed : given;

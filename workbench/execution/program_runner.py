@@ -12,6 +12,7 @@ from workbench.core.usercode import UserCode
 from workbench.execution.controls.code import code_by_library
 from workbench.execution.controls.control import AtStart, Conditions, Control, Launch, Situation
 from workbench.execution.controls.fill import Fill
+from workbench.execution.controls.recording import Recorded
 from workbench.execution.controls.seed import HashSeed, Seed
 from workbench.execution.controls.shared_fill import SharedFill
 from workbench.execution.controls.streams import StreamOrder
@@ -26,6 +27,7 @@ from workbench.execution.outcome import Outcome
 from workbench.execution.programs.command import Command
 from workbench.execution.programs.history import terminating_as_interrupt
 from workbench.execution.programs.outcome import ProgramOutcome
+from workbench.execution.programs.program_output import OutputReader
 from workbench.execution.runner import Performer, Runner, Task
 from workbench.execution.targets.target import Call
 
@@ -48,6 +50,7 @@ class ProgramRunner(Runner):
             self.held_still.append(HashSeed.of(1))
         self.as_written.outputs = {}
         self._variants: dict[Conditions, Command] = {}
+        self._recorded_readers: dict[Conditions, OutputReader] = {}
         self._injection: Injection | None = None
         self._building: threading.Thread | None = None
         self._situation: Situation | None = None
@@ -151,6 +154,8 @@ class ProgramRunner(Runner):
             patience = self.patience(max(control.slowdown for control in conditions.controls))
             timeout = launch.timeout or (patience if self.as_written.runs else None)
             command = self.target.variant(variables, wrapper=launch.wrapper, shared=shared, timeout=timeout)
+            if conditions.get(Recorded):  # each such run has a folder, and so conditions, of its own
+                command.reader = self._recorded_readers.setdefault(conditions.minus(Recorded), command.reader)
             self._variants[conditions] = command
         self._variants[conditions] = self._variants.pop(conditions)
         if len(self._variants) > _MOST_VARIANTS:

@@ -155,9 +155,8 @@ def test_the_line_that_changes_an_argument_is_named_and_not_one_that_reads_it(ve
 
     def program(x, out):
         out[:] = 0
-        mean = x.mean()
+        out += x
         halve(x)
-        out += mean
         return out
 
     args = np.full(4, 8.0), np.ones(4)

@@ -209,6 +209,7 @@ LATE_PROGRAMS = [
         ("omp parallel", "energy +="),
         "one-thread",
         {"reduction(+ : energy)": "ordered", "++i) energy": "++i)\n#pragma omp ordered\n    energy"},
+        needs_idle_cores=True,
     ),
 ]
 PROGRAMS += [each._replace(is_late=True) for each in LATE_PROGRAMS]

@@ -40,7 +40,7 @@ def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
         steps=search.runs.cut_after,
         gap=recorded,
         stopped=stopped,
-        notes=runner.target.notes,
+        notes=[*search.notes, *runner.target.notes],
     )
 
 
@@ -50,7 +50,7 @@ def evidence_of(search: RecordedSearch) -> pl.DataFrame:
 
 def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]:
     if (pair := search.as_written) is None:
-        return "inconclusive", ": no two runs were finished"
+        return "inconclusive", ": no two runs could be compared"
     if pair.varies:
         results = pair.differing_results
         since = f" from step {results['step'].min()!r}" if results.height else ""
@@ -66,14 +66,14 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]
         return "inconclusive", f": no difference was seen, but {reason}"
     if stopped:
         return "inconclusive", ": no difference was seen so far"
-    return "reproducible", f": identical in {counted(search.count, 'run')}"
+    return "reproducible", f": identical in {counted(search.equal_runs, 'run')}"
 
 
 def _verification(search: RecordedSearch) -> str:
     if search.equal is None or not search.is_verified:
         return ""
     values = f"all {counted(search.equal.gap.values, 'recorded value')}" if search.equal.is_recorded else "all outputs"
-    equal = f"{values} were equal in {counted(search.equal_runs, 'run')}."
     if not search.confirmed:
-        return equal.capitalize()
-    return f"Verified: with {'these causes' if len(search.confirmed) > 1 else 'that cause'} removed, {equal}"
+        return f"{values.capitalize()} were equal."
+    causes = "these causes" if len(search.confirmed) > 1 else "that cause"
+    return f"Verified: with {causes} removed, {values} were equal in {counted(search.equal_runs, 'run')}."

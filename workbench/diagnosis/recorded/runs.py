@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from workbench.execution.injection.logs import Entry, read_logs
 from workbench.execution.injection.seeds import Event
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.programs.outcome import ProgramOutcome
+from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.execution.recorder.probing import chosen_steps
 from workbench.execution.targets.target import CannotRun
 from workbench.formats.runs.layout import Kind, Level, Window
@@ -63,15 +65,6 @@ class Run:
         return bool(self.recording.processes)
 
     @property
-    def parts(self) -> dict[str, str]:
-        """Its streams and files. A seed that was replaced may still be printed, and then decides nothing."""
-        seeds = {re.escape(entry["name"]) for entry in self.generators if entry["event"] == Event.REPLACED}
-        if not seeds:
-            return self.outcome.parts
-        printed = re.compile(rf"(?<![\w.])(?:{'|'.join(seeds)})(?!\.?\w)")
-        return {name: printed.sub("0", text) for name, text in self.outcome.parts.items()}
-
-    @property
     def step_seconds(self) -> float | None:
         return max((each.step_seconds for each in self.recording.processes if each.step_seconds), default=None)
 
@@ -86,14 +79,24 @@ class Pair:
     def is_recorded(self) -> bool:
         return self.a.is_recorded
 
+    @cached_property
+    def _parts(self) -> list[dict[str, str]]:
+        """Each run's streams and files. A seed that was replaced may still be printed, and then decides nothing."""
+        runs = self.a, self.b
+        seeds = {re.escape(each["name"]) for run in runs for each in run.generators if each["event"] == Event.REPLACED}
+        if not seeds:
+            return [run.outcome.parts for run in runs]
+        printed = re.compile(rf"(?<![\w.])(?:{'|'.join(seeds)})(?!\.?\w)")
+        return [{name: printed.sub("0", text) for name, text in run.outcome.parts.items()} for run in runs]
+
     @property
     def differing_outputs(self) -> list[str]:
         """The streams and files that differ."""
         if self.a.outcome.digest == self.b.outcome.digest:
             return []
-        a, b = self.a.parts, self.b.parts
         if self.a.outcome.parts == self.b.outcome.parts:
             return ["the output"]
+        a, b = self._parts
         return [name for name in a | b if a.get(name) != b.get(name)]
 
     @property
@@ -107,9 +110,14 @@ class Pair:
 
     @property
     def differs_only_in_the_order_of_lines(self) -> bool:
-        """Or in how often one is printed."""
-        a, b = ({name: set(text.splitlines()) for name, text in run.parts.items()} for run in (self.a, self.b))
-        return self.gap.first is None and a == b and self.a.parts != self.b.parts
+        a, b = ({name: sorted(text.splitlines()) for name, text in parts.items()} for parts in self._parts)
+        return self.gap.first is None and a == b and self._parts[0] != self._parts[1]
+
+    @property
+    def differs_only_in_when_it_prints(self) -> bool:
+        """Whether both printed the same lines, in any order and any number of times, and wrote the same files."""
+        a, b = ({name: set(text.splitlines()) for name, text in parts.items()} for parts in self._parts)
+        return self.gap.first is None and a == b and set(self.differing_outputs) <= set(STREAM_LABELS.values())
 
     @property
     def in_words(self) -> str:
@@ -143,6 +151,11 @@ class RecordedRuns:
         self._folder = Path(runner.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
         self.cut_after: int | None = None
         self.is_native = False
+
+    @property
+    def are_ended_early(self) -> bool:
+        """Whether the whole job may take far longer than these runs."""
+        return self._steps is not None
 
     def first_run(self, *, may_end_early: bool) -> Run:
         run = self.run(Treatment(), seconds=SECONDS_OF_STEPS if may_end_early else None)

@@ -25,6 +25,7 @@ from workbench.formats.runs.layout import Level
 _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
 """The equal runs that a cure must give where no operation is recorded."""
+_OTHER_WHEN_RECORDED = "The outputs equal each other, but not the recorded ones: recording changes this program."
 
 
 class NeedsTheWiderSearch(Exception):
@@ -45,6 +46,7 @@ class RecordedSearch:
     ) -> None:
         self.runner, self.runs, self._on_finding = runner, RecordedRuns(runner, steps), on_finding
         self.trials: list[Trial] = []
+        self.notes: list[str] = []
         self.as_written: Pair | None = None
         self.confirmed: list[Suspect] = []
         self.unexplained: Pair | None = None
@@ -75,6 +77,8 @@ class RecordedSearch:
         except OutOfTime:
             raise
         except CannotRun as error:
+            if self.runs.are_ended_early:
+                raise  # the wider search would run the whole job, dozens of times
             raise NeedsTheWiderSearch(f"Two recorded runs could not be compared: {error}") from error
         if not (pair.is_recorded or pair.differs):
             raise NeedsTheWiderSearch()  # equal outputs say too little
@@ -174,20 +178,20 @@ class RecordedSearch:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
         for title, provocation, cause in self._provocations(equal.a):
             pair = compared(equal.a, self._run_provoked(provocation))
-            is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_the_order_of_lines)
+            is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             self._note(title, 1, pair)
             if not is_exposed:
                 self.equal_runs += 0 if pair.differs else 1
                 continue
             suspects, first = Suspects(self.runner, pair), pair.gap.first
             if first is not None and "empty" in (first.operation or ""):
+                self._acquit_the_lucky(pair)
                 suspect = suspects.uninitialized()
             elif cause is not None and self._is_exposed_again(provocation, cause, pair):
                 suspect = next(suspects.listings() if cause is Cause.FILE_ORDER else suspects.threads())
             else:
                 return pair  # it varies by itself, and the first two runs agreed by luck
             self.equal = None
-            self._acquit_the_lucky(pair)
             self._confirm([suspect], pair)
             self._note(suspect.experiment, 2, later := self.runs.pair(self._treatment))
             return later
@@ -230,9 +234,13 @@ class RecordedSearch:
         if self.runs.cut_after is not None:
             return
         seen = self.runner.observe(RunLimits.exactly(1))
-        if seen.digests[0] != recorded.outcome.digest:
+        if seen.digests[0] == recorded.outcome.digest:
+            self.equal_runs += 1
+            result = "The outputs are equal."
+        else:
             self.runner.observe(RunLimits.exactly(2))
-        result = "The outputs differ." if seen.varies else "The outputs are equal."
+            result = "The outputs differ." if seen.varies else _OTHER_WHEN_RECORDED
+            self.notes += [] if seen.varies else [f"Two runs were not recorded. {result}"]
         self.trials.append(Trial("not recorded", seen.runs, result, seen.varies))
         if seen.varies:
             raise NeedsTheWiderSearch("The output varies, but not while the program is recorded.")

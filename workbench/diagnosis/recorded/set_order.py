@@ -19,6 +19,26 @@ def lines_that_follow_the_hash_seed(files: Iterable[str]) -> list[tuple[str, int
     return found
 
 
+def with_their_own_modules(files: Iterable[str]) -> list[str]:
+    """Add the modules that they import from beside the first, and those that these do."""
+    found = list(dict.fromkeys(files))
+    for file in found:
+        with suppress(OSError, SyntaxError, ValueError):
+            for module in _imported(Path(file), Path(found[0]).parent):
+                paths = (module.with_name(f"{module.name}.py"), module / "__init__.py")
+                found += [str(path) for path in paths if path.is_file() and str(path) not in found]
+    return found
+
+
+def _imported(file: Path, root: Path) -> Iterator[Path]:
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (root.joinpath(*alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= len(file.parents):
+            package = (file.parents[node.level - 1] if node.level else root).joinpath(*(node.module or "").split("."))
+            yield from (package, *(package / alias.name for alias in node.names))
+
+
 def _lines(tree: ast.AST) -> Iterator[int]:
     nodes = list(ast.walk(tree))
     assignments = [node for node in nodes if isinstance(node, ast.Assign) and _is_set(node.value, set())]
@@ -41,7 +61,11 @@ def _is_set(node: ast.AST, names: set[str]) -> bool:
         return is_of_keys or _is_set(node.left, names) or _is_set(node.right, names)
     if isinstance(node, ast.Name | ast.Attribute):
         return ast.unparse(node) in names
-    return isinstance(node, ast.Set | ast.SetComp) or _called(node) in {"set", "frozenset", *_OF_SETS}
+    if isinstance(node, ast.Set):  # numbers hash alike in every process
+        return not all(isinstance(item, ast.Constant) and isinstance(item.value, int | float) for item in node.elts)
+    if isinstance(node, ast.Call) and node.args and _called(node) == "set" and _called(node.args[0]) == "range":
+        return False
+    return isinstance(node, ast.SetComp) or _called(node) in {"set", "frozenset", *_OF_SETS}
 
 
 def _called(node: ast.AST) -> str | None:

@@ -15,7 +15,7 @@ from workbench.diagnosis.fixes.remedies import REMEDIES, Case
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.native_lines import source_line
 from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
-from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
+from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed, with_their_own_modules
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import GivenSeeds, ThreadTiming
 from workbench.execution.injection.seeds import Event
@@ -60,11 +60,12 @@ class Suspects:
         # A thread leaves its mark on what it saves or prints, and mostly on no value of the main thread's.
         is_only_in_outputs = first is None and self._pair.is_recorded
         yield from self.threads() if is_only_in_outputs else ()
-        yield from self._given_seeds()
+        yield from () if self._may_derive_a_seed else self._given_seeds()
         # Where an operation draws from a generator in another state, that is the one to blame.
         of_generators = [self._global_generators(), self._new_generators()]
         for suspects in of_generators if self._is_a_draw else reversed(of_generators):
             yield from suspects
+        yield from self._given_seeds() if self._may_derive_a_seed else ()
         yield from self._hash_seed()
         yield from self.listings()
         yield from () if is_only_in_outputs else self.threads()
@@ -86,8 +87,8 @@ class Suspects:
         if not (lines := self._pair.a.thread_lines):
             return
         if self._pair.differs_only_in_the_order_of_lines:
-            cause, explanation = Cause.OUTPUT_ORDER, f"Threads print their lines in any order{self._among(lines)}."
-            edit = "Print from one thread."
+            cause, explanation = Cause.OUTPUT_ORDER, f"Threads give their lines in any order{self._among(lines)}."
+            edit = "Write from one thread, in the order of the tasks: use `map`, and not `as_completed`."
         elif self._pair.is_recorded and self._first is None:
             cause, edit = Cause.RACE, "Give it a copy, such as `copy.deepcopy(model.state_dict())`, or wait for it."
             explanation = f"A thread saves state while training goes on changing it{self._among(lines)}."
@@ -102,6 +103,19 @@ class Suspects:
         differing = self._pair.gap.table.filter(~pl.col("equal"), kind=Kind.DRAWN_FROM)
         names = [name.partition(" ")[0] for name in differing["name"]]
         return self._first is not None and self._first.operation in names
+
+    @property
+    def _may_derive_a_seed(self) -> bool:
+        """Whether a generator was used without a seed. A seed that was drawn from it is not to blame."""
+        seeded = set()
+        for entry in self._pair.a.generators:
+            if entry["event"] == Event.SEEDED:
+                seeded.add(entry["name"])
+            elif entry["event"] == Event.UNSEEDED or (
+                entry["event"] == Event.DRAWN and f"{entry['name']}.seed" not in seeded
+            ):
+                return True
+        return False
 
     def _of_the_operation(self, first: Location) -> Iterator[Suspect]:
         is_rounding = self._pair.gap.beyond_rounding is None or self._pair.gap.beyond_rounding.step != first.step
@@ -125,7 +139,7 @@ class Suspects:
             explanation = f"`std::random_device` gives other numbers in every run{self._among(shown)}."
         else:
             explanation = f"The seed changes from run to run{self._among(shown)}, as the clock or a process id does."
-        edit = "Give it a fixed seed, plus the rank." if self._is_on_a_rank else "Use a fixed seed."
+        edit = "Derive it from a fixed seed and the rank." if self._is_on_a_rank else "Derive it from a fixed seed."
         if not shown:
             edit += f" To see the line of `{a[lines[0]][0][0]}`, compile with `-g`."
         treatment = Treatment((GivenSeeds(tuple(lines), is_native),))
@@ -170,7 +184,7 @@ class Suspects:
         recorded = [site.file for each in self._pair.a.recording.processes for site in each.sites.values() if site.file]
         words = [word for word in self._runner.target.words if word.endswith(".py")]
         files = [str((folder / name).absolute()) for name in dict.fromkeys([*words, *recorded])]
-        lines = lines_that_follow_the_hash_seed(files)
+        lines = lines_that_follow_the_hash_seed(with_their_own_modules(files))
         explanation = f"The order of a set of strings, or a `hash`, is another in every process{self._among(lines)}."
         edit = "Sort this set, or use `hashlib`." if lines else ADVICE[Cause.PROCESS_DEPENDENT].remedy
         where = self._at(lines, may_be_in_a_worker=False)

@@ -39,13 +39,13 @@ class GivenSeeds(AtStart[Any]):
 
     fixed: tuple[tuple[str, int], ...] = ()
     is_native: bool = False
-    """Then a line is a binary, and the offset of a call in it."""
+    """Then a line is a binary, and the number of a call site in it."""
 
     def at_start(self, launch: Launch, report: Any) -> None:
         launch.tell_the_agent("GIVEN_SEEDS", json.dumps(self.fixed))
         if self.is_native:
             preload(launch, "seeds.c", "The library that watches seeds")
-            launch.variables["WORKBENCH_FIXED_SEEDS"] = "".join(f" {offset} " for _, offset in self.fixed)
+            launch.variables["WORKBENCH_FIXED_SEEDS"] = "".join(f" {site} " for _, site in self.fixed)
 
 
 @dataclass(frozen=True)

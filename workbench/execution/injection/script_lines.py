@@ -8,7 +8,8 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-_INSTALLED = (sysconfig.get_path("stdlib"), f"{Path(__file__).parents[2]}{os.sep}", "<frozen")
+OUR_FOLDER = f"{Path(__file__).parents[2]}{os.sep}"
+_INSTALLED = (sysconfig.get_path("stdlib"), OUR_FOLDER, "<frozen")
 
 
 def scripts_line() -> list[Any] | None:

@@ -19,6 +19,7 @@ from typing import Any
 from workbench.core import lineage
 from workbench.core.after_import import AfterImport
 from workbench.execution.injection.script_lines import scripts_line
+from workbench.execution.injection.watching import watch
 
 _SEEDERS = {
     "random": ("seed",),
@@ -49,21 +50,16 @@ class SeedWatcher:
         self._log, self._fixed = log, [list(line) for line in fixed]
         self._seen: set[tuple[Any, ...]] = set()
         self._watch(random)
-        self._wrap(random.Random, "seed", functools.partial(self._seed, "random.Random", 1))
-        self._wrap(random, "_urandom", self._entropy)
+        watch(random.Random, "seed", functools.partial(self._seed, "random.Random", 1))
+        watch(random, "_urandom", self._entropy)
         sys.meta_path.insert(0, AfterImport({name: self._watch for name in _SEEDERS if name != "random"}))
 
     def _watch(self, module: ModuleType) -> None:
         name = module.__name__
         for function in _SEEDERS[name]:
-            self._wrap(module, function, functools.partial(self._seed, f"{name}.{function}", 0))
+            watch(module, function, functools.partial(self._seed, f"{name}.{function}", 0))
         for function in _DRAWS.get(name, "").split():
-            self._wrap(module, function, functools.partial(self._draw, name))
-
-    @staticmethod
-    def _wrap(owner: Any, name: str, watcher: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs)))
+            watch(module, function, functools.partial(self._draw, name))
 
     def _seed(self, name: str, position: int, original: Any, *args: Any, **kwargs: Any) -> Any:
         seed = args[position] if len(args) > position else kwargs.get("seed", kwargs.get("a"))

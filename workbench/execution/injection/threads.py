@@ -16,10 +16,12 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core.after_import import AfterImport
-from workbench.execution.injection.script_lines import scripts_line
+from workbench.execution.injection.script_lines import OUR_FOLDER, scripts_line
+from workbench.execution.injection.watching import watch
 
 _DELAY_SECONDS, _MOST_DELAYS = 1.0, 3
 _MOST_WAIT_SECONDS = 5.0
+_OF_MAP = "concurrent.futures._base"
 
 
 class Timing(enum.StrEnum):
@@ -37,16 +39,11 @@ class ThreadWatcher:
         self._log, self._timing = log, timing
         self._started: Counter[tuple[Any, ...]] = Counter()
         self._endless: set[tuple[Any, ...]] = set()
-        self._wrap(threading.Thread, "start", self._start)
+        watch(threading.Thread, "start", self._start)
         sys.meta_path.insert(0, AfterImport({"concurrent.futures.thread": self._watch_pools}))
 
     def _watch_pools(self, module: ModuleType) -> None:
-        self._wrap(module.ThreadPoolExecutor, "submit", self._submit)
-
-    @staticmethod
-    def _wrap(owner: type, name: str, watcher: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs)))
+        watch(module.ThreadPoolExecutor, "submit", self._submit)
 
     def _start(self, start: Callable[..., None], thread: Any) -> None:
         if isinstance(thread, threading.Timer) or (line := self._note_caller()) is None:
@@ -74,8 +71,12 @@ class ThreadWatcher:
         return future
 
     def _note_caller(self) -> tuple[Any, ...] | None:
-        """Give the script's line, if that made the call itself."""
-        caller = sys._getframe(3)
+        """Give the script's line, if that made the call itself or through a pool's `map`."""
+        caller: Any = sys._getframe(1)
+        while caller.f_back and (
+            caller.f_code.co_filename.startswith(OUR_FOLDER) or caller.f_globals.get("__name__") == _OF_MAP
+        ):
+            caller = caller.f_back
         if (found := scripts_line()) != [caller.f_code.co_filename, caller.f_lineno] or found is None:
             return None
         self._started[line := tuple(found)] += 1

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import _thread
+import os
+import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NoReturn
 
 _LAST_STEP = "last-step"
 _MARGIN = 3
 """Steps by which one rank may be ahead of another."""
+_SECONDS_TO_UNWIND, _SECONDS_FOR_THREADS = 120.0, 10.0
 
 
 @dataclass
@@ -30,6 +36,20 @@ class Probing:
                     file.write(str(steps_done + _MARGIN))
             self.steps = chosen_steps(folder)
         return self.steps is not None and steps_done >= self.steps
+
+
+def end_the_job() -> NoReturn:
+    """Exit. Python would wait for ever for a thread that still feeds the job, so the process is then ended by force."""
+
+    def force() -> None:
+        threading.main_thread().join(_SECONDS_TO_UNWIND)
+        time.sleep(_SECONDS_FOR_THREADS)
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+        os._exit(0)
+
+    _thread.start_new_thread(force, ())
+    raise SystemExit(0)
 
 
 def chosen_steps(folder: Path) -> int | None:

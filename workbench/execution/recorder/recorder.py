@@ -32,7 +32,7 @@ from workbench.core.values.outputs import MAX_DEPTH, flatten
 from workbench.execution.recorder import surroundings
 from workbench.execution.recorder.generators import Generators
 from workbench.execution.recorder.journal import Journal, Total
-from workbench.execution.recorder.probing import Probing
+from workbench.execution.recorder.probing import Probing, end_the_job
 from workbench.formats.runs.layout import Kind, Level, Site, Window
 from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SKETCH, USED_GENERATOR, Flow, Row
 
@@ -205,7 +205,7 @@ class Recorder(ExitStack):
             self._torch.follow_level()
         self._step_ends.append(time.perf_counter())
         if self.probing.is_over(self.step_number, self.folder):
-            raise SystemExit(0)
+            end_the_job()
 
     def _add(self, name: str, value: Any, frame: FrameType | None) -> None:
         try:

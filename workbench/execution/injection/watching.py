@@ -1,0 +1,31 @@
+"""Has a script's calls of a function go through a watcher, which gets the original first."""
+
+from __future__ import annotations
+
+import functools
+import pkgutil
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+def watch(owner: type | ModuleType, name: str, watcher: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+    if isinstance(owner, ModuleType):
+        setattr(owner, name, _WatchedFunction(f"{owner.__name__}:{name}", original, watcher))
+    else:
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs)))
+
+
+class _WatchedFunction:
+    """Like `random.random`, it can be pickled, and does not become a method where a class holds it."""
+
+    def __init__(self, path: str, original: Callable[..., Any], watcher: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, original)
+        self._path, self._original, self._watcher = path, original, watcher
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._watcher(self._original, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self._path,)
