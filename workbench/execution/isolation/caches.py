@@ -51,6 +51,7 @@ def without_tuning_results(environment: Mapping[str, str], inductor: Path) -> It
             "TORCHINDUCTOR_CACHE_DIR": str(inductor),
             "TRITON_CACHE_DIR": str(triton),
             "TRITON_CACHE_AUTOTUNING": "0",
+            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",  # they go to TMPDIR, so every run would make them anew
             "JAX_ENABLE_COMPILATION_CACHE": "false",  # its programs hold XLA's choices
         }
     finally:
