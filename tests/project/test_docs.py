@@ -34,6 +34,8 @@ def runnable_examples(page):
 def test_examples_run_as_written(page, tmp_path):
     script = tmp_path / "examples.py"
     script.write_text("\n".join(runnable_examples(page)), encoding="utf-8")
+    if "\nimport torch" in script.read_text(encoding="utf-8"):
+        pytest.importorskip("torch")
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
 

@@ -13,8 +13,8 @@ from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.result import Result
 from workbench.measure.comparing.diff import Diff
 from workbench.measure.study import Study
-from workbench.views import leaves
 from workbench.views.chart import Chart, draw
+from workbench.views.diff import chosen_leaf
 from workbench.widgets.base import Composite, row, set_options, set_visible
 from workbench.widgets.plot import LivePlot
 from workbench.widgets.shared_axes import with_shared_axes
@@ -101,7 +101,7 @@ class ChartPanel(Panel):
         return [draw(self.result.provenance, chart, height=_PLOT_HEIGHT) for chart in charts]
 
     def _leaf(self) -> LeafStatistics:
-        return leaves.choose(self.result.outputs, self.output.value or None)
+        return chosen_leaf(self.result, self.output.value or None)
 
     def _draw(self) -> None:
         if self.per_output:

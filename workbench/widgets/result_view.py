@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +12,10 @@ import traitlets
 from plotly.graph_objects import Figure
 
 from workbench.core.result import Result
-from workbench.diagnosis.fixes.result import Fix, Fixes
-from workbench.diagnosis.investigation.result import Investigation
 from workbench.measure.study import Study
 from workbench.measure.sweep import Sweep
 from workbench.views import report
+from workbench.views.live import with_whole_fixes
 from workbench.views.page import Code, page_of
 from workbench.views.sweep import setting_labels
 from workbench.widgets.base import Composite, set_visible
@@ -67,7 +65,7 @@ class ResultView(Composite):
         """A `live` result will soon be replaced, so only the open tab is drawn."""
         with self._lock:
             self.result, self._live = result, live
-            self.card.value = self._empty if result is None else report.card(page_of(_with_whole_fixes(result)))
+            self.card.value = self._empty if result is None else report.card(page_of(with_whole_fixes(result)))
             code = "" if result is None else self._code_of(result)
             self._code.value = report.fragment(Code(code)) if code else ""
             has_report = result is not None and not isinstance(result, Study | Sweep)
@@ -133,18 +131,3 @@ class ResultView(Composite):
             return "", []
         figures = self.panels["Overview"]._still()[1] if self._study() else self._report.figures[:1]
         return report.card(page_of(self.result)), figures
-
-
-def _with_whole_fixes(result: Result) -> Result:
-    """A live widget is no file to pass around, and its line must work as it stands."""
-
-    def whole(fix: Fix | None) -> Fix | None:
-        return fix and dataclasses.replace(fix, shareable_code=fix.code)
-
-    if isinstance(result, Fixes) and (best := whole(result.best)) is not None:
-        tried = [best if fix == result.best else fix for fix in result.tried]
-        return dataclasses.replace(result, best=best, tried=tried)
-    if isinstance(result, Investigation):
-        findings = [dataclasses.replace(finding, fix=whole(finding.fix)) for finding in result.findings]
-        return dataclasses.replace(result, findings=findings)
-    return result

@@ -13,7 +13,7 @@ import pytest
 import workbench as wb
 from tests.diagnosis.fixes.pasting import results_of
 from workbench.diagnosis.fixes import trials
-from workbench.diagnosis.fixes.remedies import REMEDIES, Case
+from workbench.diagnosis.remedies import REMEDIES, Case
 from workbench.execution.controls import code
 from workbench.execution.controls.code import code_to_paste
 from workbench.execution.controls.control import Lines, Setting, Situation

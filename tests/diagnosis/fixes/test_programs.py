@@ -55,14 +55,14 @@ def test_files_and_reports_hold_no_secret_and_no_folder(fixed, tmp_path):
         assert str(tmp_path.parent) not in text
 
 
-def test_the_command_diagnoses_even_a_slow_program_and_prints_a_line_that_works(monkeypatch, capfd):
+def test_the_command_diagnoses_even_a_slow_program_and_prints_a_line_that_works(monkeypatch, capfd, tmp_path):
     monkeypatch.setattr(trials, "_MOST_DIAGNOSIS_SECONDS", 0)  # as for a slow program
     words = ["--runs", "2", "--numbers", "float64", "--", sys.executable, "-c", "import random; print(random.random())"]
-    assert main(["fix", *words]) == 0
+    assert main(["fix", "--save", saved := str(tmp_path / "fixes.wb"), *words]) == 0
     text = capfd.readouterr().out
     (line,) = (line for line in text.splitlines() if "--with seeds" in line)
     assert outputs_of(line, 1) == {"0.8444218515250481\n"}
-    assert "unseeded-rng" in text
+    assert wb.load(saved).diagnosis.causes == ["unseeded-rng"]
 
 
 @pytest.mark.parametrize("names", [["state"], [f"state[{number}]" for number in range(40)]], ids=["one", "many"])

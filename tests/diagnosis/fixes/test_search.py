@@ -10,9 +10,9 @@ import pytest
 from workbench.core.provenance import Provenance
 from workbench.core.values.outputs import flatten
 from workbench.diagnosis.fixes.conclusion import conclude
-from workbench.diagnosis.fixes.remedies import REMEDIES, Case
 from workbench.diagnosis.fixes.search import FixSearch
 from workbench.diagnosis.fixes.trials import LUCK, Trial
+from workbench.diagnosis.remedies import REMEDIES, Case
 from workbench.execution.controls.control import Situation
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.monitor import Monitor, OutOfTime

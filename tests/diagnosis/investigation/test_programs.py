@@ -158,3 +158,18 @@ def test_a_seed_that_decides_nothing_is_not_blamed(tmp_path, numbered_runs):
     assert case.verdict == "varies"
     assert all(finding.where is None for finding in case.findings)
     assert "more runs" in case.evidence["experiment"]
+
+
+@pytest.mark.slow
+def test_a_function_that_follows_a_sets_order_gets_its_fix(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    case = wb.investigate(lambda: list(set("abcdefghijklmnop")), progress=False)
+    assert (case.verdict, case.causes, case.findings[0].fix.name) == ("fragile", ["process-dependent"], "hash-seed")
+
+
+def test_a_callable_object_is_titled_by_its_class():
+    class Smoother:
+        def __call__(self):
+            return 1.0
+
+    assert "Smoother" in wb.repeat(Smoother(), runs=2)._repr_html_()

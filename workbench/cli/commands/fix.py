@@ -40,6 +40,7 @@ def _try(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
     from workbench.cli.results import answer_for
     from workbench.diagnosis.fixes.verb import try_fixes
+    from workbench.views.live import with_whole_fixes
 
     if given.passed_on:
         options.refuse(given, ["restore_all"], "a program")
@@ -48,10 +49,7 @@ def _try(given: argparse.Namespace) -> Answer:
     is_faulty = found.verdict != "unverified" or bool(found.remaining)
     is_decided = not (found.stopped or found.inconclusive)
     status = ExitCode.OK if found.best else ExitCode.of(differs=is_faulty, decided=is_decided)
-    # A terminal is no file to pass around, and its line must work as it stands.
-    whole = found.best and dataclasses.replace(found.best, shareable_code=found.best.code)
-    tried = [whole if whole and fix is found.best else fix for fix in found.tried]
-    return dataclasses.replace(answer_for(dataclasses.replace(found, best=whole, tried=tried), status), result=found)
+    return dataclasses.replace(answer_for(with_whole_fixes(found), status), result=found)
 
 
 def _run_with_remedies(given: argparse.Namespace) -> Answer:

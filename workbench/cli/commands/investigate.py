@@ -32,17 +32,13 @@ def execute(given: argparse.Namespace) -> Answer:
     from workbench.cli.functions import find_target
     from workbench.cli.results import answer_for
     from workbench.diagnosis.investigation.verb import investigate
+    from workbench.views.live import with_whole_fixes
 
     on_update = _announce_the_latest if terminal.is_watched() else None
     choices = {"steps": given.steps, "budget": given.budget, "progress": terminal.is_watched(), "on_update": on_update}
     case = investigate(**find_target(given), **choices)
     differs, decided = case.verdict in ("varies", "fragile"), case.verdict == "reproducible" and not case.stopped
-    # A terminal is no file to pass around, and its line must work as it stands.
-    findings = [
-        dataclasses.replace(each, fix=each.fix and dataclasses.replace(each.fix, shareable_code=each.fix.code))
-        for each in case.findings
-    ]
-    answer = answer_for(dataclasses.replace(case, findings=findings), ExitCode.of(differs=differs, decided=decided))
+    answer = answer_for(with_whole_fixes(case), ExitCode.of(differs=differs, decided=decided))
     return dataclasses.replace(answer, result=case)
 
 

@@ -9,11 +9,11 @@ from workbench.core.leaf import Leaf
 from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.fixes.pasting import pasteable
-from workbench.diagnosis.fixes.remedies import RESTORE_STATE
 from workbench.diagnosis.fixes.result import STILL_VARIES, Fix, Fixes, FixesVerdict
 from workbench.diagnosis.fixes.search import Combination, FixSearch
 from workbench.diagnosis.fixes.trials import Trial
 from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.remedies import RESTORE_STATE
 from workbench.execution.controls.control import Setting
 from workbench.execution.observation import Observation
 

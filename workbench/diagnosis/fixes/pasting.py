@@ -17,7 +17,7 @@ from workbench.core.devices import driver_version
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.frameworks import PACKAGES
 from workbench.core.privacy import scrub, scrub_command
-from workbench.diagnosis.fixes.remedies import REMEDIES, Case
+from workbench.diagnosis.remedies import REMEDIES, Case
 from workbench.execution.controls.code import assignments, code_by_library, code_to_paste, script_code
 from workbench.execution.controls.control import Control, Setting, Situation
 from workbench.execution.controls.restore import ColdStart

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.fixes.remedies import COPY_ARGUMENTS, REMEDIES, RESTORE_STATE, Remedy
 from workbench.diagnosis.fixes.trials import LUCK, Trial, Trials
 from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.remedies import COPY_ARGUMENTS, REMEDIES, RESTORE_STATE, Remedy
 from workbench.execution.controls.control import Control
 from workbench.execution.monitor import Ending
 from workbench.execution.observation import RunLimits

@@ -14,7 +14,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.provenance import Provenance
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.causes.verb import diagnose_with
-from workbench.diagnosis.fixes.remedies import Case
+from workbench.diagnosis.remedies import Case
 from workbench.execution.controls.control import Conditions, Control, Lines, Setting, Situation
 from workbench.execution.controls.restore import ColdStart
 from workbench.execution.monitor import OutOfTime

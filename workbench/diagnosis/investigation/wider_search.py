@@ -10,11 +10,11 @@ import polars as pl
 from workbench.core.errors import WorkbenchError
 from workbench.diagnosis.causes.result import Diagnosis, Finding
 from workbench.diagnosis.causes.verb import diagnose_with
-from workbench.diagnosis.fixes.remedies import REMEDIES
 from workbench.diagnosis.fixes.result import Fix, Fixes
 from workbench.diagnosis.fixes.verb import try_fixes_with
 from workbench.diagnosis.investigation.result import Fault, Investigation
 from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.remedies import REMEDIES
 from workbench.execution.monitor import Ending
 from workbench.execution.runner import Runner
 from workbench.measure import wording
@@ -29,7 +29,12 @@ def search(runner: Runner, evidence: pl.DataFrame, notes: Sequence[str]) -> Inve
     finally:
         runner.monitor = whole
     notes = [*notes, *found.notes]
-    if found.verdict == "varies" and found.stopped != Ending.INTERRUPTED.value and whole.allows():
+    may_vary_between_processes = Cause.PROCESS_DEPENDENT in found.causes  # which is where fixes are tried
+    if (
+        (found.verdict == "varies" or may_vary_between_processes)
+        and found.stopped != Ending.INTERRUPTED.value
+        and whole.allows()
+    ):
         whole.on_update = None  # it takes investigations
         with suppress(WorkbenchError):  # no setting reaches into a kernel, or a function that cannot be sent
             fixes = try_fixes_with(runner, found)

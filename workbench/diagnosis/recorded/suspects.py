@@ -11,11 +11,11 @@ from pathlib import Path
 import polars as pl
 
 from workbench.core.phrases import listed
-from workbench.diagnosis.fixes.remedies import REMEDIES, Case
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.native_lines import source_line
 from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed, with_their_own_modules
+from workbench.diagnosis.remedies import REMEDIES, Case
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import GivenSeeds, ThreadTiming
 from workbench.execution.injection.seeds import Event

@@ -53,7 +53,7 @@ class PastedFunction(Function):
 
 def code_to_paste(setting: Setting, function: Function) -> str:
     """A function of the user's is redefined, so that its callers need no change. Anything else gets a new name."""
-    fn, name = function.fn, function.name
+    fn, name = function.fn, function.identifier
     if _can_be_redefined(function):
         wrapper, reference, advice = name, name, f"Paste this below the definition of {name}."
     else:
@@ -136,4 +136,4 @@ def _can_be_redefined(function: Function) -> bool:
     if not inspect.isfunction(fn) or not function.user.owns_file(fn.__code__.co_filename):
         return False
     own_names = (*names_in(fn.__code__)[0], *fn.__code__.co_freevars)
-    return fn.__name__ == function.name and not vars(fn) and fn.__name__ not in own_names
+    return fn.__name__ == function.identifier and not vars(fn) and fn.__name__ not in own_names

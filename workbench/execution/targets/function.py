@@ -48,15 +48,19 @@ class Function(Target):
 
     @property
     def name(self) -> str:
-        """The function's name if it has a usable one, else "fn"."""
-        fn = self.fn.func if isinstance(self.fn, functools.partial) else self.fn
-        name = getattr(fn, "__name__", None)
-        return name if isinstance(name, str) and name.isidentifier() else "fn"
+        """For titles. A model, or another object that can be called, goes by its class."""
+        is_an_object = not (inspect.isroutine(self._unwrapped) or hasattr(self._unwrapped, "__name__"))
+        return type(self._unwrapped).__name__ if is_an_object else self.identifier
 
     @property
     def identifier(self) -> str:
-        """For a line of code, where no variable holds it."""
-        return self.name
+        """For a line of code, where no variable holds it: the function's name if it has a usable one, else "fn"."""
+        name = getattr(self._unwrapped, "__name__", None)
+        return name if isinstance(name, str) and name.isidentifier() else "fn"
+
+    @property
+    def _unwrapped(self) -> Callable[..., Any]:
+        return self.fn.func if isinstance(self.fn, functools.partial) else self.fn
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -167,7 +171,7 @@ class Function(Target):
         return [
             *(Variable(self.args, index, Origin(names[index], True)) for index in range(len(self.args))),
             *(Variable(self.kwargs, name, Origin(name, True)) for name in self.kwargs),
-            Variable(vars(self), "fn", Origin("self" if inspect.ismethod(self.fn) else self.name)),
+            Variable(vars(self), "fn", Origin("self" if inspect.ismethod(self.fn) else self.identifier)),
         ]
 
 
