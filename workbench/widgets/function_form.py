@@ -158,7 +158,7 @@ class FunctionForm(Form):
         call = self._chosen_call()
         if self._restoring and not isinstance(call, KernelCall):  # whose runs always start afresh
             call = SelfRestoring(call.fn, call.args, call.kwargs, self._restoring)
-            name = self.variables.name(call, f"{call.name}_restored")
+            name = self.variables.name(call, f"{call.identifier}_restored")
             code = f"wb.diagnose({name})" if budget is None else f"wb.diagnose({name}, budget={budget})"
         else:
             code = self._named(call).code("diagnose", **tasks.keywords(budget=budget))

@@ -19,12 +19,12 @@ class Definition:
 
     def __init__(self, call: Function) -> None:
         self._call = call
-        homes = (names for names in (_notebook(), globals_of(call)) if names.get(call.name) is call.fn)
+        homes = (names for names in (_notebook(), globals_of(call)) if names.get(call.identifier) is call.fn)
         self._home = next(homes, {}) if inspect.isfunction(call.fn) else {}
 
     def newer(self) -> Any:
         """Give the function that has taken its place, or the `fixed_` one of a pasted fix. Else None."""
-        fn, name = self._call.fn, self._call.name
+        fn, name = self._call.fn, self._call.identifier
         if (redefined := self._home.get(name, fn)) is not fn and callable(redefined):
             return redefined
         fixed = _notebook().get(f"fixed_{name}")
