@@ -34,7 +34,10 @@ def _highlights(case: Investigation) -> Iterator[StaticBlock]:
     if case.verification:
         yield Text(f"{case.verification}{price}")
     if fix is not None and fix.shareable_code:
-        yield Code(fix.shareable_code, fix.note if case.diagnosis is None else "")
+        is_whole = case.diagnosis is not None or all(finding.fix for finding in case.findings)
+        if case.diagnosis is None:
+            yield Text("This runs the unedited script with the fix, on your real files:")
+        yield Code(fix.shareable_code, "" if is_whole else fix.note)
 
 
 def _place(finding: Fault) -> str:

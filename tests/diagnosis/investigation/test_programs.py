@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.diagnosis.investigation import variants
+from tests.diagnosis.investigation import gallery, variants
 from workbench.diagnosis.recorded import runs, shortcut
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 
@@ -145,6 +145,14 @@ def test_a_binary_that_prints_its_seed_from_the_clock(options, line, tmp_path):
     (finding,) = wb.investigate(wb.Command(['./a "dice"'], cwd=tmp_path), progress=False).findings
     assert (finding.cause, finding.where and finding.where.line) == ("unseeded-rng", line)
     assert ("`-g`" in finding.remedy) == (line is None)
+
+
+@pytest.mark.slow
+def test_fix_names_a_binarys_seed_as_investigate_does(tmp_path):
+    known = next(each for each in gallery.PROGRAMS if each.script == "thermostat.cpp")
+    found = wb.try_fixes(known.written(tmp_path), progress=False)
+    assert (found.verdict, found.remaining) == ("unfixed", ["unseeded-rng"])
+    assert "random_device" in found.diagnosis.findings[0].where.text
 
 
 @pytest.mark.slow

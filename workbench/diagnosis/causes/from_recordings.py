@@ -10,7 +10,7 @@ from workbench.diagnosis.causes.result import Diagnosis, Finding
 from workbench.diagnosis.recorded.search import RecordedSearch, Trial
 from workbench.execution.observation import Count
 
-_NOTE = "A run is slow, so the causes were read from recorded runs. Give a `budget=` to make all the experiments."
+_NOTE = "A run is slow, so the causes were read from recorded runs. Give a budget to make all the experiments."
 _TWO_THAT_DIFFER = Count(2, 1)
 
 
@@ -33,7 +33,7 @@ def diagnosis_of(search: RecordedSearch) -> Diagnosis:
         runs=2,
         distinct=2,
         seconds=runner.monitor.spent,
-        notes=[_NOTE, *runner.target.notes],
+        notes=runner.target.notes if search.runs.is_native else [_NOTE, *runner.target.notes],
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.causes.procedure import Procedure
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.recorded.shortcut import explained
+from workbench.diagnosis.recorded.shortcut import explained, explained_by_a_native_seed
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.monitor import DEFAULT_BUDGET, Ending, Monitor, OutOfTime, Progress
 from workbench.execution.runner import Runner
@@ -65,6 +65,9 @@ def diagnose_with(runner: Runner, *, may_record: bool = False) -> Diagnosis:
         if may_record and (search := explained(runner)) is not None:
             return diagnosis_of(search)
         procedure.run()
+        is_unexplained = runner.as_written.varies and not procedure.knowledge.causes
+        if is_unexplained and (search := explained_by_a_native_seed(runner)) is not None:
+            return diagnosis_of(search)
     except OutOfTime:
         return procedure.result(runner.monitor.early_ending)
     except KeyboardInterrupt:

@@ -9,6 +9,7 @@ from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.pasting import pasteable
 from workbench.diagnosis.fixes.result import Fix, Fixes
 from workbench.diagnosis.recorded.search import RecordedSearch
+from workbench.diagnosis.remedies import REMEDIES
 from workbench.execution.controls.control import Setting
 from workbench.execution.targets.target import CannotRun
 
@@ -19,6 +20,7 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
     if not (controls and search.is_verified):
         return None
     is_whole = len(controls) == len(search.confirmed)
+    meanings = " ".join(remedy.meaning for remedy in REMEDIES if remedy.name in controls)
     return Fix(
         name=" + ".join(controls),
         reproducible=True,
@@ -26,7 +28,7 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
         processes=search.equal_runs,
         slowdown=search.slowdown,
         max_ulp=None,
-        note="" if is_whole else "The other findings need their edits too.",
+        note=meanings if is_whole else "The other findings need their edits too.",
         hides_bug=False,
         environment=dict(Setting.combined(controls.values()).variables),
         **pasteable(search.runner.target, controls)._asdict(),

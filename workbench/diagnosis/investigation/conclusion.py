@@ -11,6 +11,7 @@ from workbench.diagnosis.fixes.from_recordings import verified_fix
 from workbench.diagnosis.investigation.result import EVIDENCE, Fault, Investigation
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.search import RecordedSearch
+from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.formats.runs.layout import Kind
 
 _MOST_OUTPUTS_NAMED = 2
@@ -54,7 +55,10 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]
     if pair.varies:
         results = pair.differing_results
         since = f" from step {results['step'].min()!r}" if results.height else ""
-        names = [*results.filter(kind=Kind.LOSS)["name"].head(1), *pair.differing_outputs[:_MOST_OUTPUTS_NAMED]]
+        outputs = sorted(pair.differing_outputs, key=lambda name: name in STREAM_LABELS.values())
+        names = [*results.filter(kind=Kind.LOSS)["name"].head(1), *outputs[:_MOST_OUTPUTS_NAMED]]
+        if len(outputs) > _MOST_OUTPUTS_NAMED:
+            names.append(f"{len(outputs) - _MOST_OUTPUTS_NAMED:,} more")
         return "varies", f"{since} ({'; '.join(names or results['name'].head(1)) or 'its output'})"
     if search.confirmed:
         return "fragile", ": two unmodified runs had equal results, but they need not"

@@ -35,5 +35,15 @@ def explained(runner: Runner) -> RecordedSearch | None:
     seen = runner.observe(RunLimits.exactly(2))
     if not seen.varies or seen.failure or (seconds := min(seen.times)) < _SLOW_SECONDS_WITH_A_FRAMEWORK:
         return None
-    search = searched(runner, needs_a_framework=seconds < _SLOW_SECONDS)
+    return _if_whole(searched(runner, needs_a_framework=seconds < _SLOW_SECONDS))
+
+
+def explained_by_a_native_seed(runner: Runner) -> RecordedSearch | None:
+    """No experiment of a diagnosis reaches the seeds of a program without Python."""
+    if not isinstance(runner, ProgramRunner) or not runner.monitor.allows(runner.run_seconds):
+        return None
+    return None if runner.situation().libraries else _if_whole(searched(runner))
+
+
+def _if_whole(search: RecordedSearch) -> RecordedSearch | None:
     return search if search.confirmed and search.is_finished and search.is_verified else None

@@ -135,11 +135,11 @@ class Suspects:
             return
         is_native = not self._case.uses.libraries
         shown = self._in_the_source(lines) if is_native else lines
+        edit = "Derive it from a fixed seed and the rank." if self._is_on_a_rank else "Derive it from a fixed seed."
+        explanation = f"The seed changes from run to run{self._among(shown)}, as the clock or a process id does."
         if a[lines[0]][0][0] == "std::random_device":
             explanation = f"`std::random_device` gives other numbers in every run{self._among(shown)}."
-        else:
-            explanation = f"The seed changes from run to run{self._among(shown)}, as the clock or a process id does."
-        edit = "Derive it from a fixed seed and the rank." if self._is_on_a_rank else "Derive it from a fixed seed."
+            edit = "Seed the engine with a constant in its place."
         if not shown:
             edit += f" To see the line of `{a[lines[0]][0][0]}`, compile with `-g`."
         treatment = Treatment((GivenSeeds(tuple(lines), is_native),))

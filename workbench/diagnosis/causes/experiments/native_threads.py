@@ -16,7 +16,8 @@ from workbench.execution.targets.target import CannotRun
 
 _THREADS_UNCLEAR = (
     "Check that no thread reads what another writes in the same loop, as an update in place does. If none does, give "
-    "each sum a fixed order. One thread would hide a race, and not cure it."
+    "each sum a fixed order, which OpenMP's `reduction` lacks: keep a partial sum for each fixed block, and add those "
+    "up afterwards. One thread would hide a race, and not cure it."
 )
 
 
