@@ -59,7 +59,7 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]
         names = [*results.filter(kind=Kind.LOSS)["name"].head(1), *outputs[:_MOST_OUTPUTS_NAMED]]
         if len(outputs) > _MOST_OUTPUTS_NAMED:
             names.append(f"{len(outputs) - _MOST_OUTPUTS_NAMED:,} more")
-        return "varies", f"{since} ({'; '.join(names or results['name'].head(1)) or 'its output'})"
+        return "varies", f"{since} ({'; '.join(names or results['name'].head(1))})"
     if search.confirmed:
         return "fragile", ": two unmodified runs had equal results, but they need not"
     if search.unexplained is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +21,7 @@ from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadT
 from workbench.execution.injection.logs import Entry, read_logs
 from workbench.execution.injection.seeds import Event
 from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.programs.history import RunHistory
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.execution.recorder.probing import chosen_steps
@@ -189,8 +189,9 @@ class RecordedRuns:
 
     def beside(self, first: Run, treatment: Treatment) -> Pair:
         """Make a second run, and not within the same second, so that a seed from `time(0)` shows."""
-        if first.outcome.seconds < 1:
-            time.sleep(1.02 - time.time() % 1)  # C's coarse clock lags by a tick
+        history = RunHistory()
+        history.add(first.outcome.seconds, None)
+        history.wait_for_turn()
         return compared(first, self.run(treatment))
 
 

@@ -59,16 +59,21 @@ class Suspects:
             return
         # A thread leaves its mark on what it saves or prints, and mostly on no value of the main thread's.
         is_only_in_outputs = first is None and self._pair.is_recorded
-        yield from self.threads() if is_only_in_outputs else ()
-        yield from () if self._may_derive_a_seed else self._given_seeds()
+        may_derive_a_seed = self._may_derive_a_seed
+        if is_only_in_outputs:
+            yield from self.threads()
+        if not may_derive_a_seed:
+            yield from self._given_seeds()
         # Where an operation draws from a generator in another state, that is the one to blame.
         of_generators = [self._global_generators(), self._new_generators()]
         for suspects in of_generators if self._is_a_draw else reversed(of_generators):
             yield from suspects
-        yield from self._given_seeds() if self._may_derive_a_seed else ()
+        if may_derive_a_seed:
+            yield from self._given_seeds()
         yield from self._hash_seed()
         yield from self.listings()
-        yield from () if is_only_in_outputs else self.threads()
+        if not is_only_in_outputs:
+            yield from self.threads()
 
     def uninitialized(self) -> Suspect:
         cause, explanation = Cause.UNINITIALIZED_MEMORY, "Memory from `empty` is read before it is written."
