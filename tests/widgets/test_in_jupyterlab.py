@@ -46,15 +46,27 @@ NOTHING_IS_CUT = """bench => {
         && shown('.gtitle, .gtitle-subtitle, .xtitle').every((part) => fits(part, part.closest('.wb-plot')));
 }"""
 
+RETITLE_WHILE_HIDDEN = """host => {
+    const zeroOnce = () => { delete host.clientWidth; return 0; };
+    Object.defineProperty(host, 'clientWidth', { configurable: true, get: zeroOnce });
+    const old = host.querySelector('wb-figure');
+    const [next, figure] = [document.createElement('wb-figure'), JSON.parse(old.dataset.figure)];
+    figure.layout.title.text = 'Retitled';
+    next.dataset.figure = JSON.stringify(figure);
+    old.replaceWith(next);
+}"""
+# anywidget gives a widget two seconds to start. After that, it passes on none of its messages.
+ALWAYS_A_SLOW_START = """AbortSignal.timeout = () => ({ addEventListener: (_, expire) => expire() });"""
+
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     write_notebook(folder / "widgets.ipynb", SETUP, "", "")
     with workbench_lab(folder) as address_of, chromium(1366, 900) as page:
+        page.add_init_script(ALWAYS_A_SLOW_START)
         yield page, address_of
         assert page.outside == []
-        # On a busy machine anywidget reports a slow start, which our plots do not depend on.
         assert set(page.errors) <= {"[anywidget] Failed to initialize model."}
 
 
@@ -268,6 +280,13 @@ def test_plots_follow_the_dark_theme(page):
     command(page, "apputils:change-theme", theme="JupyterLab Dark")
     page.locator("[data-jp-theme-light=false]").wait_for(state="attached")
     assert "invert" in plot.evaluate("plot => getComputedStyle(plot).filter")
+
+
+def test_a_plot_is_drawn_though_the_page_was_hidden_for_less_than_a_frame(page):
+    """As it is when JupyterLab changes its theme."""
+    host = widget_of(page, "wb.Workbench()").locator(".wb-plot:has(.gtitle)").first
+    host.evaluate(RETITLE_WHILE_HIDDEN)
+    host.locator(".gtitle", has_text="Retitled").wait_for()
 
 
 def test_the_tour_keeps_its_widget_over_a_reload_and_says_so_once_the_kernel_is_gone(lab):

@@ -17,12 +17,12 @@ class Link:
     def __init__(self, monkeypatch):
         self.now, self._unanswered = 0.0, []
         Assets.ensure_sent()
-        monkeypatch.setattr(Assets._shared, "send", self._unanswered.append)
+        monkeypatch.setattr(Assets._shared.receipt_channel, "send", self._unanswered.append)
         monkeypatch.setattr(pacing, "monotonic", lambda: self.now)
 
     def answer(self):
         for receipt in [self._unanswered.pop() for _ in list(self._unanswered)]:
-            Assets._shared._handle_custom_msg(receipt, [])
+            Assets._shared.receipt_channel._handle_custom_msg(receipt, [])
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_without_answers_updates_go_on_but_rarely(link, monkeypatch, in_a_cell, 
 def test_a_reloaded_page_gets_the_next_update_at_once(link):
     pacer, shown = pacing.Pacer(), []
     pacer.offer(lambda: shown.append("lost"))
-    Assets._shared._handle_custom_msg({}, [])
+    Assets._shared.receipt_channel._handle_custom_msg({}, [])
     pacer.offer(lambda: shown.append("seen"))
     assert shown == ["lost", "seen"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 from weakref import WeakValueDictionary
 
+import ipywidgets as w
 import traitlets
 from anywidget import AnyWidget
 from plotly.offline import get_plotlyjs
@@ -31,19 +32,25 @@ class Assets(AnyWidget):
 
     plotly_js = traitlets.Unicode().tag(sync=True)
     plotly_config = traitlets.Dict(theme.CONFIG).tag(sync=True)
+    receipt_channel_id = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self) -> None:
+        # A plain widget, as an anywidget gets no message at all if the page was busy for two seconds as it started.
+        self.receipt_channel = w.Label()
+        self.receipt_channel.on_msg(self._take_receipt)
+        super().__init__(plotly_js=get_plotlyjs(), receipt_channel_id=self.receipt_channel.model_id)
 
     @classmethod
     def ensure_sent(cls) -> None:
         if cls._shared is None or cls._shared.comm is None:
-            cls._shared = cls(plotly_js=get_plotlyjs())
-            cls._shared.on_msg(cls._take_receipt)
+            cls._shared = cls()
 
     @classmethod
     def ask_for_receipt(cls, sender: Sender, number: int) -> None:
         """The browser returns this message, and so tells that it has had all those before it."""
         if cls._shared is not None:
             cls._senders[str(id(sender))] = sender
-            cls._shared.send({"sender": str(id(sender)), "number": number})
+            cls._shared.receipt_channel.send({"sender": str(id(sender)), "number": number})
 
     @classmethod
     def _take_receipt(cls, _widget: object, receipt: dict[str, Any], _buffers: object) -> None:

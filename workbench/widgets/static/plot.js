@@ -10,7 +10,11 @@ class Painter {
   #host;
   #library;
   #canvas = document.createElement("div");
-  #sizes = new ResizeObserver(() => this.#schedule());
+  #sizes = new ResizeObserver(([{ contentRect }]) => {
+    this.#wasShownInLastFrame = contentRect.width > 0;
+    this.#schedule();
+  });
+  #wasShownInLastFrame = false;
   #json = "";
   #drawn = {};
   #timer = null;
@@ -31,6 +35,7 @@ class Painter {
   async dispose() {
     clearTimeout(this.#timer);
     this.#sizes.disconnect();
+    this.#wasShownInLastFrame = false;
     this.#canvas.remove();
     eraseFigure((await this.#library).plotly, this.#canvas);
   }
@@ -43,6 +48,8 @@ class Painter {
     const { plotly, config } = await this.#library;
     this.#timer = null;
     const [json, width, started] = [this.#json, this.#host.clientWidth, performance.now()];
+    // JupyterLab hides the page for less than a frame to change its theme, and no observer is told of that.
+    if (!width && this.#wasShownInLastFrame) requestAnimationFrame(() => this.#schedule());
     if (!width || (json === this.#drawn.json && width === this.#drawn.width)) return;
     this.#drawn = { json, width };
     await drawFigure(plotly, this.#canvas, JSON.parse(json), config);
@@ -59,9 +66,15 @@ async function loadLibrary(model) {
   return { plotly, config: model.get("plotly_config") };
 }
 
+// See pacing.py.
+async function returnReceipts(model) {
+  const channel = await model.widget_manager.get_model(model.get("receipt_channel_id"));
+  channel.on("msg:custom", (receipt) => channel.send(receipt));
+  channel.send({}); // a page that has just loaded returns none of the earlier ones
+}
+
 function initialize({ model }) {
-  model.on("msg:custom", (receipt) => model.send(receipt)); // see pacing.py
-  model.send({}); // a page that has just loaded returns none of the earlier ones
+  returnReceipts(model);
   if (customElements.get("wb-figure")) return;
   const library = loadLibrary(model);
   const painters = new WeakMap();
