@@ -1,12 +1,18 @@
 """What the widget does when cells are run beside it."""
 
+import numpy as np
+import polars as pl
 import pytest
 from IPython import get_ipython
 
+import workbench as wb
 from tests.widgets.screen import Gated, line_of, press, text_of
+from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.pasting import pasteable
+from workbench.diagnosis.investigation.result import Fault, Investigation
 from workbench.execution.controls.control import Lines, Setting
 from workbench.execution.targets.function import Function
+from workbench.widgets.interference import after_a_cell_ran
 
 pytestmark = pytest.mark.slow
 
@@ -80,12 +86,50 @@ def test_widgets_made_in_a_loop_keep_their_own_functions(notebook):
     assert "reassigned" not in text_of(bench)
 
 
-@pytest.mark.parametrize("cell_runs", [False, True])
-def test_a_result_that_varies_says_that_a_cell_ran_meanwhile(notebook, bench_for, cell_runs):
-    bench = bench_for(gate := Gated(1), runs=3)
-    press(bench, "Run")
+def with_a_cell_beside(bench, gate, button, cell):
+    press(bench, button)
     assert gate.reached.wait(60)
-    if cell_runs:
-        get_ipython().run_cell("pass")
+    get_ipython().run_cell(cell)
     gate.go_on.set()
-    assert any("A cell ran meanwhile" in note for note in bench.wait().notes) == cell_runs
+    return bench.wait()
+
+
+@pytest.mark.parametrize(("cell", "verdict"), [("np.random.random()", "Inconclusive"), ("pass", "Identical")])
+def test_a_cell_that_draws_beside_a_seeded_function_makes_it_inconclusive(notebook, bench_for, cell, verdict, tmp_path):
+    notebook(SETUP)
+    gate = Gated(1)
+
+    def seeded():
+        np.random.seed(0)
+        gate()
+        return np.random.random()
+
+    study = with_a_cell_beside(bench := bench_for(seeded, runs=3), gate, "Run", cell)
+    assert study.summary.startswith(verdict)
+    assert "Varies" not in text_of(bench)
+    assert wb.load(study.save(tmp_path / "study.wb")).summary == study.summary
+    assert study.within(atol=1) == study.reproducible
+
+
+def test_a_cell_that_only_waits_leaves_the_verdict(notebook, bench_for):
+    notebook("import threading\nbench = threading.Event()\nbench.set()")
+    gate = Gated(1)
+    assert with_a_cell_beside(bench_for(gate, runs=3), gate, "Run", "study = bench.wait()").summary.startswith("Varies")
+
+
+def test_a_sweep_beside_a_cell_is_inconclusive(notebook, bench_for):
+    gate = Gated(1)
+    bench = bench_for(lambda size: gate() * size, over={"size": [0, 1]}, runs=3)
+    assert with_a_cell_beside(bench, gate, "Sweep", "pass").summary.startswith(
+        "Inconclusive at 1 of 2 settings: a cell"
+    )
+
+
+def test_no_cause_is_named_beside_a_cell():
+    common = {"provenance": wb.repeat(float, runs=1).provenance, "title": "f", "verdict": "varies", "runs": 2}
+    common |= {"seconds": 1.0, "evidence": pl.DataFrame()}
+    case = after_a_cell_ran(Investigation(**common, findings=[Fault("unseeded-rng", "", "")]))
+    assert (case.verdict, case.causes) == ("inconclusive", [])
+    assert case.summary.startswith("Inconclusive: runs differed, but a cell ran")
+    with pytest.raises(wb.WorkbenchError, match="Inconclusive"):
+        after_a_cell_ran(Diagnosis(**common, findings=[], sensitivities=[], distinct=2))

@@ -56,7 +56,7 @@ class Study(Result):
     """Why there are fewer runs than planned."""
     notes: list[str] = field(default_factory=list)
     inconclusive: str | None = None
-    """Why the study is not `reproducible`, though all that it compared was equal."""
+    """Why the runs settle nothing: equal ones do not show it to be `reproducible`, or unequal ones that it varies."""
     workers: list[Worker] = field(default_factory=list)
     """Those of `executor=` that made a run, each with its device and versions."""
     gaps: Gaps | None = None
@@ -138,7 +138,11 @@ class Study(Result):
 
     @property
     def summary(self) -> str:
-        if self.inconclusive:
+        if self.inconclusive and self.distinct > 1:
+            sentence = (
+                f"Inconclusive: {self.distinct:,} distinct results in {self.runs:,} runs, but {self.inconclusive}"
+            )
+        elif self.inconclusive:
             sentence = f"Inconclusive: what was compared was equal in {self.runs:,} runs, but {self.inconclusive}"
         elif self.reproducible:
             phrase = wording.identical_in(self.runs)
@@ -176,7 +180,7 @@ class Study(Result):
         It never excuses a NaN mismatch, a change of text or structure, or an inconclusive study.
         """
         tolerance = Tolerance(rtol, atol)
-        if self.distinct == 1:
+        if self.distinct == 1 or self.inconclusive:
             return self.reproducible
         changed = [leaf for leaf in self.outputs if leaf.spread.changed]
         if self.structure_changes or self.nan_mismatches or any(leaf.dtype == "text" for leaf in changed):

@@ -56,6 +56,12 @@ class Sweep(Result):
         return all(study.reproducible for study in self.studies)
 
     @property
+    def _inconclusive(self) -> str | None:
+        """Why the settings that are not reproducible settle nothing, if that holds for all of them."""
+        reasons = [study.inconclusive for study in self.studies if not study.reproducible]
+        return reasons[0] if reasons and all(reasons) else None
+
+    @property
     def invariant(self) -> bool:
         """Whether all runs of all settings gave the same bits."""
         return self.reproducible and self._first_results == 1
@@ -87,7 +93,10 @@ class Sweep(Result):
     def summary(self) -> str:
         settings = counted(len(self.studies), "setting")
         each = wording.identical_in(min(study.runs for study in self.studies))
-        if not self.reproducible:
+        if self._inconclusive:
+            unsettled = sum(not study.reproducible for study in self.studies)
+            sentence = f"Inconclusive at {unsettled:,} of {settings}: {self._inconclusive}"
+        elif not self.reproducible:
             varying = [study for study in self.studies if not study.reproducible]
             by_worker = all(study.differs_between_workers and not study.varies_within_workers for study in varying)
             lead = "Differs between workers, though not within one," if by_worker else "Varies from run to run"

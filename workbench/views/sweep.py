@@ -77,13 +77,13 @@ def settings_table(sweep: Sweep, max_rows: int) -> Table:
 
 def _tone(sweep: Sweep) -> Tone:
     if not sweep.reproducible:
-        return "differs"
+        return "caution" if sweep._inconclusive else "differs"
     return "same" if sweep.invariant else "caution"
 
 
 def _setting_tone(study: Study, first: Study) -> Tone:
     if not study.reproducible:
-        return "differs"
+        return "caution" if study.inconclusive else "differs"
     return "same" if study.digest == first.digest else "caution"
 
 
@@ -93,7 +93,7 @@ def _median_seconds(study: Study) -> float:
 
 def _sections(sweep: Sweep) -> Iterator[Section]:
     caption = (
-        "In the first chart, red varies from run to run, amber is stable but unlike the first setting, "
+        "In the first chart, red varies from run to run, amber is inconclusive or unlike the first setting, "
         "and green matches it."
     )
     whole_table = [settings_table(sweep, 500)] if len(sweep.studies) > _CARD_ROWS else []

@@ -18,7 +18,6 @@ from workbench.core.phrases import listed
 from workbench.core.result import Result
 from workbench.execution.targets.function import Restoring
 from workbench.measure.loop import MAX_RUNS
-from workbench.measure.sweep import Sweep
 from workbench.views import report
 from workbench.views.page import Page, page_of
 from workbench.widgets.base import Composite, button, result_trait, row, set_visible
@@ -27,6 +26,7 @@ from workbench.widgets.comparison import Compared, comparison
 from workbench.widgets.form import Action, Task, Watch
 from workbench.widgets.forms import form_for
 from workbench.widgets.history import History, Making
+from workbench.widgets.interference import after_a_cell_ran
 from workbench.widgets.messages import Notice
 from workbench.widgets.pacing import Pacer
 from workbench.widgets.printed import Printed
@@ -40,9 +40,6 @@ from workbench.widgets.toolbar import Toolbar
 _CLOSE_SECONDS = 1.0
 _COMPANY = "Another widget ran at the same time, which affects times and may affect orders."
 _EDITED = "Edited since this result"
-_CELL_RAN = (
-    "A cell ran meanwhile. If it used a generator or data that the function uses, that alone can make runs differ."
-)
 _REDEFINED = "The function was redefined, and the widget now runs the new definition."
 _REASSIGNED = "The notebook has reassigned {}, and this widget still has the old value. Run the widget's cell again."
 _NOTHING_TO_COMPARE = '<p class="wb-waiting">The pinned result is compared with the next one, once that has ended.</p>'
@@ -227,7 +224,7 @@ class Workbench(Composite):
             with noticing_cells() as cell_started:
                 result = self._perform(task)
             if cell_started.is_set() and self._form.runs_user_code:
-                _note_where_it_varies(result, _CELL_RAN)
+                result = after_a_cell_ran(result)
             self._history.add(result, making)
             self.result = result
         except BaseException as error:  # on this thread, even SystemExit would vanish unseen
@@ -393,9 +390,3 @@ class Workbench(Composite):
 
     def __repr__(self) -> str:
         return f"<Workbench: {'running' if self.running else self.result or 'nothing has run yet'}>"
-
-
-def _note_where_it_varies(result: Result, note: str) -> None:
-    for part in result.studies if isinstance(result, Sweep) else [result]:
-        if getattr(part, "distinct", 1) > 1 or getattr(part, "verdict", "") == "varies":
-            getattr(part, "notes", []).append(note)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from IPython import get_ipython
+
+_ONLY_WAITS = re.compile(r"(\w+ *= *)?\w+\.(wait|stop)\([^()]*\)(\.\w+)*")
+"""A cell such as `study = bench.wait()`, which cannot disturb the task."""
 
 
 def a_cell_is_running() -> bool:
@@ -17,11 +21,12 @@ def a_cell_is_running() -> bool:
 
 @contextmanager
 def noticing_cells() -> Iterator[threading.Event]:
-    """Give an event that is set if a cell starts meanwhile."""
+    """Give an event that is set if a cell starts meanwhile, unless it only waits for the widget or stops it."""
     shell, started = get_ipython(), threading.Event()
 
-    def notice(_info: Any) -> None:
-        started.set()
+    def notice(info: Any) -> None:
+        if not _ONLY_WAITS.fullmatch(info.raw_cell.strip()):
+            started.set()
 
     if shell is not None:
         shell.events.register("pre_run_cell", notice)

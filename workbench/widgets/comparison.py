@@ -77,6 +77,8 @@ def comparison(pinned: Compared, new: Compared) -> Page:
 def _verdict(pinned: Compared, new: Compared, diff: Diff) -> tuple[str, Tone]:
     studies = pinned.studies + new.studies
     how_much = _how_much(diff)
+    if any(study.distinct > 1 and study.inconclusive for study in studies):
+        return "Inconclusive: runs differed, but something else may have disturbed them.", "caution"
     if any(study.distinct > 1 for study in studies):
         first = "have the same bits" if diff.equal else f"differ: {how_much}"
         return f"{_who_varies(pinned, new)}. Their first runs {first}.{_in_common(pinned, new)}", "caution"

@@ -63,7 +63,7 @@ def _under_tolerance(result: Result, given: argparse.Namespace) -> Result:
         return result
     if isinstance(result, Study):
         decided = result.runs > 1 and not (result.inconclusive or result.stopped)
-        return Judgement.of(result, tolerance, differs=result.distinct > 1, decided=decided)
+        return Judgement.of(result, tolerance, differs=result.distinct > 1 and not result.inconclusive, decided=decided)
     if not isinstance(result, Diff | Drift):
         raise WorkbenchError("--rtol and --atol apply to a study, or a comparison of values or logs. Leave them out.")
     if isinstance(result, Diff):  # the verdicts on further files were made under another tolerance

@@ -111,6 +111,6 @@ def _steadiness(side: _Side, label: str) -> str:
     lead = f"{label} ({side.provenance.source})"
     if all(study.reproducible for study in side.studies):
         return f"{lead}: {wording.identical_in(min(study.runs for study in side.studies))}."
-    if all(study.distinct == 1 for study in side.studies):
+    if all(study.reproducible or study.inconclusive for study in side.studies):
         return f"{lead} is inconclusive: {next(study.inconclusive for study in side.studies if study.inconclusive)}."
     return f"{lead} varies from run to run, so its run 0, compared here, is only one of its results."
