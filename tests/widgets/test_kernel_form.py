@@ -91,7 +91,7 @@ def test_every_button_works_on_a_kernel(notebook):
     press(bench, "Audit")
     audit = bench.wait()
     assert (audit.verdict, [name[:6] for name in audit.culprits["kernel"]]) == ("varies", ["total("])
-    assert "gave other bits from equal inputs" in text_of(bench)
+    assert "is nondeterministic" in text_of(bench)
     assert notebook(line_of(bench)).verdict == "varies"
     press(bench, "Diagnose")
     assert "rounding-order" in bench.wait().causes

@@ -47,7 +47,7 @@ def arguments(device: Device = "auto") -> tuple[Array, Array]:
 
 
 def launch(state: Array, image: Array) -> Array:
-    """One launch as in the report: by the kernel on GPU arrays, and by its twin on NumPy's."""
+    """One launch as in the report: by the kernel on GPU arrays, and by its CPU reference on NumPy's."""
     if on_device(state):
         sizes = np.uint32(image.size), np.uint32(_ROUNDS)
         nvrtc.kernel("cases/checksum.cu", "checksum")((THREADS // _BLOCK,), (_BLOCK,), (state, image, *sizes))

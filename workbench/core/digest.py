@@ -17,7 +17,7 @@ _WRAP = 1 << 64
 
 
 def array_digest(bits: np.ndarray, first_word: int = 0) -> int:
-    """The host twin of the digest in kernels/fold.cu: a sum of mixed 64-bit words, each keyed by position.
+    """The CPU version of the digest in kernels/fold.cu: a sum of mixed 64-bit words, each keyed by position.
 
     The digests of an array's parts, each with the position of its `first_word`, add up to that of the whole.
     """

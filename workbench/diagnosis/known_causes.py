@@ -87,7 +87,7 @@ ADVICE = {
         "`uuid4`, `SystemRandom` or the clock: draw from a seeded generator in their place, unless it is a secret.",
     ),
     Cause.PROCESS_DEPENDENT: Advice(
-        "The result is steady within a process, and different in the next.",
+        "The result is stable within a process, and different in the next.",
         "Sort a set before going through it, use `hashlib` and not `hash()`, and keep addresses and process ids out "
         "of the result.",
     ),

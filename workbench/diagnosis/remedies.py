@@ -168,7 +168,7 @@ REMEDIES = (
     ),
     Remedy(
         "serial-launches",
-        "No kernels overlap, as with `CUDA_LAUNCH_BLOCKING=1`, so a missing wait goes unseen.",
+        "No kernels overlap, as with `CUDA_LAUNCH_BLOCKING=1`, so missing synchronization goes unseen.",
         lambda case: StreamOrder() if case.uses.gpu else None,
         hides=frozenset({Cause.MISSING_SYNC, Cause.RACE}),
     ),

@@ -52,7 +52,7 @@ class Runner(ExitStack, ABC):
     """What a control must be to apply."""
     held_still: Sequence[Control[Any]]
     usual_runs: ClassVar[int]
-    """Enough for a steady series, if they are quick."""
+    """Enough for a stable series, if they are quick."""
     is_each_run_a_process: ClassVar[bool]
     least_patience_seconds: ClassVar[float]
 
@@ -73,14 +73,14 @@ class Runner(ExitStack, ABC):
 
     @abstractmethod
     def call(self) -> Call:
-        """Run the target once as written, on the caller's own data, and give its output as it is."""
+        """Run the target once unmodified, on the caller's own data, and give its output as it is."""
 
     @abstractmethod
     def _run(self, conditions: Conditions) -> Outcome: ...
 
     @abstractmethod
     def observe(self, limits: RunLimits) -> Observation:
-        """Run the target as written until `as_written` is within the limits. Its first failure is raised."""
+        """Run the unmodified target until `as_written` is within the limits. Its first failure is raised."""
 
     @abstractmethod
     def situation(self) -> Situation:
@@ -196,7 +196,7 @@ class Runner(ExitStack, ABC):
         return conditions.treatment in self.memory.fatal
 
     def held(self) -> Conditions:
-        """Give the usual baseline: every influence held still that can be, and under which the target works."""
+        """Give the usual baseline: every influence fixed that can be, and under which the target works."""
         if self._held is None:
             self._held = self._find_working_controls()
         return self._held.plus(*self.memory.holds)

@@ -51,7 +51,7 @@ def _separated(baseline: list[Outcome], treated: list[Outcome], path: str, by_el
         return True
     if not samples.rows(slice(len(baseline))).beyond_rounding().any():
         return False
-    # The baseline may vary in order only. Sorting holds that still.
+    # The baseline may vary in order only. Sorting removes that.
     in_order = Samples.of_leaves([_sorted(outcome.leaves[path]) for outcome in baseline + treated])
     return in_order is not None and _stands_clear(in_order, len(baseline), by_element)
 
@@ -79,7 +79,7 @@ def _sorted(leaf: Leaf) -> Leaf:
 def counts(baseline: list[Outcome], treated: list[Outcome]) -> tuple[Count, Count]:
     """How many runs of each group lie over four times as far from the baseline's middle as its typical run does.
 
-    For a steady baseline, that is all which differ from it in any bit.
+    For a stable baseline, that is all which differ from it in any bit.
     """
     outcomes = baseline + treated
     is_odd = np.zeros(len(outcomes), bool)
@@ -98,7 +98,7 @@ def counts(baseline: list[Outcome], treated: list[Outcome]) -> tuple[Count, Coun
 
 
 def differ_between(groups: list[list[Outcome]], path: str) -> Steadiness | None:
-    """Whether a leaf is steady within each group and differs between them, and how steady it is."""
+    """Whether a leaf is stable within each group and differs between them, and how stable it is."""
     digests = [{outcome.digests.get(path) for outcome in group} for group in groups]
     if all(len(group) == 1 for group in digests):
         return Steadiness.EXACT if len(set().union(*digests)) > 1 else None

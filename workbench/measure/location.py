@@ -94,9 +94,7 @@ class Location(Result):
         if self.trial and self.operation:
             return f"The row first differs after `{self.operation}`{self._place}."
         if self.operation or self.kernel:
-            return (
-                f"`{self.operation or short_name(self.kernel or '')}` gives other bits from equal inputs{self._place}."
-            )
+            return f"`{self.operation or short_name(self.kernel or '')}` is nondeterministic{self._place}."
         if self.vanished:
             return "The result varies, but the variation vanishes when it is watched, so no line can be named."
         if self.line is None:

@@ -35,7 +35,7 @@ def repeat(
     stop: threading.Event | None = None,
     on_update: Callable[[Study], None] | None = None,
 ) -> Study:
-    """Call `fn(*args, **kwargs)` `runs` times, as written, and compare each output with the first by its bits.
+    """Call `fn(*args, **kwargs)` `runs` times, unmodified, and compare each output with the first by its bits.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """Reductions, scans and scatters with the same bits on every run, every GPU and the CPU. See docs/ops.md.
 
 Arrays on a GPU (CuPy, PyTorch, JAX) run our kernels on CuPy's current stream and give CuPy arrays.
-Host arrays run the NumPy twin and give NumPy arrays.
+Host arrays run the CPU reference and give NumPy arrays.
 """
 
 from workbench.ops.guarantee_table import guarantees

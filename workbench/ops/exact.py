@@ -1,4 +1,4 @@
-"""Exact sums on the host: the twin of kernels/ops/exact.cuh.
+"""Exact sums on the host: the CPU reference for kernels/ops/exact.cuh.
 
 A float is ±magnitude × 2^position, with positions counted from its type's smallest subnormal. Cut into integer
 digits, floats add without rounding, in any order.

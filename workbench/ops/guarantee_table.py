@@ -46,7 +46,7 @@ PROMISES = (
 def guarantees() -> pl.DataFrame:
     """A row for each op, level and dtype: whether it has the `same_bits` everywhere, and what the `result` is.
 
-    Where `same_bits` holds, it holds for every run, launch shape, alignment and GPU, and for the CPU twin.
+    Where `same_bits` holds, it holds for every run, launch shape, alignment and GPU, and for the CPU reference.
     The generators take no level, and are listed under `gpu_to_gpu`.
     """
     rows = []

@@ -1,4 +1,4 @@
-"""The fixed tree on the host: the twin of kernels/ops/tree_scan.cuh, and the definition of its order."""
+"""The fixed tree on the host: the CPU reference for kernels/ops/tree_scan.cuh, and the definition of its order."""
 
 from __future__ import annotations
 

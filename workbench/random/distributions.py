@@ -1,4 +1,4 @@
-"""How Philox blocks become values: the host twins of the distributions in workbench_random.cuh."""
+"""How Philox blocks become values: the CPU references for the distributions in workbench_random.cuh."""
 
 from __future__ import annotations
 

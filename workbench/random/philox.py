@@ -44,7 +44,7 @@ def philox4x32(counter: Any, key: Any) -> Array:
 
 
 def encrypt(counters: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """The host twin of `philox` in workbench_random.cuh, on uint32 arrays that are known to fit."""
+    """The CPU reference for `philox` in workbench_random.cuh, on uint32 arrays that are known to fit."""
     w0, w1, w2, w3 = np.moveaxis(counters, -1, 0)
     for _ in range(_ROUNDS):
         p0, p1 = w0 * _MULTIPLIERS[0], w2 * _MULTIPLIERS[1]

@@ -18,10 +18,12 @@ _BARS = (
     "Each experiment has its control above its treatment. Red marks the runs in which a cause was at work. "
     "On other inputs, the size of the differences can tell more than their number."
 )
+_SHOWN_AS = {"run as written": "baseline runs", "hold everything still": "fix everything at once"}
+"""Two experiments whose names in `evidence`, and so in stored results, are not the words that we show."""
 _COUNTS = (
     "Counts are the runs that differed, out of those made. Where a control is noisy itself, only runs far beyond "
     "that noise count. Runs on other inputs are compared with one another, bit by bit. The control of "
-    '"hold everything still" is the unmodified code.'
+    '"fix everything at once" is the unmodified code.'
 )
 
 
@@ -50,7 +52,7 @@ def page(found: Diagnosis) -> Page:
 
 def evidence_table(found: Diagnosis) -> Table:
     frame = found.evidence.filter(pl.col("status") != "not needed").select(
-        "experiment",
+        _experiment(),
         control=_out_of("control"),
         treatment=_out_of("treatment"),
         cause=pl.col("cause").str.replace_all("-", "\N{NON-BREAKING HYPHEN}"),
@@ -60,6 +62,10 @@ def evidence_table(found: Diagnosis) -> Table:
         .str.replace_all("`", ""),
     )
     return Table(frame, _COUNTS, max_rows=frame.height)
+
+
+def _experiment() -> pl.Expr:
+    return pl.col("experiment").replace(_SHOWN_AS)
 
 
 def _out_of(side: str) -> pl.Expr:
@@ -88,7 +94,7 @@ def _where(where: Location | None) -> list[str]:
 
 
 def _skipped(found: Diagnosis) -> list[StaticBlock]:
-    rows = found.evidence.filter(pl.col("status") == "not needed").select("experiment", "conclusion").rows()
+    rows = found.evidence.filter(pl.col("status") == "not needed").select(_experiment(), "conclusion").rows()
     return (
         [Text("Not needed:"), Bullets([f"{title}: {why[0].lower()}{why[1:]}" for title, why in rows])] if rows else []
     )

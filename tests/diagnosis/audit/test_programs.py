@@ -79,7 +79,7 @@ def test_the_experiment_on_leftover_files_leaves_none(tmp_path):
 def test_a_slow_program_is_not_called_reproducible(tmp_path):
     found = wb.diagnose(python("import time; time.sleep(0.5); print(1)", tmp_path), budget=3)
     assert found.verdict == "inconclusive"
-    assert any("`budget=" in note for note in found.notes)
+    assert any("need a budget of" in note for note in found.notes)
 
 
 def test_a_program_without_cuda_or_pytorch_is_told_so():

@@ -87,7 +87,7 @@ def test_children_that_never_come_up_leave_it_inconclusive_and_name_a_budget(slo
     assert (found.verdict, found.stopped) == ("inconclusive", "out of time")
     assert "still importing" in conclusions(found)
     assert "hung" not in conclusions(found)
-    assert any("`budget=30`" in note for note in found.notes)
+    assert any("budget of about 30 seconds" in note for note in found.notes)
 
 
 def test_fresh_processes_that_come_up_late_are_waited_for_at_the_end(slow_to_import, monkeypatch):

@@ -133,7 +133,7 @@ def test_unwritten_memory_diverges_where_it_is_read(xp):
 
     where = locate(program, xp.arange(300.0))
     assert (where.line, where.variable) == (marked(program), "total")
-    assert "unwritten memory" in where.notes[0]
+    assert "uninitialized memory" in where.notes[0]
 
 
 def test_a_changed_argument_diverges_where_it_is_written_and_is_left_alone(xp):

@@ -143,7 +143,7 @@ def test_fresh_processes_may_be_impossible_but_not_late(reason, verdict):
         Observation(["a"] * 99), Knowledge(results={fresh: [not_run(reason)]}), [fresh], Ending.FINISHED, 25
     )
     assert found["verdict"] == verdict
-    assert any("`budget=80`" in note for note in found["notes"]) == (verdict == "inconclusive")
+    assert any("budget of about 80 seconds" in note for note in found["notes"]) == (verdict == "inconclusive")
 
 
 def test_few_equal_runs_do_not_show_that_a_rare_variation_has_gone():

@@ -155,7 +155,7 @@ def test_a_bug_that_the_fix_leaves_is_named(naming):
 def test_nothing_is_tried_on_what_does_not_vary(naming):
     found = searched(Scripted(unless("")), naming("uninitialized-memory", verdict="fragile"))
     assert (found.verdict, found.best, found.table.height) == ("unverified", None, 0)
-    assert found.summary.startswith("No fix could be verified, since it does not vary as written: identical in 200")
+    assert found.summary.startswith("No fix could be verified, since the unmodified code does not vary: identical")
     assert "uninitialized-memory" in found.summary
 
 
@@ -222,4 +222,4 @@ def test_a_stopped_search_keeps_its_trials_and_names_the_rest(naming):
         search.run(naming("unseeded-rng"), restore=False)
     found = conclude(search, "f", "stopped")
     assert (names(found), found.notes) == (["seeds"], ["Not tried: `seed-new-generators`."])
-    assert found.summary == "No fix has worked in 1 trial (stopped)."
+    assert found.summary == "No fix has worked yet: 1 setting tried (stopped)."

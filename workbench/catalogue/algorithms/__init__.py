@@ -1,4 +1,4 @@
-"""The catalogue: real kernels to repeat, each with its parameters, guarantee, NumPy twin and recordings."""
+"""The catalogue: real kernels to repeat, each with its parameters, guarantee, CPU reference and recordings."""
 
 from __future__ import annotations
 

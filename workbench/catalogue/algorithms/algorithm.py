@@ -40,7 +40,7 @@ _EXCERPTS = f"The statistics cover the whole output; the recording keeps {RECORD
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Algorithm:
-    """What `algorithms.get` returns: a kernel with its parameters, its guarantee, a NumPy twin and recordings."""
+    """What `algorithms.get` returns: a kernel with its parameters, its guarantee, a CPU reference and recordings."""
 
     name: str
     title: str
@@ -88,7 +88,7 @@ class Algorithm:
     ) -> Study:
         """Repeat the algorithm. The study's `source` says which of three things happened.
 
-        "gpu" measures the real kernel and "cpu" simulates it with its NumPy twin. "auto" measures where there
+        "gpu" measures the real kernel and "cpu" simulates it with its CPU reference. "auto" measures where there
         is a GPU; elsewhere it gives the recording of these parameters and runs if there is one, and simulates
         if not. `reference=True` adds the error against a more precise answer. The rest is as for `repeat`.
         """

@@ -1,4 +1,4 @@
-"""Host twins of the sums in kernels/catalogue/catalogue.cuh, in the same order and so with the same bits."""
+"""CPU references for the sums in kernels/catalogue/catalogue.cuh, in the same order and so with the same bits."""
 
 from __future__ import annotations
 

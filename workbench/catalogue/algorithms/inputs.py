@@ -1,4 +1,4 @@
-"""Seeded inputs. They come from `workbench.random`, so a twin sees the same bits as the GPU did."""
+"""Seeded inputs. They come from `workbench.random`, so the CPU sees the same bits as the GPU did."""
 
 from __future__ import annotations
 

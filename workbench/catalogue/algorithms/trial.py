@@ -43,7 +43,7 @@ def with_block_log(p: SimpleNamespace, launch: Callable[[Array], Any]) -> Trial:
 
 
 def with_schedule(p: SimpleNamespace, rng: np.random.Generator, compute: Callable[[Schedule], Any]) -> Trial:
-    """A twin that computes under a new schedule each run."""
+    """A CPU simulation that computes under a new schedule each run."""
     schedule = Schedule(p, rng)
 
     def call() -> Any:

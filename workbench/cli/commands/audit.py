@@ -1,4 +1,4 @@
-"""List the kernels and PyTorch operations that give other bits from equal inputs.
+"""List the kernels and PyTorch operations that are nondeterministic.
 
 examples:
   workbench audit -- ./solver --steps 100
@@ -18,7 +18,7 @@ from workbench.cli.answer import Answer, ExitCode
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_target(parser)
-    parser.add_argument("--runs", type=int, default=5, metavar="N", help="the most runs as written (default: 5)")
+    parser.add_argument("--runs", type=int, default=5, metavar="N", help="the most baseline runs (default: 5)")
 
 
 def execute(given: argparse.Namespace) -> Answer:

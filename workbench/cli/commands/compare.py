@@ -162,8 +162,8 @@ def _pair(a: Any, b: Any, labels: tuple[str, str], tolerance: Tolerance | None, 
         summary = f"Different: {error.change}."
         details = {"labels": labels, "equal": False, "structure_change": error.change}
         return Answer(ExitCode.DIFFERENT, summary, f"{' against '.join(labels)}\n{summary}", details)
-    steady = all(getattr(side, "reproducible", True) for side in (a, b))
-    decided = steady and not diff.inconclusive
+    stable = all(getattr(side, "reproducible", True) for side in (a, b))
+    decided = stable and not diff.inconclusive
     answer = judged(diff, tolerance, differs=not (diff.equal or diff.inconclusive), decided=decided)
     details = answer.details | {"inconclusive": diff.inconclusive, "ignored": diff.ignored}
     details |= {"settings": [*map(vars, diff.settings)], "files": [*map(vars, diff.files)]}

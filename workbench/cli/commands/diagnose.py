@@ -5,7 +5,7 @@ examples:
   workbench diagnose model.py:step --budget 120 --html why.html
   workbench diagnose --numbers float32 -- python train.py
 
-A fragile function, steady until it is provoked, counts as a difference.
+A fragile function, stable until it is provoked, counts as a difference.
 """
 
 from __future__ import annotations

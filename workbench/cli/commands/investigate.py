@@ -5,7 +5,7 @@ examples:
   workbench investigate --steps 1000 --html case.html -- torchrun --nproc-per-node 2 train.py
   workbench investigate model.py:step --args make_batch
 
-A fragile program, steady until it is provoked, counts as a difference.
+A fragile program, stable until it is provoked, counts as a difference.
 """
 
 from __future__ import annotations

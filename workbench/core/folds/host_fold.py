@@ -1,4 +1,4 @@
-"""Folds runs of one host array into its statistics: the twin of kernels/fold.cu and kernels/spread.cu."""
+"""Folds runs of one host array into its statistics: the CPU reference for kernels/fold.cu and kernels/spread.cu."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class Region:
         return all(layout.rebuilder for layout in self.layouts)
 
     def copy(self, margin: int = 0, shift: int = 0) -> Array:
-        """The bytes in new memory, aligned as they are plus `shift`, with `margin` unwritten bytes at each end."""
+        """The bytes in new memory, aligned as they are plus `shift`, with `margin` uninitialized bytes at each end."""
         block = allocate(space_of(self.raw), self.raw.size + 2 * margin, address(self.raw) + shift - margin)
         with on_device_of(block):
             block[margin : margin + self.raw.size] = self.raw
@@ -133,7 +133,7 @@ def space_of(raw: Array) -> MemorySpace:
     if on_device(raw):
         return raw.device.id
     cupy = sys.modules.get("cupy")
-    # Copies to and from pinned memory do not wait, so a copy in ordinary memory would hide a missing wait.
+    # Copies to and from pinned memory are asynchronous, so ordinary memory would hide missing synchronization.
     is_pinned = cupy and wait_for_gpu() and cupy.cuda.runtime.pointerGetAttributes(address(raw)).type == 1
     return "pinned" if is_pinned else "host"
 

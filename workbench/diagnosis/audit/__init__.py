@@ -1,1 +1,1 @@
-"""Which kernels and operations give other bits from equal inputs?"""
+"""Which kernels and operations are nondeterministic?"""

@@ -1,4 +1,4 @@
-"""Says at which launch two watched runs part, and what that points to."""
+"""Says at which launch two watched runs diverge, and what that points to."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def first_parting(one: list[ProcessLog], other: list[ProcessLog], user: UserCode
     where += "" if step is None else f" in step {step:,},"
     text = reason.value if isinstance(reason, Symptom) else reason
     name = short_name(row.place.kernel or "")
-    return Parting(row, f"Two runs first part{where} at launch {launch:,}, of `{name}`: {text}.")
+    return Parting(row, f"Two runs first diverge{where} at launch {launch:,}, of `{name}`: {text}.")
 
 
 def _gap(log: ProcessLog, a: Recording, b: Recording, found: Divergence | None) -> _Gap | None:

@@ -53,7 +53,7 @@ class Audit(Result):
 
     @property
     def culprits(self) -> pl.DataFrame:
-        """The rows of `table` that gave other bits from equal inputs, earliest first."""
+        """The rows of `table` that are nondeterministic, earliest first."""
         return self.table.filter(status="varies")
 
     @property
@@ -79,7 +79,7 @@ class Audit(Result):
             return f"Reproducible: {checked} gave equal bits when replayed{output}."
         if self.culprits.is_empty():
             return (
-                "The output varies, but no kernel or operation was seen to give other bits from equal inputs. "
+                "The output varies, but no kernel or operation was seen to be nondeterministic. "
                 "`diagnose` tests for the other causes."
             )
         names = list(dict.fromkeys(f"`{name_of(row)}`" for row in self.culprits.iter_rows(named=True)))
@@ -90,7 +90,7 @@ class Audit(Result):
             else ""
         )
         hidden = f" That did not reach the output, which was the same in {self.runs:,} runs."
-        found = f"Varies: {listed(names, 3)} gave other bits from equal inputs{place}."
+        found = f"Varies: {listed(names, 3)} {'is' if len(names) == 1 else 'are'} nondeterministic{place}."
         return found + hidden if self.output_varies is False else found
 
 

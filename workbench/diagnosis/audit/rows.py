@@ -23,7 +23,7 @@ _BACKWARD_FUNCTIONS = ("backward", "_backward_impl")
 class Symptom(enum.Enum):
     """The values are what the table's `reason` says."""
 
-    REPLAYS_DIFFER = "replays from equal inputs gave other bits"
+    REPLAYS_DIFFER = "replays from equal inputs gave different results"
     READS_SHARED = "it reads shared memory that nothing wrote"
     RUNS_PART = "two runs were equal before it, and different after it"
 

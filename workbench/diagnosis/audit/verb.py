@@ -1,4 +1,4 @@
-"""`audit`: which kernels and operations give other bits from equal inputs."""
+"""`audit`: which kernels and operations are nondeterministic."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _MOST_RUNS = 1000
 _DIGEST_RUNS = 3
 _WITH_TWO_PATHS = re.compile(r"aten\.(_?linalg_\w+|ormqr|(cum)?prod|(nan)?median|min|max|aminmax|binary_cross_entropy)")
 """Under any dispatch mode, PyTorch computes some of these, or their gradients, in another way."""
-_ELSEWHERE = " So look at the host's own code, or for unwritten memory or a missing wait, which `diagnose` tests for."
+_ELSEWHERE = " So look at the host code, or run `diagnose` for uninitialized memory and missing synchronization."
 
 
 def audit(
@@ -40,7 +40,7 @@ def audit(
     progress: Progress = True,
     stop: threading.Event | None = None,
 ) -> Audit:
-    """List the kernels and PyTorch operations of a function or a `Command` that give other bits from equal inputs.
+    """List the kernels and PyTorch operations of a function or a `Command` that are nondeterministic.
 
     A sample of the launches of each is replayed, within one run of the unchanged target. If that finds nothing and the
     output varies, two runs are compared launch by launch. A function's data is left as it was.
@@ -48,7 +48,7 @@ def audit(
     Parameters
     ----------
     runs
-        The most runs as written. They tell whether the output varies, and end as soon as it does.
+        The most baseline runs. They tell whether the output varies, and end as soon as it does.
     progress
         Show a progress bar once the work has taken a second.
     stop
@@ -136,7 +136,7 @@ class Auditing:
         self._without_replays = watched(self._runner, Mode.OPERATIONS).digest
         if self._watching_kept_the_output:
             self._notes.append(
-                "The output has other bits while it is watched, with or without replays, since PyTorch computes a few "
+                "The output is different while it is watched, with or without replays, since PyTorch computes a few "
                 "operations in another way under a dispatch mode. Watched runs were compared with each other."
             )
 
@@ -172,7 +172,7 @@ class Auditing:
         if self.output_varies is None and not self._has_compared_runs:
             return "inconclusive", "there is no output to compare"
         if not self._watching_kept_the_output:
-            return "inconclusive", "the output is steady as written, but changed while it was watched"
+            return "inconclusive", "the output is stable in the baseline runs, but changed while it was watched"
         reason = self._runner.target.inconclusive
         return "inconclusive" if reason else "reproducible", reason
 

@@ -38,7 +38,7 @@ def watched(runner: Runner, mode: Mode, *controls: Control[object]) -> Watched:
             when = " after shared memory was filled" if entry["shared"] else ""
             injection.skip(log.kernel_of(entry["launch"])["symbol"], entry["reason"] + when)
     if seen.error:
-        raise WorkbenchError(f"{runner.target.name} runs as written, but not while it is watched. {seen.error}")
+        raise WorkbenchError(f"{runner.target.name} runs unmodified, but not while it is watched. {seen.error}")
     return Watched(seen.digests[0] if seen.has_output else None, logs)
 
 

@@ -45,7 +45,7 @@ def children_for(runner: FunctionRunner, planned: Sequence[Experiment]) -> Itera
 
 
 def choose_process(runner: FunctionRunner) -> tuple[Evidence, bool]:
-    """Take the child, if the function behaves there as it does here. Also tell whether it is steady there."""
+    """Take the child, if the function behaves there as it does here. Also tell whether it is stable there."""
     here = runner.as_written
     runner.put_back()
     runs = min(max(int(_TRIAL_SECONDS / (here.seconds + 1e-6)), 1), _TRIAL_RUNS)

@@ -1,4 +1,4 @@
-"""What a program's kernels and operations give when each is replayed, with all else held still."""
+"""What a program's kernels and operations give when each is replayed, with everything else fixed."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ class Diagnosis(Result):
 
     title: str
     verdict: Verdict
-    """"varies" as written; "fragile", which is steady as written until provoked; "reproducible"; or "inconclusive"."""
+    """"varies"; "fragile", which varies only when an experiment provokes it; "reproducible"; or "inconclusive"."""
     findings: list[Finding]
     evidence: pl.DataFrame
     """A row per experiment: `experiment`, `status` ("ran", "not needed" or "not run"), `control_runs`,
@@ -47,7 +47,7 @@ class Diagnosis(Result):
     """What the result depends on without being at fault, such as alignment or batch size."""
     runs: int
     distinct: int
-    """Runs as written, and the distinct results among them."""
+    """The baseline runs, and the distinct results among them."""
     seconds: float
     stopped: str | None = None
     """Why the experiments did not reach their end; "running" in an update."""

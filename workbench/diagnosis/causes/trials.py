@@ -69,7 +69,7 @@ class LiveTrials:
         if trial is None or all(path not in outcome.leaves for outcome in trial.outcomes):
             return None
         if not trial.varies(path) and not Count.at(self._given, [path]).would_show_in(len(trial.outcomes)):
-            return None  # it may be steady by luck
+            return None  # it may be stable by luck
         before, after = Samples.of(self._given, path), Samples.of(trial.outcomes, path)
         if before is not None and after is not None:
             is_spoilt = np.isnan(after.values).mean() > np.isnan(before.values).mean() + 0.25

@@ -113,9 +113,9 @@ def _movement(before: list[Leaf], after: list[Leaf]) -> Movement:
     tally.add(before)
     row = tally.add(after)
     if row.structure_change:
-        return Movement(None, f"The output's structure is not as written: {row.structure_change}.")
+        return Movement(None, f"The output's structure is not the baseline's: {row.structure_change}.")
     if row.nan_mismatches:
-        return Movement(row.max_ulp, "Its NaNs are not those of the result as written.")
+        return Movement(row.max_ulp, "Its NaNs are not those of the baseline.")
     texts = ([leaf.text for leaf in leaves] for leaves in (before, after))
     return Movement(row.max_ulp if row.max_ulp or next(texts) == next(texts) else None)  # text has no distance
 
@@ -124,7 +124,7 @@ def _notes(search: FixSearch, best: Combination | None, stopped: str | None) -> 
     if search.as_written is None:
         return []
     varied = [chosen for chosen, trial in search.tried.items() if trial.varies and trial.seen.notes and not best]
-    # What still differs with most of the remedies says more than what differs as written.
+    # What still differs with most of the remedies says more than what differs in the baseline.
     notes = list((search.tried[max(varied, key=len)] if varied else search.as_written).seen.notes)
     if Cause.UNSEEDED_RNG in search.causes and best is None and not stopped and search.tried:
         notes.append(_ENTROPY_IS_LEFT)

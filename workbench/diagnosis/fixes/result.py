@@ -37,9 +37,9 @@ class Fix:
     runs: int
     processes: int
     slowdown: float | None
-    """Its time over that as written."""
+    """Its time over the baseline's."""
     max_ulp: int | None
-    """Of its first result from the first as written; None for text."""
+    """Of its first result from the baseline's first; None for text."""
     note: str
     hides_bug: bool
     environment: dict[str, str]
@@ -67,7 +67,7 @@ class Fixes(Result):
     """The causes in the diagnosis that `best` does not cure."""
     runs: int
     distinct: int
-    """Runs as written in fresh processes, and the distinct results among them."""
+    """The baseline runs in fresh processes, and the distinct results among them."""
     max_ulp: int | None
     """Between the first two of those results."""
     diagnosis: Diagnosis | None
@@ -76,7 +76,7 @@ class Fixes(Result):
     """Why the trials did not reach their end; "running" in an update."""
     notes: list[str] = field(default_factory=list)
     inconclusive: str | None = None
-    """Why a program's equal outputs do not show that its runs as written agreed."""
+    """Why a program's equal outputs do not show that its baseline runs agreed."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -101,23 +101,23 @@ class Fixes(Result):
             if self.inconclusive:
                 return f"No fix could be verified: what was compared was {steady}, but {self.inconclusive}{ending}{but}"
             where = " in a fresh process" if self.diagnosis is not None and self.diagnosis.verdict == "varies" else ""
-            return f"No fix could be verified, since it does not vary as written{where}: {steady}{ending}{but}"
+            return f"No fix could be verified, since the unmodified code does not vary{where}: {steady}{ending}{but}"
         if self.verdict == "stateful":
             steady = wording.identical_in(working[0].runs)
             return f"No setting fixes it: calls carry state over, and from the same start it is {steady}{ending}"
         if self.verdict == "hidden":
             name = min((fix.name for fix in working), key=len)
             bug = f"only hides the bug ({causes})" if causes else "may only hide a bug"
-            return f"No fix works: `{name}` makes it repeat, but {bug}{ending}"
-        trials = counted(len(self.tried), "trial")
+            return f"No fix works: `{name}` makes it reproducible, but {bug}{ending}"
+        trials = counted(len(self.tried), "setting")
         if self.stopped:
-            return f"No fix has worked in {trials}{ending}"
+            return f"No fix has worked yet: {trials} tried{ending}"
         if not self.tried:
             return (
                 f"No fix works: no remedy applies to {causes} here." if causes else "No fix works: no remedy applies."
             )
         found = f" The diagnosis found {causes}." if causes else ""
-        return f"No fix works: it did not repeat in {'any of ' if len(self.tried) > 1 else ''}{trials}.{found}"
+        return f"No fix works: {trials} tried, and it still varies.{found}"
 
     def save(self, path: PathLike) -> Path:
         def shareable(fix: Fix) -> Fix:

@@ -111,7 +111,7 @@ class FixSearch:
         return self.tried[chosen]
 
     def _limits_for(self, chosen: Combination) -> RunLimits:
-        """A part of it may have left a rarer variation than that as written, and the runs must rule that out too."""
+        """A part of it may have left a rarer variation than the baseline's, and the runs must rule that out too."""
         assert self.as_written is not None
         parts = [trial for part, trial in self.tried.items() if part < chosen and trial.varies and trial.seen.runs > 2]
         against_luck = max(int(trial.seen.count.runs_against_luck(LUCK)) for trial in [self.as_written, *parts])

@@ -1,4 +1,4 @@
-"""Tries remedies on a target in fresh processes, and times them against the target as written."""
+"""Tries remedies on a target in fresh processes, and times them against the unmodified target."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _ONLY_THE_AGENT = Setting(lines=(Lines("random"),))
 
 @dataclass
 class Trial:
-    """The runs with some remedies, or as written."""
+    """The runs with some remedies, or with none."""
 
     seen: Observation
     processes: int = 0
@@ -131,7 +131,7 @@ class Trials:
         return trial
 
     def _slowdown(self, fixed: Performer, controls: Sequence[Control[Any]], seen: Observation) -> float:
-        """Quick runs take turns with those as written, so that a drift of the machine's speed meets both."""
+        """Quick runs take turns with the baseline's, so that a drift of the machine's speed meets both."""
         if self._usual_seconds > _TIMED_SECONDS:
             return statistics.median(seen.times[1:]) / self._usual_seconds  # the first may have compiled
         # Neither restoring the state nor loading the agent is a cost of the remedy.

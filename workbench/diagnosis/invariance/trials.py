@@ -133,7 +133,7 @@ class BatchTrials:
         if dependence in blamed and Dependence.NEIGHBOURS not in (*blamed, *self.witnesses):
             self._record(dependence, text, found, witnesses=steps[dependence])
         else:
-            self._record(dependence, text, steps[dependence], note=f"Tried on copies of {row}, to hold all else still.")
+            self._record(dependence, text, steps[dependence], note=f"Tried on copies of {row}, to keep all else fixed.")
         for each in blamed:
             if each not in self.witnesses:
                 self._record(each, f"copies of {row}, following up {text}", steps[each])

@@ -50,7 +50,7 @@ class Investigation(Result):
     steps: int | None = None
     """The steps after which each run was ended. None if the runs went to their end."""
     gap: RunComparison | None = None
-    """Between two runs as written."""
+    """Between two baseline runs."""
     diagnosis: Diagnosis | None = None
     """That of the wider search, if that was needed."""
     stopped: str | None = None

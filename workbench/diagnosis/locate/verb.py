@@ -42,8 +42,8 @@ from workbench.execution.tracers.search import earliest_divergence
 from workbench.measure.location import Location
 
 _VANISHED = (
-    "Watching waits for the GPU after every line, and slows threads down. A missing wait between streams disappears "
-    "under that, as does a first call that cannot be made again. `diagnose` tests for both."
+    "Watching waits for the GPU after every line, and slows threads down. Missing synchronization between "
+    "streams disappears under that, as does a first call that cannot be made again. `diagnose` tests for both."
 )
 _LEFT_BEHIND = "The second run began with what earlier calls had left in the arguments or in other state."
 _LEAST_PLAIN_RUNS, _MOST_PLAIN_RUNS = 3, 100
@@ -72,7 +72,7 @@ def locate(
     """Find the first line of your own code at which a value differs between runs of `fn(*args, **kwargs)`.
 
     It follows your helpers, in files and in notebook cells, and treats a call into a library as one step. A kernel or
-    a PyTorch operation there that gives other bits from equal inputs is named too. For a `Command`, the place is that
+    a PyTorch operation there that is nondeterministic is named too. For a `Command`, the place is that
     of the first culprit that `audit` finds, or else that of a cause on the host, as `investigate` finds it.
 
     Returns None if the result does not vary. The arguments, and all else that `fn` reaches, are left as they were.
@@ -151,7 +151,7 @@ def _by_lines(runner: FunctionRunner) -> Location | None:
 def _why_unfinished(monitor: Monitor) -> str:
     if monitor.is_stopped:
         return "The search was stopped."
-    return "The time budget was spent before the search ended. Give a larger budget=."
+    return "The time budget was spent before the search ended. Give a larger budget."
 
 
 class _Search:
@@ -235,7 +235,9 @@ class _Search:
         # Arithmetic changes a large number visibly, but on the GPU it could be taken for an index and end the context.
         for pattern in PATTERNS if self._observation.gpu else PATTERNS[::-1]:
             note = f"held zero in one run and {pattern.name} in the other"
-            yield Variation([held, held.plus(Fill(pattern))], f"Fresh allocations {note}: unwritten memory is read.")
+            yield Variation(
+                [held, held.plus(Fill(pattern))], f"Fresh allocations {note}: uninitialized memory is read."
+            )
             banded = [held.plus(GuardBands(each, everywhere=True)) for each in (ZERO, pattern)]
             yield Variation(banded, f"The memory beside the arrays {note}, and is read.")
         yield Variation([held, held.plus(OTHER_CLOCKS[-1])], "The result follows the clock.")
@@ -258,7 +260,7 @@ class _Search:
     def _location(self, found: Divergence, note: str) -> Location:
         notes = [note] if note else []
         if not self._observation.varies:
-            notes.append(f"As written, the result was the same in {self._observation.runs:,} runs.")
+            notes.append(f"The result was the same in {self._observation.runs:,} baseline runs.")
         if not self._varied_when_watched:
             notes.append("In the runs that were watched, this difference did not reach the result.")
         return at_divergence(found, self._runner.target.name, self._runner.provenance, notes)

@@ -18,7 +18,7 @@ from workbench.execution.controls.control import Lines, Setting
 from workbench.execution.targets.expressions import find_expression
 from workbench.execution.targets.function import Function
 
-INNER = "as_written"
+INNER = "unmodified"
 """What the wrapper calls the function that it wraps."""
 
 _INDENT = "    "
@@ -87,7 +87,9 @@ def _function_code(setting: Setting, function: Function, wrapper: str, reference
 def script_code(lines: Sequence[Lines]) -> str:
     """For the top of a script."""
     statements = [line for each in lines for line in each.once]
-    statements += [f"{context}.__enter__()" for each in lines for context in each.around_the_call]
+    statements += [
+        f"{context}.__enter__()  # a `with` block that never ends" for each in lines for context in each.around_the_call
+    ]
     return "\n\n".join(filter(None, ["\n".join(_imports(lines)), "\n".join(statements)]))
 
 

@@ -1,4 +1,4 @@
-"""What a control is: one influence on a run, held still or changed, in each form that it has.
+"""What a control is: one influence on a run, fixed or changed, in each form that it has.
 
 `InProcess` acts on a function's call, and `AtStart` on a process as it starts. A `Setting` can also be pasted.
 """
@@ -110,7 +110,7 @@ class Situation:
 
 @dataclass(frozen=True)
 class Conditions:
-    """At most one control of each type. With none, the target runs as written, on whatever the last call left."""
+    """At most one control of each type. With none, the target runs unmodified, on whatever the last call left."""
 
     controls: tuple[Control[Any], ...] = ()
     treatment: Treatment | None = None
@@ -154,7 +154,7 @@ class Launch:
     """One start of a program, as the controls see it."""
 
     given: Mapping[str, str]
-    """The environment as written."""
+    """The unmodified environment."""
     gpu: bool
     variables: dict[str, str] = field(default_factory=dict)
     lines: list[Lines] = field(default_factory=list)

@@ -36,7 +36,7 @@ class Reach:
     sites: list[Site] = field(default_factory=list)
     """Those that ran, among those at which a delay was asked for."""
     failures: list[str] = field(default_factory=list)
-    """Why some kernels ran as written."""
+    """Why some kernels ran unmodified."""
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ class _Allocations:
             (name, fill, guard), total = self._next(), size + 2 * GUARD_BYTES
             block = cupy.ndarray((total,), np.uint8, usual(total))
             # Blocks are held until the device is idle, so this one is not in use. Painting it on a stream of
-            # our own therefore adds no order to the user's streams, which would hide a missing wait.
+            # our own therefore adds no order to the user's streams, which would hide missing synchronization.
             stream = _painting_stream(cuda.runtime.getDevice())
             paint(block, fill, guard, stream)
             stream.synchronize()

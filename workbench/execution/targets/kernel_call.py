@@ -62,7 +62,7 @@ class KernelCall(SelfRestoring):
         return other
 
     def block_order(self) -> tuple[int, Callable[[], np.ndarray]] | None:
-        """From a launch of its own, so that the kernel whose output counts runs as written."""
+        """From a launch of its own, so that the kernel whose output counts runs unmodified."""
         self.fn._signature(self.kwargs)  # an error in the source is no mere reason to go without
         if (blocks := self.fn._blocks(self.kwargs)) > _MOST_LOGGED_BLOCKS:
             self._why_no_order = f"There are over {_MOST_LOGGED_BLOCKS:,} blocks."

@@ -93,7 +93,7 @@ def _shared_stretch(a: Leaf, b: Leaf) -> tuple[Leaf, Leaf]:
 
 
 def _notes(left: _Side, right: _Side, labels: tuple[str, str]) -> list[str]:
-    notes = [_steadiness(side, label) for side, label in zip((left, right), labels, strict=True) if side.studies]
+    notes = [_stability(side, label) for side, label in zip((left, right), labels, strict=True) if side.studies]
     for side, label in zip((left, right), labels, strict=True):  # they name what a study left out of its output
         notes += dict.fromkeys(f"{label}: {note}" for study in side.studies for note in study.notes)
     if left.studies and right.studies:
@@ -107,7 +107,7 @@ def _notes(left: _Side, right: _Side, labels: tuple[str, str]) -> list[str]:
     return notes
 
 
-def _steadiness(side: _Side, label: str) -> str:
+def _stability(side: _Side, label: str) -> str:
     lead = f"{label} ({side.provenance.source})"
     if all(study.reproducible for study in side.studies):
         return f"{lead}: {wording.identical_in(min(study.runs for study in side.studies))}."

@@ -57,7 +57,7 @@ def compare(
     """Compare two outputs of the same structure, dtypes and shapes by their bit patterns, and return a `Diff`.
 
     A study or a sweep, such as one saved on another machine and opened with `load`, stands for its run 0.
-    The result's `notes` then say whether each side was steady, and how device and versions differ.
+    The result's `notes` then say whether each side was stable, and how device and versions differ.
 
     A `pathlib.Path` is read: a saved result, a folder, or arrays or a checkpoint as `read_output` takes them, but
     tensor by tensor. A key that only one side has is then a finding, and the rest is still compared. Settings, paths,

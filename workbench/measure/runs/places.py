@@ -58,7 +58,7 @@ def first_spot(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, label
         return Spot(site, f"{subject(site)} is empty in {labels[row['size_b'] == 0]}")
     for source in step.filter(kind=Kind.READ, digest=row["digest"], equal=False)["source_site"].drop_nulls().head(1):
         if (writer := pair.a.sites[source]).kind is Kind.ALLOCATED:
-            finding = f"{subject(site)} holds memory that no operation has written, from `{writer.operation}`"
+            finding = f"{subject(site)} holds uninitialized memory, from `{writer.operation}`"
             return Spot(writer, finding + at_line(writer), False)
     finding = f"{subject(site)} differs{_values(row, site, pair)}"
     if site.kind is Kind.INPUT:
@@ -130,7 +130,7 @@ def _of_operation(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, la
             return Spot(site, f"{name} reads a value that comes from outside PyTorch's operations{where}", False, True)
         writer = (pair.b if side else pair.a).sites[source]
         if writer.kind is Kind.ALLOCATED:
-            finding = f"{name} reads memory that no operation has written, from `{writer.operation}`{at_line(writer)}"
+            finding = f"{name} reads uninitialized memory, from `{writer.operation}`{at_line(writer)}"
             return Spot(writer, finding, False)
         finding = f"{name} reads other values than `{writer.operation}` wrote, or another part of them{where}"
         return Spot(site, finding, False)
@@ -140,7 +140,7 @@ def _of_operation(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, la
         return Spot(site, f"{name} is given other {'arguments' if site.kernel else 'Python numbers'}{where}", False)
     if site.operation == "aten.lift_fresh":
         return Spot(site, f"a tensor is made of other values from Python or NumPy{where}", False)
-    return Spot(site, f"{name} gives other bits from equal inputs{where}", True)
+    return Spot(site, f"{name} is nondeterministic{where}", True)
 
 
 def _called(site: Site) -> str:

@@ -167,7 +167,7 @@ class TraceComparison(Result):
         return self._view("plot_positions")
 
     def plot_alignment(self, run: int | None = None, *, start: int | None = None) -> Figure:
-        """Run 0 and `run` side by side, from position `start`: by default, just before they part."""
+        """Run 0 and `run` side by side, from position `start`: by default, just before they diverge."""
         return self._view("plot_alignment", run, start)
 
     def plot_timeline(self, run: int | None = None) -> Figure:

@@ -1,6 +1,6 @@
 """The experiments, in the order in which they are made. To add one, write its file and list it here.
 
-A target gets those whose control its runner can apply. The order matters. What one finds is held still in those after
+A target gets those whose control its runner can apply. The order matters. What one finds is fixed in those after
 it, and "hold everything still" judges only the variation that the ones before it leave unexplained.
 """
 

@@ -38,7 +38,7 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
                 found, "Its usual number of threads brings no new variation, in any order that was tried."
             )
         else:
-            conclusion = "Threads: the output is another with one thread, but steady with either, in any order tried."
+            conclusion = "Threads: the output is different with one thread, but stable with either, in any order tried."
             yield evidence_of(found, conclusion, is_sensitivity=True)
         return
     # Threads that nearly keep step make a race look like rounding, so the widest gap decides.

@@ -84,7 +84,7 @@ def hash_seeds(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidenc
             f"{len(processes)} fresh processes with different hash seeds show no difference of their own.", *seen
         )
         return
-    conclusion = "Each fresh process is steady in itself, but differs from the others."
+    conclusion = "Each fresh process is stable by itself, but differs from the others."
     yield Evidence(conclusion, *seen, Cause.PROCESS_DEPENDENT, output_names(paths))
 
     runner.ready(_FRESH_CHILDREN[0])
@@ -163,7 +163,7 @@ def _only_first_differs(by_run: list[Series], path: str) -> bool:
     later = [outcome for group in by_run[1:] for outcome in group]
     if differ_between([by_run[0], later], path):
         return True
-    # The first calls may differ among themselves too. They must then all stand far from steady later calls.
+    # The first calls may differ among themselves too. They must then all stand far from stable later calls.
     is_steady = path not in varying_paths(later)
     return is_steady and all(
         differ_between([[first], later], path) and not is_rounding_scale([first, *later], path) for first in by_run[0]

@@ -1,4 +1,4 @@
-"""With everything else held still, what variation is left?"""
+"""With everything else fixed, what variation is left?"""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from workbench.execution.runner import Runner
 _ALL = "seeds, memory, state, threads and streams"
 _OWN_THREADS = (
     "That is what threads give that add in any order. Those that the program asks for itself, as with "
-    "`num_threads(4)` or `std::thread`, were not held still. Keep a partial sum for each fixed piece of work, and add "
+    "`num_threads(4)` or `std::thread`, were not controlled. Keep a partial sum for each fixed piece of work, and add "
     "those up in order."
 )
 _ELSEWHERE = (
@@ -50,23 +50,23 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     elif paths:
         yield from _by_replays(runner, outcomes)
     elif is_open and not as_written.would_show_in(len(outcomes)) and len(outcomes) < wanted:
-        rate = f"only {as_written.differing} of {as_written.runs:,} differed as written"
+        rate = f"only {as_written.differing} of {as_written.runs:,} baseline runs differed"
         yield not_run(TooFewRuns(f"{len(outcomes)} equal runs are too few to tell, since {rate}."))
     else:
         but = ", but for the state that cannot be put back" if replayed else ""
-        yield Evidence(f"Nothing varies with {_ALL} held still{but}.", as_written, Count.of(outcomes))
+        yield Evidence(f"Nothing varies with {_ALL} fixed{but}.", as_written, Count.of(outcomes))
 
 
 def _by_replays(runner: Runner, outcomes: list[Outcome]) -> Iterator[Evidence]:
     """A program's inputs cannot be changed, so only a kernel or operation that varies by itself gets a cause."""
     cause, reason = cause_of_outputs(outcomes)
     remedy = f"{reason} {_OWN_THREADS}" if cause is Cause.ROUNDING_ORDER else _ELSEWHERE
-    yield Evidence(f"It varies with {_ALL} held still.", runner.as_written.count, Count.of(outcomes), remedy=remedy)
+    yield Evidence(f"It varies with {_ALL} fixed.", runner.as_written.count, Count.of(outcomes), remedy=remedy)
     for row in replays(runner).culprits:
         if row.symptom is not Symptom.READS_SHARED and not row.stays_inside:
             cause, reason = cause_of_replay(row.values, has_type=row.has_type)
             name = f"`{row.place.operation or short_name(row.place.kernel or '')}`"
-            conclusion = f"Replayed from equal inputs, {name} gives other bits. {reason}"
+            conclusion = f"Replayed from equal inputs, {name} gives different results. {reason}"
             yield Evidence(
                 conclusion, cause=cause, subject=name, title="replay each kernel", where=place_of(runner, row)
             )

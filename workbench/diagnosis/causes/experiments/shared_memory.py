@@ -50,7 +50,7 @@ def _with_its_reader(runner: Runner, row: Evidence) -> Evidence:
         return row
     if row.cause is None:
         conclusion = (
-            f"Replayed, `{short_name(reader.place.kernel or '')}` writes other bits when shared memory starts as NaN, "
+            f"Replayed, `{short_name(reader.place.kernel or '')}` changes its output if shared memory starts as NaN, "
             "not as zero. That was not seen to reach the output."
         )
         row = Evidence(conclusion, **_FINDING)

@@ -69,7 +69,7 @@ def run(runner: FunctionRunner, knowledge: Knowledge) -> Iterator[Evidence]:
     outcomes = [*baseline[:2], *(outcome for _, outcome in odd)]
     for row in explain(outcomes, paths, LiveTrials(runner, telling, outcomes)):
         if row.cause == Cause.RACE and _caller_reads_early(dict(tried), baseline[0], row.outputs):
-            conclusion = "The output is steady if the caller waits for its threads, and changes if it runs ahead."
+            conclusion = "The output is stable if the caller waits for its threads, and changes if it runs ahead."
             remedy = "Join every thread, or take every future's `result()`, before reading what it writes."
             row = replace(row, cause=Cause.MISSING_SYNC, conclusion=conclusion, remedy=remedy)
         yield replace(row, variants=tuple(telling))

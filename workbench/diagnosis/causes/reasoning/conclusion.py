@@ -124,13 +124,12 @@ def _notes(seen: Observation, rows: list[Evidence], budget: float | None) -> lis
     notes = list(seen.notes)
     if budget is not None and any(row.lacked_time for row in rows):
         needed = max(3 * budget, _START_UP_SECONDS + 4 * seen.first_seconds + _RUNS_OF_A_DIAGNOSIS * seen.seconds)
-        notes.append(f"Time ran out. `budget={10 * math.ceil(needed / 10)}` should do for all the experiments.")
+        notes.append(f"Time ran out. All the experiments need a budget of about {10 * math.ceil(needed / 10)} seconds.")
     if 1 < seen.runs < _FEW_RUNS and seen.count.differing < seen.runs / 2:
         rate = wording.percent(rates.excluded_rate(seen.runs))
         notes.append(
-            f"A call takes {seen.seconds:.2g} s, so the budget allowed only {seen.runs} runs as written, and fewer in "
-            f"each experiment. A fault that shows in less than {rate} of runs may have been missed. "
-            "Give a larger `budget=` to know more."
+            f"The time budget allowed only {seen.runs} baseline runs, of {seen.seconds:.3g} s each. So few can miss "
+            f"a fault that shows in up to {rate} of runs. A larger budget allows more runs."
         )
     reasons: dict[str, list[str]] = {}
     for row in rows:

@@ -195,7 +195,7 @@ class _Rules:
             )
             if is_seen_again and exact and not exact.varies(path):
                 return Explanation(ROUNDING, _ENDS_WHEN_EXACT, exact)
-        return Explanation(UNKNOWN, "It varies with everything held still, though nothing was seen to run in parallel.")
+        return Explanation(UNKNOWN, "It varies with everything fixed, though nothing was seen to run in parallel.")
 
     def _second_look(self, path: str, samples: Samples | None, guess: Explanation, beside_order: bool) -> Explanation:
         """A large variation need not be a race: it may have grown from a small one, or come from outside."""
