@@ -12,6 +12,7 @@ import pytest
 
 import workbench as wb
 from tests.bench.timing import optional_torch
+from tests.core.exact_atomics import loading, sums
 from tests.ops import conformance
 from workbench.cases import checksum, cub, kokkos, nvbit
 from workbench.core.cuda import nvrtc
@@ -59,6 +60,13 @@ def fingerprints(cupy):
         x.astype(dtype)[start:] for dtype in (np.uint8, np.float16, np.float32, np.complex128) for start in (0, 1)
     ]
     taking.fingerprints([taking.memory_of(array) for array in [*arrays, x[:0], x.reshape(-1, 4).T, x[::-3]]])
+
+
+def exact_atomics(cupy):
+    for dtype, name in loading.DEPOSITS.items():
+        for case in sums.CASES:
+            out, k, x = map(cupy.asarray, sums.case_arrays(case, dtype))
+            loading.exact(name)((4,), (64,), (out, x, k, np.int32(k.size)))
 
 
 def catalogue(cupy):
@@ -134,6 +142,7 @@ WORKLOADS = {
     random: ["random/*.cu"],
     statistics: ["fold.cu", "spread.cu", "ulp_distance.cu"],
     fingerprints: ["fingerprint.cu"],
+    exact_atomics: ["exact_atomics/*.cu"],
     catalogue: ["catalogue/*.cu"],
     cases: ["cases/*.cu"],
     switch: ["switch/*.cu"],

@@ -255,4 +255,4 @@ class TestOnTheGpu:
     def test_ptx_of_a_newer_compiler_is_loaded(self, cupy):
         text = compiled(CudaSource('extern "C" __global__ void k() {}'), cupy.cuda.Device().compute_capability).ptx
         newer = instrumented._VERSION.sub(lambda found: found[0][:-1] + "9", text)
-        assert instrumented._loaded(newer).get_function("k").ptr
+        assert instrumented.loaded_ptx(newer).get_function("k").ptr

@@ -53,7 +53,7 @@ class InstrumentedModule:
             text, self.accesses = ptx.with_block_log(text, instruments(arch)), list[ptx.Access]()
         else:
             text, self.accesses = ptx.with_delays(text, instruments(arch), is_library, _registers(original, kernels))
-        self.module = _loaded(text)
+        self.module = loaded_ptx(text)
         self.module._set_mapping(original.mapping or {})
         for name in kernels:
             nvrtc.allow_all_shared_memory(self.module.get_function(name))
@@ -101,7 +101,7 @@ def _registers(module: Any, kernels: list[str]) -> dict[str, int]:
     return found
 
 
-def _loaded(text: str) -> Any:
+def loaded_ptx(text: str) -> Any:
     """The compiler may be newer than the driver, which then still knows nearly all of its instructions."""
     import cupy
 

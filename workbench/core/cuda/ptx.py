@@ -19,7 +19,7 @@ _DECLARED = (
 )
 _GUARD = r"(?<![\w.$%@!])(@!?[%\w]+\s+)?"
 _ACCESS = r"(?P<access>ld|ldu|ldmatrix|st|stmatrix|atom|red|cp\.async)(?P<suffixes>\.[\w.:]+)\s[^;\[]*\[[^;]*;"
-_LOCATION = r"\.loc\s+(?P<at>\d+ \d+ \d+)(?:[^\n]*inlined_at (?P<caller>\d+ \d+ \d+))?"
+LOCATION = r"\.loc\s+(?P<at>\d+ \d+ \d+)(?:[^\n]*inlined_at (?P<caller>\d+ \d+ \d+))?"
 _PRIVATE_OR_READ_ONLY = re.compile(r"\.(?:param|local|const|nc)\b")
 _KINDS = {"ld": "read", "st": "write", "cp": "copy", "at": "atomic", "re": "atomic"}
 _FILE = re.compile(r'\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"')
@@ -42,7 +42,7 @@ class Access(NamedTuple):
     kind: str
 
 
-class _Definition(NamedTuple):
+class Definition(NamedTuple):
     is_kernel: bool
     name: str
     head: str
@@ -51,18 +51,49 @@ class _Definition(NamedTuple):
     """From after that brace to the next definition."""
 
 
+class Place(NamedTuple):
+    file: str
+    line: int
+    """0 if the PTX has no line information."""
+    column: int
+
+
+class Places:
+    """Follows a function's `.loc` directives. Code from a library's header counts where the user calls it."""
+
+    def __init__(self, ptx: str, is_library: Callable[[str], bool]) -> None:
+        self._files = {number: re.sub(r"\\(.)", r"\1", name) for number, name in _FILE.findall(ptx)}
+        self._is_library = is_library
+        self._counted_at: dict[str, str] = {}
+        self._here = "0 0 0"
+
+    def start_function(self) -> None:
+        self._counted_at, self._here = {}, "0 0 0"
+
+    def follow(self, directive: re.Match[str]) -> None:
+        """Take the next match of LOCATION."""
+        at, caller = directive["at"], directive["caller"]
+        is_called = caller and self._is_library(self._files.get(at.split()[0], ""))
+        self._here = self._counted_at[at] = self._counted_at.get(caller, caller) if is_called else at
+
+    @property
+    def here(self) -> Place:
+        file, line, column = self._here.split()
+        return Place(self._files.get(file, ""), int(line), int(column))
+
+
 def parameters(ptx: str, kernel: str) -> list[Declaration]:
-    head = next(each.head for each in _split(ptx)[1] if each.name == kernel)
+    head = next(each.head for each in split(ptx)[1] if each.name == kernel)
     return list(_declared("param", head))
 
 
 def kernels(ptx: str) -> list[str]:
-    return [each.name for each in _split(ptx)[1] if each.is_kernel]
+    return [each.name for each in split(ptx)[1] if each.is_kernel]
 
 
 def variables(ptx: str, spaces: str = "global|const") -> list[Declaration]:
     """Those that instructions use, but for tables of the module's own addresses."""
-    top, definitions = _split(ptx)
+    top, definitions = split(ptx)
     used = {word for each in definitions for word in re.findall(r"[\w$]+", each.body)}
     plain = re.sub(r"[^\n]*=[^;]*(?<![\w$])[A-Za-z_$][^;]*;", "", top)
     return [each for each in _declared(spaces, plain) if each.name in used]
@@ -76,42 +107,48 @@ def with_delays(
     An access in a library's header counts where the user calls it. A kernel is held to its `registers`, so that as
     many of its blocks fit the GPU as before.
     """
-    top, definitions = _split(ptx)
-    files = {number: re.sub(r"\\(.)", r"\1", name) for number, name in _FILE.findall(ptx)}
+    top, definitions = split(ptx)
+    places = Places(ptx, is_library)
     accesses: dict[Access, int] = {}
     texts = []
     for each in definitions:
         start = _DECLARATIONS.match(each.body).end()  # type: ignore[union-attr]  # it matches the empty string too
         prologue = f"\n.reg .b32 {_VISITS};\nmov.b32 {_VISITS}, 0;\n" + (_fills(top, each) if each.is_kernel else "")
         body = each.body[:start] + prologue + each.body[start:]
-        is_free = each.name in registers and not re.search(r"\.(maxntid|reqntid|maxnreg)", each.head)
-        limit = f".maxnreg {max(-(-registers[each.name] // 8) * 8, 32)}\n" if is_free else ""
-        texts.append(f"{each.head}{limit}{{{_delayed(each.name, body, files, is_library, accesses)}")
-    return _joined(top, instruments, texts), list(accesses)
+        head = with_register_limit(each.head, registers[each.name]) if each.name in registers else each.head
+        texts.append(f"{head}{{{_delayed(each.name, body, places, accesses)}")
+    return joined(top, instruments, texts), list(accesses)
 
 
 def with_block_log(ptx: str, instruments: str) -> str:
-    top, definitions = _split(ptx)
+    top, definitions = split(ptx)
     texts = []
     for each in definitions:
         ends = re.compile(_GUARD + (r"(?:ret|exit)" if each.is_kernel else "exit") + r"(?:\.uni)?\s*;")
         texts.append(each.head + "{" + ends.sub(r"\1call workbench_log_block, ();\n\g<0>", each.body))
-    return _joined(top, instruments, texts)
+    return joined(top, instruments, texts)
 
 
-def _split(ptx: str) -> tuple[str, list[_Definition]]:
+def with_register_limit(head: str, registers: int) -> str:
+    """A kernel's own limit stays."""
+    if re.search(r"\.(maxntid|reqntid|maxnreg)", head):
+        return head
+    return f"{head}.maxnreg {max(-(-registers // 8) * 8, 32)}\n"
+
+
+def split(ptx: str) -> tuple[str, list[Definition]]:
     """What comes before the first definition, and the definitions."""
     ptx = _COMMENT.sub(r"\1", ptx)
     found = list(_FUNCTION.finditer(ptx))
     starts = [each.start() for each in found] + [len(ptx)]
     definitions = [
-        _Definition(each[1] == "entry", each[2], each[0][:-1], ptx[each.end() : end])
+        Definition(each[1] == "entry", each[2], each[0][:-1], ptx[each.end() : end])
         for each, end in zip(found, starts[1:], strict=True)
     ]
     return ptx[: starts[0]], definitions
 
 
-def _joined(top: str, instruments: str, texts: list[str]) -> str:
+def joined(top: str, instruments: str, texts: list[str]) -> str:
     header, rest = _ADDRESS_SIZE.split(top, 1)
     ours = _ADDRESS_SIZE.split(instruments, 1)[1]
     return f"{header}.address_size 64\n{ours}\n{rest}{''.join(texts)}"
@@ -125,7 +162,7 @@ def _declared(spaces: str, text: str) -> Iterator[Declaration]:
         yield Declaration(name, size)
 
 
-def _fills(top: str, kernel: _Definition) -> str:
+def _fills(top: str, kernel: Definition) -> str:
     used = set(re.findall(r"[\w$]+", kernel.body))
     calls = [
         f"{{\n.reg .b32 %workbench_at, %workbench_size;\nmov.u32 %workbench_at, {name};\n"
@@ -137,25 +174,19 @@ def _fills(top: str, kernel: _Definition) -> str:
     return "".join(calls) + ("bar.sync 0;\n" if calls else "")
 
 
-def _delayed(
-    function: str, body: str, files: dict[str, str], is_library: Callable[[str], bool], accesses: dict[Access, int]
-) -> str:
-    places: dict[str, str] = {}
-    here = "0 0 0"
+def _delayed(function: str, body: str, places: Places, accesses: dict[Access, int]) -> str:
+    places.start_function()
 
     def visit(found: re.Match[str]) -> str:
-        nonlocal here
         if found["at"]:
-            is_called = found["caller"] and is_library(files.get(found["at"].split()[0], ""))
-            here = places[found["at"]] = places.get(found["caller"], found["caller"]) if is_called else found["at"]
+            places.follow(found)
         if found["at"] or _PRIVATE_OR_READ_ONLY.search(found["suffixes"]) or 2 * len(accesses) + 4 >= MOST_SITES:
             return found[0]
-        file, line, column = here.split()
-        access = Access(function, files.get(file, ""), int(line), int(column), _KINDS[found["access"][:2]])
+        access = Access(function, *places.here, _KINDS[found["access"][:2]])
         before = 2 * accesses.setdefault(access, len(accesses)) + 1
         return f"\n{_delay(before, EVERY_SITE)}{found[0]}\n{_delay(before + 1, before + 1)}"
 
-    return re.sub(f"{_LOCATION}|{_GUARD}{_ACCESS}", visit, body)
+    return re.sub(f"{LOCATION}|{_GUARD}{_ACCESS}", visit, body)
 
 
 def _delay(site: int, or_else: int) -> str:

@@ -1,0 +1,96 @@
+// The shadow: exact sums of what a launch adds to any addresses. workbench/core/cuda/exact_atomics/shadow.py owns it.
+//
+// A target's sum is held in signed 64-bit words, and word k counts units of 2^(32k - BIAS) smallest subnormals.
+// A tile holds one word of each of the targets in a page. Tiles are found by hashing, and are claimed when first
+// written, so only the pages and exponents that a launch uses take room.
+#pragma once
+#include "ops/exact.cuh"
+
+constexpr int PAGE_TARGETS = 128;
+constexpr int DIGIT_BITS = 32;
+constexpr int BIAS = 25;  // puts the float32 addends from 2^-23 to 2^9 into one word
+constexpr u32 NO_TILE = ~0u;
+
+enum Failure : u32 { OUT_OF_ROOM = 1, NOT_IN_GLOBAL_MEMORY = 2 };
+
+template <class T> struct Words {
+  static constexpr int HIGHEST_POSITION = int(Layout<T>::INFINITE >> Layout<T>::MANTISSA) - 2;
+  // A float64 addend spans two words, and a word that overflows carries into the next but one.
+  static constexpr int COUNT = (HIGHEST_POSITION + BIAS) / DIGIT_BITS + int(sizeof(T)) / 4 + 2;
+  static constexpr int SPECIALS = COUNT;  // one more word, for the SAW_ flags
+};
+
+// Names a tile. It is never 0, which marks a free one.
+struct TileKey {
+  u64 bits;
+
+  template <class T> __device__ static TileKey of(u64 address, int word) {
+    return {address / (PAGE_TARGETS * sizeof(T)) << 8 | (sizeof(T) == 8 ? 128 : 0) | word};
+  }
+  __device__ int word() const { return bits & 127; }
+  __device__ bool is_float64() const { return bits & 128; }
+  __device__ TileKey with_word(int other) const { return {bits >> 7 << 7 | other}; }
+  template <class T> __device__ T* targets() const { return (T*)((bits >> 8) * PAGE_TARGETS * sizeof(T)); }
+};
+
+struct Tally {
+  u32 claimed_tiles, failures;
+};
+
+// Its words and keys are zero between launches. `tiles` is a power of two, and half of them may be claimed.
+struct Shadow {
+  u64* memory;
+  u32 tiles;
+
+  // The tally takes a tile's room, which keeps the tiles aligned.
+  __device__ Tally* tally() const { return (Tally*)memory; }
+  __device__ u64* words(u32 tile) const { return memory + u64(tile + 1) * PAGE_TARGETS; }
+  __device__ u64* keys() const { return words(tiles); }
+  __device__ u32* claimed() const { return (u32*)(keys() + tiles); }
+
+  __device__ u32 first_probe(TileKey key) const { return (key.bits * 0x9E3779B97F4A7C15 >> 32) * tiles >> 32; }
+  __device__ u32 next_probe(u32 tile) const { return (tile + 1) & (tiles - 1); }
+
+  // NO_TILE only after a failure.
+  __device__ u32 find_or_claim(TileKey key) const {
+    for (u32 tile = first_probe(key), probes = 1;; tile = next_probe(tile), probes++) {
+      u64 holder = keys()[tile];  // a stale 0 from the cache only costs the atomic
+      if (holder == 0) holder = atomicCAS(keys() + tile, 0ull, key.bits);
+      if (holder == 0) {
+        const u32 count = atomicAdd(&tally()->claimed_tiles, 1u);
+        claimed()[count] = tile;
+        if (count >= tiles / 2) atomicOr(&tally()->failures, OUT_OF_ROOM);
+      }
+      if (holder == 0 || holder == key.bits) return tile;
+      if (probes % 16 == 0 && *(volatile u32*)&tally()->failures) return NO_TILE;
+    }
+  }
+
+  // Only after a launch without a failure, as then some tiles are free.
+  __device__ u32 find(TileKey key) const {
+    for (u32 tile = first_probe(key); keys()[tile] != 0; tile = next_probe(tile)) {
+      if (keys()[tile] == key.bits) return tile;
+    }
+    return NO_TILE;
+  }
+
+  template <class T> __device__ u64* word_of(u64 address, int word) const {
+    const u32 tile = find_or_claim(TileKey::of<T>(address, word));
+    return tile == NO_TILE ? nullptr : words(tile) + address / sizeof(T) % PAGE_TARGETS;
+  }
+};
+
+// A finite float as low × 2^(32 × word) + high × 2^(32 × (word + 1)). A float32 has no high part.
+template <class T> struct Digits {
+  int word;
+  i64 low, high;
+
+  __device__ explicit Digits(const Parts<T>& parts) {
+    word = (parts.position + BIAS) / DIGIT_BITS;
+    const int shift = (parts.position + BIAS) % DIGIT_BITS;
+    const u64 shifted = u64(parts.magnitude) << shift;
+    low = sizeof(T) == 8 ? u32(shifted) : shifted;
+    high = sizeof(T) == 8 ? u64(parts.magnitude) >> (DIGIT_BITS - shift) : 0;
+    if (parts.negative) low = -low, high = -high;
+  }
+};

@@ -1,0 +1,157 @@
+// Kernels with float atomics. A line that stands in the way of exact ones ends in a part of the reason.
+#include <cooperative_groups.h>
+#include <cuda_fp16.h>
+
+#define KERNEL extern "C" __global__ void
+#define ARGUMENTS float *out, const float *x, int *k, int n
+#define EACH(i) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+
+__device__ float energy;
+__device__ unsigned arrivals;
+
+__device__ __noinline__ float square(float value) { return value * value; }
+__device__ __noinline__ float element(const float* values, int at) { return values[at]; }
+__device__ __noinline__ void add_far_away(float* total, float value) { atomicAdd(total, value); }
+__device__ __noinline__ float cube(float value) { return value * value * value; }
+__device__ float (*powers[])(float) = {square, cube};
+
+KERNEL deposit(ARGUMENTS) { EACH(i) atomicAdd(out + k[i], x[i]); }
+
+KERNEL deposit_float64(double* out, const double* x, int* k, int n) { EACH(i) atomicAdd(out + k[i], x[i]); }
+
+KERNEL total_of_warps(ARGUMENTS) {
+  float sum = 0;
+  EACH(i) sum += x[i];
+  for (int step = 16; step; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+  if (threadIdx.x % 32 == 0) atomicAdd(out, sum);
+}
+
+KERNEL __launch_bounds__(256) neighbours_and_a_variable(ARGUMENTS) {
+  __shared__ float tile[256];
+  EACH(i) {
+    tile[threadIdx.x] = sinf(x[i]) + square(x[i]);
+    __syncthreads();
+    atomicAdd(out + k[i] - 1, tile[255 - threadIdx.x]), atomicAdd_block(out + k[i] + 1, 0.5f);
+    atomicAdd_system(&energy, x[i]);
+    if (x[i] > 9) printf("%d;\n", i);
+    __syncthreads();
+  }
+}
+
+KERNEL either_array(float* out, float* other, const float* x, const long long* offsets, int n) {
+  EACH(i) atomicAdd((float*)((char*)(x[i] > 0 ? out : other) + offsets[i]), x[i]);
+}
+
+KERNEL cleared_by_its_block(ARGUMENTS) {
+  if (threadIdx.x == 0) out[blockIdx.x] = 0;
+  __syncthreads();
+  EACH(i) atomicAdd(out + blockIdx.x, x[i]);
+}
+
+KERNEL queue_of_integers(ARGUMENTS) {
+  for (int i; (i = atomicAdd(k, 1)) < n;) atomicAdd(out + i % 7, x[i]);
+}
+
+KERNEL through_a_table(float** outs, const float* x) { atomicAdd(outs[blockIdx.x], x[threadIdx.x]); }
+
+KERNEL no_parameters() { atomicAdd(&energy, 1); }
+
+KERNEL integers_only(ARGUMENTS) { EACH(i) atomicAdd(k, k[i]); }
+
+KERNEL last_block(ARGUMENTS) {
+  EACH(i) atomicAdd(out, x[i]);
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0 && atomicInc(&arrivals, gridDim.x) == gridDim.x - 1) {
+    k[0] = out[0] / n;  // target later
+  }
+}
+
+KERNEL queue_of_floats(ARGUMENTS) {
+  k[threadIdx.x] = atomicAdd(out, x[threadIdx.x]);  // returns
+}
+
+KERNEL grid_barrier(float* out, const float* x, float* scaled, int n) {
+  EACH(i) atomicAdd(out, x[i]);
+  cooperative_groups::this_grid().sync();
+  EACH(i) scaled[i] = x[i] / out[0];  // target later
+}
+
+KERNEL next_iteration(ARGUMENTS) {
+  EACH(i) {
+    const float weight = out[k[i]];  // target later
+    atomicAdd(out + i, weight * x[i]);
+  }
+}
+
+KERNEL waits_for_a_sum(ARGUMENTS) {
+  if (blockIdx.x > 0) {
+    atomicAdd(out, 1);
+  } else {
+    while (*(volatile float*)out < n) {}  // target later
+  }
+}
+
+KERNEL chained_blocks(ARGUMENTS) {
+  while (atomicAdd(k, 0) != blockIdx.x) {}
+  const float before = out[0];  // target later
+  atomicAdd(out, before * x[blockIdx.x]);
+  atomicAdd(k, 1);
+}
+
+KERNEL specialized_warps(ARGUMENTS) {
+  if (threadIdx.x < 32) {
+    atomicAdd(out, x[threadIdx.x]);
+    asm volatile("bar.arrive 1, 64;" ::: "memory");
+  } else {
+    asm volatile("bar.sync 1, 64;" ::: "memory");
+    k[0] = out[0];  // target later
+  }
+}
+
+KERNEL overwritten(ARGUMENTS) {
+  atomicAdd(out + k[0], x[0]);
+  out[n] = 0;  // target later
+}
+
+KERNEL read_through_a_table(float* out, float** table, int* k) {
+  const float* other = table[0];
+  atomicAdd(out, 1);
+  k[0] = *other;  // target later
+}
+
+KERNEL read_in_a_function(ARGUMENTS) {
+  atomicAdd(out, x[0]);
+  k[0] = element(out, n);  // target later
+}
+
+KERNEL signals_another_kernel(ARGUMENTS) {
+  atomicAdd(out, x[threadIdx.x]);
+  __threadfence();  // fence
+  atomicAdd(k, 1);
+}
+
+KERNEL in_shared_memory(ARGUMENTS) {
+  __shared__ float sum;
+  atomicAdd(&sum, x[threadIdx.x]);  // shared memory
+  __syncthreads();
+  atomicAdd(out, sum);
+}
+
+KERNEL in_either_memory(ARGUMENTS) {
+  extern __shared__ float sums[];
+  atomicAdd(n > 0 ? sums : out, x[threadIdx.x]);  // shared memory
+}
+
+KERNEL halves(__half* out, const __half* x) {
+  atomicAdd(out, x[threadIdx.x]);  // 16-bit
+}
+
+KERNEL not_inlined(ARGUMENTS) {
+  add_far_away(out, x[threadIdx.x]);  // not inlined
+}
+
+KERNEL through_a_function_pointer(ARGUMENTS) {
+  const float value = powers[n](x[0]);  // not known
+  atomicAdd(out, value);
+}

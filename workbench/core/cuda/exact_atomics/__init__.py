@@ -1,0 +1,1 @@
+"""Makes a kernel's float atomics exact, and so independent of their order, by rewriting its PTX."""

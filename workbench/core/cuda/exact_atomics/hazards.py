@@ -1,0 +1,197 @@
+"""Decides whether a kernel's float atomics can wait until its launch ends.
+
+They can if nothing can tell: no thread uses what one returns, and no access to a target can be ordered after one.
+What cannot be shown to be safe is an obstacle. An access that races with an atomic is none: it then comes first.
+So a kernel that clears its own total in one block repeats with exact atomics, though it has a race.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from workbench.core.cuda import ptx
+from workbench.core.cuda.exact_atomics.instructions import Function, Instruction, names_in
+from workbench.core.cuda.exact_atomics.origins import NOT_GLOBAL_SPACES, Origin, Origins, Unnamed
+
+_ATOMICS = ("atom", "red", "multimem")
+_EXACT_TYPES = ("f32", "f64")
+_NARROW_TYPES = ("f16", "f16x2", "bf16", "bf16x2")
+_BARRIERS = ("bar", "barrier", "mbarrier")
+_FENCES = ("membar", "fence")
+_THROUGH_A_HANDLE = ("tex", "tld4", "suld", "sust", "sured")
+_WITHOUT_EFFECT = ("prefetch", "prefetchu")
+_HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    """It follows the kernel's name in a sentence."""
+    place: ptx.Place
+
+
+class Review:
+    """What one kernel does with float atomics. `array_parameters` are the PTX names of those that point to arrays."""
+
+    def __init__(
+        self, text: str, kernel: str, array_parameters: Collection[str], is_library: Callable[[str], bool]
+    ) -> None:
+        _, definitions = ptx.split(text)
+        self._definitions = {definition.name: definition for definition in definitions}
+        self._places = ptx.Places(text, is_library)
+        self._variables = {variable.name for variable in ptx.variables(text, "global")}
+        self.kernel = Function(self._definitions[kernel], self._places)
+        self._origins = Origins(self.kernel, array_parameters, self._variables)
+        self._callees = self._read_callees()
+
+        self.atomics = [instruction for instruction in self.kernel.instructions if _adds_floats(instruction)]
+        self.targets = {origin for atomic in self.atomics for origin in self._reach(atomic)}
+        """Where the atomics add."""
+        self._obstacle = next(self._fixed_obstacles(), None)
+        self._later_accesses: dict[Origin, ptx.Place] = {}
+        for access in self._later_instructions():
+            for origin in self._reach(access):
+                self._later_accesses.setdefault(origin, access.place)
+        self._fence = self._first_fence_after_an_atomic()
+
+    def obstacle(self, arrays: Mapping[str, range]) -> Obstacle | None:
+        """For a launch whose array parameters cover these addresses."""
+        if self._obstacle is not None or not self.atomics:
+            return self._obstacle
+        for origin in sorted(self._later_accesses, key=lambda origin: origin is Unnamed.UNKNOWN):
+            if any(_may_overlap(origin, target, arrays) for target in self.targets):
+                reason = "may read or write an atomic's target later in the same launch"
+                return Obstacle(reason, self._later_accesses[origin])
+        if self._fence is not None:
+            return Obstacle("has a fence after a float atomic, so another kernel may wait for it", self._fence.place)
+        return None
+
+    def _fixed_obstacles(self) -> Iterator[Obstacle]:
+        """Those that hold for any arguments."""
+        mentions = _reads(self.kernel)
+        for atomic in self.atomics:
+            if atomic.has(*_NARROW_TYPES):
+                yield Obstacle("adds 16-bit floats atomically, and only float32 and float64 are exact", atomic.place)
+            elif atomic.operation not in ("atom", "red") or atomic.has("async"):
+                yield Obstacle("adds floats by an asynchronous or multi-GPU reduction", atomic.place)
+            elif atomic.has("shared") or Unnamed.NOT_GLOBAL in self._origins.of_address(atomic.addresses[0]):
+                yield Obstacle("adds floats atomically in shared memory", atomic.place)
+            elif any(mentions[register] for register in atomic.results):
+                yield Obstacle("uses the value that a float atomic returns", atomic.place)
+        for call, callees in self._callees.items():
+            if callees is not None and any(map(_adds_floats, _instructions_of(callees))):
+                yield Obstacle("has a float atomic in a function that is not inlined, as under -G", call.place)
+            if callees is None and self.atomics:
+                yield Obstacle("calls a function whose code is not known", call.place)
+
+    def _later_instructions(self) -> list[Instruction]:
+        """Those that can be ordered after a float atomic, of their own thread or of another."""
+        everything, atomics = self.kernel.instructions, set(self.atomics)
+        waits = {each for each in everything if each not in atomics and self._does(each, _may_wait)}
+        later = waits | self.kernel.reachable_from(atomics | waits)
+        barriers = {each for each in everything if self._does(each, lambda part: part.operation in _BARRIERS)}
+        if later & barriers:  # the threads that it releases may wait at another instruction
+            later |= self.kernel.reachable_from(barriers)
+        return [each for each in everything if each in later and each not in atomics]
+
+    def _first_fence_after_an_atomic(self) -> Instruction | None:
+        after = self.kernel.reachable_from(self.atomics).difference(self.atomics)
+        return next((each for each in self.kernel.instructions if each in after and self._does(each, _releases)), None)
+
+    def _does(self, instruction: Instruction, test: Callable[[Instruction], bool]) -> bool:
+        """Whether it, or a function that it calls, passes the test."""
+        return test(instruction) or any(map(test, _instructions_of(self._callees.get(instruction) or [])))
+
+    def _reach(self, instruction: Instruction) -> set[Origin]:
+        """The global memory that it, or a function that it calls, may read or write."""
+        origins = _accessed(instruction, self._origins)
+        for callee in self._callees.get(instruction) or []:
+            in_callee = Origins(callee, (), self._variables)
+            origins = origins.union(*(_accessed(each, in_callee) for each in callee.instructions))
+        return origins - {Unnamed.NOT_GLOBAL}
+
+    def _read_callees(self) -> dict[Instruction, list[Function] | None]:
+        """For each call, all the functions that it can lead to, or None if the code of one is not known."""
+        functions: dict[str, Function] = {}
+
+        def behind(call: Instruction) -> list[Function] | None:
+            pending, found = [call], dict[str, Function]()
+            while pending:
+                name = next(operand for operand in pending.pop().operands if not operand.startswith("("))
+                if name in _HARMLESS_CALLS or name in found:
+                    continue
+                if name not in self._definitions:
+                    return None
+                if name not in functions:
+                    functions[name] = Function(self._definitions[name], self._places)
+                found[name] = functions[name]
+                pending += _calls(found[name])
+            return list(found.values())
+
+        return {call: behind(call) for call in _calls(self.kernel)}
+
+
+def _adds_floats(instruction: Instruction) -> bool:
+    if instruction.operation == "cp":  # a reduction into a tensor takes its type from a descriptor
+        return instruction.has("add") and instruction.has("tensor", *_EXACT_TYPES, *_NARROW_TYPES)
+    return (
+        instruction.operation in _ATOMICS and instruction.has("add") and instruction.has(*_EXACT_TYPES, *_NARROW_TYPES)
+    )
+
+
+def _may_wait(instruction: Instruction) -> bool:
+    """Whether it can show a thread how far another has come."""
+    if instruction.operation == "ld":
+        return instruction.has("volatile", "relaxed", "acquire", "cv", "cg")
+    return instruction.operation in ("atom", "multimem") or instruction.operation in _FENCES
+
+
+def _releases(instruction: Instruction) -> bool:
+    """Whether it orders a thread's writes for threads beyond its block."""
+    if instruction.has("cta", "cluster", "proxy", "shared") or instruction.operation in _BARRIERS:
+        return False
+    return instruction.operation in _FENCES or instruction.has("release", "acq_rel")
+
+
+def _accessed(instruction: Instruction, origins: Origins) -> set[Origin]:
+    addresses = instruction.addresses
+    if not addresses or instruction.operation in _WITHOUT_EFFECT:
+        return set()
+    if instruction.operation in _THROUGH_A_HANDLE or instruction.has("tensor"):
+        return {Unnamed.UNKNOWN}
+    if instruction.operation == "cp":  # its qualifiers give the spaces of the destination and then of the source
+        spaces = [qualifier for qualifier in instruction.qualifiers if qualifier in ("shared", "global")]
+        addresses = [address for address, space in zip(addresses, spaces, strict=False) if space == "global"]
+    elif instruction.has(*NOT_GLOBAL_SPACES):
+        return set()
+    reached = {origin for address in addresses for origin in origins.of_address(address)}
+    if instruction.has("nc"):  # the kernel has promised not to write there, unless the arguments break the promise
+        reached.discard(Unnamed.UNKNOWN)
+    return reached
+
+
+def _may_overlap(first: Origin, second: Origin, arrays: Mapping[str, range]) -> bool:
+    if first == second or isinstance(first, Unnamed) or isinstance(second, Unnamed):
+        return True
+    if first not in arrays or second not in arrays:
+        return False
+    return max(arrays[first].start, arrays[second].start) < min(arrays[first].stop, arrays[second].stop)
+
+
+def _reads(function: Function) -> Counter[str]:
+    """How often each register is read. Only moves and atomics are trusted not to read their first operand."""
+    reads: Counter[str] = Counter()
+    for instruction in function.instructions:
+        skipped = 1 if instruction.operation in ("mov", "atom") else 0
+        reads.update(names_in(",".join(instruction.operands[skipped:])))
+    return reads
+
+
+def _calls(function: Function) -> list[Instruction]:
+    return [instruction for instruction in function.instructions if instruction.operation == "call"]
+
+
+def _instructions_of(functions: list[Function]) -> Iterator[Instruction]:
+    for function in functions:
+        yield from function.instructions

@@ -1,0 +1,112 @@
+"""A PTX function as a list of instructions, and which of them can run after which."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from workbench.core.cuda import ptx
+
+_STATEMENT = re.compile(
+    rf"\s*(?:(?P<brace>[{{}}])|{ptx.LOCATION}[^\n]*|(?P<label>[\w$%]+)\s*:(?!:)|\.[^;]*;"
+    r"|(?P<instruction>(?P<guard>@!?\s*[\w$%]+\s+)?(?P<opcode>[a-z][\w.:]*)(?P<operands>[^;]*);))"
+)
+_OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\[{(])+")
+_NAME = re.compile(r"(?<![\w$%.])[A-Za-z_$%][\w$]*")
+
+
+@dataclass(frozen=True, eq=False)
+class Instruction:
+    guard: str
+    """Such as "@%p1 ", or empty."""
+    operation: str
+    """Such as "atom"."""
+    qualifiers: tuple[str, ...]
+    """Such as ("global", "add", "f32"). "shared::cta" is given as "shared"."""
+    operands: tuple[str, ...]
+    place: ptx.Place
+    span: tuple[int, int]
+    """In the function's body."""
+
+    def has(self, *qualifiers: str) -> bool:
+        """Whether it has any of them."""
+        return not set(qualifiers).isdisjoint(self.qualifiers)
+
+    @property
+    def addresses(self) -> list[str]:
+        """Its operands in brackets, without those."""
+        return [operand[1:-1] for operand in self.operands if operand.startswith("[")]
+
+    @property
+    def results(self) -> list[str]:
+        """The registers that it writes."""
+        if not self.operands or self.operands[0].startswith("["):
+            return []
+        return [name for name in names_in(self.operands[0]) if name != "_"]
+
+
+class Function:
+    def __init__(self, definition: ptx.Definition, places: ptx.Places) -> None:
+        self.definition = definition
+        self.instructions: list[Instruction] = []
+        self._labels: dict[str, list[int]] = defaultdict(list)  # inlined assembly may repeat a label
+        self.end = self._read(places)
+        """The offset in the body that follows its closing brace."""
+
+    def reachable_from(self, starts: Iterable[Instruction]) -> set[Instruction]:
+        """What a thread can run after one of `starts`. In a loop, that includes the start."""
+        starts = set(starts)
+        pending = [at for at, instruction in enumerate(self.instructions) if instruction in starts]
+        reached: set[int] = set()
+        while pending:
+            new = {at for at in self._successors(pending.pop()) if at < len(self.instructions)} - reached
+            reached |= new
+            pending += new
+        return {self.instructions[at] for at in reached}
+
+    def _successors(self, at: int) -> list[int]:
+        instruction = self.instructions[at]
+        if instruction.operation == "bra":
+            jumps = self._labels[instruction.operands[0]]
+        elif instruction.operation == "brx":
+            jumps = [target for targets in self._labels.values() for target in targets]
+        elif instruction.operation in ("ret", "exit", "trap"):
+            jumps = []
+        else:
+            return [at + 1]
+        return [*jumps, at + 1] if instruction.guard else jumps
+
+    def _read(self, places: ptx.Places) -> int:
+        places.start_function()
+        body, offset, depth = self.definition.body, 0, 1
+        while depth:
+            if (statement := _STATEMENT.match(body, offset)) is None:
+                raise UnreadablePtx(body[offset:].strip().partition("\n")[0])
+            offset = statement.end()
+            if statement["brace"]:
+                depth += 1 if statement["brace"] == "{" else -1
+            elif statement["at"]:
+                places.follow(statement)
+            elif statement["label"]:
+                self._labels[statement["label"]].append(len(self.instructions))
+            elif statement["instruction"]:
+                self.instructions.append(_instruction(statement, places.here))
+        return offset
+
+
+class UnreadablePtx(Exception):
+    """Gives the line."""
+
+
+def names_in(text: str) -> list[str]:
+    """Those of registers, parameters, variables and functions."""
+    return _NAME.findall(text)
+
+
+def _instruction(statement: re.Match[str], place: ptx.Place) -> Instruction:
+    operation, *qualifiers = (part.partition("::")[0] for part in statement["opcode"].split("."))
+    operands = _OPERAND.findall(re.sub(r"\s", "", statement["operands"]))
+    span = statement.span("instruction")
+    return Instruction(statement["guard"] or "", operation, tuple(qualifiers), tuple(operands), place, span)

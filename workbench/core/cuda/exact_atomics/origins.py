@@ -1,0 +1,92 @@
+"""Which array an address in a PTX function points into.
+
+As C++ requires, a pointer plus an offset is taken to stay within the pointer's array.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from collections.abc import Collection
+
+from workbench.core.cuda.exact_atomics.instructions import Function, Instruction, names_in
+
+
+class Unnamed(enum.Enum):
+    CONSTANT = enum.auto()
+    """A number in the code, such as a null pointer."""
+    UNKNOWN = enum.auto()
+    """An offset, or a pointer that was loaded or computed, and may point anywhere."""
+    NOT_GLOBAL = enum.auto()
+    """Shared, local, constant or parameter memory."""
+
+
+Origin = str | Unnamed
+"""A str names a kernel's parameter or a variable of the module."""
+
+NOT_GLOBAL_SPACES = ("shared", "local", "const", "param")
+
+_OFFSETTING = ("add", "sub", "and", "or", "xor")
+_NO_POINTER = (Unnamed.CONSTANT, Unnamed.UNKNOWN)
+
+
+class Origins:
+    """Gives each register all that any instruction may write to it, whatever the path through the function."""
+
+    def __init__(self, function: Function, array_parameters: Collection[str], variables: Collection[str]) -> None:
+        self._array_parameters, self._variables = array_parameters, variables
+        self._written = {name for instruction in function.instructions for name in instruction.results}
+        self._of_register: dict[str, set[Origin]] = defaultdict(set)
+        while self._propagate(function.instructions):
+            pass
+
+    def of_address(self, address: str) -> set[Origin]:
+        """For an address such as "%rd4+8"."""
+        return self._of_operand(address) - {Unnamed.CONSTANT} or {Unnamed.UNKNOWN}
+
+    def _propagate(self, instructions: list[Instruction]) -> bool:
+        """Make one pass, and return whether a register gained an origin."""
+        has_grown = False
+        for instruction in instructions:
+            for register in instruction.results:
+                if new := self._of_result(instruction) - self._of_register[register]:
+                    self._of_register[register] |= new
+                    has_grown = True
+        return has_grown
+
+    def _of_result(self, instruction: Instruction) -> set[Origin]:
+        operation, operands = instruction.operation, instruction.operands
+        if operation == "cvta" and instruction.has(*NOT_GLOBAL_SPACES):
+            return {Unnamed.NOT_GLOBAL}
+        if not instruction.has("u64", "s64", "b64", "wide") or any("{" in operand for operand in operands):
+            return {Unnamed.UNKNOWN}
+        if operation == "ld" and instruction.has("param") and instruction.addresses[0] in self._array_parameters:
+            return {instruction.addresses[0]}
+        if operation in ("mov", "cvta", "neg"):
+            return self._of_operand(operands[1])
+        if operation in ("selp", "min", "max"):
+            return self._of_operand(operands[1]) | self._of_operand(operands[2])
+        if operation in _OFFSETTING:
+            return _of_sum(self._of_operand(operands[1]), self._of_operand(operands[2]))
+        if operation == "mad":
+            return _of_sum({Unnamed.UNKNOWN}, self._of_operand(operands[3]))
+        return {Unnamed.UNKNOWN}
+
+    def _of_operand(self, operand: str) -> set[Origin]:
+        if not (names := names_in(operand)):
+            return {Unnamed.CONSTANT}
+        if names[0] in self._written:
+            return self._of_register[names[0]]
+        return {names[0] if names[0] in self._variables else Unnamed.UNKNOWN}
+
+
+def _of_sum(firsts: set[Origin], seconds: set[Origin]) -> set[Origin]:
+    """Two pointers both stay: a compiler may reach one array by its distance from another."""
+    origins: set[Origin] = set()
+    for first in firsts:
+        for second in seconds:
+            if pointers := {origin for origin in (first, second) if origin not in _NO_POINTER}:
+                origins |= pointers
+            else:
+                origins.add(Unnamed.CONSTANT if first is second is Unnamed.CONSTANT else Unnamed.UNKNOWN)
+    return origins

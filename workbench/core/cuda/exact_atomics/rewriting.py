@@ -1,0 +1,59 @@
+"""Adds to a module a copy of a kernel whose float atomics call kernels/exact_atomics/add.cu."""
+
+from __future__ import annotations
+
+import re
+
+from workbench.core.cuda import ptx
+from workbench.core.cuda.exact_atomics.hazards import Review
+from workbench.core.cuda.exact_atomics.instructions import Instruction
+
+KERNEL = "workbench_exact"
+"""The copy. It takes the kernel's parameters, and then the shadow's address and number of tiles."""
+
+_SHADOW_PARAMETERS = ".param .u64 workbench_shadow,\n.param .u32 workbench_tiles\n"
+
+
+def with_exact_copy(text: str, review: Review, adders: str, registers: int) -> str:
+    """The kernel itself stays, and shares the module's variables with the copy. `adders` is the PTX of add.cu."""
+    definition = review.kernel.definition
+    body = definition.body[: review.kernel.end]
+    for atomic in reversed(review.atomics):
+        start, end = atomic.span
+        body = body[:start] + _calls_in_place_of(atomic) + body[end:]
+    top, definitions = ptx.split(text)
+    texts = [f"{each.head}{{{each.body}" for each in definitions]
+    copy = f"\n.visible {ptx.with_register_limit(_head_of_copy(definition), registers)}{{{body}\n"
+    return ptx.joined(top, adders, [*texts, copy])
+
+
+def _head_of_copy(kernel: ptx.Definition) -> str:
+    declared, _, directives = kernel.head.partition(")")
+    parameters = declared.partition("(")[2].strip()
+    return f".entry {KERNEL}(\n{parameters}{',' if parameters else ''}\n{_SHADOW_PARAMETERS}){directives}"
+
+
+def _calls_in_place_of(atomic: Instruction) -> str:
+    """A vector is added element by element, as the hardware does."""
+    kind, nbytes = ("f64", 8) if atomic.has("f64") else ("f32", 4)
+    address = atomic.addresses[0]
+    addends = atomic.operands[atomic.operands.index(f"[{address}]") + 1].strip("{}").split(",")
+    base, offset = re.findall(r"([^+-]+)\+?(.*)", address)[0]
+    is_generic = not atomic.has("global") and base.startswith("%")
+    lines = [
+        ".reg .b64 %workbench_memory, %workbench_address;",
+        ".reg .b32 %workbench_count;",
+        f".reg .b{8 * nbytes} %workbench_addend;",
+        "ld.param.u64 %workbench_memory, [workbench_shadow];",
+        "ld.param.u32 %workbench_count, [workbench_tiles];",
+        f"{'mov' if is_generic else 'cvta.global'}.u64 %workbench_address, {base};",
+        f"add.s64 %workbench_address, %workbench_address, {offset or 0};",
+    ]
+    for addend in addends:
+        lines += [
+            f"mov.b{8 * nbytes} %workbench_addend, {addend};",
+            f"{atomic.guard}call workbench_add_{kind},"
+            " (%workbench_memory, %workbench_count, %workbench_address, %workbench_addend);",
+            f"add.s64 %workbench_address, %workbench_address, {nbytes};",
+        ]
+    return "\n".join(["{", *lines, "}"])
