@@ -50,7 +50,7 @@ def invariance(
     """Find out whether a row's result depends on the batch size, its position, its neighbours, layout or padding.
 
     The rows of the batch are put into other batches, and their results compared bit by bit. Where they differ, the
-    first line or PyTorch operation that parts is named. The arguments, and all else that `fn` reaches, are left as
+    first line or PyTorch operation to differ is named. The arguments, and all else that `fn` reaches, are left as
     they were.
 
     Parameters
