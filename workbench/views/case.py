@@ -17,18 +17,27 @@ def page(case: Investigation) -> Page:
         tone=diagnosis.TONES[case.verdict],
         provenance=case.provenance,
         explains=bool(case.findings),
-        facts={"runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"},
+        facts=_facts(case),
         notes=case.notes,
         highlights=list(_highlights(case)),
         sections=lambda: _sections(case),
     )
 
 
+def _facts(case: Investigation) -> dict[str, str]:
+    """The verdict counts only the baseline runs, so the two counts are told apart."""
+    baseline = {} if case.diagnosis is None else {"baseline runs": f"{case.diagnosis.runs:,}"}
+    return baseline | {"total runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"}
+
+
 def _highlights(case: Investigation) -> Iterator[StaticBlock]:
     for number, finding in enumerate(case.findings, 1):
-        yield Text(f"{number}. {_place(finding)}{finding.explanation} {finding.remedy}")
+        is_long = case.diagnosis is not None  # its explanations and remedies are a paragraph each
+        yield Text(f"{number}. {_place(finding)}{finding.explanation}{'' if is_long else f' {finding.remedy}'}")
         if finding.where is not None and finding.where.text:
             yield source_of(finding.where)
+        if is_long:
+            yield Text(f"Remedy: {finding.remedy}")
     fix = next((finding.fix for finding in case.findings if finding.fix), None)
     price = f" A step takes {fix.slowdown:.2f} times as long." if fix and fix.slowdown and not case.diagnosis else ""
     if case.verification:

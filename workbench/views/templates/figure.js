@@ -13,6 +13,10 @@ async function drawFigure(plotly, host, figure, config) {
   while (host.children.length < parts.length) host.append(document.createElement("div"));
   eraseFigure(plotly, host, parts.length);
   await Promise.all(parts.map(({ data, layout }, at) => plotly.react(host.children[at], data, layout, config)));
+  // No script runs while the page is laid out for paper, so the drawing must scale by itself.
+  for (const svg of host.querySelectorAll(".main-svg")) {
+    svg.setAttribute("viewBox", `0 0 ${svg.getAttribute("width")} ${svg.getAttribute("height")}`);
+  }
 }
 
 function eraseFigure(plotly, host, kept = 0) {
