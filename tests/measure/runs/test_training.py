@@ -7,6 +7,7 @@ import types
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -299,6 +300,66 @@ class Wrapping(torch.nn.Module):
 def test_an_output_is_found_in_any_object(wrap):
     models = [Wrapping(lambda y, shift=shift: wrap(y + shift)) for shift in (0, 1)]
     assert not compared(*(functools.partial(model, torch.ones(3)) for model in models)).equal
+
+
+HARD_TO_SEE = {
+    "sparse indices": lambda y, n: torch.sparse_coo_tensor([[0, 1 + n]], y[:2], (4,), check_invariants=True),
+    "quantization scale": lambda y, n: torch.quantize_per_tensor(y * (1 + n), 0.5 * (1 + n), 0, torch.qint8),
+    "jagged lengths": lambda y, n: torch.nested.nested_tensor(list(y.split([1 + n, 2 - n])), layout=torch.jagged),
+    "nested lengths": lambda y, n: torch.nested.nested_tensor(list(y.split([1 + n, 2 - n]))),
+    "an array": lambda y, n: (y, y.numpy() + n),
+    "after a text": lambda y, n: (y, ("label", y + n)),
+    "deep down": lambda y, n: (y, [[[[[[y + n]]]]]]),
+    "integers": lambda y, n: {"logits": y, "predictions": torch.tensor([1, n])},
+}
+ONLY_RETURNED = {
+    "a text": lambda y, n: {"logits": y, "text": "ab"[n]},
+    "a number": lambda y, n: (y, 0.5 + n),
+    "tokens": lambda y, n: {"logits": y, "tokens": [[1, 2], [3, n]]},
+    "one more box": lambda y, n: [y] * (2 + n),
+    "another key": lambda y, n: {"logits": y, "ab"[n]: y},
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("other", [0, 1])
+@pytest.mark.parametrize("case", HARD_TO_SEE | ONLY_RETURNED)
+def test_all_that_a_model_returns_counts(case, other):
+    models = [Wrapping(functools.partial((HARD_TO_SEE | ONLY_RETURNED)[case], n=n)) for n in (0, other)]
+    gap = compared(*(functools.partial(model, torch.ones(3)) for model in models))
+    assert (gap.equal, gap.inconclusive) == (other == 0, None)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("other", [0, 1])
+@pytest.mark.parametrize("case", HARD_TO_SEE)
+def test_every_array_that_is_saved_counts(case, other):
+    def work(n):
+        torch.save(HARD_TO_SEE[case](torch.nn.ReLU()(torch.ones(3)), n), "results.pt")
+
+    gap = compared(lambda: work(0), lambda: work(other))
+    assert (gap.equal, gap.inconclusive) == (other == 0, None)
+
+
+def test_timings_settings_and_unused_generators_do_not_count():
+    def work(n):
+        Wrapping(lambda y: {"logits": y, "elapsed_time": 0.5 + n, "fps": [1.5, n]})(torch.ones(3))
+        states = torch.Generator().manual_seed(n).get_state(), np.random.RandomState(n).get_state()
+        torch.save({"states": states, "folder": f"run_{n}", "hours": np.float64(n)}, "checkpoint.pt")
+
+    assert compared(lambda: work(0), lambda: work(1)).equal
+
+
+def test_an_extra_output_is_named_and_hides_no_later_difference():
+    def work(names, last):
+        for value in (1.0, last):
+            Wrapping(lambda y: dict.fromkeys(names, y))(torch.full([3], value))
+
+    runs = [
+        recorded(f"run_{at}", functools.partial(work, *way)) for at, way in enumerate([("a", 1), ("ab", 1), ("ab", 2)])
+    ]
+    assert "only `run_1` returns `Wrapping['b']`" in wb.compare_runs(runs[0], runs[1]).verdict
+    assert "the batch" in wb.compare_runs(runs[0], runs[2]).verdict
 
 
 @pytest.mark.parametrize("ending", ["dict", "model", "safetensors", "update"])

@@ -69,7 +69,7 @@ class Recorder(ExitStack):
             raise WorkbenchError(f"name={brief(name)} is not allowed: write add('velocity', array).")
         if self._is_closed:
             raise WorkbenchError("This recording has ended. Call add and step within the `with` block.")
-        self.guarded(self._add)(name, value, self.own_frame(sys._getframe(1)))
+        self.add_at(Site(Kind.ADDED, name, **place_of(self.own_frame(sys._getframe(1)))), value)
 
     def step(self) -> None:
         """End the current step. The step of a PyTorch optimizer does so by itself."""
@@ -111,7 +111,11 @@ class Recorder(ExitStack):
 
     def add_result(self, name: str, value: Any) -> None:
         """As `add`, for a value that no line of the user's has named."""
-        self.guarded(self._add)(name, value, None)
+        self.add_at(Site(Kind.ADDED, name), value)
+
+    def add_at(self, site: Site, value: Any) -> None:
+        """Record each array in `value`, under the site's name and its path."""
+        self.guarded(self._add)(site, value)
 
     @property
     def is_recording(self) -> bool:
@@ -207,20 +211,18 @@ class Recorder(ExitStack):
         if self.probing.is_over(self.step_number, self.folder):
             end_the_job()
 
-    def _add(self, name: str, value: Any, frame: FrameType | None) -> None:
+    def _add(self, site: Site, value: Any) -> None:
         try:
-            found = list(self._arrays_in(value, name))
+            found = list(self._arrays_in(value, site.name))
         except WorkbenchError as error:
-            self.note_unread(f"`{name}` ({described(error)})")
+            self.note_unread(f"`{site.name}` ({described(error)})")
             return
-        sites, arrays, place = [], [array for _, array, _ in found], place_of(frame)
+        sites, arrays = [], [array for _, array, _ in found]
         for path, array, shape in found:
             inner_shape = " ".join(map(str, shape[1:]))
-            sites.append(
-                self.number_of(Site(Kind.ADDED, path, "", array.format.name, inner_shape=inner_shape, **place))
-            )
+            sites.append(self.number_of(site._replace(name=path, dtype=array.format.name, inner_shape=inner_shape)))
         rows = self.rows_of(sites, arrays)
-        if self._optimizer_ended_step:
+        if self._optimizer_ended_step and site.kind is Kind.ADDED:
             self._added_since_the_optimizer += rows
         else:
             self.write(rows)

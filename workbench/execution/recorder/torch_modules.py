@@ -24,6 +24,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks, Probe, Taken
+from workbench.execution.recorder.torch_results import other_results
 from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
@@ -70,10 +71,10 @@ class _Call(dict[tuple[Kind, str], Probe]):
     """The probes of one place at which a module is called, by their kind and the end of their name."""
 
     def __init__(self, hooks: Hooks, site: Site) -> None:
-        self._hooks, self._site = hooks, site
+        self._hooks, self.site = hooks, site
 
     def __missing__(self, key: tuple[Kind, str]) -> Probe:
-        site, (kind, suffix) = self._site, key
+        site, (kind, suffix) = self.site, key
         phase = "backward" if kind is Kind.OUTPUT_GRADIENT else site.phase
         probe = self[key] = self._hooks.probe(site._replace(kind=kind, name=site.name + suffix, phase=phase))
         return probe
@@ -176,6 +177,9 @@ class ModuleWatcher:
             elif this.is_fine and (node := tensor.grad_fn) is not None:
                 known.gradient_probes = [call[_GRADIENT, step]]
                 node.register_prehook(functools.partial(self._on_gradients, known.gradient_probes, tensor.output_nr))
+        if is_outermost and outputs and not is_capturing():
+            for step, result in other_results(returned):
+                self._recorder.add_at(call.site._replace(name=call.site.name + step), result)
 
     def _gradient_hook(self) -> Any:
         """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""

@@ -1,4 +1,4 @@
-"""Records the floats that are saved, and the models as they are at the end. No later step would show those."""
+"""Records the arrays that are saved, and the models as they are at the end. No later step would show those."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from typing import Any
 import torch
 
 from workbench.core.after_import import AfterImport
+from workbench.core.frameworks import is_array
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks
 from workbench.execution.recorder.torch_modules import ModuleWatcher
+from workbench.execution.recorder.torch_results import is_generator_state, other_results
 from workbench.execution.recorder.torch_tensors import tensors_in
 from workbench.formats.runs.layout import Kind, Site
 
@@ -41,12 +43,16 @@ class SavingWatcher:
         self._hooks.around(module, "save_file", before=self._add_saved)
 
     def _add_saved(self, args: Any, kwargs: Any) -> None:
-        """Integers are left out, since the states of generators that were never drawn from are among them."""
+        """Numbers and texts are left out, since paths, dates and settings are among them."""
         if threading.get_ident() != self._thread:
             return  # chance decides in which step a background thread saves, so its rows could not be paired
+        if self._recorder.worker >= 0:
+            return
         saved = args[0] if args else kwargs.get("obj", kwargs.get("tensors"))
-        floats = [pair for pair in tensors_in(saved, "checkpoint", opens_objects=True) if pair[1].is_floating_point()]
-        if floats and self._recorder.worker < 0:
-            place = place_of(self._recorder.own_frame(sys._getframe(1)))
-            probes = [(self._hooks.probe(Site(Kind.SAVED, name, "saving", **place)), each) for name, each in floats]
-            self._recorder.write(self._hooks.rows_of(probes))
+        site = Site(Kind.SAVED, "checkpoint", "saving", **place_of(self._recorder.own_frame(sys._getframe(1))))
+        tensors = [pair for pair in tensors_in(saved, site.name, opens_objects=True) if not is_generator_state(pair[1])]
+        probes = [(self._hooks.probe(site._replace(name=name)), tensor) for name, tensor in tensors]
+        self._recorder.write(self._hooks.rows_of(probes))
+        for name, value in other_results(saved, site.name):
+            if is_array(value) and value.ndim and not is_generator_state(value):
+                self._recorder.add_at(site._replace(name=name), value)

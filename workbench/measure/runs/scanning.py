@@ -13,7 +13,7 @@ from workbench.measure.runs.processes import ProcessPair
 from workbench.measure.runs.rounding import RoundingScan
 from workbench.measure.runs.sketches import with_distances
 from workbench.measure.runs.steps import Stretch, Stretches
-from workbench.measure.runs.use import counted_rows, is_missing, without_idle_generators
+from workbench.measure.runs.use import counted_rows, extra_outputs, is_missing, without_idle_generators
 
 TABLE = pl.Schema(
     {"rank": pl.Int64, "step": pl.Int64, "name": pl.String, "phase": pl.String, "equal": pl.Boolean}
@@ -47,6 +47,8 @@ class ProcessScan:
         self._last_steps = (-1, -1)
         self.uncompared_step: int | None = None
         """The first in which both have rows, but none in common; or too many to align."""
+        self.extra_output: dict[str, Any] | None = None
+        """The first part of a model's output that only one run has."""
         self._tables: list[pl.DataFrame] = []
         self._room_after_first = room
         self._stride = 1 << (pair.a.rows // room).bit_length()
@@ -72,7 +74,7 @@ class ProcessScan:
     def excuse(self) -> None:
         """Forget the differences, which have turned out to be none."""
         self.first, self.uncompared_step, self._tables, self.unpaired = None, None, [], 0
-        self.rounding = RoundingScan(self.pair)
+        self.rounding, self.extra_output = RoundingScan(self.pair), None
 
     def reach(self) -> list[int]:
         """Give how many steps each has finished so far."""
@@ -130,6 +132,8 @@ class ProcessScan:
         is_suspect = ~pl.col("equal") | (pl.col("equal").is_null() & has_operations)
         if pairs["equal"].has_nulls():
             is_suspect |= is_missing(pairs, self.pair)
+            if self.extra_output is None and None not in self.ends() and not is_part:
+                self.extra_output = next(extra_outputs(pairs, self.pair).iter_rows(named=True), None)
             values = pairs.filter(pl.col("kind") != Kind.GENERATOR).group_by("step")
             is_disjoint = pl.col("equal").is_null().all() & pl.col("site").is_not_null().any()
             disjoint = values.agg(is_disjoint & pl.col("site_b").is_not_null().any()).filter("equal")["step"]

@@ -53,6 +53,16 @@ def is_missing(pairs: pl.DataFrame, pair: ProcessPair) -> pl.Expr:
     return pl.col("equal").is_null() & is_result & ~is_setup
 
 
+def extra_outputs(pairs: pl.DataFrame, pair: ProcessPair) -> pl.DataFrame:
+    """Give the parts of a model's output that only one run has, where both have called that model."""
+    outputs = pairs.filter(kind=Kind.OUTPUT)
+    is_paired, is_extra = pl.col("equal").is_not_null(), pl.lit(False)
+    for site, process in (("site", pair.a), ("site_b", pair.b)):
+        module, phase, is_outermost = process.described(outputs, "module", "phase", "is_outermost", by=site)
+        is_extra |= pl.lit(is_outermost) & is_paired.any().over("step", pl.lit(module), pl.lit(phase))
+    return outputs.filter(is_extra & ~is_paired)
+
+
 @dataclass
 class _Call:
     """What one operation did, as far as it differs."""
