@@ -152,8 +152,8 @@ class Conclusion:
                     f"{short[1]} ends, and {long[1]} goes on until step {long[0] - 1:,}", short[0], scan.pair.a.rank
                 )
             if row := scan.extra_output:
-                side, name = self._sides(scan)[row["site"] is None], places.site_of(row, scan.pair).name
-                return located(f"only {side} returns `{name}`", row["step"], scan.pair.a.rank)
+                run, name = self._sides(scan)[row["site"] is None], places.site_of(row, scan.pair).name
+                return located(f"only {run} returns `{name}`", row["step"], scan.pair.a.rank)
         return None
 
     def _why_inconclusive(self) -> str | None:
