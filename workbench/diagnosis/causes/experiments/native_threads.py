@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs
 from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.recorded.native_lines import only_parallel_region
 from workbench.execution.contrast import contrast
 from workbench.execution.controls.threads_at_start import OneThread, ThreadTurns
 from workbench.execution.observation import Count
 from workbench.execution.outcome import Outcome, varying_paths
+from workbench.execution.programs.command import Command
 from workbench.execution.runner import Runner
 from workbench.execution.targets.target import CannotRun
+from workbench.execution.tracers.place import Place
+from workbench.measure.location import Location
 
 _THREADS_UNCLEAR = (
     "Check that no thread reads what another writes in the same loop, as an update in place does. If none does, give "
@@ -47,7 +53,18 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     conclusion = f"The output varies {how}, and not so with one thread. {reason}"
     remedy = _THREADS_UNCLEAR if cause is Cause.UNKNOWN else None
     counts = Count.of(found.baseline), Count.of(groups[0])
-    yield Evidence(conclusion, *counts, cause=cause, subject="the host's threads", remedy=remedy)
+    yield Evidence(conclusion, *counts, cause=cause, subject="the host's threads", remedy=remedy, where=_region(runner))
+
+
+def _region(runner: Runner) -> Location | None:
+    command = runner.target
+    if not isinstance(command, Command) or runner.situation().libraries:
+        return None
+    if (line := only_parallel_region((command.cwd or Path()) / command.words[0])) is None:
+        return None
+    place = Place(*line).shown(runner.user)
+    where = Location.at(place, command.name, runner.provenance)
+    return dataclasses.replace(where, finding=f"the program's only parallel region is at {place}")
 
 
 def _in_other_orders(runner: Runner) -> list[Outcome]:
