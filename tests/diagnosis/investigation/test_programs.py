@@ -10,7 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.investigation import gallery, variants
-from workbench.diagnosis.recorded import runs, shortcut
+from workbench.diagnosis.recorded import runs
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 
 
@@ -112,21 +112,21 @@ def test_a_remedy_that_worked_by_chance_is_not_reported(script, numbered_runs):
 
 @pytest.mark.slow
 def test_fix_diagnoses_a_slow_script_in_a_few_runs(script, numbered_runs, monkeypatch):
-    monkeypatch.setattr(shortcut, "_SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
+    monkeypatch.setattr(runs, "SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
     count = "print(end='.', file=open(os.environ['RUNS'], 'a'), flush=True)\n"
     found = wb.try_fixes(script(variants.UNSEEDED | {"STEPS, WORKERS": f"{count}STEPS, WORKERS"}), progress=False)
     assert (found.verdict, found.best.name) == ("fixed", "seed-new-generators")
     assert found.best.slowdown > 0
     (finding,) = found.diagnosis.findings
     assert (finding.cause, "default_rng()" in finding.where.text) == ("unseeded-rng", True)
-    assert os.path.getsize(os.environ["RUNS"]) <= 10
+    assert os.path.getsize(os.environ["RUNS"]) <= 6
     assert "default_rng()" in wb.load(found.diagnosis.save("why.wb")).to_html("why.html").read_text()
 
 
 @pytest.mark.slow
 def test_diagnose_and_locate_give_the_line_of_a_seed(tmp_path, monkeypatch):
-    monkeypatch.setattr(shortcut, "_SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
-    monkeypatch.setattr(shortcut, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(runs, "SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
+    monkeypatch.setattr(runs, "SLOW_SECONDS", 0)
     (tmp_path / "draw.py").write_text("import os, random\nrandom.seed(os.urandom(8))\nprint('x', random.random())")
     program = wb.Command([sys.executable, "draw.py"], cwd=tmp_path)
     found = wb.diagnose(program, progress=False)

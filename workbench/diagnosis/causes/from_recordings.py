@@ -1,4 +1,4 @@
-"""Turns a search in recorded runs that has explained a program into a `Diagnosis`."""
+"""Turns a search in recorded runs into a `Diagnosis`."""
 
 from __future__ import annotations
 
@@ -6,35 +6,46 @@ from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.reasoning.conclusion import table_of
-from workbench.diagnosis.causes.result import Diagnosis, Finding
+from workbench.diagnosis.causes.result import Diagnosis, Finding, Verdict
 from workbench.diagnosis.recorded.search import RecordedSearch, Trial
 from workbench.execution.observation import Count
 
-_NOTE = "A run is slow, so the causes were read from recorded runs. Give a budget to make all the experiments."
+_NOTE = "A run is slow, so only a few recorded runs were made. Give a budget to make all the experiments."
 _TWO_THAT_DIFFER = Count(2, 1)
 
 
-def diagnosis_of(search: RecordedSearch) -> Diagnosis:
+def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosis:
     runner, pair = search.runner, search.as_written
     assert pair is not None
     subject = listed(pair.differing_outputs) or "the recorded values"
     unmodified, *treated = search.trials
-    rows = [Evidence(unmodified.result, _TWO_THAT_DIFFER, title="run as written")]
+    rows = [Evidence(unmodified.result, Count(2, int(pair.varies)), title="run as written")]
+    verdict = _verdict(search, stopped)
     return Diagnosis(
         provenance=runner.provenance,
         title=runner.target.name,
-        verdict="varies",
+        verdict=verdict,
         findings=[
             Finding(each.cause.value, scrub(subject), scrub(each.explanation), each.edit, each.where)
             for each in search.confirmed
         ],
         evidence=table_of([*rows, *(_evidence(trial, search) for trial in treated)]),
         sensitivities=[],
-        runs=2,
-        distinct=2,
+        runs=search.equal_runs if verdict == "reproducible" else 2,
+        distinct=2 if pair.varies else 1,
         seconds=runner.monitor.spent,
-        notes=runner.target.notes if search.runs.is_native else [_NOTE, *runner.target.notes],
+        stopped=stopped,
+        notes=[*([] if search.runs.is_native else [_NOTE]), *search.notes, *runner.target.notes],
+        inconclusive=search.doubt if verdict == "inconclusive" else None,
     )
+
+
+def _verdict(search: RecordedSearch, stopped: str | None) -> Verdict:
+    if search.as_written is not None and search.as_written.varies:
+        return "varies"
+    if search.confirmed:
+        return "fragile"
+    return "inconclusive" if stopped or search.doubt else "reproducible"
 
 
 def _evidence(trial: Trial, search: RecordedSearch) -> Evidence:

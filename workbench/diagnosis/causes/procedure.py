@@ -14,6 +14,7 @@ from workbench.diagnosis.causes.experiments import EXPERIMENTS
 from workbench.diagnosis.causes.places import find_places, remember_conditions
 from workbench.diagnosis.causes.reasoning.conclusion import conclude
 from workbench.diagnosis.causes.result import Diagnosis
+from workbench.diagnosis.recorded.shortcut import has_varied_when_recorded
 from workbench.execution.children.child import ChildFailed
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.monitor import DEFAULT_BUDGET, Ending, OutOfTime
@@ -24,6 +25,7 @@ _LOG = logging.getLogger(__name__)
 _LEAST_RUNS, _SHARE_AS_WRITTEN = 4, 0.1
 _AMPLE_SECONDS, _AMPLE_RUNS = 1.5, 100  # for each unit of weight, within the default budget
 _MOST_FAILURES = 5
+_VARIED_EARLIER = "results differed in the recorded runs before them"
 
 
 class Procedure:
@@ -45,8 +47,9 @@ class Procedure:
         runner = self.runner
         fields = conclude(runner.as_written, self.knowledge, self._planned, ending, runner.monitor.budget)
         fields["notes"] = list(dict.fromkeys([*fields["notes"], *runner.target.notes]))
-        if fields["verdict"] == "reproducible" and runner.target.inconclusive:
-            fields |= {"verdict": "inconclusive", "inconclusive": runner.target.inconclusive}
+        doubt = _VARIED_EARLIER if has_varied_when_recorded(runner) else runner.target.inconclusive
+        if fields["verdict"] == "reproducible" and doubt:
+            fields |= {"verdict": "inconclusive", "inconclusive": doubt}
         return Diagnosis(provenance=runner.provenance, title=runner.target.name, seconds=runner.monitor.spent, **fields)
 
     def _run_with_children(self, runner: FunctionRunner) -> None:

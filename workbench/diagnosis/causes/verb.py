@@ -9,7 +9,7 @@ from typing import Any
 from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.causes.procedure import Procedure
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.recorded.shortcut import explained, explained_by_a_native_seed
+from workbench.diagnosis.recorded.shortcut import answer_if_slow, explained_by_a_native_seed
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.monitor import DEFAULT_BUDGET, Ending, Monitor, OutOfTime, Progress
 from workbench.execution.runner import Runner
@@ -32,7 +32,7 @@ def diagnose(
 
     The function is first run as written. The experiments follow in a child process, if it can be sent there.
     Its arguments, and all else that it reaches through closures, globals and attributes, are left as they were.
-    A `Command` gets the experiments that can be made from outside a program. A slow one that varies is first searched
+    A `Command` gets the experiments that can be made from outside a program. A slow one is first searched
     in a few recorded runs, as by `investigate`, unless a budget is given.
 
     Parameters
@@ -62,12 +62,12 @@ def diagnose(
 def diagnose_with(runner: Runner, *, may_record: bool = False) -> Diagnosis:
     procedure = Procedure(runner)
     try:
-        if may_record and (search := explained(runner)) is not None:
-            return diagnosis_of(search)
+        if may_record and (answer := answer_if_slow(runner)) is not None:
+            return diagnosis_of(*answer)
         procedure.run()
         is_unexplained = runner.as_written.varies and not procedure.knowledge.causes
-        if is_unexplained and (search := explained_by_a_native_seed(runner)) is not None:
-            return diagnosis_of(search)
+        if is_unexplained and (answer := explained_by_a_native_seed(runner)) is not None:
+            return diagnosis_of(*answer)
     except OutOfTime:
         return procedure.result(runner.monitor.early_ending)
     except KeyboardInterrupt:

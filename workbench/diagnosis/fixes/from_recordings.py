@@ -5,18 +5,23 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from workbench.diagnosis.causes.result import Diagnosis
+from workbench.core.phrases import listed
+from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.fixes.pasting import pasteable
-from workbench.diagnosis.fixes.result import Fix, Fixes
+from workbench.diagnosis.fixes.result import Fix, Fixes, FixesVerdict
 from workbench.diagnosis.recorded.search import RecordedSearch
 from workbench.diagnosis.remedies import REMEDIES
 from workbench.execution.controls.control import Setting
 from workbench.execution.targets.target import CannotRun
 
+_NOTE = "A run is slow, so the search ended at the first remedy that worked. Give runs or a budget to try them all."
+_ROUGH_PRICE = "The slowdown is that of recorded runs, and is only rough."
+
 
 def verified_fix(search: RecordedSearch) -> Fix | None:
     """Combine the remedies of all confirmed suspects that have one."""
-    controls: dict[str, Any] = {each.remedy: each.treatment.controls[0] for each in search.confirmed if each.remedy}
+    found = {each.remedy: each.treatment.controls[0] for each in search.confirmed if each.remedy}
+    controls: dict[str, Any] = {remedy.name: found[remedy.name] for remedy in REMEDIES if remedy.name in found}
     if not (controls and search.is_verified):
         return None
     is_whole = len(controls) == len(search.confirmed)
@@ -35,25 +40,42 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
     )
 
 
-def fixes_of(search: RecordedSearch, diagnosis: Diagnosis) -> Fixes | None:
-    """Price the fix, if each fault has its one remedy. Those for kernels are alternatives, which must all be tried."""
-    if not all(each.remedy and not each.changes_kernels for each in search.confirmed):
-        return None
-    with suppress(CannotRun):
-        search.price()
-    if (fix := verified_fix(search)) is None or fix.slowdown is None:
-        return None
+def fixes_of(search: RecordedSearch, stopped: str | None = None) -> Fixes:
+    """Make no run that `investigate` would not make."""
+    diagnosis, notes = diagnosis_of(search, stopped), [*search.notes, *search.runner.target.notes]
+    verdict: FixesVerdict = "unfixed" if diagnosis.verdict == "varies" else "unverified"
+    fix, uncured = None, search.confirmed
+    if verdict == "unfixed" and not stopped:
+        uncured = [each for each in search.confirmed if not each.remedy]
+        if not uncured:
+            notes += [_NOTE, *_price(search)]
+            verdict, fix = "fixed", verified_fix(search)
+        elif remedies := [f"`{each.remedy}`" for each in search.confirmed if each.remedy]:
+            notes.append(f"That takes an edit. The other findings were cured by {listed(remedies)}.")
     return Fixes(
         provenance=diagnosis.provenance,
         title=diagnosis.title,
-        verdict="fixed",
-        tried=[fix],
+        verdict=verdict,
+        tried=[fix] if fix else [],
         best=fix,
-        remaining=[],
+        remaining=list(dict.fromkeys(each.cause.value for each in uncured)),
         runs=diagnosis.runs,
         distinct=diagnosis.distinct,
         max_ulp=None,
         diagnosis=diagnosis,
         seconds=search.runner.monitor.spent,
-        notes=search.runner.target.notes,
+        stopped=stopped,
+        notes=notes,
+        inconclusive=diagnosis.inconclusive,
     )
+
+
+def _price(search: RecordedSearch) -> list[str]:
+    """Set the search's slowdown, and give the notes on it."""
+    if search.is_worth_pricing:
+        with suppress(CannotRun):
+            search.price()
+    if search.slowdown is not None:
+        return []
+    search.price_roughly()
+    return [_ROUGH_PRICE]

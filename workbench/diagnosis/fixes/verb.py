@@ -14,7 +14,7 @@ from workbench.diagnosis.fixes.from_recordings import fixes_of
 from workbench.diagnosis.fixes.result import Fixes
 from workbench.diagnosis.fixes.search import FixSearch
 from workbench.diagnosis.fixes.trials import Trials
-from workbench.diagnosis.recorded.shortcut import explained
+from workbench.diagnosis.recorded.shortcut import answer_if_slow
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.monitor import Ending, Monitor, OutOfTime, Progress
@@ -92,10 +92,10 @@ def try_fixes_with(
     search, ending = FixSearch(Trials(runner), runs, before_trial), Ending.FINISHED
     with monitor.counting(name, None, "trial"):
         try:
-            if diagnosis is None and (recorded := explained(runner)) is not None:
-                diagnosis = diagnosis_of(recorded)
-                if runs is None and (fixes := fixes_of(recorded, diagnosis)) is not None:
-                    return fixes
+            if diagnosis is None and (answer := answer_if_slow(runner)) is not None:
+                if runs is None or answer.stopped:
+                    return fixes_of(*answer)
+                diagnosis = diagnosis_of(*answer)
             search.run(diagnosis, restore=restore)
         except OutOfTime:
             ending = monitor.early_ending

@@ -65,12 +65,12 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]
     if search.unexplained is not None:
         first = search.unexplained.gap.first
         return "inconclusive", f": the results were equal, but {first.finding if first else 'a later run differed'}"
-    reasons = [pair.gap.inconclusive, pair.b.outcome.inconclusive, search.runner.as_written.inconclusive]
-    if reason := next(filter(None, reasons), None):
-        return "inconclusive", f": no difference was seen, but {reason}"
+    if search.doubt:
+        return "inconclusive", f": no difference was seen, but {search.doubt}"
     if stopped:
         return "inconclusive", ": no difference was seen so far"
-    return "reproducible", f": identical in {counted(search.equal_runs, 'run')}"
+    reach = "" if pair.is_recorded else ", judged by its outputs alone"
+    return "reproducible", f": identical in {counted(search.equal_runs, 'run')}{reach}"
 
 
 def _verification(search: RecordedSearch) -> str:

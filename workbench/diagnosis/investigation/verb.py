@@ -20,8 +20,6 @@ from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target
 from workbench.execution.targets.target import CannotRun
 
-_LEAST_TIMED_STEPS, _STEPS_FOR_A_SMALL_COST = 3, 50
-
 
 def investigate(
     fn: Callable[..., Any],
@@ -76,7 +74,7 @@ def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
     search = RecordedSearch(runner, steps, lambda: monitor.update(lambda: conclude(search, Ending.RUNNING.value)))
     try:
         search.run()
-        if _is_worth_pricing(search):
+        if search.is_worth_pricing:
             search.price()
     except NeedsTheWiderSearch as reason:
         return wider_search.search(runner, evidence_of(search), [str(reason)] if reason.args else [])
@@ -89,11 +87,3 @@ def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
             raise
         return conclude(search, Ending.INTERRUPTED.value)
     return conclude(search, None)
-
-
-def _is_worth_pricing(search: RecordedSearch) -> bool:
-    """A seed costs so little that the noise of a few steps would be taken for its price."""
-    if search.equal is None or not any(each.remedy for each in search.confirmed):
-        return False
-    changes_kernels = any(each.changes_kernels for each in search.confirmed)
-    return search.equal.gap.steps >= (_LEAST_TIMED_STEPS if changes_kernels else _STEPS_FOR_A_SMALL_COST)

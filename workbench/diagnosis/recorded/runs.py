@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from time import monotonic
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -34,6 +36,9 @@ from workbench.measure.runs.scanning import TABLE
 from workbench.measure.runs.verb import compare_recordings
 
 SECONDS_OF_STEPS = 20.0
+SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
+_FRAMEWORKS = {"torch", "jax"}
+_RUNS_PAST_THE_BUDGET = 150
 
 
 class Treatment(NamedTuple):
@@ -151,6 +156,13 @@ class RecordedRuns:
         self._folder = Path(runner.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
         self.cut_after: int | None = None
         self.is_native = False
+        self._least_seconds = math.inf
+
+    @property
+    def are_slow(self) -> bool:
+        """Whether the dozens of runs of a diagnosis would take too long. Known after the first run."""
+        has_a_framework = self.runner.situation().libraries & _FRAMEWORKS
+        return self._least_seconds >= (SLOW_SECONDS_WITH_A_FRAMEWORK if has_a_framework else SLOW_SECONDS)
 
     @property
     def are_ended_early(self) -> bool:
@@ -172,11 +184,15 @@ class RecordedRuns:
         folder = self._folder / f"run {self.count}"
         claim(folder, level, Window(), None, -1, 1)
         recorded = Recorded(folder, level, self._steps, seconds, treatment.fill)
+        started = monotonic()
         outcome = self.runner.run(treatment.conditions(recorded, GivenSeeds(is_native=self.is_native), ThreadTiming()))
         self.count += 1
         self.runner.monitor.advance()
+        if not self.runner.as_written.runs:  # which would have moved the deadline
+            self.runner.monitor.allow_overrun(_RUNS_PAST_THE_BUDGET * (monotonic() - started))
         if outcome.error or not isinstance(outcome, ProgramOutcome):
             raise CannotRun(outcome.failure or outcome.error)
+        self._least_seconds = min(self._least_seconds, outcome.seconds)
         recording = read_run(folder)
         recording.processes = [each for each in recording.processes if each.sites]
         logs = read_logs(self.runner.injection.folder)

@@ -13,7 +13,9 @@ from workbench.core.privacy import scrub
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.runs import Pair, RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.suspects import Suspect, Suspects
+from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.listing_order import ListingOrder
+from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import ThreadTiming
 from workbench.execution.injection.threads import Timing
 from workbench.execution.monitor import OutOfTime
@@ -25,6 +27,13 @@ from workbench.formats.runs.layout import Level
 _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
 """The equal runs that a cure must give where no operation is recorded."""
+_LEAST_TIMED_STEPS, _STEPS_FOR_A_SMALL_COST = 3, 50
+_FILLED_MEMORY = Fill(NAN)
+"""Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
+_ONLY_OUTPUTS = (
+    "Only PyTorch's operations are recorded, so this program was judged by what it prints and saves. A difference that "
+    "rounding hides there, or that shows in few runs, was not seen. `diagnose` with a budget makes more experiments."
+)
 _OTHER_WHEN_RECORDED = "The outputs equal each other, but not the recorded ones: recording changes this program."
 
 
@@ -56,8 +65,11 @@ class RecordedSearch:
         self.is_finished = False
         """Whether nothing was left that could have made those runs differ."""
         self.slowdown: float | None = None
+        self.has_varied = False
+        """Whether the results of any two runs differed, provoked or not."""
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
+        runner.memo[RecordedSearch] = self
 
     @property
     def count(self) -> int:
@@ -67,21 +79,42 @@ class RecordedSearch:
     def is_verified(self) -> bool:
         return self.equal is not None and not (self.equal.gap.inconclusive or self.equal.b.outcome.inconclusive)
 
-    def run(self) -> None:
-        """Raises NeedsTheWiderSearch, or CannotRun if a run fails later on."""
+    @property
+    def doubt(self) -> str | None:
+        """Why the unmodified runs, though equal, do not show that the program repeats."""
+        pair = self.as_written
+        assert pair is not None
+        return pair.gap.inconclusive or pair.b.outcome.inconclusive or self.runner.as_written.inconclusive
+
+    @property
+    def is_worth_pricing(self) -> bool:
+        """A seed costs so little that the noise of a few steps would be taken for its price."""
+        if self.equal is None or not any(each.remedy for each in self.confirmed):
+            return False
+        changes_kernels = any(each.changes_kernels for each in self.confirmed)
+        return self.equal.gap.steps >= (_LEAST_TIMED_STEPS if changes_kernels else _STEPS_FOR_A_SMALL_COST)
+
+    def run(self, *, is_a_shortcut: bool = False) -> None:
+        """Raises NeedsTheWiderSearch, or CannotRun if a run fails later on.
+
+        As a shortcut for another verb it takes only a slow program, and runs that to its end.
+        """
         try:
-            first = self.runs.first_run(may_end_early=True)
+            first = self.runs.first_run(may_end_early=not is_a_shortcut)
             if self.runs.is_native and not first.generators:
                 raise NeedsTheWiderSearch()
+            if is_a_shortcut and not (self.runs.are_slow and first.outcome.has_output):
+                raise NeedsTheWiderSearch()
             pair = self.compare_with_a_second(first)
+            if not (pair.is_recorded or pair.differs):
+                self._judge_by_outputs(pair)
+                return
         except OutOfTime:
             raise
         except CannotRun as error:
             if self.runs.are_ended_early:
                 raise  # the wider search would run the whole job, dozens of times
             raise NeedsTheWiderSearch(f"Two recorded runs could not be compared: {error}") from error
-        if not (pair.is_recorded or pair.differs):
-            raise NeedsTheWiderSearch()  # equal outputs say too little
         self.explain()
         if self.equal is not None and not self.confirmed:
             self._run_unwatched(pair.a)
@@ -112,15 +145,40 @@ class RecordedSearch:
 
     def price(self) -> None:
         """Time the treatments by a step, or else by a run, with only the cheapest level recorded."""
-        runs = [self.runs.run(each, Level.STEP) for each in (Treatment(), self._treatment)]
-        noun, (plain, fixed) = "step", [run.step_seconds for run in runs]
-        if not (plain and fixed):
-            noun, (plain, fixed) = "run", [run.outcome.seconds for run in runs]
+        plain, fixed = (self.runs.run(each, Level.STEP) for each in (Treatment(), self._treatment))
+        self._compare_times([plain], [fixed], new_runs=2)
+
+    def price_roughly(self) -> None:
+        """Take the times of the runs that were made anyway, though recording has slowed them."""
+        assert self.as_written is not None
+        assert self.equal is not None
+        self._compare_times([self.as_written.a, self.as_written.b], [self.equal.a, self.equal.b], new_runs=0)
+
+    def _compare_times(self, unmodified: Sequence[Run], treated: Sequence[Run], *, new_runs: int) -> None:
+        noun = "step" if all(run.step_seconds for run in (*unmodified, *treated)) else "run"
+        plain, fixed = (
+            min((run.step_seconds if noun == "step" else run.outcome.seconds) or 0.0 for run in runs)
+            for runs in (unmodified, treated)
+        )
         if plain and fixed:
             self.slowdown = fixed / plain
-            self.trials.append(
-                Trial(f"{noun} time", 2, f"{plain * 1e3:,.1f} ms unmodified, {fixed * 1e3:,.1f} ms fixed.")
-            )
+            result = f"{plain * 1e3:,.1f} ms unmodified, {fixed * 1e3:,.1f} ms fixed."
+            self.trials.append(Trial(f"{noun} time", new_runs, result))
+
+    def _judge_by_outputs(self, equal: Pair) -> None:
+        """Equal outputs say less than equal operations, so few runs clear only a slow program without suspects."""
+        uses = self.runner.situation()
+        may_have_own_kernels = uses.gpu and "jax" not in uses.libraries  # for which there are experiments
+        if self.runs.is_native or may_have_own_kernels or uses.why_unwatched:
+            raise NeedsTheWiderSearch()
+        if not (self.runs.are_slow and equal.a.outcome.has_output):
+            raise NeedsTheWiderSearch()
+        if Suspects(self.runner, equal).has_unfixed_randomness:  # rounded outputs may have agreed by chance
+            raise NeedsTheWiderSearch()
+        self.explain()
+        if not self.confirmed:
+            self._run_unwatched(equal.a)
+            self.notes.append(_ONLY_OUTPUTS)
 
     @property
     def _treatment(self) -> Treatment:
@@ -168,8 +226,14 @@ class RecordedSearch:
             for timing in (Timing.LATE, Timing.EARLY):
                 found.append((f"threads run {timing}", Treatment((ThreadTiming(timing),)), Cause.RACE))
         if run.is_recorded and self._treatment.fill is None:
+            fill = "NaN in fresh memory", Treatment(fill=math.nan)
+        elif not (run.is_recorded or self.confirmed):
+            fill = "fresh memory filled", Treatment((_FILLED_MEMORY,))
+        else:
+            fill = None
+        if fill is not None:
             title, treatment, cause = found.pop(0) if found else ("", Treatment(), None)
-            yield " and ".join(filter(None, ["NaN in fresh memory", title])), treatment._replace(fill=math.nan), cause
+            yield " and ".join(filter(None, [fill[0], title])), treatment.plus(fill[1]), cause
         elif run.is_recorded and not found:
             yield "once more", Treatment(), None
         yield from found
@@ -183,6 +247,8 @@ class RecordedSearch:
             if not is_exposed:
                 self.equal_runs += 0 if pair.differs else 1
                 continue
+            if _FILLED_MEMORY in provocation.controls:
+                provocation, pair = self._without_the_fill(equal, provocation)
             suspects, first = Suspects(self.runner, pair), pair.gap.first
             if first is not None and "empty" in (first.operation or ""):
                 self._acquit_the_lucky(pair)
@@ -196,6 +262,14 @@ class RecordedSearch:
             self._note(suspect.experiment, 2, later := self.runs.pair(self._treatment))
             return later
         return None
+
+    def _without_the_fill(self, equal: Pair, provocation: Treatment) -> tuple[Treatment, Pair]:
+        """No recorded operation shows whether the fill made the difference. If it did, a diagnosis names the memory."""
+        rest = Treatment(tuple(each for each in provocation.controls if each != _FILLED_MEMORY))
+        self._note("the same without the fill", 1, pair := compared(equal.a, self._run_provoked(rest)))
+        if not pair.differs:
+            raise NeedsTheWiderSearch("The output changed when fresh memory was filled.")
+        return rest, pair
 
     def _run_provoked(self, provocation: Treatment) -> Run:
         """A program may refuse NaN. Then it has read that memory, and any other value shows where."""
@@ -218,8 +292,9 @@ class RecordedSearch:
     def _repeat(self, equal: Pair) -> Pair | None:
         """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
         limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
+        least = limits.least if self.confirmed else limits.least - 1  # an unwatched run follows
         while not equal.is_recorded and self.equal_runs < limits.most:
-            if self.equal_runs >= limits.least and monotonic() - started > limits.seconds:
+            if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
                 break
             if (pair := compared(equal.a, self.runs.run(self._treatment))).differs:
                 self._note("more runs", self.equal_runs - before + 1, pair)
@@ -258,6 +333,7 @@ class RecordedSearch:
         self._on_finding()
 
     def _note(self, experiment: str, runs: int, pair: Pair) -> None:
+        self.has_varied |= pair.varies
         self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
 
 

@@ -3,47 +3,76 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import NamedTuple
 
+from workbench.diagnosis.recorded import runs
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
+from workbench.execution.monitor import Ending, OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.runner import Runner
 from workbench.execution.targets.target import CannotRun
 
-_SLOW_SECONDS, _SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
-_FRAMEWORKS = {"torch", "jax"}
+
+class Answer(NamedTuple):
+    search: RecordedSearch
+    stopped: str | None = None
 
 
-def searched(runner: ProgramRunner, *, needs_a_framework: bool = False) -> RecordedSearch:
+def searched(runner: ProgramRunner) -> RecordedSearch:
     """Search a program that varies, as far as that goes. Each run goes to its end."""
     search = RecordedSearch(runner)
     with suppress(NeedsTheWiderSearch, CannotRun), runner.monitor.counting(runner.target.name, None):
-        first, libraries = search.runs.first_run(may_end_early=False), runner.situation().libraries
-        can_tell = libraries & _FRAMEWORKS if needs_a_framework else libraries or first.generators
-        if can_tell and search.compare_with_a_second(first).varies:
+        first = search.runs.first_run(may_end_early=False)
+        if (runner.situation().libraries or first.generators) and search.compare_with_a_second(first).varies:
             search.explain()
     return search
 
 
-def explained(runner: Runner) -> RecordedSearch | None:
-    """Give a search that explains all that varies in a program too slow for dozens of runs, or else None.
+def answer_if_slow(runner: Runner) -> Answer | None:
+    """Search a program that is too slow for dozens of runs, as `investigate` does. None if that leaves a question.
 
     A budget that the user has given is meant for the experiments, so it is left to them.
     """
-    if not (isinstance(runner, ProgramRunner) and runner.monitor.has_default_budget):
+    if not (isinstance(runner, ProgramRunner) and runner.monitor.has_default_budget and _may_be_slow(runner)):
         return None
-    seen = runner.observe(RunLimits.exactly(2))
-    if not seen.varies or seen.failure or (seconds := min(seen.times)) < _SLOW_SECONDS_WITH_A_FRAMEWORK:
+    search = RecordedSearch(runner)
+    try:
+        with runner.monitor.counting(runner.target.name, None):
+            search.run(is_a_shortcut=True)
+    except OutOfTime:
+        return Answer(search, runner.monitor.early_ending.value) if search.as_written else None
+    except (NeedsTheWiderSearch, CannotRun):
         return None
-    return _if_whole(searched(runner, needs_a_framework=seconds < _SLOW_SECONDS))
+    except KeyboardInterrupt:
+        if search.as_written is None:
+            raise
+        return Answer(search, Ending.INTERRUPTED.value)
+    return Answer(search) if search.is_finished and (search.is_verified or not search.confirmed) else None
 
 
-def explained_by_a_native_seed(runner: Runner) -> RecordedSearch | None:
+def explained_by_a_native_seed(runner: Runner) -> Answer | None:
     """No experiment of a diagnosis reaches the seeds of a program without Python."""
     if not isinstance(runner, ProgramRunner) or not runner.monitor.allows(runner.run_seconds):
         return None
-    return None if runner.situation().libraries else _if_whole(searched(runner))
+    if runner.situation().libraries:
+        return None
+    earlier: RecordedSearch | None = runner.memo.get(RecordedSearch)
+    if earlier is not None and (earlier.as_written is None or earlier.has_varied):
+        return None  # only a search whose two runs agreed by chance is worth repeating
+    search = searched(runner)
+    return Answer(search) if search.confirmed and search.is_finished and search.is_verified else None
 
 
-def _if_whole(search: RecordedSearch) -> RecordedSearch | None:
-    return search if search.confirmed and search.is_finished and search.is_verified else None
+def has_varied_when_recorded(runner: Runner) -> bool:
+    earlier: RecordedSearch | None = runner.memo.get(RecordedSearch)
+    return earlier is not None and earlier.has_varied
+
+
+def _may_be_slow(runner: ProgramRunner) -> bool:
+    """A script is timed by its first recorded run, which saves a run. In place, the first run is unlike the others."""
+    command = runner.target
+    if any(word.endswith(".py") for word in command.words) and not command.workspace.in_place:
+        return True
+    seen = runner.observe(RunLimits.exactly(1))
+    return not seen.failure and seen.seconds >= runs.SLOW_SECONDS_WITH_A_FRAMEWORK

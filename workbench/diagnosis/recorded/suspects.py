@@ -75,6 +75,11 @@ class Suspects:
         if not is_only_in_outputs:
             yield from self.threads()
 
+    @property
+    def has_unfixed_randomness(self) -> bool:
+        """Whether a generator had no seed, or another in each run, whatever that did to the outputs."""
+        return self._may_derive_a_seed or any(self._given_seeds())
+
     def uninitialized(self) -> Suspect:
         cause, explanation = Cause.UNINITIALIZED_MEMORY, "Memory from `empty` is read before it is written."
         return Suspect(

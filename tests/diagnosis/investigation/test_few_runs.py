@@ -1,0 +1,63 @@
+"""How often a slow program without PyTorch is run. Every program counts as slow here, whatever it takes."""
+
+import sys
+
+import pytest
+
+import workbench as wb
+from workbench.diagnosis.recorded import runs, shortcut
+from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
+from workbench.execution.monitor import Monitor
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
+
+pytestmark = pytest.mark.slow
+
+COUNT = "import os, random\nwith open(os.environ['RUNS'], 'a') as runs: runs.write('.')\n"
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch, numbered_runs):
+    monkeypatch.setattr(runs, "SLOW_SECONDS", 0)
+
+    def written(source):
+        (tmp_path / "job.py").write_text(COUNT + source)
+        return wb.Command([sys.executable, "job.py"], cwd=tmp_path)
+
+    return written
+
+
+@pytest.mark.parametrize(("verb", "verdict"), [(wb.investigate, "reproducible"), (wb.try_fixes, "unverified")])
+def test_a_sound_one_takes_five_runs_and_is_told_the_limit(verb, verdict, script, numbered_runs):
+    found = verb(script("print('x', random.Random(7).random())"), progress=False)
+    assert (found.verdict, found.runs, len(numbered_runs.read_text())) == (verdict, 5, 5)
+    assert any("what it prints and saves" in note for note in found.notes)
+
+
+def test_fix_ends_with_the_search_where_only_an_edit_helps(script, numbered_runs):
+    found = wb.try_fixes(script("random.seed(os.urandom(8))\nprint('x', random.random())"), progress=False)
+    assert (found.verdict, found.remaining, len(numbered_runs.read_text())) == ("unfixed", ["unseeded-rng"], 7)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "print('x', round(random.random() / 9))",
+        "random.seed(os.urandom(8)); print('x', round(random.random() / 9))",
+        "import ctypes as c; m = c.CDLL(None).malloc; m.restype = c.c_void_p; print(c.string_at(m(1 << 26) + 99, 4))",
+    ],
+    ids=["no seed", "another seed in each run", "uninitialized memory"],
+)
+def test_equal_outputs_do_not_clear_it(source, script):
+    with runner_for(as_target(script(source), (), None), Monitor()) as runner:
+        with pytest.raises(NeedsTheWiderSearch):
+            (search := RecordedSearch(runner)).run()
+        assert not search.as_written.differs
+
+
+def test_a_binary_is_searched_for_seeds_once():
+    with runner_for(as_target(wb.Command(["echo", "1"]), (), None), Monitor()) as runner:
+        with pytest.raises(NeedsTheWiderSearch):
+            RecordedSearch(runner).run()
+        before = runner.runs_made
+        assert (shortcut.explained_by_a_native_seed(runner), runner.runs_made) == (None, before)
