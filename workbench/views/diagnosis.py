@@ -5,7 +5,7 @@ from __future__ import annotations
 import polars as pl
 
 from workbench.core.cuda.cxx_names import short_name
-from workbench.diagnosis.causes.result import Diagnosis
+from workbench.diagnosis.causes.result import Diagnosis, experiments_made
 from workbench.measure.location import Location
 from workbench.views import evidence_chart
 from workbench.views.location import source_of
@@ -32,7 +32,7 @@ def page(found: Diagnosis) -> Page:
     facts = {
         "verdict": found.verdict,
         "unmodified runs": f"{found.runs:,}",
-        "experiments made": str(evidence_chart.experiments_made(found)),
+        "experiments made": str(experiments_made(found)),
         "not run": str(int((status == "not run").sum())),
         "time": f"{found.seconds:.1f} s",
     }

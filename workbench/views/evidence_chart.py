@@ -7,7 +7,7 @@ from typing import Any
 from plotly.graph_objects import Figure
 
 from workbench.diagnosis.causes.reasoning.variation import InputChange
-from workbench.diagnosis.causes.result import Diagnosis
+from workbench.diagnosis.causes.result import Diagnosis, experiments_made
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, draw
 
@@ -48,11 +48,6 @@ _SIDES = {
 "pin the generators" that differ are those whose generators were not pinned."""
 _ON_OTHER_INPUTS = {change.value for change in InputChange}
 """These treatments try to end a variation, where the others try to provoke one."""
-
-
-def experiments_made(found: Diagnosis) -> int:
-    """The unmodified runs are no experiment."""
-    return max(int((found.evidence["status"] == "ran").sum()) - 1, 0)
 
 
 def plot(found: Diagnosis) -> Figure:

@@ -49,7 +49,7 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> Verdict:
 
 
 def _evidence(trial: Trial, search: RecordedSearch) -> Evidence:
-    """As in any experiment, the control has the suspect held still, and the treatment leaves it free."""
+    """As in any experiment, the control has the suspect fixed, and the treatment leaves it free."""
     for suspect in search.confirmed:
         if suspect.experiment.replace("`", "") == trial.experiment and not trial.differs:
             return Evidence(trial.result, Count(trial.runs, 0), _TWO_THAT_DIFFER, suspect.cause, title=trial.experiment)

@@ -78,12 +78,16 @@ class Diagnosis(Result):
         if self.verdict == "inconclusive":
             why = f"but {self.inconclusive}" if self.inconclusive else "and too few experiments could be made"
             return f"Inconclusive: {steady}, {why}.{also}"
-        made = int((self.evidence["status"] == "ran").sum()) - 1
         missing = int((self.evidence["status"] == "not run").sum())
         but = f"; {missing} more could not be made" if missing else ""
         headline = f"Reproducible, but sensitive to {changes}" if changes else "Reproducible"
-        return f"{headline}: {steady}, and {counted(made, 'experiment')} exposed no fault{but}."
+        return f"{headline}: {steady}, and {counted(experiments_made(self), 'experiment')} exposed no fault{but}."
 
     def plot_evidence(self) -> Figure:
         """For each experiment, the share of runs that differed under the control and under the treatment."""
         return self._view("plot_evidence")
+
+
+def experiments_made(diagnosis: Diagnosis) -> int:
+    """The unmodified runs are no experiment."""
+    return max(int((diagnosis.evidence["status"] == "ran").sum()) - 1, 0)

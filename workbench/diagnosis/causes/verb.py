@@ -30,7 +30,7 @@ def diagnose(
 ) -> Diagnosis:
     """Name the causes for which `fn(*args, **kwargs)` varies, or could, by controlled experiments.
 
-    The function is first run as written. The experiments follow in a child process, if it can be sent there.
+    The function is first run unmodified. The experiments follow in a child process, if it can be sent there.
     Its arguments, and all else that it reaches through closures, globals and attributes, are left as they were.
     A `Command` gets the experiments that can be made from outside a program. A slow one is first searched
     in a few recorded runs, as by `investigate`, unless a budget is given.

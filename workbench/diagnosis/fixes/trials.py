@@ -67,6 +67,8 @@ class Trials:
         """The runner keeps the runs, for the trials too. A slow program gets those that it needs at least."""
         runner, whole = self.runner, self.runner.monitor
         seconds = min(_MOST_DIAGNOSIS_SECONDS, whole.budget / 2)
+        if runner.is_each_run_a_process and whole.has_default_budget:
+            runner.observe(RunLimits.exactly(1))  # to time it
         is_slow = _RUNS_OF_A_DIAGNOSIS * runner.as_written.seconds > seconds
         runner.monitor = whole.for_a_part(None if is_slow and whole.has_default_budget else seconds)
         try:
