@@ -42,11 +42,11 @@ template <class T> __device__ void fold_page(Shadow shadow, TileKey key) {
   const u32 specials = stored(SPECIALS);
   if (last < 0 && !specials) return;  // this address may be no target, or not even allocated
 
-  // Another stream may be adding to the same target.
+  // Another stream or GPU may be adding to the same target.
   Bits* const target = key.targets<Bits>() + threadIdx.x;
   for (Bits old = *target;;) {
     const Bits sum = bit_cast<Bits>(sum_with(bit_cast<T>(old), word, first, last, specials));
-    const Bits found = atomicCAS(target, old, sum);
+    const Bits found = atomicCAS_system(target, old, sum);
     if (found == old) return;
     old = found;
   }

@@ -8,10 +8,15 @@
 
 __device__ float energy;
 __device__ unsigned arrivals;
+__constant__ float charge;
 
 __device__ __noinline__ float square(float value) { return value * value; }
 __device__ __noinline__ float element(const float* values, int at) { return values[at]; }
 __device__ __noinline__ void add_far_away(float* total, float value) { atomicAdd(total, value); }
+__device__ __noinline__ float after_barrier(const float* values, int at) {
+  asm volatile("bar.sync 1, 64;" ::: "memory");
+  return values[at];
+}
 __device__ __noinline__ float cube(float value) { return value * value * value; }
 __device__ float (*powers[])(float) = {square, cube};
 
@@ -38,7 +43,7 @@ KERNEL __launch_bounds__(256) neighbours_and_a_variable(ARGUMENTS) {
   }
 }
 
-KERNEL either_array(float* out, float* other, const float* x, const long long* offsets, int n) {
+KERNEL either_array(float* out, float* other, const float* x, const int* offsets, int n) {
   EACH(i) atomicAdd((float*)((char*)(x[i] > 0 ? out : other) + offsets[i]), x[i]);
 }
 
@@ -53,6 +58,18 @@ KERNEL queue_of_integers(ARGUMENTS) {
 }
 
 KERNEL through_a_table(float** outs, const float* x) { atomicAdd(outs[blockIdx.x], x[threadIdx.x]); }
+
+KERNEL charges(ARGUMENTS) { EACH(i) atomicAdd(out + k[i], charge * x[i]); }
+
+KERNEL searched_bins(float* out, const float* x, const float* edges, int bins, int n) {
+  EACH(i) {
+    const float *low = edges, *high = edges + bins;
+    while (high - low > 1) (x[i] < low[(high - low) / 2] ? high : low) = low + (high - low) / 2;
+    atomicAdd(out + (low - edges), 1);
+  }
+}
+
+KERNEL in_assembly(ARGUMENTS) { asm volatile("/* one; more */ red.global.add.f32 [%0], 1.0;" ::"l"(out)); }
 
 KERNEL no_parameters() { atomicAdd(&energy, 1); }
 
@@ -154,4 +171,40 @@ KERNEL not_inlined(ARGUMENTS) {
 KERNEL through_a_function_pointer(ARGUMENTS) {
   const float value = powers[n](x[0]);  // not known
   atomicAdd(out, value);
+}
+
+KERNEL atomics_behind_a_pointer(ARGUMENTS) {
+  out[0] = powers[n](x[0]);  // not known
+}
+
+KERNEL by_compare_and_swap(ARGUMENTS) {
+  for (int seen = 0, assumed = 1; seen != assumed;) {
+    assumed = seen;
+    seen = atomicCAS(k, assumed, __float_as_int(__int_as_float(assumed) + x[threadIdx.x]));  // atomicCAS
+  }
+}
+
+KERNEL offset_from_another_array(float** table, float* out, const char* text) {
+  const char* end = text;
+  while (*end) end++;
+  atomicAdd((float*)((char*)table[0] + (end - (const char*)table[1])), 1);
+  out[0] = 0;  // target later
+}
+
+KERNEL barrier_in_a_function(ARGUMENTS) {
+  if (threadIdx.x < 32) {
+    atomicAdd(out, x[threadIdx.x]);
+    asm volatile("bar.arrive 1, 64;" ::: "memory");
+  } else {
+    k[0] = after_barrier(out, n);  // target later
+  }
+}
+
+KERNEL adders_exit(ARGUMENTS) {
+  if (threadIdx.x < 32) {
+    atomicAdd(out, x[threadIdx.x]);
+    return;
+  }
+  __syncthreads();
+  k[0] = out[0];  // target later
 }

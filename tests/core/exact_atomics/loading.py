@@ -18,9 +18,9 @@ def unmodified_and_exact(text, name):
 
     source = cuda_source.CudaSource(text)
     compiled = cuda_source.compiled(source, cupy.cuda.Device().compute_capability).ptx
-    original = cuda_source.module(source).get_function(name)
+    module = cuda_source.module(source)
     arrays = [at for at, parameter in enumerate(ptx.parameters(compiled, name)) if parameter.nbytes == 8]
-    return original, ExactKernel(name, compiled, name, original, arrays)
+    return module.get_function(name), ExactKernel(name, module, compiled, name, arrays)
 
 
 @functools.cache

@@ -6,6 +6,7 @@
 #include <vector>
 
 #define __builtin_assume(condition)
+#define atomicCAS_system atomicCAS
 #define __device__
 #define __global__
 #define __forceinline__ inline

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.core.exact_atomics.loading import DEPOSITS, exact
+from tests.core.exact_atomics.loading import DEPOSITS, FILE, exact, unmodified_and_exact
 from tests.core.exact_atomics.sums import CASES, case_arrays, ordinary, right_sums
 from workbench.core.cuda.exact_atomics.exact_kernel import CannotBeExact
 from workbench.core.cuda.exact_atomics.shadow import shadow_of
@@ -42,6 +42,20 @@ def test_launches_on_two_streams_keep_their_own_sums(cupy):
             exact("deposit")((8,), (64,), (out, x, k, np.int32(index.size)))
     cupy.cuda.Device().synchronize()
     assert {out.get().tobytes() for out in outs} == {right_sums(targets, index, addends).tobytes()}
+
+
+def test_the_copy_has_the_constants_that_the_host_has_set(cupy):
+    original, kernel = unmodified_and_exact(FILE.read_text(), "charges")
+    charge, runtime = np.float32([3]), cupy.cuda.runtime
+    runtime.memcpy(original.module.get_global_var("charge"), charge.ctypes.data, 4, runtime.memcpyDefault)
+    out, x, k = cupy.zeros(1, np.float32), cupy.ones(64, np.float32), cupy.zeros(64, np.int32)
+    kernel((2,), (32,), (out, x, k, np.int32(64)))
+    assert out.get()[0] == 192
+
+
+def test_a_kernel_with_a_device_variable_is_not_launched():
+    with pytest.raises(CannotBeExact, match="`energy`"):
+        exact("no_parameters")((1,), (32,), ())
 
 
 def test_a_kernel_that_reads_its_total_is_not_launched(cupy):

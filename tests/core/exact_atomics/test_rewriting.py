@@ -27,6 +27,8 @@ SAFE = (
     "cleared_by_its_block",
     "queue_of_integers",
     "through_a_table",
+    "searched_bins",
+    "in_assembly",
     "no_parameters",
 )
 # In the forms that Triton and inlined assembly use.
@@ -110,6 +112,10 @@ def test_targets_are_traced_to_their_arrays():
     assert reviewed("neighbours_and_a_variable")[0].targets == {"neighbours_and_a_variable_param_0", "energy"}
 
 
+def test_only_a_kernel_that_can_see_other_blocks_may_wait_for_them():
+    assert [reviewed(kernel)[0].may_wait for kernel in ("deposit", "queue_of_integers")] == [False, True]
+
+
 def test_a_debug_build_is_never_passed_as_free_of_atomics():
     review, arrays = reviewed("deposit", ptx_of("90", "-G"))
     assert "-G" in review.obstacle(arrays).reason
@@ -126,7 +132,7 @@ def test_a_vector_is_added_element_by_element_under_its_guard():
             offset = 0
         elif line.startswith("add.s64"):
             offset += int(last)
-        elif line.startswith("mov.b32"):
+        elif line.startswith("mov.f32"):
             addend = last
         elif "call" in line:
             calls.append((line.split()[0], offset, addend))

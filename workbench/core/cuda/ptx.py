@@ -10,7 +10,7 @@ NO_SITE, EVERY_SITE = 0, 0xFFFF_FFFF
 MOST_SITES = 1 << 16
 
 _ADDRESS_SIZE = re.compile(r"^\.address_size \d+$", re.MULTILINE)
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*')
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*[\s\S]*?\*/')
 _FUNCTION = re.compile(r"\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)([^;{]*)\{")
 _DECLARATIONS = re.compile(r"(?:\s*\.(?:loc\s[^\n]*|(?:reg|local|shared|pragma)\b[^;]*;))*")
 _DECLARED = (

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from workbench.core.cuda import nvrtc, ptx
+from workbench.core.cuda.cxx_names import demangled
 from workbench.core.cuda.exact_atomics import rewriting
 from workbench.core.cuda.exact_atomics.hazards import Obstacle, Review
 from workbench.core.cuda.exact_atomics.shadow import Failure, bytes_for, shadow_of, tiles_that_always_suffice
@@ -17,6 +19,7 @@ from workbench.core.cuda.instrumented import is_library, loaded_ptx
 from workbench.core.errors import WorkbenchError
 
 _REGISTERS_FOR_ANY_BLOCK = 64
+_COMPILERS = ("$str", "__cudart", "__unnamed", "__const_")
 
 
 class CannotBeExact(WorkbenchError):
@@ -31,22 +34,24 @@ class CannotBeExact(WorkbenchError):
 class ExactKernel:
     """Each target of a launch's float atomics gets its old value plus the exact sum of its addends, rounded once.
 
-    `original` is the kernel `symbol` as loaded from the PTX `text`. The parameters at `array_positions` are arrays.
+    `module` was loaded from the PTX `text`, and has the kernel `symbol`. The parameters at `array_positions` are
+    arrays.
     """
 
-    def __init__(self, name: str, text: str, symbol: str, original: Any, array_positions: Collection[int]) -> None:
-        self._name, self._text, self._original = name, text, original
+    def __init__(self, name: str, module: Any, text: str, symbol: str, array_positions: Collection[int]) -> None:
+        self._name, self._text, self._module, self._original = name, text, module, module.get_function(symbol)
         parameters = ptx.parameters(text, symbol)
         self._array_parameters = {position: parameters[position].name for position in array_positions}
         self._review = Review(text, symbol, self._array_parameters.values(), is_library)
-        self._variable_bytes = dict(ptx.variables(text, "global"))
         self._target_sizes = {8 if atomic.has("f64") else 4 for atomic in self._review.atomics}
+        # The copy is loaded as another module, with variables of its own.
+        self._constants, self._variables = (self._used(space) for space in ("const", "global"))
         self._copy: Any = None
 
     def __call__(
         self, grid: tuple[int, ...], block: tuple[int, ...], args: Sequence[Any], shared_bytes: int = 0
     ) -> None:
-        """Launch it on CuPy's current stream. It waits for the GPU only if the shadow might have failed."""
+        """Launch it on CuPy's current stream, and wait to hear whether the shadow has held all the sums."""
         import cupy
 
         arrays = {name: _addresses(args[position]) for position, name in self._array_parameters.items()}
@@ -55,21 +60,36 @@ class ExactKernel:
         if not self._review.atomics:
             self._original(grid, block, tuple(args), shared_bytes)
             return
-        if is_capturing():
-            raise CannotBeExact(self._name, Obstacle("is launched into a CUDA graph", ptx.Place("", 0, 0)))
+        if reason := self._why_not_launched(math.prod(grid), math.prod(block), shared_bytes):
+            raise CannotBeExact(self._name, Obstacle(reason, ptx.Place("", 0, 0)))
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
-        enough = self._tiles_that_suffice(arrays)
-        with shadow.turn(min(enough or shadow.most_tiles, shadow.most_tiles)):
+        with shadow.turn(min(self._tiles_that_suffice(arrays) or shadow.most_tiles, shadow.most_tiles)):
+            self._copy_constants()
             copy(grid, block, (*args, np.uint64(shadow.address), np.uint32(shadow.tiles)), shared_bytes)
             shadow.fold()
-            if enough is None or enough > shadow.tiles:
-                self._refuse(shadow.wait_for_failures(), shadow.tiles)
+            self._refuse(shadow.wait_for_failures(), shadow.tiles)
+
+    def _used(self, space: str) -> list[ptx.Declaration]:
+        """The module's variables that the kernel names, but for the compiler's own tables and texts."""
+        declared = ptx.variables(self._text, space)
+        return [each for each in declared if each.name in self._review.names and not each.name.startswith(_COMPILERS)]
+
+    def _why_not_launched(self, blocks: int, threads: int, shared_bytes: int) -> str | None:
+        if self._variables:
+            return f"uses the `__device__` variable `{demangled(self._variables[0].name)}`"
+        if is_capturing():
+            return "is launched into a CUDA graph"
+        if self._review.may_wait:
+            kernels = self._loaded_copy(), self._original
+            of_copy, of_original = (nvrtc.resident_blocks(kernel, threads, shared_bytes) for kernel in kernels)
+            if of_copy < blocks <= of_original:
+                return f"may wait for other blocks, and with exact atomics only {of_copy:,} are resident at once"
+        return None
 
     def _tiles_that_suffice(self, arrays: dict[str, range]) -> int | None:
         """None if a target is not known."""
-        nbytes = self._variable_bytes | {name: len(addresses) for name, addresses in arrays.items()}
-        known = [nbytes[target] for target in self._review.targets if isinstance(target, str)]
+        known = [len(addresses) for name, addresses in arrays.items() if name in self._review.targets]
         return tiles_that_always_suffice(known, self._target_sizes) if len(known) == len(self._review.targets) else None
 
     def _loaded_copy(self) -> Any:
@@ -83,6 +103,14 @@ class ExactKernel:
             self._copy = loaded_ptx(text).get_function(rewriting.KERNEL)
             nvrtc.allow_all_shared_memory(self._copy)
         return self._copy
+
+    def _copy_constants(self) -> None:
+        import cupy
+
+        runtime, stream = cupy.cuda.runtime, cupy.cuda.get_current_stream()
+        for name, nbytes in self._constants:
+            addresses = self._copy.module.get_global_var(name), self._module.get_global_var(name)
+            runtime.memcpyAsync(*addresses, nbytes, runtime.memcpyDefault, stream.ptr)
 
     def _refuse(self, failures: Failure, tiles: int) -> None:
         if Failure.NOT_IN_GLOBAL_MEMORY in failures:

@@ -16,12 +16,13 @@ from workbench.core.cuda.exact_atomics.instructions import Function, Instruction
 from workbench.core.cuda.exact_atomics.origins import NOT_GLOBAL_SPACES, Origin, Origins, Unnamed
 
 _ATOMICS = ("atom", "red", "multimem")
-_EXACT_TYPES = ("f32", "f64")
 _NARROW_TYPES = ("f16", "f16x2", "bf16", "bf16x2")
+_FLOAT_TYPES = ("f32", "f64", *_NARROW_TYPES)
 _BARRIERS = ("bar", "barrier", "mbarrier")
 _FENCES = ("membar", "fence")
-_THROUGH_A_HANDLE = ("tex", "tld4", "suld", "sust", "sured")
-_WITHOUT_EFFECT = ("prefetch", "prefetchu")
+_THROUGH_A_HANDLE = ("suld", "sust", "sured")
+# A texture must not be written while a kernel reads it, and tensor memory is not global.
+_BESIDE_THE_TARGETS = ("prefetch", "prefetchu", "tex", "tld4", "txq", "tcgen05")
 _HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
 
 
@@ -48,12 +49,25 @@ class Review:
         self.atomics = [instruction for instruction in self.kernel.instructions if _adds_floats(instruction)]
         self.targets = {origin for atomic in self.atomics for origin in self._reach(atomic)}
         """Where the atomics add."""
+        self._reads = _reads(self.kernel)
+        self._waits = {each for each in self.kernel.instructions if self._may_wait(each)}
         self._obstacle = next(self._fixed_obstacles(), None)
         self._later_accesses: dict[Origin, ptx.Place] = {}
         for access in self._later_instructions():
             for origin in self._reach(access):
                 self._later_accesses.setdefault(origin, access.place)
         self._fence = self._first_fence_after_an_atomic()
+
+    @property
+    def names(self) -> set[str]:
+        """All that the kernel and the functions that it calls refer to."""
+        functions = [self.kernel, *(function for callees in self._callees.values() for function in callees or [])]
+        return {name for each in _instructions_of(functions) for name in names_in(",".join(each.operands))}
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether a block may wait for another, so that all must be resident at once."""
+        return bool(self._waits)
 
     def obstacle(self, arrays: Mapping[str, range]) -> Obstacle | None:
         """For a launch whose array parameters cover these addresses."""
@@ -69,7 +83,6 @@ class Review:
 
     def _fixed_obstacles(self) -> Iterator[Obstacle]:
         """Those that hold for any arguments."""
-        mentions = _reads(self.kernel)
         for atomic in self.atomics:
             if atomic.has(*_NARROW_TYPES):
                 yield Obstacle("adds 16-bit floats atomically, and only float32 and float64 are exact", atomic.place)
@@ -77,22 +90,33 @@ class Review:
                 yield Obstacle("adds floats by an asynchronous or multi-GPU reduction", atomic.place)
             elif atomic.has("shared") or Unnamed.NOT_GLOBAL in self._origins.of_address(atomic.addresses[0]):
                 yield Obstacle("adds floats atomically in shared memory", atomic.place)
-            elif any(mentions[register] for register in atomic.results):
+            elif self._is_read(atomic):
                 yield Obstacle("uses the value that a float atomic returns", atomic.place)
+        for swap in _swaps_that_add_floats(self.kernel):
+            yield Obstacle("adds floats in a loop of atomicCAS or atomicExch", swap.place)
         for call, callees in self._callees.items():
-            if callees is not None and any(map(_adds_floats, _instructions_of(callees))):
-                yield Obstacle("has a float atomic in a function that is not inlined, as under -G", call.place)
-            if callees is None and self.atomics:
+            if callees is None:
                 yield Obstacle("calls a function whose code is not known", call.place)
+            elif any(map(_adds_floats, _instructions_of(callees))) or any(map(_swaps_that_add_floats, callees)):
+                yield Obstacle("has a float atomic in a function that is not inlined, as under -G", call.place)
+
+    def _is_read(self, instruction: Instruction) -> bool:
+        return any(self._reads[register] for register in instruction.results)
+
+    def _may_wait(self, instruction: Instruction) -> bool:
+        if instruction.operation == "atom":
+            return self._is_read(instruction)
+        return self._does(instruction, _observes)
 
     def _later_instructions(self) -> list[Instruction]:
         """Those that can be ordered after a float atomic, of their own thread or of another."""
         everything, atomics = self.kernel.instructions, set(self.atomics)
-        waits = {each for each in everything if each not in atomics and self._does(each, _may_wait)}
-        later = waits | self.kernel.reachable_from(atomics | waits)
+        later = self._waits | self.kernel.reachable_from(atomics | self._waits)
         barriers = {each for each in everything if self._does(each, lambda part: part.operation in _BARRIERS)}
-        if later & barriers:  # the threads that it releases may wait at another instruction
-            later |= self.kernel.reachable_from(barriers)
+        # A thread that has added can release a barrier from another instruction, or by exiting.
+        if later.isdisjoint(barriers):
+            barriers = {each for each in barriers if not atomics.isdisjoint(self.kernel.reachable_without(each))}
+        later |= barriers | self.kernel.reachable_from(barriers)
         return [each for each in everything if each in later and each not in atomics]
 
     def _first_fence_after_an_atomic(self) -> Instruction | None:
@@ -134,13 +158,24 @@ class Review:
 
 def _adds_floats(instruction: Instruction) -> bool:
     if instruction.operation == "cp":  # a reduction into a tensor takes its type from a descriptor
-        return instruction.has("add") and instruction.has("tensor", *_EXACT_TYPES, *_NARROW_TYPES)
-    return (
-        instruction.operation in _ATOMICS and instruction.has("add") and instruction.has(*_EXACT_TYPES, *_NARROW_TYPES)
+        return instruction.has("add") and instruction.has("tensor", *_FLOAT_TYPES)
+    return instruction.operation in _ATOMICS and instruction.has("add") and instruction.has(*_FLOAT_TYPES)
+
+
+def _swaps_that_add_floats(function: Function) -> list[Instruction]:
+    """Those that store a float sum of what a swap has returned."""
+    swaps = [each for each in function.instructions if each.operation == "atom" and each.has("cas", "exch")]
+    returned = function.derived_from(register for swap in swaps for register in swap.results)
+    sums = function.derived_from(
+        register
+        for each in function.instructions
+        if each.operation in ("add", "sub", "fma") and each.has(*_FLOAT_TYPES) and not returned.isdisjoint(each.sources)
+        for register in each.results
     )
+    return [swap for swap in swaps if not sums.isdisjoint(names_in(swap.operands[-1]))]
 
 
-def _may_wait(instruction: Instruction) -> bool:
+def _observes(instruction: Instruction) -> bool:
     """Whether it can show a thread how far another has come."""
     if instruction.operation == "ld":
         return instruction.has("volatile", "relaxed", "acquire", "cv", "cg")
@@ -156,7 +191,7 @@ def _releases(instruction: Instruction) -> bool:
 
 def _accessed(instruction: Instruction, origins: Origins) -> set[Origin]:
     addresses = instruction.addresses
-    if not addresses or instruction.operation in _WITHOUT_EFFECT:
+    if not addresses or instruction.operation in _BESIDE_THE_TARGETS:
         return set()
     if instruction.operation in _THROUGH_A_HANDLE or instruction.has("tensor"):
         return {Unnamed.UNKNOWN}

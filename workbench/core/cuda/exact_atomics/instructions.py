@@ -40,6 +40,11 @@ class Instruction:
         return [operand[1:-1] for operand in self.operands if operand.startswith("[")]
 
     @property
+    def sources(self) -> list[str]:
+        """The names in its operands after the first."""
+        return names_in(",".join(self.operands[1:]))
+
+    @property
     def results(self) -> list[str]:
         """The registers that it writes."""
         if not self.operands or self.operands[0].startswith("["):
@@ -61,22 +66,42 @@ class Function:
         pending = [at for at, instruction in enumerate(self.instructions) if instruction in starts]
         reached: set[int] = set()
         while pending:
-            new = {at for at in self._successors(pending.pop()) if at < len(self.instructions)} - reached
+            new = set(self._successors(pending.pop())) - reached
             reached |= new
             pending += new
         return {self.instructions[at] for at in reached}
 
+    def reachable_without(self, avoided: Instruction) -> set[Instruction]:
+        """What a thread can run before it has run that instruction."""
+        pending, reached = [0], {0}
+        while pending:
+            if self.instructions[at := pending.pop()] is not avoided or avoided.guard:
+                new = set(self._successors(at)) - reached
+                reached |= new
+                pending += new
+        return {self.instructions[at] for at in reached}
+
+    def derived_from(self, registers: Iterable[str]) -> set[str]:
+        """These registers, and all that are computed from them."""
+        derived, before = set(registers), 0
+        while len(derived) > before:
+            before = len(derived)
+            for instruction in self.instructions:
+                if not instruction.addresses and not derived.isdisjoint(instruction.sources):
+                    derived.update(instruction.results)
+        return derived
+
     def _successors(self, at: int) -> list[int]:
-        instruction = self.instructions[at]
+        instruction, targets = self.instructions[at], [at + 1]
         if instruction.operation == "bra":
-            jumps = self._labels[instruction.operands[0]]
+            targets = self._labels[instruction.operands[0]]
         elif instruction.operation == "brx":
-            jumps = [target for targets in self._labels.values() for target in targets]
+            targets = [target for labelled in self._labels.values() for target in labelled]
         elif instruction.operation in ("ret", "exit", "trap"):
-            jumps = []
-        else:
-            return [at + 1]
-        return [*jumps, at + 1] if instruction.guard else jumps
+            targets = []
+        if instruction.guard:
+            targets = [*targets, at + 1]
+        return [target for target in targets if target < len(self.instructions)]
 
     def _read(self, places: ptx.Places) -> int:
         places.start_function()

@@ -15,8 +15,10 @@ from workbench.core.cuda.exact_atomics.instructions import Function, Instruction
 class Unnamed(enum.Enum):
     CONSTANT = enum.auto()
     """A number in the code, such as a null pointer."""
+    OFFSET = enum.auto()
+    """A narrow or scaled integer."""
     UNKNOWN = enum.auto()
-    """An offset, or a pointer that was loaded or computed, and may point anywhere."""
+    """64 bits from memory or from another parameter, which may point anywhere."""
     NOT_GLOBAL = enum.auto()
     """Shared, local, constant or parameter memory."""
 
@@ -27,7 +29,8 @@ Origin = str | Unnamed
 NOT_GLOBAL_SPACES = ("shared", "local", "const", "param")
 
 _OFFSETTING = ("add", "sub", "and", "or", "xor")
-_NO_POINTER = (Unnamed.CONSTANT, Unnamed.UNKNOWN)
+_NO_POINTER = (Unnamed.CONSTANT, Unnamed.OFFSET)
+_SCALING = ("mul", "shl", "shr", "div", "rem", "cvt", "bfe")
 
 
 class Origins:
@@ -42,7 +45,8 @@ class Origins:
 
     def of_address(self, address: str) -> set[Origin]:
         """For an address such as "%rd4+8"."""
-        return self._of_operand(address) - {Unnamed.CONSTANT} or {Unnamed.UNKNOWN}
+        origins = self._of_operand(address) - {Unnamed.CONSTANT} or {Unnamed.UNKNOWN}
+        return {Unnamed.UNKNOWN if origin is Unnamed.OFFSET else origin for origin in origins}
 
     def _propagate(self, instructions: list[Instruction]) -> bool:
         """Make one pass, and return whether a register gained an origin."""
@@ -58,18 +62,20 @@ class Origins:
         operation, operands = instruction.operation, instruction.operands
         if operation == "cvta" and instruction.has(*NOT_GLOBAL_SPACES):
             return {Unnamed.NOT_GLOBAL}
-        if not instruction.has("u64", "s64", "b64", "wide") or any("{" in operand for operand in operands):
+        if not instruction.has("u64", "s64", "b64", "wide") or operation in _SCALING:
+            return {Unnamed.OFFSET}
+        if any("{" in operand for operand in operands):
             return {Unnamed.UNKNOWN}
         if operation == "ld" and instruction.has("param") and instruction.addresses[0] in self._array_parameters:
             return {instruction.addresses[0]}
-        if operation in ("mov", "cvta", "neg"):
+        if operation in ("mov", "cvta", "neg", "not"):
             return self._of_operand(operands[1])
         if operation in ("selp", "min", "max"):
             return self._of_operand(operands[1]) | self._of_operand(operands[2])
         if operation in _OFFSETTING:
-            return _of_sum(self._of_operand(operands[1]), self._of_operand(operands[2]))
+            return _of_sum(self._of_operand(operands[1]), self._of_operand(operands[2]), subtracts=operation == "sub")
         if operation == "mad":
-            return _of_sum({Unnamed.UNKNOWN}, self._of_operand(operands[3]))
+            return _of_sum({Unnamed.OFFSET}, self._of_operand(operands[3]))
         return {Unnamed.UNKNOWN}
 
     def _of_operand(self, operand: str) -> set[Origin]:
@@ -80,13 +86,15 @@ class Origins:
         return {names[0] if names[0] in self._variables else Unnamed.UNKNOWN}
 
 
-def _of_sum(firsts: set[Origin], seconds: set[Origin]) -> set[Origin]:
+def _of_sum(firsts: set[Origin], seconds: set[Origin], *, subtracts: bool = False) -> set[Origin]:
     """Two pointers both stay: a compiler may reach one array by its distance from another."""
     origins: set[Origin] = set()
     for first in firsts:
         for second in seconds:
-            if pointers := {origin for origin in (first, second) if origin not in _NO_POINTER}:
+            if subtracts and first == second and first not in (Unnamed.CONSTANT, Unnamed.UNKNOWN):
+                origins.add(Unnamed.OFFSET)
+            elif pointers := {origin for origin in (first, second) if origin not in _NO_POINTER}:
                 origins |= pointers
             else:
-                origins.add(Unnamed.CONSTANT if first is second is Unnamed.CONSTANT else Unnamed.UNKNOWN)
+                origins.add(Unnamed.CONSTANT if first is second is Unnamed.CONSTANT else Unnamed.OFFSET)
     return origins

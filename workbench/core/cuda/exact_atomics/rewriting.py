@@ -43,7 +43,7 @@ def _calls_in_place_of(atomic: Instruction) -> str:
     lines = [
         ".reg .b64 %workbench_memory, %workbench_address;",
         ".reg .b32 %workbench_count;",
-        f".reg .b{8 * nbytes} %workbench_addend;",
+        f".reg .{kind} %workbench_addend;",
         "ld.param.u64 %workbench_memory, [workbench_shadow];",
         "ld.param.u32 %workbench_count, [workbench_tiles];",
         f"{'mov' if is_generic else 'cvta.global'}.u64 %workbench_address, {base};",
@@ -51,7 +51,7 @@ def _calls_in_place_of(atomic: Instruction) -> str:
     ]
     for addend in addends:
         lines += [
-            f"mov.b{8 * nbytes} %workbench_addend, {addend};",
+            f"mov.{kind} %workbench_addend, {addend};",
             f"{atomic.guard}call workbench_add_{kind},"
             " (%workbench_memory, %workbench_count, %workbench_address, %workbench_addend);",
             f"add.s64 %workbench_address, %workbench_address, {nbytes};",
