@@ -131,5 +131,14 @@ def test_no_cause_is_named_beside_a_cell():
     case = after_a_cell_ran(Investigation(**common, findings=[Fault("unseeded-rng", "", "")]))
     assert (case.verdict, case.causes) == ("inconclusive", [])
     assert case.summary.startswith("Inconclusive: runs differed, but a cell ran")
-    with pytest.raises(wb.WorkbenchError, match="Inconclusive"):
-        after_a_cell_ran(Diagnosis(**common, findings=[], sensitivities=[], distinct=2))
+    assert "`unseeded-rng`" in case.notes[0]
+    diagnosis = after_a_cell_ran(Diagnosis(**common, findings=[], sensitivities=[], distinct=2))
+    assert diagnosis.summary.startswith("Inconclusive: 2 distinct results in 2 runs, but a cell ran")
+
+
+def test_trials_of_invariance_beside_a_cell_are_kept_and_do_not_count():
+    found = wb.invariance(lambda rows: rows / rows.max(), (np.arange(1.0, 33).reshape(8, 4),), progress=False)
+    kept = after_a_cell_ran(found)
+    assert (kept.invariant, kept.depends_on, kept.table.height) == (False, [], found.table.height)
+    assert kept.summary.startswith("Inconclusive")
+    assert "neighbours" in kept.notes[1]

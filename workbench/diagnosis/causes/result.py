@@ -55,7 +55,7 @@ class Diagnosis(Result):
     depends_on: list[str] = field(default_factory=list)
     """Those of the sensitivities that `invariance` looks into: "batch-size", "alignment" and "layout"."""
     inconclusive: str | None = None
-    """Why a program's equal outputs do not show that its runs agreed."""
+    """Why the runs settle nothing, as where a program's equal outputs do not show that they agreed."""
 
     @property
     def causes(self) -> list[str]:
@@ -72,16 +72,18 @@ class Diagnosis(Result):
             if self.stopped and not causes:
                 named = "; no cause is known yet"
             return f"{extent}{named}{f' ({self.stopped})' if self.stopped else ''}.{also}"
-        steady = wording.identical_in(self.runs) if self.runs else "no run was finished"
+        seen = wording.identical_in(self.runs) if self.runs else "no run was finished"
         if self.verdict == "fragile":
-            return f"Fragile: {steady}, but provoking it exposed {causes}.{also}"
+            return f"Fragile: {seen}, but provoking it exposed {causes}.{also}"
         if self.verdict == "inconclusive":
+            if self.distinct > 1:
+                seen = f"{self.distinct:,} distinct results in {self.runs:,} runs"
             why = f"but {self.inconclusive}" if self.inconclusive else "and too few experiments could be made"
-            return f"Inconclusive: {steady}, {why}.{also}"
+            return f"Inconclusive: {seen}, {why}.{also}"
         missing = int((self.evidence["status"] == "not run").sum())
         but = f"; {missing} more could not be made" if missing else ""
         headline = f"Reproducible, but sensitive to {changes}" if changes else "Reproducible"
-        return f"{headline}: {steady}, and {counted(experiments_made(self), 'experiment')} exposed no fault{but}."
+        return f"{headline}: {seen}, and {counted(experiments_made(self), 'experiment')} exposed no fault{but}."
 
     def plot_evidence(self) -> Figure:
         """For each experiment, the share of runs that differed under the control and under the treatment."""
