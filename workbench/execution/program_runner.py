@@ -33,7 +33,7 @@ from workbench.execution.targets.target import Call
 
 _GPU_LIBRARIES = {"cupy", "torch", "jax", "numba"}
 _MOST_VARIANTS = 4
-_RUNS_PAST_THE_BUDGET = 150
+RUNS_PAST_THE_BUDGET = 150
 
 
 class ProgramRunner(Runner):
@@ -118,7 +118,7 @@ class ProgramRunner(Runner):
         if not conditions.controls:
             self._drop_leftovers()
             as_written = ProgramOutcome.of_a_run(self.target)
-            self.monitor.allow_overrun(_RUNS_PAST_THE_BUDGET * as_written.seconds)
+            self.monitor.allow_overrun(RUNS_PAST_THE_BUDGET * as_written.seconds)
             return as_written
         launch = self._launch_for(conditions)
         command = self._variant(conditions, launch)

@@ -22,7 +22,7 @@ from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
 from workbench.execution.injection.logs import Entry, read_logs
 from workbench.execution.injection.seeds import Event
-from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
 from workbench.execution.programs.history import RunHistory
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
@@ -38,7 +38,6 @@ from workbench.measure.runs.verb import compare_recordings
 SECONDS_OF_STEPS = 20.0
 SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 _FRAMEWORKS = {"torch", "jax"}
-_RUNS_PAST_THE_BUDGET = 150
 
 
 class Treatment(NamedTuple):
@@ -189,7 +188,7 @@ class RecordedRuns:
         self.count += 1
         self.runner.monitor.advance()
         if not self.runner.as_written.runs:  # which would have moved the deadline
-            self.runner.monitor.allow_overrun(_RUNS_PAST_THE_BUDGET * (monotonic() - started))
+            self.runner.monitor.allow_overrun(RUNS_PAST_THE_BUDGET * (monotonic() - started))
         if outcome.error or not isinstance(outcome, ProgramOutcome):
             raise CannotRun(outcome.failure or outcome.error)
         self._least_seconds = min(self._least_seconds, outcome.seconds)
