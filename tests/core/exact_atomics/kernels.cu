@@ -47,12 +47,6 @@ KERNEL either_array(float* out, float* other, const float* x, const int* offsets
   EACH(i) atomicAdd((float*)((char*)(x[i] > 0 ? out : other) + offsets[i]), x[i]);
 }
 
-KERNEL cleared_by_its_block(ARGUMENTS) {
-  if (threadIdx.x == 0) out[blockIdx.x] = 0;
-  __syncthreads();
-  EACH(i) atomicAdd(out + blockIdx.x, x[i]);
-}
-
 KERNEL queue_of_integers(ARGUMENTS) {
   for (int i; (i = atomicAdd(k, 1)) < n;) atomicAdd(out + i % 7, x[i]);
 }
@@ -129,6 +123,22 @@ KERNEL specialized_warps(ARGUMENTS) {
 KERNEL overwritten(ARGUMENTS) {
   atomicAdd(out + k[0], x[0]);
   out[n] = 0;  // target later
+}
+
+KERNEL cleared_by_one_block(ARGUMENTS) {
+  if (blockIdx.x == 0 && threadIdx.x == 0) out[0] = 0;  // may race
+  __syncthreads();
+  EACH(i) atomicAdd(out, x[i]);
+}
+
+KERNEL cleared_through_a_table(float** table, const float* x) {
+  if (blockIdx.x == 0 && threadIdx.x == 0) table[0][0] = 0;  // may race
+  atomicAdd(table[1], x[threadIdx.x]);
+}
+
+KERNEL updated_in_place(ARGUMENTS) {
+  const float share = out[threadIdx.x] / n;  // may race
+  atomicAdd(out + k[threadIdx.x], share);
 }
 
 KERNEL read_through_a_table(float* out, float** table, int* k) {

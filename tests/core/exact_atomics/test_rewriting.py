@@ -11,7 +11,7 @@ from tests.core.exact_atomics.loading import FILE
 from workbench.core.cuda import ptx
 from workbench.core.cuda.cuda_source import CudaSource, compiled
 from workbench.core.cuda.exact_atomics.exact_kernel import adders
-from workbench.core.cuda.exact_atomics.hazards import Review
+from workbench.core.cuda.exact_atomics.hazards import Review, may_add_floats
 from workbench.core.cuda.exact_atomics.rewriting import KERNEL, with_exact_copy
 from workbench.core.cuda.instrumented import is_library
 
@@ -24,7 +24,6 @@ SAFE = (
     "total_of_warps",
     "neighbours_and_a_variable",
     "either_array",
-    "cleared_by_its_block",
     "queue_of_integers",
     "through_a_table",
     "searched_bins",
@@ -91,6 +90,20 @@ def test_every_float_atomic_of_a_safe_kernel_becomes_a_call(kernel):
 def test_a_kernel_without_float_atomics_has_nothing_to_rewrite():
     review, arrays = reviewed("integers_only")
     assert (review.atomics, review.obstacle(arrays)) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("body", "may"),
+    [
+        ('atomicAdd(k, 1); printf("%f", *x); assert(*k);', False),
+        ("atomicAdd(x, 1);", True),
+        ("atomicCAS(k, 0, 1);", True),
+        ("*x = elsewhere();", True),
+    ],
+)
+def test_a_quick_look_tells_which_modules_need_a_review(body, may):
+    source = f"__device__ float elsewhere(); __global__ void k(float* x, int* k) {{ {body} }}"
+    assert may_add_floats(compiled(CudaSource(source, options=("-rdc=true",)), "90").ptx) == may
 
 
 @pytest.mark.parametrize(("kernel", "line", "reason"), list(obstacles()))

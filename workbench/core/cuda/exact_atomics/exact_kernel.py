@@ -26,9 +26,11 @@ class CannotBeExact(WorkbenchError):
     """Raised before anything is launched, so the caller may run the kernel as it is."""
 
     def __init__(self, kernel: str, obstacle: Obstacle) -> None:
-        place = obstacle.place
-        where = f" ({place.file}:{place.line})" if place.line else ""
-        super().__init__(f"The atomics of {kernel} cannot be made exact: it {obstacle.reason}{where}.")
+        super().__init__(f"The atomics of {kernel} cannot be made exact: it {obstacle}.")
+        self.kernel, self.obstacle = kernel, obstacle
+
+    def __reduce__(self) -> Any:
+        return CannotBeExact, (self.kernel, self.obstacle)
 
 
 class ExactKernel:
@@ -61,7 +63,7 @@ class ExactKernel:
             self._original(grid, block, tuple(args), shared_bytes)
             return
         if reason := self._why_not_launched(math.prod(grid), math.prod(block), shared_bytes):
-            raise CannotBeExact(self._name, Obstacle(reason, ptx.Place("", 0, 0)))
+            raise CannotBeExact(self._name, Obstacle(reason))
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
         with shadow.turn(min(self._tiles_that_suffice(arrays) or shadow.most_tiles, shadow.most_tiles)):

@@ -1,12 +1,14 @@
 """Decides whether a kernel's float atomics can wait until its launch ends.
 
 They can if nothing can tell: no thread uses what one returns, and no access to a target can be ordered after one.
-What cannot be shown to be safe is an obstacle. An access that races with an atomic is none: it then comes first.
-So a kernel that clears its own total in one block repeats with exact atomics, though it has a race.
+What cannot be shown to be safe is an obstacle. So is an earlier access to a target, as when one block clears the
+total: it may race with another block's atomics, and would then always come first, which hides the race.
 """
 
 from __future__ import annotations
 
+import functools
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -24,12 +26,25 @@ _THROUGH_A_HANDLE = ("suld", "sust", "sured")
 # A texture must not be written while a kernel reads it, and tensor memory is not global.
 _BESIDE_THE_TARGETS = ("prefetch", "prefetchu", "tex", "tld4", "txq", "tcgen05")
 _HARMLESS_CALLS = ("vprintf", "__assertfail", "malloc", "free")
+_MAY_ADD_FLOATS = re.compile(
+    r"\b(?:(?:atom|red|multimem)\.[\w.:]*(?:f16|f32|f64|cas|exch)|cp\.reduce\.)"
+    rf"|\.extern\s+\.func\s+(?:\([^)]*\)\s*)?+(?!(?:{'|'.join(_HARMLESS_CALLS)})\b)[\w$]"
+)
 
 
 class Obstacle(NamedTuple):
     reason: str
     """It follows the kernel's name in a sentence."""
-    place: ptx.Place
+    place: ptx.Place = ptx.Place("", 0, 0)
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.place.file}:{self.place.line})" if self.place.line else self.reason
+
+
+@functools.lru_cache(maxsize=256)
+def may_add_floats(text: str) -> bool:
+    """A quick look at a whole module. If it is false, no kernel in it needs a review."""
+    return bool(_MAY_ADD_FLOATS.search(text))
 
 
 class Review:
@@ -57,6 +72,10 @@ class Review:
             for origin in self._reach(access):
                 self._later_accesses.setdefault(origin, access.place)
         self._fence = self._first_fence_after_an_atomic()
+        self._first_accesses: dict[tuple[Origin, bool], ptx.Place] = {}
+        for access in self.kernel.instructions:
+            for origin in () if _adds_floats(access) else self._reach(access):
+                self._first_accesses.setdefault((origin, self._does(access, _writes)), access.place)
 
     @property
     def names(self) -> set[str]:
@@ -79,6 +98,12 @@ class Review:
                 return Obstacle(reason, self._later_accesses[origin])
         if self._fence is not None:
             return Obstacle("has a fence after a float atomic, so another kernel may wait for it", self._fence.place)
+        for (origin, is_a_write), place in self._first_accesses.items():
+            # Nearly every kernel reads through some pointer, so a read counts only where both arrays are known.
+            targets = (each for each in self.targets if is_a_write or Unnamed.UNKNOWN not in (origin, each))
+            if any(_may_overlap(origin, target, arrays) for target in targets):
+                does = "may write to" if is_a_write else "reads"
+                return Obstacle(f"{does} an atomic's target first, which may race with other blocks' atomics", place)
         return None
 
     def _fixed_obstacles(self) -> Iterator[Obstacle]:
@@ -180,6 +205,13 @@ def _observes(instruction: Instruction) -> bool:
     if instruction.operation == "ld":
         return instruction.has("volatile", "relaxed", "acquire", "cv", "cg")
     return instruction.operation in ("atom", "multimem") or instruction.operation in _FENCES
+
+
+def _writes(instruction: Instruction) -> bool:
+    """Whether it may change global memory. A copy names its destination first."""
+    if instruction.operation == "cp":
+        return next((each for each in instruction.qualifiers if each in ("shared", "global")), "") == "global"
+    return instruction.operation in ("st", "sust", "sured", *_ATOMICS) and not instruction.has(*NOT_GLOBAL_SPACES)
 
 
 def _releases(instruction: Instruction) -> bool:
