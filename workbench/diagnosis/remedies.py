@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.diagnosis.known_causes import Cause
-from workbench.execution.controls import libraries
+from workbench.execution.controls import exact_atomics, libraries
 from workbench.execution.controls.control import Control, Situation
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.listing_order import SORTING
@@ -42,6 +42,8 @@ class Remedy:
     """The bugs whose symptom it can remove while the bug stays."""
     is_worth_a_guess: bool = True
     """Whether to try it where the cause is unknown."""
+    is_a_last_resort: bool = False
+    """Whether to try it only if no other works."""
 
     def fits(self, causes: Set[Cause]) -> bool:
         return (Cause.UNKNOWN in causes and self.is_worth_a_guess) or bool(causes & (self.cures | self.hides))
@@ -82,6 +84,15 @@ COPY_ARGUMENTS = Remedy(
     _copy_arguments,
     frozenset({Cause.INPUT_MUTATION}),
 )
+
+EXACT_ATOMICS = Remedy(
+    "exact-atomics",
+    "The float atomics of your own kernels are summed exactly, and rounded once.",
+    lambda case: exact_atomics.AS_A_REMEDY if case.uses.gpu else None,
+    frozenset({Cause.ROUNDING_ORDER}),
+    is_a_last_resort=True,  # it includes `wb-deterministic`, and would take the credit for that
+)
+"""The only one that reaches into a `Kernel`."""
 
 REMEDIES = (
     RESTORE_STATE,
@@ -153,6 +164,7 @@ REMEDIES = (
         lambda case: libraries.xla_flags(case.environment) if case.uses.uses_on_gpu("jax") else None,
         _OF_KERNELS | {Cause.PROCESS_DEPENDENT},
     ),
+    EXACT_ATOMICS,
     Remedy(
         "one-thread",
         "OpenMP and BLAS use one thread, unless the code asks for more.",

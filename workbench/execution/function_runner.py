@@ -18,7 +18,7 @@ from workbench.core.values import snapshot
 from workbench.core.values.snapshot import Snapshot
 from workbench.execution.children.child import ChildProcess
 from workbench.execution.children.children import MAIN_CHILD, Children, ChildSpec
-from workbench.execution.controls.code import PastedFunction
+from workbench.execution.controls.code import pasted
 from workbench.execution.controls.control import Conditions, Control, InProcess, Setting, Situation, Treatment
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.guard_bands import GuardBands
@@ -285,9 +285,7 @@ class FunctionRunner(Runner):
 def _runner_in_a_child(
     setting: Setting | None, function: Function, announce: Callable[[Any], None]
 ) -> AbstractContextManager[FunctionRunner]:
-    runner = FunctionRunner(
-        function if setting is None else PastedFunction(function, setting), Monitor(), announce=announce
-    )
+    runner = FunctionRunner(function if setting is None else pasted(function, setting), Monitor(), announce=announce)
     _ = runner.harness  # saving the state is part of starting up, and no run
     return runner
 

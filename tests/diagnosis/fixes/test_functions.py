@@ -172,7 +172,7 @@ def test_only_the_call_and_the_wait_for_its_work_are_timed(monkeypatch):
     monkeypatch.setattr(code, "wait_for_gpu", lambda: spend(10))
     monkeypatch.setattr(os, "spend", spend, raising=False)
     lines = Lines("", ("import os",), once=("os.spend(1000)",), each_call=("os.spend(2)",))
-    function = code.PastedFunction(Function(spend, [1], {}), Setting(lines=(lines,)))
+    function = code.pasted(Function(spend, [1], {}), Setting(lines=(lines,)))
     function()
     assert function.latest_seconds == 1 + 2 + 10
 

@@ -82,8 +82,8 @@ def test_the_cheapest_of_those_that_work_is_best(naming):
     ("cause", "libraries", "gpu", "expected"),
     [
         ("unseeded-rng", ["torch"], True, {"seeds", "seed-new-generators"}),
-        ("rounding-order", ["cupy"], True, {"wb-deterministic", "cublas-workspace"}),
-        ("rounding-order", ["jax"], True, {"xla-deterministic", "cublas-workspace"}),
+        ("rounding-order", ["cupy"], True, {"wb-deterministic", "cublas-workspace", "exact-atomics"}),
+        ("rounding-order", ["jax"], True, {"xla-deterministic", "cublas-workspace", "exact-atomics"}),
         ("rounding-order", ["torch", "jax"], False, {"torch-deterministic", "one-thread"}),
         ("process-dependent", [], False, {"hash-seed"}),
         ("missing-sync", ["torch"], True, {"serial-launches"}),
@@ -223,3 +223,12 @@ def test_a_stopped_search_keeps_its_trials_and_names_the_rest(naming):
     found = conclude(search, "f", "stopped")
     assert (names(found), found.notes) == (["seeds"], ["Not tried: `seed-new-generators`."])
     assert found.summary == "No fix has worked yet: 1 setting tried (stopped)."
+
+
+@pytest.mark.parametrize(
+    ("cures", "best"),
+    [(["wb-deterministic", "exact-atomics"], "wb-deterministic"), (["exact-atomics"], "exact-atomics")],
+)
+def test_exact_atomics_take_no_credit_for_the_switch_that_they_include(naming, cures, best):
+    found = searched(Scripted(unless(*cures), ["cupy"], True), naming("rounding-order"))
+    assert (found.best.name, "exact-atomics" in names(found)) == (best, best == "exact-atomics")

@@ -64,6 +64,8 @@ def args(cupy):
         ({"defines": {"A B": 1}}, "cannot be a define"),
         ({"defines": {"A": "1\n#error"}}, "one line"),
         ({"defines": ["A"]}, "give a dict"),
+        ({"exact_atomics": 1}, "True or False"),
+        ({"defines": {"exact_atomics": 1}}, "cannot be a define"),
     ],
 )
 def test_an_illegal_setting_is_refused_wherever_it_is_given(settings, message):
@@ -132,16 +134,17 @@ def test_a_whole_program_is_compiled_with_its_headers(tmp_path, encoding):
 
 @pytest.mark.nvrtc
 @pytest.mark.skipif(wb.gpu_available(), reason="needs a machine with no GPU")
-@pytest.mark.parametrize("verb", [wb.repeat, wb.diagnose, wb.locate, wb.audit])
+@pytest.mark.parametrize("verb", [wb.repeat, wb.diagnose, wb.locate, wb.audit, wb.try_fixes])
 def test_a_verb_says_that_it_needs_a_gpu(verb):
     with pytest.raises(wb.WorkbenchError, match="Launching total needs a GPU"):
         verb(total(), (np.ones(4, np.float32), np.zeros(1, np.float32), 4))
 
 
-@pytest.mark.nvrtc
-def test_try_fixes_says_why_it_takes_no_kernel():
-    with pytest.raises(wb.WorkbenchError, match=r"total is a kernel.*wb\.diagnose"):
-        wb.try_fixes(total(), (np.ones(4, np.float32), np.zeros(1, np.float32), 4))
+def test_exact_atomics_is_a_setting_that_a_call_overrides_and_a_pickle_keeps():
+    kernel = pickle.loads(pickle.dumps(total(exact_atomics=True)))
+    assert kernel.bound((), None).parameters["exact_atomics"] is True
+    assert kernel.bound((), {"exact_atomics": False}).parameters["exact_atomics"] is False
+    assert "exact_atomics" not in total().bound((), None).parameters
 
 
 @pytest.mark.gpu

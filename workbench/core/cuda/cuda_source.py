@@ -35,6 +35,11 @@ class CudaSource:
     read_at: int = 0
     """Tells two readings of one file apart, between which its headers may have changed."""
 
+    @classmethod
+    def of_cupy(cls, code: str, options: tuple[str, ...], name_expressions: tuple[str, ...] | None) -> CudaSource:
+        """That of a RawKernel or a RawModule, for which CuPy always flushes subnormals."""
+        return cls(code, options=(*options, "-ftz=true"), name_expressions=name_expressions or ())
+
 
 class Compiled(NamedTuple):
     ptx: str

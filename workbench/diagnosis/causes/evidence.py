@@ -46,6 +46,8 @@ class Evidence:
     """Keeps the cause still in later experiments."""
     yields_to: Cause | None = None
     """A cause that, if it is found too, explains this one."""
+    is_direct: bool = False
+    """Whether a race itself was seen, and not only a variation too large for anything else."""
     remedy: str | None = None
     """In place of the cause's usual one. Without a cause: what to do if no experiment finds any."""
     is_sensitivity: bool = False

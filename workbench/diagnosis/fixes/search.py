@@ -10,10 +10,11 @@ from typing import Any
 from workbench.diagnosis.causes.result import Diagnosis
 from workbench.diagnosis.fixes.trials import LUCK, Trial, Trials
 from workbench.diagnosis.known_causes import Cause
-from workbench.diagnosis.remedies import COPY_ARGUMENTS, REMEDIES, RESTORE_STATE, Remedy
+from workbench.diagnosis.remedies import COPY_ARGUMENTS, EXACT_ATOMICS, REMEDIES, RESTORE_STATE, Remedy
 from workbench.execution.controls.control import Control
 from workbench.execution.monitor import Ending
 from workbench.execution.observation import RunLimits
+from workbench.execution.targets.kernel_call import KernelCall
 
 Combination = frozenset[Remedy]
 
@@ -55,6 +56,7 @@ class FixSearch:
             return
         remedies = [remedy for remedy in self.fitting if remedy not in self._base]
         last_resorts = {RESTORE_STATE, *(remedy for remedy in remedies if remedy.may_hide(self.causes))}
+        last_resorts |= {remedy for remedy in remedies if remedy.is_a_last_resort}
         self._alone_then_combined([remedy for remedy in remedies if remedy not in last_resorts])
         if not any(trial.repeats for trial in self.tried.values()):
             self._alone_then_combined(remedies)
@@ -70,6 +72,8 @@ class FixSearch:
     def _choose_remedies(self, restore: bool) -> None:
         """State that is carried over would make every trial vary, so where it is known of, all of them restore it."""
         controls = {remedy: remedy.control(self.trials.case) for remedy in REMEDIES}
+        if isinstance(self.trials.case.function, KernelCall):
+            controls = dict.fromkeys(REMEDIES) | {EXACT_ATOMICS: controls[EXACT_ATOMICS]}
         causes, can_copy = self.causes, controls[COPY_ARGUMENTS] is not None
         restore = restore or Cause.HIDDEN_STATE in causes or (Cause.INPUT_MUTATION in causes and not can_copy)
         if restore and controls[RESTORE_STATE]:

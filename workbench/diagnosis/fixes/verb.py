@@ -21,7 +21,6 @@ from workbench.execution.monitor import Ending, Monitor, OutOfTime, Progress
 from workbench.execution.runner import Runner
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import Restoring, as_function, as_target
-from workbench.execution.targets.kernel_call import KernelCall
 from workbench.measure.loop import MAX_RUNS
 
 _DEFAULT_BUDGET = 600.0
@@ -40,7 +39,7 @@ def try_fixes(
     stop: threading.Event | None = None,
     on_update: Callable[[Fixes], None] | None = None,
 ) -> Fixes:
-    """Find the cheapest setting that makes a function or a `Command` repeat, and give it as text to paste.
+    """Find the cheapest setting that makes a function, `Kernel` or `Command` repeat, and give it as text to paste.
 
     The remedies that fit a diagnosis are tried alone and then combined, each in fresh processes. This process's
     settings and the function's data are left as they were.
@@ -107,11 +106,6 @@ def try_fixes_with(
 
 
 def _refuse_the_unreachable(runner: Runner) -> None:
-    if isinstance(runner.target, KernelCall):
-        raise WorkbenchError(
-            f"{runner.target.name} is a kernel, and every remedy is a setting of a library or a process, which cannot "
-            "reach inside it. wb.diagnose names the cause, and the change to make in its source."
-        )
     if isinstance(runner, FunctionRunner) and runner.children.why_not:
         raise WorkbenchError(
             f"Fixes are tried in fresh processes. {runner.children.why_not} Have the function make that part itself, "

@@ -36,7 +36,7 @@ def search(runner: Runner, evidence: pl.DataFrame, notes: Sequence[str]) -> Inve
         and whole.allows()
     ):
         whole.on_update = None  # it takes investigations
-        with suppress(WorkbenchError):  # no setting reaches into a kernel, or a function that cannot be sent
+        with suppress(WorkbenchError):  # as for a function that cannot be sent to another process
             fixes = try_fixes_with(runner, found)
     best = fixes.best if fixes else None
     return Investigation(

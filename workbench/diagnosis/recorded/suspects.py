@@ -15,7 +15,7 @@ from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.native_lines import source_line
 from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed, with_their_own_modules
-from workbench.diagnosis.remedies import REMEDIES, Case
+from workbench.diagnosis.remedies import EXACT_ATOMICS, REMEDIES, Case
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import GivenSeeds, ThreadTiming
 from workbench.execution.injection.seeds import Event
@@ -42,7 +42,7 @@ class Suspect:
 
     @property
     def changes_kernels(self) -> bool:
-        return self.remedy in _FOR_KERNELS
+        return self.remedy in (*_FOR_KERNELS, EXACT_ATOMICS.name)
 
 
 class Suspects:
@@ -74,6 +74,11 @@ class Suspects:
         yield from self.listings()
         if not is_only_in_outputs:
             yield from self.threads()
+        if first is not None and self._is_rounding(first):
+            explanation = (
+                "A kernel outside PyTorch adds floats atomically, in any order. Its result is first read here."
+            )
+            yield from self._with_remedy(EXACT_ATOMICS.name, Cause.ROUNDING_ORDER, explanation, "", first)
 
     @property
     def has_unfixed_randomness(self) -> bool:
@@ -127,8 +132,11 @@ class Suspects:
                 return True
         return False
 
+    def _is_rounding(self, first: Location) -> bool:
+        return self._pair.gap.beyond_rounding is None or self._pair.gap.beyond_rounding.step != first.step
+
     def _of_the_operation(self, first: Location) -> Iterator[Suspect]:
-        is_rounding = self._pair.gap.beyond_rounding is None or self._pair.gap.beyond_rounding.step != first.step
+        is_rounding = self._is_rounding(first)
         cause, does = (
             (Cause.ROUNDING_ORDER, "adds in any order") if is_rounding else (Cause.RACE, "has writes that conflict")
         )

@@ -7,7 +7,7 @@ import inspect
 import json
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -15,8 +15,9 @@ from workbench.core.devices import wait_for_gpu
 from workbench.core.frameworks import loaded_frameworks
 from workbench.core.values.reachable import names_in
 from workbench.execution.controls.control import Lines, Setting
-from workbench.execution.targets.expressions import find_expression
+from workbench.execution.targets.expressions import expression, find_expression
 from workbench.execution.targets.function import Function
+from workbench.execution.targets.kernel_call import KernelCall
 
 INNER = "unmodified"
 """What the wrapper calls the function that it wraps."""
@@ -25,15 +26,11 @@ _INDENT = "    "
 _WRAPPER, _AS_WRITTEN = "_workbench_fixed", "_workbench_as_written"
 
 
-class PastedFunction(Function):
-    """A function once a setting has been pasted below it. Only its call and its work on the GPU are on the clock."""
+class _Timed(Function):
+    """Only its call and its work on the GPU are on the clock."""
 
-    def __init__(self, function: Function, setting: Setting) -> None:
-        super().__init__(function.fn, function.args, function.kwargs)
-        variables = globals_of(function) | {_AS_WRITTEN: function.fn}
-        exec(_function_code(setting, function, _WRAPPER, _AS_WRITTEN), variables)
-        self._call_as_pasted = variables.get(_WRAPPER)
-        self._seconds = 0.0
+    _call_as_pasted: Callable[..., Any] | None = None
+    _seconds = 0.0
 
     @property
     def latest_seconds(self) -> float:
@@ -51,8 +48,28 @@ class PastedFunction(Function):
         return output
 
 
+class _PastedFunction(_Timed):
+    def __init__(self, function: Function, setting: Setting) -> None:
+        super().__init__(function.fn, function.args, function.kwargs)
+        variables = globals_of(function) | {_AS_WRITTEN: function.fn}
+        exec(_function_code(setting, function, _WRAPPER, _AS_WRITTEN), variables)
+        self._call_as_pasted = variables.get(_WRAPPER)
+
+
+class _PastedKernel(KernelCall, _Timed):
+    def __init__(self, call: KernelCall, setting: Setting) -> None:
+        super().__init__(call.fn, call.args, call.kwargs | dict(setting.keywords))
+
+
+def pasted(function: Function, setting: Setting) -> Function:
+    """Give the function as it is once the setting has been pasted."""
+    return _PastedKernel(function, setting) if isinstance(function, KernelCall) else _PastedFunction(function, setting)
+
+
 def code_to_paste(setting: Setting, function: Function) -> str:
     """A function of the user's is redefined, so that its callers need no change. Anything else gets a new name."""
+    if isinstance(function, KernelCall):
+        return _launch_code(setting, function)
     fn, name = function.fn, function.identifier
     if _can_be_redefined(function):
         wrapper, reference, advice = name, name, f"Paste this below the definition of {name}."
@@ -62,6 +79,14 @@ def code_to_paste(setting: Setting, function: Function) -> str:
         advice = f"Call {wrapper} in place of {reference}."
     code = _function_code(setting, function, wrapper, reference)
     return f"# {advice}\n{code}" if _needs_a_wrapper(setting.lines) else code
+
+
+def _launch_code(setting: Setting, call: KernelCall) -> str:
+    names = [find_expression(value) for value in call.args]
+    args = list(map(str, names)) if all(names) else [f"*{expression(tuple(call.args), 'args')}"]
+    keywords = [f"{name}={value!r}" for name, value in (call.kwargs | dict(setting.keywords)).items()]
+    launch = f"{expression(call.fn, call.identifier)}({', '.join([*args, *keywords])})"
+    return f"# Or give the last keyword to wb.Kernel, for every launch.\n{launch}"
 
 
 def _function_code(setting: Setting, function: Function, wrapper: str, reference: str) -> str:
@@ -75,7 +100,7 @@ def _function_code(setting: Setting, function: Function, wrapper: str, reference
     parts = ["\n".join(line for line in imports if line not in local), "\n".join(once)]
     if _needs_a_wrapper(lines):
         call = f"return {INNER}(*args, **kwargs)"
-        contexts = ", ".join(context for each in lines for context in each.around_the_call)
+        contexts = ", ".join(_contexts(lines))
         body = [*dict.fromkeys(line for each in lines for line in each.each_call), call]
         if contexts:
             body = [f"with {contexts}:", *(_INDENT + line for line in body)]
@@ -87,9 +112,7 @@ def _function_code(setting: Setting, function: Function, wrapper: str, reference
 def script_code(lines: Sequence[Lines]) -> str:
     """For the top of a script."""
     statements = [line for each in lines for line in each.once]
-    statements += [
-        f"{context}.__enter__()  # a `with` block that never ends" for each in lines for context in each.around_the_call
-    ]
+    statements += [f"{context}.__enter__()  # a `with` block that never ends" for context in _contexts(lines)]
     return "\n\n".join(filter(None, ["\n".join(_imports(lines)), "\n".join(statements)]))
 
 
@@ -121,6 +144,10 @@ def _checks(environment: Mapping[str, str]) -> Iterable[Lines]:
 
 def _imports(lines: Iterable[Lines]) -> list[str]:
     return sorted({line for each in lines for line in each.imports}, key=lambda line: (line.startswith("from"), line))
+
+
+def _contexts(lines: Iterable[Lines]) -> list[str]:
+    return list(dict.fromkeys(context for each in lines for context in each.around_the_call))
 
 
 def _needs_a_wrapper(lines: Iterable[Lines]) -> bool:

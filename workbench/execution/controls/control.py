@@ -78,13 +78,16 @@ class Setting(AtStart[Any]):
 
     variables: tuple[tuple[str, str], ...] = ()
     lines: tuple[Lines, ...] = ()
+    keywords: tuple[tuple[str, Any], ...] = ()
+    """For the launch of a `Kernel`, which takes them in place of the rest."""
 
     @staticmethod
     def combined(controls: Iterable[Control[Any]]) -> Setting:
         """Join those that are settings."""
         parts = [each for each in controls if isinstance(each, Setting)]
         variables = tuple(pair for part in parts for pair in part.variables)
-        return Setting(variables, tuple(lines for part in parts for lines in part.lines))
+        keywords = tuple(pair for part in parts for pair in part.keywords)
+        return Setting(variables, tuple(lines for part in parts for lines in part.lines), keywords)
 
     def at_start(self, launch: Launch, report: Any) -> None:
         launch.variables.update(self.variables)

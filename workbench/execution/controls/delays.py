@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from workbench.core.cuda import cuda_source, ptx
 from workbench.core.cuda.cuda_source import CudaSource
+from workbench.core.cuda.exact_atomics.ptx_kernel import PtxKernel
 from workbench.core.cuda.instrumented import InstrumentedModule, Settings, Warps
 from workbench.core.errors import WorkbenchError
 from workbench.execution.controls.control import InProcess, Run
@@ -37,6 +38,8 @@ class Reach:
     """Those that ran, among those at which a delay was asked for."""
     failures: list[str] = field(default_factory=list)
     """Why some kernels ran unmodified."""
+    has_lost_exactness: bool = False
+    """Whether a kernel ran with its own atomics in place of exact ones, since a copy cannot have both changes."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,15 @@ class Delays(InProcess[Reach]):
             if code is None:
                 report.failures.append("A module was loaded from a compiled file.")
                 return load(code, *details)
-            source = CudaSource(code, options=(*options, "-ftz=true"), name_expressions=name_expressions or ())
+            source = CudaSource.of_cupy(code, options, name_expressions)
             return instrumented(source, load(code, *details))
+
+        def inexactly(launch_exactly: Callable[..., None], kernel: PtxKernel, *launch: Any) -> None:
+            if any(each.module is kernel.module for each in _instrumented()):
+                report.has_lost_exactness = True
+                kernel.module.get_function(kernel.symbol)(*launch)
+            else:
+                launch_exactly(kernel, *launch)
 
         def finish() -> None:
             for module in _instrumented():
@@ -80,6 +90,7 @@ class Delays(InProcess[Reach]):
 
         run.during_call.replace(sys.modules["cupy._core.raw"], "_get_raw_module", of_cupy)
         run.during_call.replace(cuda_source, "module", lambda load, source: instrumented(source, load(source)))
+        run.during_call.replace(PtxKernel, "launch_exactly", inexactly)
         run.during_call.callback(_forget_loaded_kernels)
         _forget_loaded_kernels()
         for module in _instrumented():

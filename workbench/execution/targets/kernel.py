@@ -17,6 +17,7 @@ import numpy as np
 
 from workbench.core.cuda import cuda_source
 from workbench.core.cuda.cuda_source import CudaSource
+from workbench.core.cuda.exact_atomics.ptx_kernel import PtxKernel
 from workbench.core.cuda.instrumented import InstrumentedModule, Settings
 from workbench.core.devices import gpu_available, require_cupy, wait_for_gpu
 from workbench.core.errors import WorkbenchError, brief
@@ -28,10 +29,12 @@ from workbench.execution.targets.kernel_signature import KernelSignature, signat
 from workbench.execution.targets.launch_shape import Extents, LaunchShape
 from workbench.execution.targets.target import Target
 from workbench.formats.text_file import TextFile
+from workbench.ops.switch.context import launch_own_kernel
 
 Defines = Mapping[str, int | float | str]
 
 _SHAPE = ("grid", "block", "shared_bytes")
+_NOT_DEFINES = (*_SHAPE, "exact_atomics")
 _ARCH_WITHOUT_A_GPU = "90"
 _MOST_SOURCE_BYTES = 16 << 20
 _NAME = re.compile(r"(?:::)?\w+(?:::\w+)*(?:\s*<[^;{}\n]*>)?")
@@ -54,6 +57,9 @@ class Kernel(Target):
         `over={"block": [64, 256], "TILE": [8, 16]}` sweeps them.
     options
         More for the compiler, such as "--use_fast_math" or "-Iinclude".
+    exact_atomics
+        Give each target of its float atomics the exact sum of a launch's addends, rounded once, so that their order
+        does not matter. It is also a keyword of the call. A kernel that could tell the difference is refused.
 
     Examples
     --------
@@ -76,6 +82,7 @@ class Kernel(Target):
         shared_bytes: int = 0,
         defines: Defines | None = None,
         options: Sequence[str] = (),
+        exact_atomics: bool = False,
     ) -> None:
         if not (isinstance(name, str) and _NAME.fullmatch(name)):
             raise WorkbenchError(f"name={brief(name)} is not allowed: give a kernel's name, such as 'total<float>'.")
@@ -83,6 +90,7 @@ class Kernel(Target):
             raise WorkbenchError(f"options={brief(options)} is not allowed: give a list, such as ['--use_fast_math'].")
         self._name, self._source = name, dataclasses.replace(_read(source), options=tuple(options))
         self._defaults = LaunchShape.of(grid, block, shared_bytes).shown | _checked({} if defines is None else defines)
+        self._defaults |= _exactness(exact_atomics) if exact_atomics is not False else {}
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}: {', '.join(f'{name}={value!r}' for name, value in self._defaults.items())}>"
@@ -104,16 +112,17 @@ class Kernel(Target):
         return KernelCall(self, call.args, call.kwargs)
 
     def _settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The shape and the defines, by name."""
+        """The shape and the defines, by name, and `exact_atomics` if that was ever given."""
         named = {name: value for name, value in given.items() if name != "defines"}
-        if unknown := named.keys() - self._defaults.keys():
+        if unknown := named.keys() - (known := dict.fromkeys([*self._defaults, "exact_atomics"])).keys():
             raise WorkbenchError(
-                f"{self.name} has no setting {brief(min(unknown))}: it takes {', '.join(self._defaults)} and defines. "
+                f"{self.name} has no setting {brief(min(unknown))}: it takes {', '.join(known)} and defines. "
                 "To vary a macro by its name, give it a default in Kernel(..., defines={...})."
             )
         settings = self._defaults | _checked(given.get("defines", {})) | named
         shape = LaunchShape.of(*(settings.pop(name) for name in _SHAPE))
-        return shape.shown | _checked(settings)
+        exactness = _exactness(settings.pop("exact_atomics")) if "exact_atomics" in settings else {}
+        return shape.shown | _checked(settings) | exactness
 
     def _signature(self, given: Mapping[str, Any]) -> KernelSignature:
         """Compiles it. Errors in the source show without a GPU too."""
@@ -121,12 +130,13 @@ class Kernel(Target):
             require_cupy(f"Launching {self.name}")
         import cupy
 
-        defines = (f"-D{name}={value}" for name, value in self._settings(given).items() if name not in _SHAPE)
+        defines = (f"-D{name}={value}" for name, value in self._settings(given).items() if name not in _NOT_DEFINES)
         source = dataclasses.replace(self._source, options=(*self._source.options, *defines))
         arch = cupy.cuda.Device().compute_capability if gpu_available() else _ARCH_WITHOUT_A_GPU
         return signature_of(source, self.name, arch)
 
-    def _launch(self, args: Sequence[Any], given: Mapping[str, Any], module: Any = None) -> None:
+    def _launch(self, args: Sequence[Any], given: Mapping[str, Any], copy: Any = None) -> None:
+        """`copy` is an instrumented module to launch in place of its own."""
         signature, settings = self._signature(given), self._settings(given)
         if len(args) != len(signature.parameters):
             wanted = listed([f"`{each.cxx_type} {each.name}`" for each in signature.parameters], 12)
@@ -136,10 +146,17 @@ class Kernel(Target):
             )
         require_cupy(f"Launching {self.name}")
         values = tuple(each.converted(value) for each, value in zip(signature.parameters, args, strict=True))
-        function = (module or cuda_source.module(signature.source)).get_function(signature.symbol)
+        function = (copy or cuda_source.module(signature.source)).get_function(signature.symbol)
         shape = LaunchShape.of(*(settings[name] for name in _SHAPE))
         shape.require_room(self.name, function)
-        function(shape.grid, shape.block, values, shape.shared_bytes)
+        kernel = PtxKernel(self.name, function.module, signature.ptx, signature.symbol)
+        launch = shape.grid, shape.block, values, shape.shared_bytes
+        if copy is not None:
+            function(*launch)
+        elif settings.get("exact_atomics") and kernel.has_float_atomics:
+            kernel.launch_exactly(*launch)
+        else:
+            launch_own_kernel(kernel, function, *launch)
 
     def _blocks(self, given: Mapping[str, Any]) -> int:
         return math.prod(np.atleast_1d(self._settings(given)["grid"]).tolist())
@@ -179,12 +196,20 @@ def _read(source: Any) -> CudaSource:
     return CudaSource(source)
 
 
+def _exactness(exact_atomics: Any) -> dict[str, bool]:
+    if not isinstance(exact_atomics, bool | np.bool_):
+        raise WorkbenchError(f"exact_atomics={brief(exact_atomics)} must be True or False.")
+    return {"exact_atomics": bool(exact_atomics)}
+
+
 def _checked(defines: Any) -> dict[str, Any]:
     if not isinstance(defines, Mapping):
         raise WorkbenchError(f"defines={brief(defines)} is not allowed: give a dict, such as {{'TILE': 16}}.")
     for name, value in defines.items():
-        if not (isinstance(name, str) and name.isidentifier() and name.isascii()) or name in (*_SHAPE, "defines"):
-            raise WorkbenchError(f"{brief(name)} cannot be a define: give a C name other than {', '.join(_SHAPE)}.")
+        if not (isinstance(name, str) and name.isidentifier() and name.isascii()) or name in (*_NOT_DEFINES, "defines"):
+            raise WorkbenchError(
+                f"{brief(name)} cannot be a define: give a C name other than {', '.join(_NOT_DEFINES)}."
+            )
         if not isinstance(value, numbers.Real | str) or re.search("[\n\0]", str(value)):
             raise WorkbenchError(f"The define {name}={brief(value)} is not allowed: give a number or one line of text.")
     return {name: int(value) if isinstance(value, numbers.Integral) else value for name, value in defines.items()}

@@ -14,12 +14,15 @@ from contextlib import AbstractContextManager, ContextDecorator, ExitStack, cont
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self, get_args
 
+from workbench.core.cuda.exact_atomics.ptx_kernel import PtxKernel
 from workbench.core.devices import why_no_gpu
 from workbench.core.errors import WorkbenchError, brief, require_choice
 from workbench.core.usercode import UserCode
 from workbench.core.versions import why_unknown_cupy
 from workbench.ops.switch.checks import find_faults
 from workbench.ops.switch.families import ROUTES
+from workbench.ops.switch.kernels import patched as patched_kernels
+from workbench.ops.switch.kernels.launches import ExactLaunch
 from workbench.ops.switch.route import UNCHANGED, AnyCallable, Interception, Unfixable
 
 Policy = Literal["raise", "warn", "ignore"]
@@ -35,15 +38,17 @@ class SwitchOptions:
 
     unfixable: Policy = "raise"
     torch: bool = False
+    kernels: bool = False
 
     def __post_init__(self) -> None:
         require_choice("unfixable", self.unfixable, get_args(Policy))
-        if not isinstance(self.torch, bool):
-            raise WorkbenchError(f"torch={brief(self.torch)} must be True or False.")
+        for name, value in (("torch", self.torch), ("kernels", self.kernels)):
+            if not isinstance(value, bool):
+                raise WorkbenchError(f"{name}={brief(value)} must be True or False.")
 
     def joined(self, inner: SwitchOptions) -> SwitchOptions:
         """Give what holds within both blocks: all that either covers, under the inner one's policy."""
-        return SwitchOptions(inner.unfixable, self.torch or inner.torch)
+        return SwitchOptions(inner.unfixable, self.torch or inner.torch, self.kernels or inner.kernels)
 
 
 class Switch(ContextDecorator):
@@ -74,9 +79,11 @@ class Switch(ContextDecorator):
         self._broken = {}
         with ExitStack() as on_error:
             if self.options.torch:
-                self._join_torch(on_error)
+                self._join(_torch_board, "PyTorch", on_error)
             if (reason := why_no_gpu()) is None:
                 self._join_cupy(on_error)
+                if self.options.kernels:
+                    self._join(_kernel_board, "this process", on_error)
             elif not self.options.torch:
                 self._remark(f"wb.deterministic() has nothing to reroute: it acts on CuPy's GPU calls, and {reason}.")
             on_error.pop_all()
@@ -84,21 +91,23 @@ class Switch(ContextDecorator):
 
     def __exit__(self, error_type: object, *_: object) -> None:
         was_last = _board.leave(self)
+        if self.options.kernels:
+            _kernel_board.leave(self)
         if self.options.torch:
             _torch_board.leave(self)
         elif was_last and error_type is None and not self._rerouted:
             self._remark(
                 "wb.deterministic() rerouted nothing, so the code ran as it would without it. It acts on CuPy's "
-                "order-dependent calls in this process, not on PyTorch, JAX or your own kernels. "
-                "For PyTorch, pass torch=True."
+                "order-dependent calls in this process; with torch=True on PyTorch too, and with kernels=True on the "
+                "float atomics of your own kernels."
             )
 
-    def _join_torch(self, on_error: ExitStack) -> None:
-        broken = _torch_board.join(self)
-        on_error.callback(_torch_board.leave, self)
+    def _join(self, board: _Board, library: str, on_error: ExitStack) -> None:
+        broken = board.join(self)
+        on_error.callback(board.leave, self)
         self._broken |= broken
         if broken:
-            self._object(_describe_broken(broken, "PyTorch"))
+            self._object(_describe_broken(broken, library))
 
     def _join_cupy(self, on_error: ExitStack) -> None:
         import cupy
@@ -137,11 +146,30 @@ class Switch(ContextDecorator):
             _warn(message)
 
 
-def deterministic(*, unfixable: Policy = "raise", torch: bool = False) -> Switch:
+class KernelSwitch(Switch):
+    """For an experiment: only the user's own kernels are changed, and one that is refused runs as it is."""
+
+    def __init__(self) -> None:
+        super().__init__(SwitchOptions("ignore", kernels=True))
+        self.refusals: dict[str, None] = {}
+
+    def __enter__(self) -> Self:
+        if why_no_gpu() is None:
+            _kernel_board.join(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _kernel_board.leave(self)
+
+    def _object(self, message: str) -> None:
+        self.refusals[message] = None
+
+
+def deterministic(*, unfixable: Policy = "raise", torch: bool = False, kernels: bool = False) -> Switch:
     """Inside this block, or a function decorated with it, CuPy's order-dependent calls use a fixed order.
 
     It acts on the whole process: on every thread, until the last open block ends. It warns if it reroutes
-    nothing, as without a GPU. docs/switch.md lists what is rerouted and what lies outside, such as your own kernels.
+    nothing, as without a GPU. docs/switch.md lists what is rerouted and what lies outside.
 
     Parameters
     ----------
@@ -151,6 +179,9 @@ def deterministic(*, unfixable: Policy = "raise", torch: bool = False) -> Switch
     torch
         Cover PyTorch too, forward and backward: its deterministic mode is on, with our kernels where that refuses
         or is slow. Otherwise PyTorch is left alone.
+    kernels
+        Cover your own kernels too: the float atomics of a `Kernel`, a RawKernel, a RawModule or a Triton kernel are
+        summed exactly. `unfixable` applies to one in which they cannot be.
 
     Examples
     --------
@@ -159,13 +190,21 @@ def deterministic(*, unfixable: Policy = "raise", torch: bool = False) -> Switch
     >>> switch.rerouted  # doctest: +SKIP
     {'add.at': 1}
     """
-    return Switch(SwitchOptions(unfixable, torch))
+    return Switch(SwitchOptions(unfixable, torch, kernels))
 
 
 def open_options() -> SwitchOptions | None:
     """Give the options of all open blocks together, or None if the switch is off."""
     options = [block.switch.options for block in (*_board.blocks, *_torch_board.blocks)]
     return functools.reduce(SwitchOptions.joined, options) if options else None
+
+
+def launch_own_kernel(kernel: PtxKernel, function: AnyCallable, *launch: Any) -> None:
+    """Call CuPy's `function` for that kernel, unless a block with `kernels=True` is open."""
+    if _kernel_board.blocks and kernel.has_float_atomics:
+        _kernel_board.handle(ExactLaunch(kernel), function, launch, {})
+    else:
+        function(*launch)
 
 
 class _OpenBlock(NamedTuple):
@@ -187,7 +226,7 @@ class _Board:
         """Open a block; returns the faults of the routes that could not be patched."""
         with self._lock:
             if not self.blocks:
-                self._broken = self._patches.enter_context(self._patched(self._handle))
+                self._broken = self._patches.enter_context(self._patched(self.handle))
             self.blocks += (_OpenBlock(switch, threading.get_ident()),)
             return self._broken
 
@@ -201,7 +240,7 @@ class _Board:
                 self._patches.close()
             return len(its_blocks) == 1
 
-    def _handle(self, route: Interception, original: AnyCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def handle(self, route: Interception, original: AnyCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         blocks = self.blocks
         if not blocks:  # through a reference that was taken while the switch was on
             return original(*args, **kwargs)
@@ -239,7 +278,7 @@ def _patched_torch(handler: AnyCallable) -> AbstractContextManager[dict[str, str
     return patched(handler)
 
 
-_board, _torch_board = _Board(_patched_cupy), _Board(_patched_torch)
+_board, _torch_board, _kernel_board = _Board(_patched_cupy), _Board(_patched_torch), _Board(patched_kernels)
 
 
 def _innermost(blocks: tuple[_OpenBlock, ...]) -> _OpenBlock:

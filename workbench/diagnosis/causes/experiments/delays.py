@@ -84,6 +84,8 @@ class _RaceSearch:
         """At every access at once, and then at one at a time."""
         self._undelayed, self._baseline, self._seed = undelayed, self._runner.baseline(undelayed), self._runs
         self._treated: list[Outcome] = []
+        if self._baseline[0].report(Delays).has_lost_exactness:
+            self._rounding.update(self._baseline[0].digests)
         yield from self._explained(None)
         affordable = self._runner.affordable(2 * len(Warps) * len(self._sites), 0) // (2 * len(Warps))
         for site in sorted(self._sites, key=self._alone.__contains__)[:affordable]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.audit.rows import Symptom
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_run
+from workbench.diagnosis.causes.experiments import exact_atomics
 from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
 from workbench.diagnosis.causes.replays import place_of, replays
 from workbench.diagnosis.causes.trials import explain_variation
@@ -44,10 +45,9 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     paths = [path for path in varying_paths(outcomes) if path not in replayed]
     if paths and isinstance(runner, FunctionRunner):
         traced = min(max(_TRACED_RUNS * len(outcomes) // Count.of(outcomes).differing, _TRACED_RUNS), _MOST_TRACED_RUNS)
-        yield from (
-            replace(row, variants=(held,) * traced) for row in explain_variation(runner, [held], outcomes, paths)
-        )
+        yield from (replace(row, variants=(held,) * traced) for row in _explained(runner, outcomes, paths))
     elif paths:
+        yield from filter(None, [exact_atomics.evidence(runner, outcomes, paths)])
         yield from _by_replays(runner, outcomes)
     elif is_open and not as_written.would_show_in(len(outcomes)) and len(outcomes) < wanted:
         rate = f"only {as_written.differing} of {as_written.runs:,} baseline runs differed"
@@ -55,6 +55,17 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     else:
         but = ", but for the state that cannot be put back" if replayed else ""
         yield Evidence(f"Nothing varies with {_ALL} fixed{but}.", as_written, Count.of(outcomes))
+
+
+def _explained(runner: Runner, outcomes: list[Outcome], paths: list[str]) -> Iterator[Evidence]:
+    """Exact atomics are the better evidence, unless a race itself was seen."""
+    rows = list(explain_variation(runner, [runner.held()], outcomes, paths))
+    if (exact := exact_atomics.evidence(runner, outcomes, paths)) is None:
+        yield from rows
+    elif exact.cause is None:
+        yield from [*rows, exact]
+    else:
+        yield from [exact, *(row for row in rows if row.is_direct or row.cause is Cause.ROUNDING_ORDER)]
 
 
 def _by_replays(runner: Runner, outcomes: list[Outcome]) -> Iterator[Evidence]:

@@ -97,19 +97,18 @@ def explain(outcomes: list[Outcome], paths: list[str], trials: Trials) -> Iterat
     """The causes for which `outcomes` vary at `paths`."""
     rules = _Rules(outcomes, trials)
     moved = reordered(outcomes, paths)
-    found: dict[tuple[Cause, str, str], list[str]] = defaultdict(list)
+    found: dict[tuple[Cause, str, str, bool], list[str]] = defaultdict(list)
     made = {}
     for path in sorted(paths, key=lambda path: not rules.is_float(path)):  # floats may explain what is made of them
         explanations = rules.of_order(path, moved[path]) if path in moved else rules.of_values(path, bool(moved))
-        for cause, reason, trial, _ in explanations:
+        for cause, reason, trial, is_direct in explanations:
             name = trial.change.value if trial else "compare the items, not their places" if path in moved else ""
-            found[cause, reason, name].append(path)
+            found[cause, reason, name, is_direct].append(path)
             made[name] = trial
-    for (cause, reason, name), where in found.items():
+    for (cause, reason, name, is_direct), where in found.items():
         treated = Count.at(trial.outcomes, where) if (trial := made[name]) else None
-        yield Evidence(
-            reason, Count.at(outcomes, where), treated, cause, output_names(where), name, outputs=tuple(where)
-        )
+        baseline, subject = Count.at(outcomes, where), output_names(where)
+        yield Evidence(reason, baseline, treated, cause, subject, name, outputs=tuple(where), is_direct=is_direct)
 
 
 class _Rules:
