@@ -11,7 +11,7 @@ ON_THE_HOST = np.ones(4, np.float32), np.zeros(1, np.float32), 4
 def test_the_shape_and_the_defines_are_controls(bench_for):
     kernel = total(defines={"SCALE": 1, "MODE": "fast"})
     bench = bench_for(kernel, ON_THE_HOST, kwargs={"grid": (4, 2)}, over={"block": [64, 256]})
-    assert list(bench.controls) == ["grid", "block", "shared_bytes", "SCALE", "MODE", "budget", "runs"]
+    assert list(bench.controls) == ["grid", "block", "shared_bytes", "SCALE", "MODE", "exact_atomics", "budget", "runs"]
     assert labelled(bench, "grid").get_state()["value"] == "4 x 2"
     for name, typed, value in [
         ("grid", "1e3", 1000),
@@ -96,6 +96,26 @@ def test_every_button_works_on_a_kernel(notebook):
     press(bench, "Diagnose")
     assert "rounding-order" in bench.wait().causes
     assert notebook("float(out[0])") == 0
+
+
+@pytest.mark.gpu
+def test_the_checkbox_ends_the_spread_and_shows_the_cost(notebook):
+    bench = notebook(f"""
+        import cupy, workbench as wb
+        kernel = wb.Kernel({TOTAL!r}, "total", grid=132, block=256)
+        x, out = cupy.random.default_rng(0).standard_normal(1 << 18, "float32"), cupy.zeros(1, "float32")
+        wb.Workbench(kernel, (x, out, x.size), runs=30)
+    """)
+    press(bench, "Run")
+    assert bench.wait().max_ulp > 0
+    press(bench, "Pin")
+    labelled(bench, "exact atomics").value = True
+    press(bench, "Run")
+    exact = bench.wait()
+    assert (exact.reproducible, exact.max_ulp) == (True, 0)
+    assert "The pinned result varies, and the new one did not" in text_of(bench)
+    assert "× the pinned" in text_of(bench)
+    assert notebook(line_of(bench)).digest == exact.digest
 
 
 @pytest.mark.gpu

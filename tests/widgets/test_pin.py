@@ -1,5 +1,6 @@
 """What a pinned result and the next say of each other."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -147,3 +148,11 @@ def test_unpinning_gives_a_result_its_own_axes_back(bench_for):
     assert layouts(bench, "BitsPanel")[0][1].yaxis.range[1] > 64 > alone[1]
     press(bench, "Unpin")
     assert layouts(bench, "BitsPanel")[0][0].yaxis.range == alone
+
+
+def test_the_new_time_is_given_as_a_multiple_of_the_pinned(bench_for):
+    def taking(seconds):
+        study = study_of(1.0, 1.0)
+        return dataclasses.replace(study, table=study.table.with_columns(seconds=seconds))
+
+    assert "1.50× the pinned" in comparison(beside(bench_for, taking(2.0), taking(3.0))).text

@@ -14,7 +14,9 @@ from workbench.cases.experiments import Experiments
 from workbench.catalogue import algorithms
 from workbench.catalogue.algorithms.entries import particle_walks
 from workbench.core.arrays import Array, to_host
+from workbench.core.cuda import nvrtc
 from workbench.core.devices import Device, require_cupy, resolve_device
+from workbench.execution.targets.kernel import Kernel
 from workbench.measure.repeat import repeat
 from workbench.measure.study import Study
 from workbench.measure.sweep import Sweep, sweep
@@ -122,6 +124,13 @@ def _times() -> Sweep:
     return sweep(walk, over={"generator": list(WALKS)}, runs=30, keep=0, progress=False)
 
 
+def _exact_tally() -> Sweep:
+    kernel = Kernel(nvrtc.source("cases/tally.cu"), "tally", grid=4096, block=256)
+    depths = _walker("walk_keyed_by_particle", "gpu")()
+    args = depths, require_cupy("The tally's kernel").zeros(LAYERS, np.float32), depths.size
+    return sweep(kernel, args, over={"exact_atomics": [False, True], "grid": [128, 4096]}, runs=100, progress=False)
+
+
 def _across(walk: str, **over: list[int]) -> Callable[[], Sweep]:
     return lambda: algorithms.get(walk).sweep(over, runs=100, device="gpu")
 
@@ -141,6 +150,7 @@ _EXPERIMENTS = Experiments(
         "keyed_by_particle": _across("walk_keyed_by_particle", grid=[128, 4096], launches=[1, 4]),
         "atomic_tally": lambda: repeat(tally, kwargs={"determinism": "not_guaranteed"}, keep=0),
         "fixed_tally": lambda: sweep(tally, kwargs={"determinism": "gpu_to_gpu"}, over={"grid": [128, 4096]}, runs=100),
+        "exact_tally": _exact_tally,
         "times": _times,
     },
 )

@@ -95,8 +95,12 @@ def _facts(study: Study) -> dict[str, str]:
     if study.accuracy:
         facts["absolute error"] = f"{max(leaf.max_absolute for leaf in study.accuracy):.3g}"
     if study.source != "simulated":
-        facts["median time"] = run_charts.duration(float(np.median(study.table["seconds"].to_numpy())))
+        facts["median time"] = run_charts.duration(median_seconds(study))
     return facts
+
+
+def median_seconds(study: Study) -> float:
+    return float(np.median(study.table["seconds"].to_numpy()))
 
 
 def _first_difference(study: Study) -> str:

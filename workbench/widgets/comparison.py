@@ -20,6 +20,7 @@ from workbench.measure.sweep import Sweep
 from workbench.views import leaves
 from workbench.views.diff import first_elements
 from workbench.views.page import Page, StaticBlock, Table, Text, Tone, page_of
+from workbench.views.study import median_seconds
 from workbench.widgets.history import Making
 
 _LABELS = ("pinned", "new")
@@ -63,15 +64,25 @@ def comparison(pinned: Compared, new: Compared) -> Page:
     highlights = [_parameters(pinned, new)]
     if diff is not None and diff.differing:
         highlights.append(first_elements(diff, _SHOWN_ELEMENTS))
+    facts = {} if diff is None or diff.is_excerpt else leaves.facts(diff.outputs, "difference")
     return Page(
         title="Pinned against new",
         verdict=verdict,
         tone=tone,
         provenance=Provenance(least_direct(origins).source, " and ".join(dict.fromkeys(o.device for o in origins))),
-        facts={} if diff is None or diff.is_excerpt else leaves.facts(diff.outputs, "difference"),
+        facts=facts | _cost(pinned.result, new.result),
         notes=notes,
         highlights=highlights,
     )
+
+
+def _cost(pinned: Result, new: Result) -> dict[str, str]:
+    """Only for two studies that were timed on the same device."""
+    if not (isinstance(pinned, Study) and isinstance(new, Study) and pinned.source == new.source == "measured"):
+        return {}
+    if pinned.provenance.device != new.provenance.device or not median_seconds(pinned):
+        return {}
+    return {"median time": f"{median_seconds(new) / median_seconds(pinned):,.2f}× the pinned"}
 
 
 def _verdict(pinned: Compared, new: Compared, diff: Diff) -> tuple[str, Tone]:

@@ -1,4 +1,4 @@
-"""The controls for the user's own kernel: its launch shape and its defines."""
+"""The controls for the user's own kernel: its launch shape, its defines and exact atomics."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import ipywidgets as w
 import traitlets
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.result import Result
 from workbench.execution.targets.kernel_call import KernelCall
 from workbench.widgets.base import close_tree
 from workbench.widgets.form import Task
@@ -23,6 +24,7 @@ _TOOLTIPS = {
     "block": "Threads in a block, such as 256 or 32 x 8",
     "shared_bytes": "Dynamic shared memory for each block",
 }
+_EXACT = "Sum the kernel's float atomics exactly. Pin a result first, to compare its spread and its time"
 
 
 class KernelForm(FunctionForm):
@@ -34,8 +36,9 @@ class KernelForm(FunctionForm):
             for value in values:
                 _ = call.with_keywords({name: value}).parameters  # refuses a bad one now
         self._given, self._initial = call, call.parameters
+        self._initial.setdefault("exact_atomics", False)
         swept = {*self._over, *(name for defines in self._over.get("defines", ()) for name in defines)}
-        self._fields = {name: _SettingField(name, value) for name, value in self._initial.items() if name not in swept}
+        self._fields = {name: _field(name, value) for name, value in self._initial.items() if name not in swept}
         for name, field in self._fields.items():
             field.observe(functools.partial(self._mark, name), "value")
         order = dict.fromkeys([*self._initial, *self._choices])
@@ -47,8 +50,11 @@ class KernelForm(FunctionForm):
         self.actions = {
             name: dataclasses.replace(action, prepare=functools.partial(self._prepare, action.prepare))
             for name, action in self.actions.items()
-            if name in ("investigate", "run", "sweep", "diagnose", "audit")
+            if name in ("investigate", "run", "sweep", "diagnose", "fix", "audit")
         }
+
+    def defaults(self, result: Result) -> dict[str, Any]:
+        return {"exact_atomics": False} if getattr(result, "title", None) == self._given.name else {}
 
     def options(self) -> dict[str, Any]:
         return {}
@@ -67,6 +73,12 @@ class KernelForm(FunctionForm):
         parameters = self._chosen_call().parameters  # refuses an illegal shape, with the limit
         task = prepare(**given)
         return dataclasses.replace(task, parameters=parameters) if task.code else task
+
+
+def _field(name: str, value: Any) -> w.ValueWidget:
+    if name == "exact_atomics":
+        return w.Checkbox(value, description="exact atomics", tooltip=_EXACT, indent=False)
+    return _SettingField(name, value)
 
 
 def _shown(value: Any, _widget: object) -> str:

@@ -36,10 +36,9 @@ def test_the_pasted_switch_works():
     assert not wb.repeat(deposit, args, runs=30).reproducible
 
 
-@pytest.mark.parametrize(("make", "verdict"), [(on_gpu.cupy_unwritten, "hidden"), (on_gpu.own_atomics, "unfixed")])
-def test_a_fault_in_the_users_own_code_gets_no_fix(make, verdict):
-    found = wb.try_fixes(*make(), progress=False)
-    assert (found.verdict, found.best) == (verdict, None)
+def test_a_fault_in_the_users_own_code_gets_no_fix():
+    found = wb.try_fixes(*on_gpu.cupy_unwritten(), progress=False)
+    assert (found.verdict, found.best) == ("hidden", None)
 
 
 @pytest.mark.skipif(not native.has_nvcc(), reason="needs nvcc")

@@ -205,6 +205,21 @@ class TestOnTheGpu:
         grid = wb.sweep(total(defines={"SCALE": 1}), args, over={"block": [32, 256], "SCALE": [1, 2]}, runs=3)
         assert [study.kept[0][0].value()[0] for study in grid.studies] == [1000, 2000, 1000, 2000]
 
+    def test_exact_atomics_are_swept_and_saved(self, args, tmp_path):
+        right = np.float32(sum(map(Fraction, args[0].get().tolist())))
+        swept = wb.sweep(total(), args, over={"exact_atomics": [False, True], "block": [64, 256]}, runs=20)
+        loaded = wb.load(swept.save(tmp_path / "sweep.wb"))
+        assert loaded.table["reproducible"].to_list() == [False, False, True, True]
+        assert [study.kept[0][0].value()[0] for study in loaded.studies[2:]] == [right, right]
+        assert loaded.studies[3].parameters == {"grid": 132, "block": 256, "shared_bytes": 0, "exact_atomics": True}
+
+    def test_exact_atomics_leave_other_kernels_alone_or_refuse_them(self, cupy):
+        out = cupy.zeros(2, np.float32)
+        small("__global__ void k(float* out, float* none) { out[1] = 3; }", exact_atomics=True)(out, None)
+        with pytest.raises(wb.WorkbenchError, match=r"k cannot be made exact: .* returns \(source.cu:1\)"):
+            small("__global__ void k(float* out) { out[1] = atomicAdd(out, 1); }")(out, exact_atomics=True)
+        assert out.tolist() == [0, 3]
+
     def test_a_write_through_a_pointer_to_const_is_compared(self, cupy):
         source = "__global__ void k(const long long* x, int* out) { *(long long*)x = clock64(); }"
         x = cupy.zeros(1, np.int64)

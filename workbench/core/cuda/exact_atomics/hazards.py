@@ -11,11 +11,14 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from workbench.core.cuda import ptx
+from workbench.core.cuda.cuda_source import UNNAMED
 from workbench.core.cuda.exact_atomics.instructions import Function, Instruction, names_in
 from workbench.core.cuda.exact_atomics.origins import NOT_GLOBAL_SPACES, Origin, Origins, Unnamed
+from workbench.core.usercode import shown_path
 
 _ATOMICS = ("atom", "red", "multimem")
 _NARROW_TYPES = ("f16", "f16x2", "bf16", "bf16x2")
@@ -38,7 +41,11 @@ class Obstacle(NamedTuple):
     place: ptx.Place = ptx.Place("", 0, 0)
 
     def __str__(self) -> str:
-        return f"{self.reason} ({self.place.file}:{self.place.line})" if self.place.line else self.reason
+        file, line, _ = self.place
+        if not line:
+            return self.reason
+        # The compiler puts the working folder before the name that a source without a file is given.
+        return f"{self.reason} ({UNNAMED if Path(file).name == UNNAMED else shown_path(file)}:{line})"
 
 
 @functools.lru_cache(maxsize=256)
