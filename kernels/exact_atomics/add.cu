@@ -1,19 +1,48 @@
 // What a rewritten kernel calls in place of a float atomic.
 #include "exact_atomics/shadow.cuh"
 
-// Only the thread whose addend makes a word wrap sees that happen, so it carries. There is no limit to the addends.
+constexpr int FEWEST_LANES_TO_COMBINE = 4;
+
+// Returns what to carry into the next word but one. Only the thread whose addend makes a word wrap sees that happen.
+__device__ __forceinline__ int add_and_carry(u64* sum, i64 addend) {
+  __builtin_assume(__isGlobal(sum));  // or the atomic would ask
+  const i64 before = atomicAdd(sum, u64(addend)), after = u64(before) + u64(addend);
+  const bool wrapped = ((before ^ after) & (addend ^ after)) < 0;
+  return !wrapped ? 0 : addend < 0 ? -1 : 1;
+}
+
+// Because of the carries, there is no limit to the number of addends.
 template <class T> __device__ __forceinline__ void add_to_word(Shadow shadow, u64 address, int word, i64 addend) {
+  if (addend == 0) return;
+  if (u64* const sum = shadow.word_at_first_probe<T>(address, word)) addend = add_and_carry(sum, addend), word += 2;
+#pragma unroll 1
   for (; addend != 0; word += 2) {
     u64* const sum = shadow.word_of<T>(address, word);
     if (!sum) return;
-    __builtin_assume(__isGlobal(sum));  // or the atomic would ask
-    const i64 before = atomicAdd(sum, u64(addend)), after = u64(before) + u64(addend);
-    const bool wrapped = ((before ^ after) & (addend ^ after)) < 0;
-    addend = !wrapped ? 0 : addend < 0 ? -1 : 1;
+    addend = add_and_carry(sum, addend);
   }
 }
 
+// Atomics on one word wait for each other, so the first lane of a whole warp takes over those that share its word.
+template <class T> __device__ __forceinline__ void combine_within_warp(u64 address, Digits<T>& digits) {
+  if (__activemask() != ALL_LANES) return;
+  const bool may_share = u32(address) == __shfl_sync(ALL_LANES, u32(address), 0);
+  if (__popc(__ballot_sync(ALL_LANES, may_share)) < FEWEST_LANES_TO_COMBINE) return;
+
+  const u64 first_address = __shfl_sync(ALL_LANES, address, 0);
+  const int first_word = __shfl_sync(ALL_LANES, digits.word, 0);
+  const bool shares = address == first_address && digits.word == first_word;
+  const bool is_first = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP == 0;
+  auto combine = [&](i64& digit) {
+    const i64 sum = warp_sum(shares ? digit : 0);  // a digit has at most 55 bits
+    if (shares) digit = is_first ? sum : 0;
+  };
+  combine(digits.low);
+  if (sizeof(T) == 8) combine(digits.high);
+}
+
 template <class T> __device__ __forceinline__ void add_exactly(Shadow shadow, u64 address, T value) {
+  __builtin_assume(__isGlobal(shadow.memory));
   if (!__isGlobal((const void*)address)) {
     atomicOr(&shadow.tally()->failures, NOT_IN_GLOBAL_MEMORY);
     return;
@@ -23,7 +52,8 @@ template <class T> __device__ __forceinline__ void add_exactly(Shadow shadow, u6
     if (u64* specials = shadow.word_of<T>(address, Words<T>::SPECIALS)) atomicOr(specials, u64(parts.special));
     return;
   }
-  const Digits<T> digits(parts);
+  Digits<T> digits(parts);
+  combine_within_warp(address, digits);
   add_to_word<T>(shadow, address, digits.word, digits.low);
   add_to_word<T>(shadow, address, digits.word + 1, digits.high);
 }

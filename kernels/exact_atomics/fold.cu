@@ -71,3 +71,10 @@ extern "C" __global__ void __launch_bounds__(PAGE_TARGETS) clear(u64* memory, u3
     if (threadIdx.x == 0) shadow.keys()[tile] = 0;
   }
 }
+
+// Ends the CUDA context, so that the program cannot go on with sums that are missing.
+extern "C" __global__ void trap_on_failure(u64* memory, u32 tiles) {
+  if (!Shadow{memory, tiles}.tally()->failures) return;
+  printf("workbench: a kernel's exact atomics ran out of room, or added to shared memory. None took effect.\n");
+  __trap();
+}

@@ -27,10 +27,30 @@ struct TileKey {
   template <class T> __device__ static TileKey of(u64 address, int word) {
     return {address / (PAGE_TARGETS * sizeof(T)) << 8 | (sizeof(T) == 8 ? 128 : 0) | word};
   }
+  __device__ u64 page() const { return bits >> 8; }
   __device__ int word() const { return bits & 127; }
   __device__ bool is_float64() const { return bits & 128; }
   __device__ TileKey with_word(int other) const { return {bits >> 7 << 7 | other}; }
-  template <class T> __device__ T* targets() const { return (T*)((bits >> 8) * PAGE_TARGETS * sizeof(T)); }
+  template <class T> __device__ T* targets() const { return (T*)(page() * PAGE_TARGETS * sizeof(T)); }
+};
+
+// Where to look for a tile. Neighbouring pages get neighbouring tiles, so that the keys of an array share cache lines
+// and its words share entries of the TLB.
+struct Probes {
+  static constexpr int RUN_BITS = 11;
+  u32 at, step;
+
+  __device__ explicit Probes(TileKey key) {
+    const u32 hash = (u32(key.page() >> RUN_BITS) << 8 | u8(key.bits)) * 0x9E3779B1u;
+    const u32 mixed = (hash ^ hash >> 15) * 0x85EBCA6Bu;
+    at = u32(key.page()) + (mixed ^ mixed >> 13);
+    step = mixed >> 7 | 1;  // odd, so it reaches every tile
+  }
+  __device__ u32 next(u32 tiles) {
+    const u32 tile = at & (tiles - 1);
+    at += step;
+    return tile;
+  }
 };
 
 struct Tally {
@@ -48,12 +68,11 @@ struct Shadow {
   __device__ u64* keys() const { return words(tiles); }
   __device__ u32* claimed() const { return (u32*)(keys() + tiles); }
 
-  __device__ u32 first_probe(TileKey key) const { return (key.bits * 0x9E3779B97F4A7C15 >> 32) * tiles >> 32; }
-  __device__ u32 next_probe(u32 tile) const { return (tile + 1) & (tiles - 1); }
-
   // NO_TILE only after a failure.
   __device__ u32 find_or_claim(TileKey key) const {
-    for (u32 tile = first_probe(key), probes = 1;; tile = next_probe(tile), probes++) {
+    Probes probes(key);
+    for (u32 tried = 1;; tried++) {
+      const u32 tile = probes.next(tiles);
       u64 holder = keys()[tile];  // a stale 0 from the cache only costs the atomic
       if (holder == 0) holder = atomicCAS(keys() + tile, 0ull, key.bits);
       if (holder == 0) {
@@ -62,16 +81,24 @@ struct Shadow {
         if (count >= tiles / 2) atomicOr(&tally()->failures, OUT_OF_ROOM);
       }
       if (holder == 0 || holder == key.bits) return tile;
-      if (probes % 16 == 0 && *(volatile u32*)&tally()->failures) return NO_TILE;
+      if (tried % 16 == 0 && *(volatile u32*)&tally()->failures) return NO_TILE;
     }
   }
 
   // Only after a launch without a failure, as then some tiles are free.
   __device__ u32 find(TileKey key) const {
-    for (u32 tile = first_probe(key); keys()[tile] != 0; tile = next_probe(tile)) {
+    for (Probes probes(key);;) {
+      const u32 tile = probes.next(tiles);
       if (keys()[tile] == key.bits) return tile;
+      if (keys()[tile] == 0) return NO_TILE;
     }
-    return NO_TILE;
+  }
+
+  // Null unless the tile is claimed already and was the first choice, as it nearly always is.
+  template <class T> __device__ u64* word_at_first_probe(u64 address, int word) const {
+    const TileKey key = TileKey::of<T>(address, word);
+    const u32 tile = Probes(key).next(tiles);
+    return keys()[tile] == key.bits ? words(tile) + address / sizeof(T) % PAGE_TARGETS : nullptr;
   }
 
   template <class T> __device__ u64* word_of(u64 address, int word) const {

@@ -1,12 +1,14 @@
 // Runs kernels/exact_atomics on host threads.
 #include <algorithm>
 #include <barrier>
+#include <cstdio>
 #include <cstring>
 #include <thread>
 #include <vector>
 
 #define __builtin_assume(condition)
 #define atomicCAS_system atomicCAS
+#define __trap __builtin_trap
 #define __device__
 #define __global__
 #define __forceinline__ inline
@@ -15,7 +17,7 @@
 
 using std::max, std::min;
 
-struct Index { unsigned x; };
+struct Index { unsigned x, y, z; };
 static thread_local Index threadIdx, blockIdx;
 static Index blockDim, gridDim;
 static std::barrier<>* block_barrier;
@@ -24,14 +26,16 @@ static const void* not_global;
 static void __syncthreads() { block_barrier->arrive_and_wait(); }
 static bool __isGlobal(const void* address) { return address != not_global; }
 static int __clzll(long long word) { return __builtin_clzll(word); }
+static unsigned __activemask() { return 1; }
 template <class T, class U> T atomicAdd(T* at, U value) { return __sync_fetch_and_add(at, value); }
 template <class T, class U> T atomicOr(T* at, U value) { return __sync_fetch_and_or(at, value); }
 template <class T> T atomicCAS(T* at, T old, T value) { return __sync_val_compare_and_swap(at, old, value); }
 
-// The headers name these, and the shadow calls none.
+// The headers name these, but a warp of one lane calls none.
 void __threadfence();
 float __uint_as_float(unsigned);
-unsigned __float_as_uint(float), atomicInc(unsigned*, unsigned);
+unsigned __float_as_uint(float), atomicInc(unsigned*, unsigned), __ballot_sync(unsigned, bool), __popc(unsigned);
+template <class T> T __shfl_sync(unsigned, T, int);
 template <class T> T __shfl_xor_sync(unsigned, T, int);
 
 #include "exact_atomics/add.cu"

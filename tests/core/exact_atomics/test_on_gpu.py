@@ -44,6 +44,34 @@ def test_launches_on_two_streams_keep_their_own_sums(cupy):
     assert {out.get().tobytes() for out in outs} == {right_sums(targets, index, addends).tobytes()}
 
 
+@pytest.mark.parametrize("dtype", DEPOSITS)
+@pytest.mark.parametrize("block", [32, 48, 256])
+def test_lanes_that_share_a_target_keep_every_addend(cupy, dtype, block):
+    random = np.random.default_rng(0)
+    index = np.sort(random.integers(0, 40, 5000)).astype(np.int32)
+    addends = (random.normal(size=index.size) * 2.0 ** random.choice([-60, 0, 0, 0, 7], index.size)).astype(dtype)
+    targets = np.zeros(40, dtype)
+    out, x, k = map(cupy.asarray, (targets, addends, index))
+    exact(DEPOSITS[dtype])((7,), (block,), (out, x, k, np.int32(index.size)))
+    assert out.get().tobytes() == right_sums(targets, index, addends).tobytes()
+
+
+def test_each_replay_of_a_graph_adds_its_exact_sums(cupy):
+    targets, index, addends = case_arrays(ordinary, np.float32)
+    out, x, k = map(cupy.asarray, (targets, addends, index))
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        for _ in range(2):
+            exact("deposit")((8,), (64,), (out, x, k, np.int32(index.size)))
+        graph = stream.end_capture()
+        graph.launch(), graph.launch()
+        stream.synchronize()
+    for _ in range(4):
+        targets = right_sums(targets, index, addends)
+    assert out.get().tobytes() == targets.tobytes()
+
+
 def test_the_copy_has_the_constants_that_the_host_has_set(cupy):
     original, kernel = unmodified_and_exact(FILE.read_text(), "charges")
     charge, runtime = np.float32([3]), cupy.cuda.runtime

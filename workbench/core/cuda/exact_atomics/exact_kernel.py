@@ -53,7 +53,7 @@ class ExactKernel:
     def __call__(
         self, grid: tuple[int, ...], block: tuple[int, ...], args: Sequence[Any], shared_bytes: int = 0
     ) -> None:
-        """Launch it on CuPy's current stream, and wait to hear whether the shadow has held all the sums."""
+        """Launch it on CuPy's current stream. It waits for the GPU only if the shadow might not hold all the sums."""
         import cupy
 
         arrays = {name: _addresses(args[position]) for position, name in self._array_parameters.items()}
@@ -66,11 +66,16 @@ class ExactKernel:
             raise CannotBeExact(self._name, Obstacle(reason))
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
-        with shadow.turn(min(self._tiles_that_suffice(arrays) or shadow.most_tiles, shadow.most_tiles)):
+        enough = self._tiles_that_suffice(arrays)
+        tiles = min(enough or shadow.most_tiles, shadow.most_tiles)
+        with shadow.turn(tiles) as table:
             self._copy_constants()
-            copy(grid, block, (*args, np.uint64(shadow.address), np.uint32(shadow.tiles)), shared_bytes)
-            shadow.fold()
-            self._refuse(shadow.wait_for_failures(), shadow.tiles)
+            copy(grid, block, (*args, np.uint64(table.address), np.uint32(table.tiles)), shared_bytes)
+            table.fold()
+            if tiles == enough or is_capturing():
+                table.trap_on_failure()
+            else:
+                self._refuse(table.wait_for_failures(), table.tiles)
 
     def _used(self, space: str) -> list[ptx.Declaration]:
         """The module's variables that the kernel names, but for the compiler's own tables and texts."""
@@ -80,8 +85,6 @@ class ExactKernel:
     def _why_not_launched(self, blocks: int, threads: int, shared_bytes: int) -> str | None:
         if self._variables:
             return f"uses the `__device__` variable `{demangled(self._variables[0].name)}`"
-        if is_capturing():
-            return "is launched into a CUDA graph"
         if self._review.may_wait:
             kernels = self._loaded_copy(), self._original
             of_copy, of_original = (nvrtc.resident_blocks(kernel, threads, shared_bytes) for kernel in kernels)

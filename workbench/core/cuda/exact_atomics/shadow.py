@@ -7,10 +7,11 @@ import enum
 import functools
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
 from workbench.core.cuda import nvrtc
+from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.launching import launch_words
 
 PAGE_TARGETS = 128
@@ -44,6 +45,42 @@ def tiles_that_always_suffice(array_bytes: Iterable[int], target_sizes: Iterable
     return max(1 << (2 * claimed - 1).bit_length(), _FEWEST_TILES)
 
 
+class Table(NamedTuple):
+    """Zeroed memory of `bytes_for(tiles)`. Its methods work on CuPy's current stream."""
+
+    address: int
+    tiles: int
+
+    def fold(self) -> None:
+        self._launch_over_tiles("fold")
+
+    def clear(self) -> None:
+        self._launch_over_tiles("clear")
+        self.zero(ctypes.sizeof(_Tally))
+
+    def zero(self, nbytes: int) -> None:
+        from cupy import cuda
+
+        cuda.runtime.memsetAsync(self.address, 0, nbytes, cuda.get_current_stream().ptr)
+
+    def trap_on_failure(self) -> None:
+        """For a launch that nobody waits for."""
+        launch_words(nvrtc.kernel(_FOLD, "trap_on_failure"), 1, 1, self)
+
+    def wait_for_failures(self) -> Failure:
+        from cupy import cuda
+
+        stream, runtime, tally = cuda.get_current_stream(), cuda.runtime, _Tally()
+        size = ctypes.sizeof(tally)
+        runtime.memcpyAsync(ctypes.addressof(tally), self.address, size, runtime.memcpyDeviceToHost, stream.ptr)
+        stream.synchronize()
+        return Failure(tally.failures)
+
+    def _launch_over_tiles(self, name: str) -> None:
+        kernel = nvrtc.kernel(_FOLD, name)
+        launch_words(kernel, min(nvrtc.resident_blocks(kernel, PAGE_TARGETS), self.tiles // 2), PAGE_TARGETS, self)
+
+
 class Shadow:
     """One for each GPU. Launches on several streams take turns with it."""
 
@@ -51,54 +88,49 @@ class Shadow:
         import cupy
 
         self._cuda = cupy.cuda
-        affordable = cupy.cuda.Device().mem_info[1] // _SHARE_OF_GPU_MEMORY // (_TILE_BYTES + _BOOKKEEPING_BYTES)
+        total = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["totalGlobalMem"]
+        affordable = total // _SHARE_OF_GPU_MEMORY // (_TILE_BYTES + _BOOKKEEPING_BYTES)
         self.most_tiles: int = 1 << (affordable.bit_length() - 1)
-        self.tiles = 0
+        self._table = Table(0, 0)
         self._memory: Any = None
         self._is_free = cupy.cuda.Event(disable_timing=True)
         self._lock = threading.Lock()
 
-    @property
-    def address(self) -> int:
-        return int(self._memory.ptr)
+    def turn(self, tiles: int) -> AbstractContextManager[Table]:
+        """Within the block, launch one kernel on the current stream, and then `fold`."""
+        return self._in_graph(tiles) if is_capturing() else self._shared(tiles)
 
     @contextmanager
-    def turn(self, tiles: int) -> Iterator[None]:
-        """Within the block, launch one kernel on the current stream, and then `fold`."""
+    def _shared(self, tiles: int) -> Iterator[Table]:
         stream = self._cuda.get_current_stream()
         with self._lock:
             stream.wait_event(self._is_free)
-            if tiles > self.tiles:
-                self._grow(tiles, stream)
-            self._cuda.runtime.memsetAsync(self.address, 0, ctypes.sizeof(_Tally), stream.ptr)
+            if tiles > self._table.tiles:
+                self._grow(tiles)
             try:
-                yield
+                yield self._table
             finally:
-                self._launch("clear")
+                self._table.clear()
                 self._is_free.record(stream)
 
-    def fold(self) -> None:
-        self._launch("fold")
+    @contextmanager
+    def _in_graph(self, tiles: int) -> Iterator[Table]:
+        """A graph may be replayed at any time, so it allocates a table of its own."""
+        runtime, stream = self._cuda.runtime, self._cuda.get_current_stream().ptr
+        table = Table(runtime.mallocAsync(bytes_for(tiles), stream), tiles)
+        try:
+            table.zero(bytes_for(tiles))
+            yield table
+        finally:
+            runtime.freeAsync(table.address, stream)
 
-    def wait_for_failures(self) -> Failure:
-        stream, runtime, tally = self._cuda.get_current_stream(), self._cuda.runtime, _Tally()
-        size = ctypes.sizeof(tally)
-        runtime.memcpyAsync(ctypes.addressof(tally), self.address, size, runtime.memcpyDeviceToHost, stream.ptr)
-        stream.synchronize()
-        return Failure(tally.failures)
-
-    def _grow(self, tiles: int, stream: Any) -> None:
+    def _grow(self, tiles: int) -> None:
         """Not from CuPy's pool, which an experiment may have replaced."""
         self._is_free.synchronize()
-        self._memory, self.tiles = None, 0
+        self._memory, self._table = None, Table(0, 0)
         self._memory = self._cuda.Memory(bytes_for(tiles))
-        self._cuda.runtime.memsetAsync(self.address, 0, bytes_for(tiles), stream.ptr)
-        self.tiles = tiles
-
-    def _launch(self, name: str) -> None:
-        kernel = nvrtc.kernel(_FOLD, name)
-        blocks = min(nvrtc.resident_blocks(kernel, PAGE_TARGETS), self.tiles // 2)
-        launch_words(kernel, blocks, PAGE_TARGETS, (self.address, self.tiles))
+        self._table = Table(self._memory.ptr, tiles)
+        self._table.zero(bytes_for(tiles))
 
 
 @functools.cache
