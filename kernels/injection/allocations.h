@@ -3,6 +3,7 @@
 
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "address_map.h"
 #include "host_memory.h"
@@ -15,9 +16,6 @@ inline const char* const READ_ONLY = "a mapping that its GPU may not write to";
 inline const char* const MAPPED_TWICE = "memory that is mapped at two addresses";
 inline const char* const VARIABLE = "a variable of another module";
 }  // namespace unsaved
-
-#define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
-#define PARAMETERS(name) (*(const name##_params*)parameters)
 
 class Allocations {
  public:
@@ -103,6 +101,24 @@ class Allocations {
   bool has(u64 pointer) {
     std::lock_guard guard(lock_);
     return live_.holding(pointer);
+  }
+
+  // The allocation or variable.
+  std::optional<Allocation> holding(u64 pointer) {
+    std::lock_guard guard(lock_);
+    for (AddressMap* each : {&live_, &variables_}) {
+      if (Allocation* home = each->holding(pointer)) return *home;
+    }
+    return {};
+  }
+
+  // As of the latest allocation, with some bytes more for each.
+  u64 total_bytes(u64 slack) {
+    std::lock_guard guard(lock_);
+    if (std::exchange(totalled_at_, count_) == count_) return total_bytes_;
+    total_bytes_ = 0;
+    for (auto& [_, each] : live_) total_bytes_ += each.bytes + slack;
+    return total_bytes_;
   }
 
  private:
@@ -272,5 +288,5 @@ class Allocations {
   AddressMap live_, reservations_, variables_;
   std::map<CUmemGenericAllocationHandle, std::shared_ptr<Physical>> physical_;
   std::map<u64, u64> on_device_;  // where kernels see pinned memory
-  u64 count_ = 0;
+  u64 count_ = 0, totalled_at_ = 0, total_bytes_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "activity.h"
+#include "exact/exact_atomics.h"
 #include "watcher.h"
 
 namespace {
@@ -11,8 +12,6 @@ namespace {
 struct Fills {
   std::string fresh_memory = setting("FILL"), shared_memory = setting("SHARED_FILL");
 };
-
-bool starts_with(const char* name, const char* start) { return !strncmp(name, start, strlen(start)); }
 
 bool is_of_interest(const char* call) {
   for (const char* start : {"cuMem", "cuLaunch", "cuGraphLaunch", "cuStreamBeginCapture", "cuStreamEndCapture",
@@ -22,7 +21,7 @@ bool is_of_interest(const char* call) {
                             "cuLibraryGetGlobal", "cuLibraryGetManaged"}) {
     if (starts_with(call, start)) return true;
   }
-  return false;
+  return the<ExactAtomics>().is_on && ExactAtomics::follows(call);
 }
 
 // The stream in whose order this call allocates, if it is of that kind.
@@ -58,7 +57,12 @@ bool on_entry(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     // Asking loads the kernel. In a pause after the fill, another process could take its turn and overwrite it.
     if (!value.empty() && !watcher.captures && (!launch->handle || launch->has_shared_memory()))
       the<Gpus>().of(call.context).fill_shared(std::stoul(value), launch->stream);
+    if (the<ExactAtomics>().is_on && watcher.mode == Mode::paused) return the<ExactAtomics>().before(*launch), false;
     return watcher.before(std::move(*launch));
+  }
+  if (the<ExactAtomics>().is_on && starts_with(call.functionName, "cuStreamEndCapture")) {
+    CUstream stream = ((const cuStreamEndCapture_params*)call.functionParams)->hStream;
+    the<ExactAtomics>().end_capture(call.context, stream_meant(stream, call));
   }
   bool allocates = id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2 || id == CUPTI_DRIVER_TRACE_CBID_cuMemCreate ||
                    ordering_stream(call).has_value();
@@ -89,6 +93,12 @@ void on_success(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     fill(fresh, stream);
 }
 
+// A program that was promised exact atomics must not go on without them.
+void report(const std::exception& error) {
+  if (the<ExactAtomics>().is_on) end_the_program(std::string("atomics cannot be made exact: ") + error.what());
+  Record("error").with("reason", error.what()).write();
+}
+
 void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   static thread_local int depth = 0;
   static thread_local bool is_checked = false;
@@ -98,6 +108,7 @@ void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   bool has_succeeded = !is_entry && *(CUresult*)call.functionReturnValue == CUDA_SUCCESS;
   is_our_call = true;
   try {
+    if (!is_entry && the<ExactAtomics>().is_on) the<ExactAtomics>().after(id, call);
     if (is_entry)
       is_checked = false, is_checked = on_entry(id, call);
     else if (is_checked)
@@ -105,7 +116,7 @@ void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     else if (has_succeeded)
       on_success(id, call);
   } catch (const std::exception& error) {
-    Record("error").with("reason", error.what()).write();
+    report(error);
   }
   is_our_call = false;
   if (is_checked) return;
@@ -126,6 +137,7 @@ void on_event(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
     the<Modules>().read(module.pCubin, module.cubinSize);
   } else {
     the<Allocations>().forget(resource.context), the<Gpus>().forget(resource.context);
+    the<ExactAtomics>().forget(resource.context);
   }
 }
 
@@ -188,7 +200,7 @@ int InitializeInjection() {
     }
     if (failure) throw Skip("CUPTI did not start, with error " + std::to_string(failure));
   } catch (const std::exception& error) {
-    Record("error").with("reason", error.what()).write();
+    report(error);
   }
   return 1;
 }

@@ -18,6 +18,10 @@ struct Launch {
   void **parameters = nullptr, **extra = nullptr;
   std::function<CUresult()> again;
   u64 number = 0;
+  // Has the call launch another kernel. CUPTI does not promise that this takes effect.
+  std::function<void(CUfunction, void** parameters)> replace;
+  bool is_cooperative = false;
+  bool signals_early = false;  // others may learn of its end, or change it, other than through its stream
 
   // The runtime passes a CUkernel, whose module is loaded only now.
   CUfunction function() {
@@ -41,12 +45,16 @@ struct Launch {
     return bytes || dynamic_shared_bytes;
   }
 
+  char* packed_arguments() const {
+    for (void** option = extra; option && *option != CU_LAUNCH_PARAM_END; option += 2) {
+      if (*option == CU_LAUNCH_PARAM_BUFFER_POINTER) return (char*)option[1];
+    }
+    return nullptr;
+  }
+
   // The bytes of each.
   std::vector<std::string> arguments() {
-    const char* packed = nullptr;
-    for (void** option = extra; option && *option != CU_LAUNCH_PARAM_END; option += 2) {
-      if (*option == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = (const char*)option[1];
-    }
+    const char* packed = packed_arguments();
     std::vector<std::string> found;
     size_t offset, size;
     while (handle && (packed || parameters) && !DRIVER(cuFuncGetParamInfo)(function(), found.size(), &offset, &size)) {
@@ -78,6 +86,14 @@ inline CUstream stream_meant(CUstream stream, const CUpti_CallbackData& call) {
   return !stream && strstr(call.functionName, "_ptsz") ? CU_STREAM_PER_THREAD : stream;
 }
 
+template <class Parameters>
+auto replacing(Parameters* call) {
+  return [call](CUfunction function, void** parameters) {
+    call->f = function, call->kernelParams = parameters;
+    if constexpr (!std::is_same_v<Parameters, cuLaunchCooperativeKernel_params>) call->extra = nullptr;
+  };
+}
+
 inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   auto described = [&](const auto& shape, CUfunction handle, void** parameters, void** extra) {
     return Launch{call.symbolName ? call.symbolName : "",
@@ -99,6 +115,7 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_Callback
         return DRIVER(cuLaunchKernel)(p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ,
                                       p.sharedMemBytes, stream, p.kernelParams, p.extra);
       };
+      launch.replace = replacing((cuLaunchKernel_params*)call.functionParams);
       return launch;
     }
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
@@ -109,6 +126,8 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_Callback
         return DRIVER(cuLaunchCooperativeKernel)(p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY,
                                                  p.blockDimZ, p.sharedMemBytes, stream, p.kernelParams);
       };
+      launch.replace = replacing((cuLaunchCooperativeKernel_params*)call.functionParams);
+      launch.is_cooperative = true;
       return launch;
     }
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
@@ -119,12 +138,49 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_Callback
       Launch launch = described(config, p.f, p.kernelParams, p.extra);
       config.hStream = launch.stream;
       launch.again = [p, config] { return DRIVER(cuLaunchKernelEx)(&config, p.f, p.kernelParams, p.extra); };
+      launch.replace = replacing((cuLaunchKernelEx_params*)call.functionParams);
+      for (auto* each = config.attrs; each != config.attrs + config.numAttrs; ++each) {
+        launch.is_cooperative |= each->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && each->value.cooperative;
+        launch.signals_early |= each->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
+                                each->id == CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE;
+      }
       return launch;
     }
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz:
       return Launch{"CUDA graph", call.context,
                     stream_meant(((const cuGraphLaunch_params*)call.functionParams)->hStream, call)};
+  }
+  return {};
+}
+
+// The kernel that a call puts into a node of a graph, which launches it later.
+inline std::optional<Launch> node_of(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  auto of_kernel = [&](const auto& node) -> std::optional<Launch> {
+    CUfunction handle = node.func ? node.func : (CUfunction)node.kern;
+    const char* symbol = "";
+    if (DRIVER(cuFuncGetName)(&symbol, handle)) DRIVER(cuKernelGetName)(&symbol, (CUkernel)handle);
+    return Launch{symbol, call.context, nullptr, handle};
+  };
+  auto of_any = [&](const CUgraphNodeParams& node) {
+    return node.type == CU_GRAPH_NODE_TYPE_KERNEL ? of_kernel(node.kernel) : std::nullopt;
+  };
+  const void* parameters = call.functionParams;
+  switch (id) {
+    case CALL(cuGraphAddKernelNode_v2):
+      return of_kernel(*PARAMETERS(cuGraphAddKernelNode_v2).nodeParams);
+    case CALL(cuGraphKernelNodeSetParams_v2):
+      return of_kernel(*PARAMETERS(cuGraphKernelNodeSetParams_v2).nodeParams);
+    case CALL(cuGraphExecKernelNodeSetParams_v2):
+      return of_kernel(*PARAMETERS(cuGraphExecKernelNodeSetParams_v2).nodeParams);
+    case CALL(cuGraphAddNode):
+      return of_any(*PARAMETERS(cuGraphAddNode).nodeParams);
+    case CALL(cuGraphAddNode_v2):
+      return of_any(*PARAMETERS(cuGraphAddNode_v2).nodeParams);
+    case CALL(cuGraphNodeSetParams):
+      return of_any(*PARAMETERS(cuGraphNodeSetParams).nodeParams);
+    case CALL(cuGraphExecNodeSetParams):
+      return of_any(*PARAMETERS(cuGraphExecNodeSetParams).nodeParams);
   }
   return {};
 }

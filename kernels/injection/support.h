@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -37,6 +38,11 @@ inline std::string setting(const char* name) {
   const char* value = getenv((std::string("WORKBENCH_INJECTION_") + name).c_str());
   return value ? value : "";
 }
+
+// A program that the user runs with a remedy has no log.
+inline bool is_logging() { return !setting("FOLDER").empty(); }
+
+inline bool starts_with(const char* name, const char* start) { return !strncmp(name, start, strlen(start)); }
 
 // Nothing is linked, so the library builds and loads where there is no driver.
 inline void* driver_library() {
@@ -72,6 +78,8 @@ inline void require(CUresult result, const char* call) {
 #define DRIVER(name) FROM(driver_library, name)
 #define CUPTI(name) FROM(cupti_library, name)
 #define CHECKED(name, ...) require(DRIVER(name)(__VA_ARGS__), #name)
+#define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
+#define PARAMETERS(name) (*(const name##_params*)parameters)
 
 inline std::string demangled(const char* name) {
   char* plain = name[0] == '_' && name[1] == 'Z' ? abi::__cxa_demangle(name, nullptr, nullptr, nullptr) : nullptr;
@@ -111,6 +119,7 @@ class Record {
   }
 
   void write() {
+    if (!is_logging()) return;
     static int file = open(in_folder(".kernels").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     text_ += "}\n";
     write_all(file, text_.data(), text_.size());

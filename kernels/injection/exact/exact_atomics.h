@@ -1,0 +1,229 @@
+// Launches the exact copy in place of each kernel that has float atomics, or says why not.
+#pragma once
+
+#include <set>
+#include <utility>
+
+#include "copy.h"
+
+// The program must not go on with sums that were lost.
+[[noreturn]] inline void end_the_program(const std::string& reason) {
+  Record("error").with("reason", reason).write();
+  fflush(stdout);
+  dprintf(STDERR_FILENO, "workbench: error: %s.\n", reason.c_str());
+  _exit(2);
+}
+
+class ExactAtomics {
+  static constexpr size_t MOST_NAMED_WITHOUT_PTX = 20;
+
+  struct Kernel {
+    std::shared_ptr<Image> image;
+    std::optional<Copy> copy;
+    std::string refusal;  // empty too for one that has no float atomics
+    bool lacks_ptx = false, has_run = false;
+    unsigned number = 0;
+  };
+
+  struct Context {
+    std::mutex lock;  // held for a whole turn
+    std::map<CUfunction, Kernel> kernels;
+    std::optional<Shadow> shadow;
+  };
+
+  // From a call's entry to its exit.
+  struct Turn {
+    std::unique_lock<std::mutex> lock;
+    Shadow& shadow;
+    Kernel* kernel;  // null for a graph
+    Launch launch;
+    std::vector<void*> arguments;
+  };
+
+ public:
+  const bool is_on = !setting("EXACT").empty();
+
+  static bool follows(const char* call) {
+    for (const char* part : {"cuModuleLoad", "cuModuleUnload", "cuLibrary", "cuKernelGetFunction", "KernelNode",
+                             "NodeSetParams", "Synchronize", "cuStreamQuery", "cuEventQuery"}) {
+      if (strstr(call, part)) return true;
+    }
+    return false;
+  }
+
+  void before(Launch& launch) {
+    if (!launch.context) return;
+    Context& context = of(launch.context);
+    std::unique_lock lock(context.lock);
+    if (!launch.handle) {
+      if (!context.shadow || !context.shadow->is_in_a_graph) return;
+      context.shadow->begin_turn(launch.stream);
+      turn_.emplace(Turn{std::move(lock), *context.shadow, nullptr, launch, {}});
+      return;
+    }
+    Kernel& kernel = kernel_of(launch, context);
+    if (!kernel.copy) return;
+    try {
+      Shadow& shadow = *context.shadow;
+      std::vector<void*> arguments = kernel.copy->arguments_of(launch);
+      kernel.copy->require_to_fit(launch);
+      shadow.make_room(kernel.copy->plan, kernel.copy->target_bytes(arguments));
+      shadow.begin_turn(launch.stream);
+      arguments.insert(arguments.end(), {&shadow.address, &shadow.tiles});
+      turn_.emplace(Turn{std::move(lock), shadow, &kernel, launch, std::move(arguments)});
+      launch.replace(kernel.copy->function, turn_->arguments.data());
+    } catch (const Skip& reason) {
+      name(launch.symbol, reason.what());
+    }
+  }
+
+  // At the exit of every call. The host learns a result only through one, so it never sees a wrong one.
+  void after(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+    CUresult& result = *(CUresult*)call.functionReturnValue;
+    if (turn_) finish_turn(result);
+    end_if_in_trouble();
+    if (result) return;
+    the<Images>().after(id, call.functionParams);
+    if (std::optional<Launch> node = node_of(id, call)) note_node(*node);
+  }
+
+  void end_capture(CUcontext handle, CUstream stream) {
+    Context& context = of(handle);
+    std::lock_guard guard(context.lock);
+    if (context.shadow) context.shadow->end_capture(stream);
+  }
+
+  void forget(CUcontext context) {
+    end_if_in_trouble();
+    std::lock_guard guard(lock_);
+    shadows_.erase(context), contexts_.erase(context);
+  }
+
+ private:
+  Context& of(CUcontext context) {
+    std::lock_guard guard(lock_);
+    return contexts_[context];
+  }
+
+  Kernel& kernel_of(Launch& launch, Context& context) {
+    auto known = context.kernels.find(launch.handle);
+    if (known != context.kernels.end()) {
+      if (!known->second.image || !known->second.image->is_unloaded) return known->second;
+      context.kernels.erase(known);
+    }
+    Kernel& kernel = context.kernels[launch.handle];
+    try {
+      prepare(kernel, launch, context);
+    } catch (const std::exception& reason) {
+      name(launch.symbol, kernel.refusal = reason.what(), kernel.lacks_ptx);
+    }
+    return kernel;
+  }
+
+  void prepare(Kernel& kernel, Launch& launch, Context& context) {
+    const std::string* ptx = suspect_ptx(kernel, launch);
+    if (!ptx) return;
+    int arch = 10 * attribute_of_gpu(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+               attribute_of_gpu(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    Plan plan = plan_for(launch.symbol, *ptx, arch, attribute_of(launch.function(), CU_FUNC_ATTRIBUTE_NUM_REGS));
+    if (!plan.refusal.empty()) throw Skip(plan.refusal);
+    if (plan.copy.empty()) return;
+    if (!context.shadow) context.shadow.emplace(plan);
+    kernel.copy.emplace(std::move(plan), launch.function(), launch.context, *context.shadow);
+    std::lock_guard guard(lock_);
+    shadows_[launch.context] = &*context.shadow;
+    copies_.insert(kernel.copy->function);
+    kernel.number = symbols_.size();
+    symbols_.push_back(launch.symbol);
+  }
+
+  // Null if the kernel is to be left alone.
+  static const std::string* suspect_ptx(Kernel& kernel, Launch& launch) {
+    kernel.image = the<Images>().of(launch);
+    // What Python compiles, as for CuPy and Triton, is made exact there.
+    if (kernel.image && kernel.image->is_cubin && dlsym(RTLD_DEFAULT, "Py_IsInitialized")) return nullptr;
+    int arch = attribute_of(launch.function(), CU_FUNC_ATTRIBUTE_PTX_VERSION);
+    const std::string* ptx = kernel.image ? kernel.image->ptx_of(launch.symbol, arch) : nullptr;
+    if (ptx) return Image::may_add_floats(launch.symbol, *ptx) ? ptx : nullptr;
+    kernel.lacks_ptx = true;
+    if (!kernel.image) throw Skip("it was loaded in a way that hides its PTX");
+    std::string virtual_arch = "compute_" + std::to_string(arch);
+    throw Skip("it has no PTX for this GPU. If it has float atomics, add nvcc's flag -gencode arch=" + virtual_arch +
+               ",code=" + virtual_arch);
+  }
+
+  void finish_turn(CUresult& result) {
+    Turn turn = std::move(*turn_);
+    turn_.reset();
+    if (result && turn.kernel) {  // many programs never look at this error
+      CUresult of_copy = result;
+      result = turn.launch.again();
+      if (!result) name(turn.launch.symbol, "its exact copy does not launch, with CUDA error " + std::to_string(of_copy));
+      return;
+    }
+    if (result) return;
+    try {
+      if (turn.kernel) turn.shadow.fold(turn.launch.stream, turn.kernel->number);
+      turn.shadow.end_turn(turn.launch.stream);
+    } catch (const Skip& reason) {
+      end_the_program("the sums of " + demangled(turn.launch.symbol.c_str()) + " were lost: " + reason.what());
+    }
+    if (turn.kernel && !std::exchange(turn.kernel->has_run, true)) {
+      Record("exact").with("kernel", demangled(turn.launch.symbol.c_str())).write();
+    }
+  }
+
+  // A node that the program makes or changes itself has no room for the kernels that must follow a copy.
+  void note_node(Launch& node) {
+    {
+      std::lock_guard guard(lock_);
+      if (copies_.count(node.handle)) end_the_program("the program changes a graph's node that has exact atomics");
+    }
+    Context& context = of(node.context);
+    std::lock_guard guard(context.lock);
+    if (kernel_of(node, context).copy) {
+      name(node.symbol, "the program sets it as a node of a CUDA graph. Capture the graph from a stream instead");
+    }
+  }
+
+  void end_if_in_trouble() {
+    std::lock_guard guard(lock_);
+    for (auto [_, shadow] : shadows_) {
+      if (Trouble::Kind kind = shadow->trouble->kind) {
+        std::string kernel = demangled(symbols_.at(shadow->trouble->kernel).c_str());
+        end_the_program("the float atomics of " + kernel + " cannot be trusted: " + explanation(kind, *shadow));
+      }
+    }
+  }
+
+  static std::string explanation(Trouble::Kind kind, const Shadow& shadow) {
+    if (kind == Trouble::copy_did_not_run) return "its exact copy did not run in its place";
+    if (kind == Trouble::copies_overlapped) return "a CUDA graph ran it beside another kernel with exact atomics";
+    if (kind == Trouble::not_in_global_memory) return "one of them added to shared memory";
+    return "their sums need more than " + std::to_string(shadow.bytes >> 20) +
+           " MiB. Add to fewer targets in each launch, or allow more with WORKBENCH_INJECTION_SHADOW_MIB";
+  }
+
+  // Once for each reason. A library such as cuBLAS brings many kernels without PTX.
+  void name(const std::string& symbol, const std::string& reason, bool lacks_ptx = false) {
+    std::lock_guard guard(lock_);
+    if (!named_.emplace(symbol, reason).second) return;
+    std::string kernel = demangled(symbol.c_str());
+    Record("inexact").with("kernel", kernel).with("reason", reason).write();
+    if (is_logging()) return;  // the workbench compares what this run prints, and reports from the log
+    if (!lacks_ptx || ++without_ptx_ <= MOST_NAMED_WITHOUT_PTX) {
+      dprintf(STDERR_FILENO, "workbench: %s runs without exact atomics: %s.\n", kernel.c_str(), reason.c_str());
+    } else if (without_ptx_ == MOST_NAMED_WITHOUT_PTX + 1) {
+      dprintf(STDERR_FILENO, "workbench: more kernels have no PTX, and run without exact atomics.\n");
+    }
+  }
+
+  static inline thread_local std::optional<Turn> turn_;
+  std::mutex lock_;
+  std::map<CUcontext, Context> contexts_;
+  std::map<CUcontext, Shadow*> shadows_;
+  std::set<CUfunction> copies_;
+  std::vector<std::string> symbols_;  // of the copies, by number
+  std::set<std::pair<std::string, std::string>> named_;
+  size_t without_ptx_ = 0;
+};
