@@ -46,7 +46,8 @@ bool is_capturing;
   X(cuMemAlloc_v2) X(cuMemAllocAsync) X(cuMemFree_v2) X(cuMemAllocHost_v2) X(cuMemHostRegister_v2) X(cuLaunchKernel)   \
   X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle_v2) X(cuIpcCloseMemHandle) X(cuMemCreate) X(cuMemAddressReserve)           \
   X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemRelease) X(cuMemExportToShareableHandle)                          \
-  X(cuMemImportFromShareableHandle) X(cuGraphAddMemAllocNode) X(cuModuleGetGlobal_v2)
+  X(cuMemImportFromShareableHandle) X(cuGraphAddMemAllocNode) X(cuModuleGetGlobal_v2) X(cuModuleLoad)                  \
+  X(cuCtxSynchronize)
 #define NAMED(name) {CUPTI_DRIVER_TRACE_CBID_##name, #name},
 const std::map<CUpti_CallbackId, const char*> NAMES = {REPORTED_CALLS(NAMED)};
 
@@ -116,9 +117,15 @@ CUresult cuInit(unsigned) {
 
 CUresult cuCtxGetDevice(CUdevice* device) { return done(*device = 0); }
 CUresult cuCtxSetCurrent(CUcontext) { return done(); }
-CUresult cuCtxSynchronize() { return done(); }
+CUresult cuCtxSynchronize() {
+  Reported<int> reported(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, 0);
+  return done();
+}
 CUresult cuDeviceGetName(char* name, int, CUdevice) { return done(strcpy(name, "mock")); }
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute, CUdevice) { return done(*value = 1); }
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return done(*value = 9);
+  return done(*value = which != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
 CUresult cuPointerGetAttribute(void* device, CUpointer_attribute, CUdeviceptr) { return done(*(int*)device = 0); }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return done(); }
 CUresult cuStreamCreate(CUstream* stream, unsigned) { return done(*stream = (CUstream)16); }
@@ -130,6 +137,13 @@ CUresult cuStreamEndCapture(CUstream, CUgraph*) { return done(is_capturing = fal
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
   return done(*status = CUstreamCaptureStatus(is_capturing));
 }
+CUresult first_capture_info(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*) asm("cuStreamGetCaptureInfo");
+CUresult first_capture_info(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* capture) {
+  return *capture = 1, cuStreamIsCapturing(stream, status);
+}
+CUresult cuEventCreate(CUevent* event, unsigned) { return done(*event = (CUevent)1); }
+CUresult cuEventRecord(CUevent, CUstream) { return done(); }
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return done(); }
 CUresult cuGraphCreate(CUgraph*, unsigned) { return done(); }
 CUresult cuGraphInstantiateWithFlags(CUgraphExec*, CUgraph, unsigned long long) { return done(); }
 CUresult cuGraphLaunch(CUgraphExec, CUstream) { return done(); }
@@ -142,6 +156,10 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode* node, CUgraph graph, const CUgraphN
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) { return done(memcpy((void*)to, (void*)from, bytes)); }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) { return cuMemcpy(to, (u64)from, bytes); }
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) { return cuMemcpy((u64)to, from, bytes); }
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream) { return cuMemcpyHtoD(to, from, bytes); }
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream) {
+  return done(memset((void*)to, value, count));
+}
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream) {
   return done(std::fill_n((unsigned*)to, count, value));
 }
@@ -168,6 +186,7 @@ CUresult cuMemAllocHost(void** pointer, size_t bytes) {
   REPORT(cuMemAllocHost_v2, pointer, bytes);
   return done(*pointer = (void*)allocated(bytes));
 }
+CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned) { return done(*pointer = malloc(bytes)); }
 CUresult cuMemHostRegister(void* pointer, size_t bytes, unsigned flags) {
   REPORT(cuMemHostRegister_v2, pointer, bytes, flags);
   return done();
@@ -226,17 +245,24 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
   return done(*handle = dup((long)file));
 }
 
-CUresult cuModuleLoad(CUmodule* module, const char*) { return done(*module = ANOTHER); }
+CUresult cuModuleLoad(CUmodule* module, const char* file) {
+  REPORT(cuModuleLoad, module, file);
+  return done(*module = strstr(file, ".ptx") ? PROGRAM : ANOTHER);
+}
+CUresult cuModuleLoadDataEx(CUmodule* module, const void*, unsigned, CUjit_option*, void**) { return done(*module = ANOTHER); }
 CUresult cuModuleLoadData(CUmodule* module, const void*) { return done(*module = ANOTHER); }
 CUresult cuModuleGetGlobal(CUdeviceptr* pointer, size_t* bytes, CUmodule module, const char* name) {
   REPORT(cuModuleGetGlobal_v2, pointer, bytes, module, name);
-  return done(*pointer = module == PROGRAM ? (u64)dlsym(RTLD_DEFAULT, name) : allocated(8), *bytes = 8);
+  *pointer = module == PROGRAM ? (u64)dlsym(RTLD_DEFAULT, name) : allocated(8);
+  return bytes ? done(*bytes = 8) : done();
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
   return done(*function = (CUfunction)dlsym(RTLD_DEFAULT, name));
 }
 CUresult cuFuncGetModule(CUmodule* module, CUfunction) { return done(*module = PROGRAM); }
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) { return done(*value = 0); }
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return done(); }
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int, size_t) { return done(*blocks = 1); }
 CUresult cuFuncGetParamInfo(CUfunction, size_t index, size_t* offset, size_t* size) {
   return index ? CUDA_ERROR_INVALID_VALUE : done(*offset = 0, *size = sizeof(Argument));
 }
@@ -249,6 +275,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned y, unsign
   Reported<cuLaunchKernel_params> reported(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
                                            {function, blocks, y, z, threads, ty, tz, shared, stream, p, extra},
                                            kernel.dli_sname);
+  if (!getenv("MOCK_IGNORES_CHANGES")) function = reported.parameters.f, p = reported.parameters.kernelParams;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
     if (function == (CUfunction)save)
       save(at<Chunk*>(p, 0), at<u64*>(p, 1), at<Range*>(p, 2), at<int>(p, 3));
@@ -256,6 +283,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned y, unsign
       compare(at<Chunk*>(p, 0), at<u64*>(p, 1), at<int>(p, 2));
     else if (function == (CUfunction)digest)
       digest(at<Chunk*>(p, 0), at<u64*>(p, 1), at<u64>(p, 2), at<u64>(p, 3));
+    else if (!strcmp(kernel.dli_sname, "settle"))
+      ((void (*)(void**))function)(p);
     else
       ((void (*)(Argument))function)(at<Argument>(p, 0));
   }

@@ -35,6 +35,11 @@ class Toolkit(NamedTuple):
 def require_driver() -> None:
     if (reason := devices.why_no_gpu()) is not None:
         raise WorkbenchError(f"Kernels cannot be watched, since {reason}.")
+    require_recent_driver()
+
+
+def require_recent_driver() -> None:
+    """Unlike `require_driver`, it does not import CuPy, which takes a second."""
     if (devices.driver_version() or (0, 0)) < _OLDEST_DRIVER or sys.platform != "linux":
         raise WorkbenchError("Kernels can be watched only on Linux, with a driver for CUDA 12.4 or later.")
 

@@ -26,7 +26,7 @@ from collections.abc import Iterator
 from workbench.core.cuda import nvrtc, ptx
 from workbench.core.cuda.exact_atomics import rewriting, shadow
 from workbench.core.cuda.exact_atomics.exact_kernel import adders
-from workbench.core.cuda.exact_atomics.hazards import Obstacle, Review
+from workbench.core.cuda.exact_atomics.hazards import Review
 from workbench.core.cuda.exact_atomics.instructions import UnreadablePtx
 from workbench.core.cuda.exact_atomics.standalone import program_variables, standalone
 from workbench.core.cuda.instrumented import is_library
@@ -49,7 +49,7 @@ def plan(text: str, symbol: str, arch: str, registers: int) -> Iterator[Item]:
     arrays = [*pointers, *variables]
     apart = {name: range(at, at + 1) for at, name in enumerate(arrays)}
     if obstacle := review.obstacle(apart):
-        yield "refusal", _clause(obstacle)
+        yield "refusal", f"it {obstacle}"
         return
     if not review.atomics:
         return
@@ -65,7 +65,7 @@ def plan(text: str, symbol: str, arch: str, registers: int) -> Iterator[Item]:
         yield "unknown_target", ""
     for target, other in itertools.product(targets, range(len(arrays))):
         if obstacle := review.obstacle(apart | {arrays[other]: apart[arrays[target]]}):
-            yield "conflict", f"{target} {other} {_clause(obstacle)}, as two of its pointers may be into one allocation"
+            yield "conflict", f"{target} {other} it {obstacle}, as two of its pointers may be into one allocation"
     if review.may_wait:
         yield "may_wait", ""
     yield from _rooms({8 if atomic.has("f64") else 4 for atomic in review.atomics})
@@ -84,11 +84,6 @@ def _rooms(target_sizes: set[int]) -> Iterator[Item]:
         if tiles > _MOST_TILES:
             return
         yield "room", f"{1 << power} {tiles} {shadow.bytes_for(tiles)}"
-
-
-def _clause(obstacle: Obstacle) -> str:
-    place = obstacle.place
-    return f"it {obstacle.reason}" + (f" ({place.file}:{place.line})" if place.line else "")
 
 
 def main(symbol: str, arch: str, registers: str) -> None:

@@ -7,12 +7,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from workbench.core import devices
 from workbench.core.cuda import nvrtc
 from workbench.core.errors import WorkbenchError
+from workbench.core.files import cache_path
 from workbench.core.frameworks import PACKAGES
 from workbench.execution.injection import build
 from workbench.execution.injection.agent import LIBRARY, PREFIX, Mode
@@ -70,16 +71,40 @@ class Injection(ExitStack):
 
     def _prepare_library(self) -> dict[str, str]:
         build.require_driver()
-        if os.environ.get(LIBRARY):
-            raise WorkbenchError(
-                f"Kernels cannot be watched under another tool, which has set {LIBRARY}. Leave that tool."
-            )
-        library = build.build_library(toolkit := build.find_toolkit())
+        variables = _loading_the_library()
         runtime = sys.modules["cupy"].cuda.runtime  # a `Device` would make a context, and take the program's memory
         gpus = map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
         for arch in {f"{gpu['major']}{gpu['minor']}" for gpu in gpus}:
             (self.folder / f"sm_{arch}").write_bytes(nvrtc.compile_cubin("injection/chunks.cu", arch, {}))
-        return {LIBRARY: str(library), f"{PREFIX}CUPTI": str(toolkit.cupti)}
+        return variables
+
+
+def with_exact_atomics() -> dict[str, str]:
+    """To add to an environment, so that each kernel that has PTX is launched with exact atomics, or else is named."""
+    build.require_recent_driver()
+    ours = Path(__file__).parents[2]
+    sources = [*(ours / "core/cuda").rglob("*.py"), Path(__file__).with_name("exact_plan.py")]
+    texts = [path.read_text(encoding="utf-8") for path in sorted(sources)]
+    kernels = [nvrtc.sources(file) for file in ("exact_atomics/add.cu", "injection/exact/settle.cu")]
+    plans = cache_path(repr((texts, kernels, sys.executable, devices.driver_version())), "")
+    with suppress(OSError):  # each run then asks anew
+        plans.mkdir(parents=True, exist_ok=True)
+    return _loading_the_library() | {
+        f"{PREFIX}EXACT": str(plans),
+        f"{PREFIX}PYTHON": sys.executable,
+        f"{PREFIX}PYTHONPATH": os.pathsep.join([str(ours.parent), *_given_python_path()]),
+    }
+
+
+def _given_python_path() -> list[str]:
+    return [os.path.abspath(folder) for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
+
+
+def _loading_the_library() -> dict[str, str]:
+    if os.environ.get(LIBRARY):
+        raise WorkbenchError(f"Kernels cannot be watched under another tool, which has set {LIBRARY}. Leave that tool.")
+    library = build.build_library(toolkit := build.find_toolkit())
+    return {LIBRARY: str(library), f"{PREFIX}CUPTI": str(toolkit.cupti)}
 
 
 def running_code(code: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:

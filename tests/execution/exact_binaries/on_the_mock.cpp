@@ -1,0 +1,43 @@
+// on_the_mock PTX KERNEL... launches kernels through the mock of the driver. Each only says that it ran.
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "injection/exact/trouble.h"
+
+struct Arrays {
+  CUdeviceptr out, x, unused;
+};
+
+static int starts;
+
+extern "C" {
+void deposit(Arrays) { puts("deposit"); }
+void tickets(Arrays) { puts("tickets"); }
+void integers(Arrays) { puts("integers"); }
+void elsewhere(Arrays) { puts("elsewhere"); }
+void workbench_exact(Arrays) { puts("copy"), ++starts; }
+void fold(Arrays) { puts("fold"); }
+void clear(Arrays) { puts("clear"); }
+void settle(void** arguments) {
+  if (starts-- != 1) **(Trouble**)arguments[4] = {Trouble::copy_did_not_run, *(unsigned*)arguments[3]};
+}
+}
+
+int main(int count, char** words) {
+  CUmodule module;
+  Arrays apart;
+  cuInit(0), cuModuleLoad(&module, words[1]);
+  cuMemAlloc(&apart.out, 4096), cuMemAlloc(&apart.x, 4096);
+  for (char** name = words + 2; name != words + count; ++name) {
+    const bool overlaps = !strcmp(*name, "overlapping");
+    Arrays arrays = {apart.out, overlaps ? apart.out + 2048 : apart.x};
+    void* arguments[] = {&arrays};
+    auto kernel = (CUfunction)dlsym(RTLD_DEFAULT, overlaps ? "deposit" : *name);
+    cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr);
+  }
+  cuCtxSynchronize();
+  puts("result");
+}

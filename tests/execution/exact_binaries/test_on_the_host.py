@@ -1,0 +1,122 @@
+"""What the injected library finds in an image, what Python answers it, and what it then launches on a mock driver."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+from tests.execution.exact_binaries.building import built, needs_nvcc, run
+from workbench.core.cuda import ptx
+from workbench.core.cuda.cuda_source import CudaSource, compiled
+from workbench.core.installation import bundled
+from workbench.execution.injection import build
+from workbench.execution.injection.agent import PREFIX
+from workbench.execution.injection.exact_plan import plan
+
+pytestmark = [pytest.mark.slow, pytest.mark.nvrtc]
+
+HERE = Path(__file__).parent
+SOURCE = """
+struct Arrays { float *out, *x; size_t n; };
+__constant__ float scale[2];
+__device__ float total, large[1 << 20], *chosen = large;
+__managed__ int offset;
+
+extern "C" __global__ void deposit(Arrays a) { for (size_t i = 0; i < a.n; i++) atomicAdd(a.out + i, a.x[i]); }
+extern "C" __global__ void tickets(Arrays a) { a.x[0] = atomicAdd(a.out, 1); }
+extern "C" __global__ void integers(Arrays a) { atomicAdd((int*)a.out, 1); }
+extern "C" __global__ void variables(int i) { atomicAdd(&total, scale[i] * sinf(chosen[i + offset])); }
+"""
+
+
+@pytest.fixture(scope="module")
+def compiler():
+    try:
+        folders = (bundled("kernels"), bundled("kernels") / "injection/include", *build.find_toolkit().include_folders)
+        return [*build.find_compiler(), "-std=c++17", *(f"-I{folder}" for folder in folders)]
+    except wb.WorkbenchError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def text():
+    return compiled(CudaSource(SOURCE), "75").ptx
+
+
+@pytest.fixture(scope="module")
+def read_image(compiler, tmp_path_factory):
+    program = tmp_path_factory.mktemp("image") / "read_image"
+    subprocess.run([*compiler, HERE / "read_image.cpp", "-o", program, "-ldl"], check=True)
+    return lambda *words: subprocess.check_output([program, *words], text=True)
+
+
+@pytest.fixture(scope="module")
+def mock(compiler, tmp_path_factory, text):
+    folder = tmp_path_factory.mktemp("mock")
+    driver, source = folder / "libcuda.so.1", HERE.parents[1] / "diagnosis/audit/mock_driver.cpp"
+    subprocess.run([*compiler, "-shared", "-fPIC", f"-Wl,-soname,{driver.name}", source, "-o", driver], check=True)
+    linked = [driver, "-rdynamic", f"-Wl,--disable-new-dtags,-rpath,{folder}", "-ldl"]
+    subprocess.run([*compiler, HERE / "on_the_mock.cpp", *linked, "-o", folder / "program"], check=True)
+    (folder / "module.ptx").write_text(text)
+    (folder / "plans").mkdir()
+    ours = {f"{PREFIX}CUPTI": str(driver), f"{PREFIX}EXACT": str(folder / "plans")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(build, "require_recent_driver", lambda: None)
+        yield lambda *kernels, **more: run(folder / "program", folder / "module.ptx", *kernels, **ours | more)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("packing", ["-Xfatbin=-compress=false", "--compress-mode=speed", "--compress-mode=size"])
+def test_ptx_is_found_however_it_is_packed(read_image, packing):
+    codes = ("-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=[sm_90,compute_90]")
+    image = built("particle_in_cell.cu", "-fatbin", packing, *codes)
+    deposit, push = "_Z7deposit9ParticlesPf", "_Z4push9ParticlesPKf"
+    assert ptx.kernels(read_image(image, deposit, "90")) == [deposit, push]
+    assert read_image(image, push, "90") == "no float atomics"
+    assert read_image(image, deposit, "80") == read_image(image, deposit[:-1], "90") == "no PTX"
+
+
+def test_a_copy_uses_the_programs_variables_and_assembles(text, tmp_path):
+    items = list(plan(text, "variables", "90", 32))
+    names = [value for key, value in items if key == "variable"]
+    assert sorted(names) == ["chosen", "offset", "scale", "total"]
+    assert [names[int(value)] for key, value in items if key == "target"] == ["total"]
+    copy = dict(items)["copy"]
+    assert ".target sm_90" in copy
+    assert not {*names, "large"} & {variable.name for variable in ptx.variables(copy)}
+    assert str(4 << 20) not in ptx.split(copy)[0]
+    if shutil.which("ptxas"):
+        (tmp_path / "copy.ptx").write_text(copy)
+        subprocess.run(["ptxas", "-arch=sm_90", "copy.ptx"], cwd=tmp_path, check=True)
+
+
+def test_each_launch_is_decided_by_its_pointers(mock):
+    done = mock("deposit", "overlapping", "overlapping", "deposit")
+    exact = ["copy", "fold", "clear"]
+    assert (done.returncode, done.stdout.split()) == (0, [*exact, "deposit", "deposit", *exact, "result"])
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("workbench: deposit runs without exact atomics: it may read or write an atomic's target")
+
+
+def test_kernels_that_are_refused_or_lack_ptx_run_as_they_are_and_are_named(mock):
+    done = mock("tickets", "elsewhere", "tickets")
+    assert (done.returncode, done.stdout.split()) == (0, ["tickets", "elsewhere", "tickets", "result"])
+    refused, without_ptx = done.stderr.splitlines()
+    assert "tickets runs without exact atomics: it uses the value that a float atomic returns" in refused
+    assert "elsewhere runs without exact atomics: it has no PTX" in without_ptx
+
+
+def test_python_is_asked_once_and_only_about_float_atomics(mock, tmp_path):
+    plans, no_python = {f"{PREFIX}EXACT": str(tmp_path)}, {f"{PREFIX}PYTHON": str(tmp_path / "missing")}
+    unanswered = mock("integers", "deposit", **plans, **no_python)
+    assert unanswered.stdout.split() == ["integers", "deposit", "result"]
+    assert [line.split()[1] for line in unanswered.stderr.splitlines()] == ["deposit"]
+    assert mock("deposit", **plans).stdout == mock("deposit", **plans, **no_python).stdout != "deposit\nresult\n"
+
+
+def test_a_copy_that_did_not_run_ends_the_program_before_its_result(mock):
+    done = mock("deposit", MOCK_IGNORES_CHANGES="1")
+    assert (done.returncode, "result" in done.stdout) == (2, False)
+    assert "deposit cannot be trusted: its exact copy did not run" in done.stderr
