@@ -15,12 +15,11 @@
 }
 
 class ExactAtomics {
-  static constexpr size_t MOST_NAMED_WITHOUT_PTX = 20;
+  static constexpr size_t LONGEST_NAME = 200;
 
   struct Kernel {
     std::shared_ptr<Image> image;
     std::optional<Copy> copy;
-    std::string refusal;  // empty too for one that has no float atomics
     bool lacks_ptx = false, has_run = false;
     unsigned number = 0;
   };
@@ -115,7 +114,7 @@ class ExactAtomics {
     try {
       prepare(kernel, launch, context);
     } catch (const std::exception& reason) {
-      name(launch.symbol, kernel.refusal = reason.what(), kernel.lacks_ptx);
+      name(launch.symbol, reason.what(), kernel.lacks_ptx && kernel.image ? kernel.image->library() : "");
     }
     return kernel;
   }
@@ -141,7 +140,7 @@ class ExactAtomics {
   static const std::string* suspect_ptx(Kernel& kernel, Launch& launch) {
     kernel.image = the<Images>().of(launch);
     // What Python compiles, as for CuPy and Triton, is made exact there.
-    if (kernel.image && kernel.image->is_cubin && dlsym(RTLD_DEFAULT, "Py_IsInitialized")) return nullptr;
+    if (kernel.image && !kernel.image->is_linked_in && dlsym(RTLD_DEFAULT, "Py_IsInitialized")) return nullptr;
     int arch = attribute_of(launch.function(), CU_FUNC_ATTRIBUTE_PTX_VERSION);
     const std::string* ptx = kernel.image ? kernel.image->ptx_of(launch.symbol, arch) : nullptr;
     if (ptx) return Image::may_add_floats(launch.symbol, *ptx) ? ptx : nullptr;
@@ -166,10 +165,10 @@ class ExactAtomics {
       if (turn.kernel) turn.shadow.fold(turn.launch.stream, turn.kernel->number);
       turn.shadow.end_turn(turn.launch.stream);
     } catch (const Skip& reason) {
-      end_the_program("the sums of " + demangled(turn.launch.symbol.c_str()) + " were lost: " + reason.what());
+      end_the_program("the sums of `" + name_of(turn.launch.symbol) + "` were lost: " + reason.what());
     }
     if (turn.kernel && !std::exchange(turn.kernel->has_run, true)) {
-      Record("exact").with("kernel", demangled(turn.launch.symbol.c_str())).write();
+      Record("exact").with("kernel", name_of(turn.launch.symbol)).write();
     }
   }
 
@@ -190,8 +189,8 @@ class ExactAtomics {
     std::lock_guard guard(lock_);
     for (auto [_, shadow] : shadows_) {
       if (Trouble::Kind kind = shadow->trouble->kind) {
-        std::string kernel = demangled(symbols_.at(shadow->trouble->kernel).c_str());
-        end_the_program("the float atomics of " + kernel + " cannot be trusted: " + explanation(kind, *shadow));
+        std::string kernel = name_of(symbols_.at(shadow->trouble->kernel));
+        end_the_program("the float atomics of `" + kernel + "` cannot be trusted: " + explanation(kind, *shadow));
       }
     }
   }
@@ -204,18 +203,19 @@ class ExactAtomics {
            " MiB. Add to fewer targets in each launch, or allow more with WORKBENCH_INJECTION_SHADOW_MIB";
   }
 
-  // Once for each reason. A library such as cuBLAS brings many kernels without PTX.
-  void name(const std::string& symbol, const std::string& reason, bool lacks_ptx = false) {
+  // Once for each reason. A library such as cuBLAS has many kernels without PTX, for which its first one stands.
+  void name(const std::string& symbol, const std::string& reason, const std::string& library = "") {
     std::lock_guard guard(lock_);
-    if (!named_.emplace(symbol, reason).second) return;
-    std::string kernel = demangled(symbol.c_str());
-    Record("inexact").with("kernel", kernel).with("reason", reason).write();
-    if (is_logging()) return;  // the workbench compares what this run prints, and reports from the log
-    if (!lacks_ptx || ++without_ptx_ <= MOST_NAMED_WITHOUT_PTX) {
-      dprintf(STDERR_FILENO, "workbench: %s runs without exact atomics: %s.\n", kernel.c_str(), reason.c_str());
-    } else if (without_ptx_ == MOST_NAMED_WITHOUT_PTX + 1) {
-      dprintf(STDERR_FILENO, "workbench: more kernels have no PTX, and run without exact atomics.\n");
-    }
+    if (!named_.emplace(library.empty() ? symbol : library, reason).second) return;
+    std::string kernel = "`" + name_of(symbol) + "`" + (library.empty() ? "" : ", like others in " + library + ",");
+    std::string sentence = kernel + " runs without exact atomics: " + reason + ".";
+    Record("inexact").with("sentence", sentence).write();
+    if (!is_logging()) dprintf(STDERR_FILENO, "workbench: %s\n", sentence.c_str());  // or it would be compared
+  }
+
+  static std::string name_of(const std::string& symbol) {
+    std::string name = demangled(symbol.c_str());
+    return name.size() > LONGEST_NAME ? name.substr(0, LONGEST_NAME) + "..." : name;
   }
 
   static inline thread_local std::optional<Turn> turn_;
@@ -225,5 +225,4 @@ class ExactAtomics {
   std::set<CUfunction> copies_;
   std::vector<std::string> symbols_;  // of the copies, by number
   std::set<std::pair<std::string, std::string>> named_;
-  size_t without_ptx_ = 0;
 };

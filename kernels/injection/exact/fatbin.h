@@ -79,10 +79,9 @@ struct Ptx {
 };
 
 inline bool is_wrapper(const char* image) { return read<uint32_t>(image) == WRAPPER_MAGIC; }
-inline bool is_cubin(const char* image) { return !memcmp(image, ELFMAG, SELFMAG); }
 
 inline void collect(const char* image, std::vector<Ptx>& found) {
-  if (is_cubin(image)) return;
+  if (!memcmp(image, ELFMAG, SELFMAG)) return;  // a cubin
   if (is_wrapper(image)) {
     auto wrapper = read<Wrapper>(image);
     collect(wrapper.fatbin, found);
@@ -106,18 +105,23 @@ inline void collect(const char* image, std::vector<Ptx>& found) {
 
 class Image {
  public:
-  explicit Image(const char* image) : is_cubin(fatbin::is_cubin(image)) {
-    if (fatbin::is_wrapper(image))
-      unread_ = image;  // a large library has thousands, and few are ever used
-    else
-      fatbin::collect(image, ptx_);
+  explicit Image(const char* image) : is_linked_in(fatbin::is_wrapper(image)), wrapper_(is_linked_in ? image : nullptr) {
+    if (!is_linked_in) fatbin::collect(image, ptx_);  // the program may free it
+  }
+
+  // The shared library that it is part of, if any.
+  std::string library() const {
+    Dl_info home;
+    if (!wrapper_ || !dladdr(wrapper_, &home) || !home.dli_fname) return "";
+    std::string path = home.dli_fname, name = path.substr(path.rfind('/') + 1);
+    return name.find(".so") == name.npos ? "" : name;
   }
 
   // The PTX that defines the kernel for this virtual architecture. That for another may be other code, by
   // `__CUDA_ARCH__`, with which the host's code does not agree.
   const std::string* ptx_of(const std::string& symbol, int arch) {
     std::lock_guard guard(lock_);
-    if (unread_) fatbin::collect(unread_, ptx_), unread_ = nullptr;
+    if (wrapper_ && ptx_.empty()) fatbin::collect(wrapper_, ptx_);  // only now: a large library has thousands
     for (fatbin::Ptx& each : ptx_) {
       if ((!each.arch || each.arch == arch) && !definition_of(symbol, each.text()).empty()) return &each.text();
     }
@@ -131,7 +135,7 @@ class Image {
     return has_suspect_atomic(calls ? ptx : kernel);
   }
 
-  const bool is_cubin;
+  const bool is_linked_in;
   std::atomic<bool> is_unloaded{false};
 
  private:
@@ -161,6 +165,6 @@ class Image {
   }
 
   std::mutex lock_;
-  const char* unread_ = nullptr;
+  const char* wrapper_;
   std::vector<fatbin::Ptx> ptx_;
 };

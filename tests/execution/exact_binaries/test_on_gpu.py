@@ -79,7 +79,7 @@ def test_a_kernel_without_ptx_is_named_with_the_flag():
 def test_a_shadow_without_room_ends_the_program_before_it_prints():
     done = launches("many_targets", WORKBENCH_INJECTION_SHADOW_MIB="4")
     assert (done.returncode, done.stdout) == (2, "")
-    assert "spread(float*, float const*) cannot be trusted: their sums need more than" in done.stderr
+    assert "`spread(float*, float const*)` cannot be trusted: their sums need more than" in done.stderr
 
 
 def test_graphs_that_run_side_by_side_give_no_wrong_result():

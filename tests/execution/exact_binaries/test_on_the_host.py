@@ -97,26 +97,26 @@ def test_each_launch_is_decided_by_its_pointers(mock):
     exact = ["copy", "fold", "clear"]
     assert (done.returncode, done.stdout.split()) == (0, [*exact, "deposit", "deposit", *exact, "result"])
     (line,) = done.stderr.splitlines()
-    assert line.startswith("workbench: deposit runs without exact atomics: it may read or write an atomic's target")
+    assert line.startswith("workbench: `deposit` runs without exact atomics: it may read or write an atomic's target")
 
 
 def test_kernels_that_are_refused_or_lack_ptx_run_as_they_are_and_are_named(mock):
     done = mock("tickets", "elsewhere", "tickets")
     assert (done.returncode, done.stdout.split()) == (0, ["tickets", "elsewhere", "tickets", "result"])
     refused, without_ptx = done.stderr.splitlines()
-    assert "tickets runs without exact atomics: it uses the value that a float atomic returns" in refused
-    assert "elsewhere runs without exact atomics: it has no PTX" in without_ptx
+    assert "`tickets` runs without exact atomics: it uses the value that a float atomic returns" in refused
+    assert "`elsewhere` runs without exact atomics: it has no PTX" in without_ptx
 
 
 def test_python_is_asked_once_and_only_about_float_atomics(mock, tmp_path):
     plans, no_python = {f"{PREFIX}EXACT": str(tmp_path)}, {f"{PREFIX}PYTHON": str(tmp_path / "missing")}
     unanswered = mock("integers", "deposit", **plans, **no_python)
     assert unanswered.stdout.split() == ["integers", "deposit", "result"]
-    assert [line.split()[1] for line in unanswered.stderr.splitlines()] == ["deposit"]
+    assert [line.split()[1] for line in unanswered.stderr.splitlines()] == ["`deposit`"]
     assert mock("deposit", **plans).stdout == mock("deposit", **plans, **no_python).stdout != "deposit\nresult\n"
 
 
 def test_a_copy_that_did_not_run_ends_the_program_before_its_result(mock):
     done = mock("deposit", MOCK_IGNORES_CHANGES="1")
     assert (done.returncode, "result" in done.stdout) == (2, False)
-    assert "deposit cannot be trusted: its exact copy did not run" in done.stderr
+    assert "`deposit` cannot be trusted: its exact copy did not run" in done.stderr
