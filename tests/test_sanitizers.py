@@ -136,6 +136,11 @@ def injection(cupy):
     assert memory.all()
     launch("digest", chunks, found, np.uint64(1 << 46), np.uint64(1 << 47))
     launch("fill_shared", np.uint32(1), np.int32(1000), shared=4000)
+    tally, starts, trouble = cupy.zeros(128, np.uint64), cupy.zeros(1, np.uint32), cupy.zeros(2, np.uint32)
+    nvrtc.kernel("injection/exact/settle.cu", "settle")(
+        (1,), (1,), (tally, np.uint32(0), starts, np.uint32(7), trouble)
+    )
+    assert trouble.tolist() == [1, 7]
 
 
 # Each launches every kernel of these files.
@@ -150,7 +155,7 @@ WORKLOADS = {
     switch: ["switch/*.cu"],
     torch_switch: ["torch/*.cu"],
     diagnosis: ["diagnosis/*.cu"],
-    injection: ["injection/*.cu"],
+    injection: ["injection/**/*.cu"],
 }
 
 
