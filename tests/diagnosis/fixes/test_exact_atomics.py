@@ -1,6 +1,7 @@
 """Exact atomics as a remedy and as evidence."""
 
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from tests.diagnosis.fixes.pasting import outputs_of
 from tests.execution.targets.test_kernel import TOTAL, total
 from workbench.diagnosis.causes.experiments import exact_atomics
 from workbench.diagnosis.fixes.pasting import pasteable
-from workbench.execution.controls.exact_atomics import AS_A_REMEDY
+from workbench.execution.controls.control import Conditions
+from workbench.execution.controls.exact_atomics import AS_A_REMEDY, ExactAtomics, Launches
 from workbench.execution.monitor import Monitor
-from workbench.execution.outcome import varying_paths
+from workbench.execution.observation import Observation
+from workbench.execution.outcome import Outcome, varying_paths
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import Function
 
@@ -41,6 +44,40 @@ def test_a_kernel_gets_a_keyword_to_paste_and_a_function_gets_one_block(monkeypa
     code = pasteable(kernel.bound((x, None, 4), {"block": 64}), remedy).code
     assert code.splitlines()[-1] == "total(terms, None, 4, block=64, exact_atomics=True)"
     assert "    with wb.deterministic(kernels=True):\n" in pasteable(Function(np.sum, [x], {}), remedy).code
+
+
+class Scripted:
+    """Stands in for a function's runner, whose runs with exact atomics give these outputs."""
+
+    as_written, usual_runs, is_each_run_a_process = Observation(gpu=True), 20, False
+
+    def __init__(self, outputs, launches):
+        self._outputs, self._launches = iter(outputs), launches
+
+    def held(self):
+        return Conditions()
+
+    def affordable(self, wanted, least):
+        return least
+
+    def run(self, conditions):
+        return replace(Outcome.of(next(self._outputs)), reports={ExactAtomics: self._launches})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "launches", "cause", "words"),
+    [
+        (range(12), [0] * 20, Launches(["k"]), "rounding-order", "ends with exact atomics in `k`"),
+        (range(12), [0, 0, 1], Launches(["k"], ["Not j."]), None, "something else varies. Not j."),
+        ([1] + [0] * 50, [0] * 20, Launches(["k"]), None, "20 equal runs with exact atomics are too few"),
+        (range(12), [0] * 20, Launches([], ["Not j."]), None, "Not j."),
+    ],
+)
+def test_only_enough_equal_runs_of_a_changed_kernel_prove_the_cause(before, after, launches, cause, words):
+    varying = [Outcome.of(output) for output in before]
+    row = exact_atomics.evidence(Scripted(after, launches), varying, varying_paths(varying))
+    assert row.cause == cause
+    assert words in row.conclusion
 
 
 @pytest.mark.gpu

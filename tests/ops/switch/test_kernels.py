@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import workbench as wb
+from workbench.core.cuda.cuda_source import CudaSource, compiled
 from workbench.ops.switch import kernels
 from workbench.ops.switch.context import SwitchOptions
 from workbench.ops.switch.kernels import raw, triton
@@ -25,6 +26,15 @@ def test_a_block_leaves_no_hook_and_imports_no_triton(cupy):
     with kernels.patched(print) as broken:
         assert (broken, cupy.RawKernel.kernel is before[0]) == ({}, False)
     assert (cupy.RawKernel.kernel, sys.meta_path, "triton" in sys.modules) == before
+
+
+def test_a_raw_kernels_ptx_has_the_header_that_cupy_would_take(tmp_path, monkeypatch):
+    for folder, value in ((tmp_path, 1111), (tmp_path / "include", 2222)):
+        folder.mkdir(exist_ok=True)
+        (folder / "value.h").write_text(f"#define VALUE {value}")
+    monkeypatch.chdir(tmp_path)
+    source = CudaSource.of_cupy('#include "value.h"\n__global__ void k(int* p) { *p = VALUE; }', ("-Iinclude",), None)
+    assert ", 2222;" in compiled(source, "90").ptx
 
 
 def test_tritons_constants_are_not_passed_and_its_tuples_are_spread():

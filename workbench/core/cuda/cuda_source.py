@@ -37,8 +37,8 @@ class CudaSource:
 
     @classmethod
     def of_cupy(cls, code: str, options: tuple[str, ...], name_expressions: tuple[str, ...] | None) -> CudaSource:
-        """That of a RawKernel or a RawModule, for which CuPy always flushes subnormals."""
-        return cls(code, options=(*options, "-ftz=true"), name_expressions=name_expressions or ())
+        """For a RawKernel or RawModule, CuPy flushes subnormals and finds no header in the working folder."""
+        return cls(code, f"<cupy>/{UNNAMED}", (*options, "-ftz=true"), name_expressions or ())
 
 
 class Compiled(NamedTuple):

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.core.cuda.cuda_source import UNNAMED
 from workbench.core.cuda.cxx_names import demangled, short_name
 from workbench.core.cuda.instrumented import Warps
 from workbench.core.phrases import counted, listed
@@ -192,7 +191,7 @@ def _source_line(site: Site) -> tuple[str, int, str]:
     is_main = Path(file).name == Path(site.source.path).name
     text = site.source.text.split("\n")[line - 1] if is_main else linecache.getline(file, line)
     return (
-        f"<source of {_kernel(site)}>" if is_main and site.source.path == UNNAMED else shown_path(file),
+        f"<source of {_kernel(site)}>" if is_main and not site.source.read_at else shown_path(file),
         line,
         text.strip(),
     )
