@@ -125,7 +125,7 @@ def test_investigate_gives_the_line_the_cause_and_the_whole_fix(bench_for):
     assert "return x + np.random.random()" in text_of(bench)
     assert finding.fix.code in text_of(bench)
     assert line_of(bench).startswith("wb.investigate(noisy")
-    assert f"baseline runs {case.diagnosis.runs:,}" in text_of(bench)
+    assert f"unmodified runs {case.diagnosis.runs:,}" in text_of(bench)
     assert f"total runs {case.runs:,}" in text_of(bench)
     assert "run as written" in case.diagnosis.evidence["experiment"]  # the stored name
     assert "run as written" not in text_of(bench)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
+import io
 import sys
 import tempfile
 import textwrap
@@ -18,6 +20,7 @@ from workbench.execution.programs.command import Command
 from workbench.measure.comparing.outputs import ulp_distance
 from workbench.measure.repeat import repeat
 from workbench.measure.study import Study
+from workbench.measure.sweep import Sweep, sweep
 from workbench.views import theme
 
 if TYPE_CHECKING:
@@ -52,6 +55,17 @@ def plot_losses(symptom: Study) -> Figure:
     return figure
 
 
+def train(version: str) -> str:
+    """Run a version of the script in this process, so that its time has no start-up in it. Give what it prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(script(changed=version == "changed", switched=version == "switched"), {})
+    return printed.getvalue()
+
+
+def _times() -> Sweep:
+    return sweep(train, over={"version": ["unmodified", "changed", "switched"]}, runs=9, progress=False)
+
+
 def _on_the_script(verb: Callable[..., Result], runs: int, **edits: bool) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.py").write_text(script(**edits), encoding="utf-8")
@@ -66,6 +80,7 @@ _EXPERIMENTS = Experiments(
         "changed_audit": lambda: _on_the_script(audit, 3, changed=True),
         "switched": lambda: _on_the_script(repeat, 3, switched=True),
         "switched_audit": lambda: _on_the_script(audit, 3, switched=True),
+        "times": _times,
     },
     can_run=lambda _: importlib.util.find_spec("torch") is not None,
 )

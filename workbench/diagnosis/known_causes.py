@@ -54,9 +54,9 @@ ADVICE = {
         "it.",
     ),
     Cause.UNINITIALIZED_MEMORY: Advice(
-        "Memory is read that nothing wrote.",
-        "Write every element before it is read, or allocate with `zeros` or `full`. Multiplying by zero is no mask: "
-        "NaN survives it.",
+        "Uninitialized memory is read.",
+        "Write every element before it is read, or allocate with `zeros`, `calloc` or `new T[n]()`. Multiplying by "
+        "zero is no mask: NaN survives it.",
     ),
     Cause.OUT_OF_BOUNDS: Advice(
         "Memory beside a buffer is read or written.",
@@ -79,7 +79,7 @@ ADVICE = {
         "and discard that.",
     ),
     Cause.UNSEEDED_RNG: Advice(
-        "Random numbers are drawn that no fixed seed decides.",
+        "Random numbers are drawn without a fixed seed.",
         "Put `wb.seed(0)` at the top of the script, or `with wb.seed(0):` around a call. It seeds the global "
         "generators and those made without a seed, and keeps ranks and workers apart. By hand, that is "
         "`random.seed(0)`, `np.random.seed(0)`, `torch.manual_seed(0)` and `cupy.random.seed(0)`, plus the rank, and a "

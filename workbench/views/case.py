@@ -25,9 +25,9 @@ def page(case: Investigation) -> Page:
 
 
 def _facts(case: Investigation) -> dict[str, str]:
-    """The verdict counts only the baseline runs, so the two counts are told apart."""
-    baseline = {} if case.diagnosis is None else {"baseline runs": f"{case.diagnosis.runs:,}"}
-    return baseline | {"total runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"}
+    """The verdict counts only the unmodified runs, so the two counts are told apart."""
+    unmodified = {} if case.diagnosis is None else {"unmodified runs": f"{case.diagnosis.runs:,}"}
+    return unmodified | {"total runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"}
 
 
 def _highlights(case: Investigation) -> Iterator[StaticBlock]:

@@ -18,7 +18,7 @@ _BARS = (
     "Each experiment has its control above its treatment. Red marks the runs in which a cause was at work. "
     "On other inputs, the size of the differences can tell more than their number."
 )
-_SHOWN_AS = {"run as written": "baseline runs", "hold everything still": "fix everything at once"}
+_SHOWN_AS = {"run as written": "unmodified runs", "hold everything still": "fix everything at once"}
 """Two experiments whose names in `evidence`, and so in stored results, are not the words that we show."""
 _COUNTS = (
     "Counts are the runs that differed, out of those made. Where a control is noisy itself, only runs far beyond "

@@ -18,7 +18,7 @@ from workbench.cli.answer import Answer, ExitCode
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_target(parser)
-    parser.add_argument("--runs", type=int, default=5, metavar="N", help="the most baseline runs (default: 5)")
+    parser.add_argument("--runs", type=int, default=5, metavar="N", help="the most unmodified runs (default: 5)")
 
 
 def execute(given: argparse.Namespace) -> Answer:

@@ -48,7 +48,7 @@ def audit(
     Parameters
     ----------
     runs
-        The most baseline runs. They tell whether the output varies, and end as soon as it does.
+        The most unmodified runs. They tell whether the output varies, and end as soon as it does.
     progress
         Show a progress bar once the work has taken a second.
     stop
@@ -172,7 +172,7 @@ class Auditing:
         if self.output_varies is None and not self._has_compared_runs:
             return "inconclusive", "there is no output to compare"
         if not self._watching_kept_the_output:
-            return "inconclusive", "the output is stable in the baseline runs, but changed while it was watched"
+            return "inconclusive", "the output is stable in the unmodified runs, but changed while it was watched"
         reason = self._runner.target.inconclusive
         return "inconclusive" if reason else "reproducible", reason
 

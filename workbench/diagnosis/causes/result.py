@@ -47,7 +47,7 @@ class Diagnosis(Result):
     """What the result depends on without being at fault, such as alignment or batch size."""
     runs: int
     distinct: int
-    """The baseline runs, and the distinct results among them."""
+    """The unmodified runs, and the distinct results among them."""
     seconds: float
     stopped: str | None = None
     """Why the experiments did not reach their end; "running" in an update."""

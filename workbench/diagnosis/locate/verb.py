@@ -260,7 +260,7 @@ class _Search:
     def _location(self, found: Divergence, note: str) -> Location:
         notes = [note] if note else []
         if not self._observation.varies:
-            notes.append(f"The result was the same in {self._observation.runs:,} baseline runs.")
+            notes.append(f"The result was the same in {self._observation.runs:,} unmodified runs.")
         if not self._varied_when_watched:
             notes.append("In the runs that were watched, this difference did not reach the result.")
         return at_divergence(found, self._runner.target.name, self._runner.provenance, notes)

@@ -50,7 +50,7 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
         yield from filter(None, [exact_atomics.evidence(runner, outcomes, paths)])
         yield from _by_replays(runner, outcomes)
     elif is_open and not as_written.would_show_in(len(outcomes)) and len(outcomes) < wanted:
-        rate = f"only {as_written.differing} of {as_written.runs:,} baseline runs differed"
+        rate = f"only {as_written.differing} of {as_written.runs:,} unmodified runs differed"
         yield not_run(TooFewRuns(f"{len(outcomes)} equal runs are too few to tell, since {rate}."))
     else:
         but = ", but for the state that cannot be put back" if replayed else ""

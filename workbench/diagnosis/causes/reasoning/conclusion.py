@@ -93,8 +93,7 @@ def _unexplained(seen: Observation, is_complete: bool, remedy: str | None) -> Ev
     if len(set(seen.digests[1:])) == 1 and seen.runs > _RUNS_AFTER_A_LONE_FIRST:
         conclusion = "Only the first call differed. No experiment could bring that state back to try it again."
         return Evidence(conclusion, seen.count, cause=Cause.FIRST_CALL, subject="the output", title=title)
-    conclusion = "No experiment accounts for the variation."
-    return Evidence(conclusion, cause=Cause.UNKNOWN, subject="the output", title="all", remedy=remedy)
+    return Evidence(ADVICE[Cause.UNKNOWN].meaning, cause=Cause.UNKNOWN, subject="the output", title="all", remedy=remedy)
 
 
 def _verdict(seen: Observation, has_causes: bool, is_complete: bool) -> Verdict:
@@ -110,7 +109,7 @@ def _finding(cause: Cause, rows: list[Evidence], knowledge: Knowledge) -> Findin
     subjects = [row.subject for row in rows if row not in of_outputs]
     subjects.append(output_names(dict.fromkeys(path for row in of_outputs for path in row.outputs)))
     subject = "; ".join(filter(None, dict.fromkeys(subjects)))
-    explanation = " ".join([ADVICE[cause].meaning, *dict.fromkeys(row.conclusion for row in rows)])
+    explanation = " ".join(dict.fromkeys([ADVICE[cause].meaning, *(row.conclusion for row in rows)]))
     where = next((row.where for row in rows if row.where), knowledge.places.get(cause))
     return Finding(cause.value, scrub(subject), scrub(explanation), rows[0].remedy or ADVICE[cause].remedy, where)
 
@@ -125,11 +124,11 @@ def _notes(seen: Observation, rows: list[Evidence], budget: float | None) -> lis
     if budget is not None and any(row.lacked_time for row in rows):
         needed = max(3 * budget, _START_UP_SECONDS + 4 * seen.first_seconds + _RUNS_OF_A_DIAGNOSIS * seen.seconds)
         notes.append(f"Time ran out. All the experiments need a budget of about {10 * math.ceil(needed / 10)} seconds.")
-    if 1 < seen.runs < _FEW_RUNS and seen.count.differing < seen.runs / 2:
+    if 1 < seen.runs < _FEW_RUNS and not seen.varies:
         rate = wording.percent(rates.excluded_rate(seen.runs))
         notes.append(
-            f"The time budget allowed only {seen.runs} baseline runs, of {seen.seconds:.3g} s each. So few can miss "
-            f"a fault that shows in up to {rate} of runs. A larger budget allows more runs."
+            f"The time budget allowed only {seen.runs} unmodified runs, of {seen.seconds:.3g} s each. So few can "
+            f"miss a fault that shows in up to {rate} of runs. A larger budget allows more runs."
         )
     reasons: dict[str, list[str]] = {}
     for row in rows:
