@@ -119,6 +119,12 @@ def test_a_missing_program(workbench):
     assert "Cannot start ./absent" in workbench("run -- ./absent").err
 
 
+@pytest.mark.parametrize(("name", "advice"), [("solver", "`./solver`"), ("train.py", "`python train.py`")])
+def test_a_file_in_the_folder_is_told_how_to_start(workbench, name, advice):
+    Path(name).write_text("")
+    assert advice in workbench(f"run -- {name}").err
+
+
 def test_a_program_that_hangs_is_ended_with_its_children(workbench, numbered_runs):
     assert "still running after 1 s" in shell(workbench, "--timeout 1", "sleep 100 & echo $! > $RUNS; wait").err
     assert soon(lambda: not is_running(numbered_runs.read_text()))

@@ -43,7 +43,11 @@ def find_command(given: argparse.Namespace) -> Command:
 def find_call(given: argparse.Namespace) -> Function:
     place, _, name = given.target.rpartition(":")
     if not place or not all(part.isidentifier() for part in name.split(".")):
-        raise WorkbenchError(f"{given.target} names no function. Write FILE.py:FUNCTION, such as model.py:step.")
+        program = f"python {given.target}" if given.target.endswith(".py") else given.target
+        raise WorkbenchError(
+            f"{given.target} names no function. To run it as a program, end the command with `-- {program}`. "
+            "For a function, write FILE.py:FUNCTION, such as model.py:step."
+        )
     sys.argv = [place]  # a script that parses its command line must not take our options for its own
     module = _from_file(Path(place)) if place.endswith(".py") or os.sep in place else _from_name(place)
     fn = _function(module, name, place)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
+from workbench.core.watching import watch
+
 LISTERS = ("listdir", "scandir")
 """The functions of `os` through which `glob`, `os.walk` and `pathlib` list too."""
 SORTED, REVERSED = 0, 1
@@ -41,12 +43,9 @@ def ordering(choose: Callable[[Any], int | None]) -> ExitStack:
     """Until the result is closed, `choose` is given each folder that is listed. It gives the order, or None."""
     undo = ExitStack()
     for name in LISTERS:
-        original = getattr(os, name)
-        replacement = functools.wraps(original)(functools.partial(listed, choose, original))
-        os.supports_fd.add(replacement)  # `shutil.rmtree` asks
-        setattr(os, name, replacement)
-        undo.callback(setattr, os, name, original)
-        undo.callback(os.supports_fd.discard, replacement)
+        undo.callback(watch(os, name, functools.partial(listed, choose)))
+        os.supports_fd.add(getattr(os, name))  # `shutil.rmtree` asks
+        undo.callback(os.supports_fd.discard, getattr(os, name))
     return undo
 
 

@@ -28,6 +28,7 @@ from workbench.core.after_import import AfterImport
 from workbench.core.errors import require_integer
 from workbench.core.global_generators import GLOBAL_GENERATORS, is_seeded_by_the_program
 from workbench.core.lineage import Fixed, Stream
+from workbench.core.watching import watch
 
 Replacement = tuple[Any, str, Callable[..., Any]]
 """An owner, the name of its function, and what to call in its place, with that function as the first argument."""
@@ -297,9 +298,7 @@ class _Patches:
             self._patch_library(sys.modules[name])
 
     def replace(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-        self._undo.callback(setattr, owner, name, original)
-        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: replacement(original, *args, **kwargs)))
+        self._undo.callback(watch(owner, name, replacement))
 
     def _on_import(self, module: ModuleType) -> None:
         self._patch_library(module)

@@ -14,7 +14,7 @@ from workbench.measure.orders import ArrivalOrder
 from workbench.views import palette, theme
 from workbench.views.chart import Chart, bars, count_axis, draw
 
-_MOST_ORDERS = 40
+MOST_ORDERS = 40
 _MOST_LABELS = 10
 
 
@@ -24,23 +24,26 @@ def plot(order: ArrivalOrder, provenance: Provenance) -> Figure:
 
 
 def frequencies(order: ArrivalOrder) -> Chart:
-    commonest = order.table.head(_MOST_ORDERS)
+    commonest = order.table.head(MOST_ORDERS)
     counts = commonest["runs"].to_list()
     hover = [
         f"{counted(runs, 'run')}, first in run {first:,}<br>{_wrapped(begins)}"
         for runs, first, begins in commonest.select("runs", "first_run", "begins").rows()
     ]
-    runs, rest = int(order.table["runs"].sum()), order.distinct - len(counts)
-    return Chart(
-        f"{counted(order.distinct, f'distinct {order.item} order')} in {counted(runs, 'run')}",
-        [bars(np.arange(1, len(counts) + 1), counts, hover, palette.ORANGE)],
-        x={
-            "title": "order, commonest first" + (f" ({rest:,} more not shown)" if rest else ""),
-            "range": [0.4, max(len(counts), 6) + 0.6],
-            "dtick": 1 if len(counts) <= 12 else 5,
-        },
-        y=count_axis("runs", [*counts, 3]),
-    )
+    runs = int(order.table["runs"].sum())
+    title = f"{counted(order.distinct, f'distinct {order.item} order')} in {counted(runs, 'run')}"
+    return order_bars(title, "order", counts, hover, order.distinct, palette.ORANGE)
+
+
+def order_bars(title: str, noun: str, counts: list[int], hover: list[str], distinct: int, colour: str) -> Chart:
+    """`counts` are the runs of the commonest among `distinct` orders."""
+    rest, places = distinct - len(counts), list(range(1, len(counts) + 1))
+    x = {
+        "title": f"{noun}, commonest first" + (f" ({rest:,} more not shown)" if rest else ""),
+        "range": [0.4, max(len(counts), 6) + 0.6],
+        "dtick": 1 if len(counts) <= 12 else 5,
+    }
+    return Chart(title, [bars(places, counts, hover, colour)], x, count_axis("runs", [*counts, 3]))
 
 
 def positions(order: ArrivalOrder) -> Chart:

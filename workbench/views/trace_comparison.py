@@ -13,7 +13,8 @@ from workbench.measure.traces.alignment import STATUSES
 from workbench.measure.traces.comparison import TraceComparison
 from workbench.measure.traces.streams import ASPECTS
 from workbench.views import palette, trace_alignment, trace_charts, trace_counts, trace_names
-from workbench.views.chart import Chart, bars, count_axis, draw
+from workbench.views.chart import Chart, draw
+from workbench.views.order_charts import MOST_ORDERS, order_bars
 from workbench.views.page import Block, Page, Plot, Section, Table, Tone
 from workbench.views.trace_changes import described
 
@@ -21,7 +22,6 @@ plot_alignment = trace_alignment.plot
 plot_opcodes = trace_counts.plot_opcodes
 plot_counters = trace_counts.plot_counters
 
-_MOST_ORDERS = 40
 _TABLE_ROWS = 20
 _COLUMNS_OF_BOTH = ("status", "name", "change", "opcode", "counter", "difference")
 _TONES: dict[str, Tone] = {"identical": "same", "reordered": "differs", "different-work": "differs"}
@@ -95,16 +95,9 @@ def _frequencies(table: pl.DataFrame, column: str, noun: str, colour: str) -> Ch
     orders = (
         table.drop_nulls(column).group_by(column).agg(pl.len(), "run").sort("len", column, descending=[True, False])
     )
-    shown = orders.head(_MOST_ORDERS)
+    shown = orders.head(MOST_ORDERS)
     hover = [f"{counted(count, 'time')}: {numbered('run', runs)}" for count, runs in shown.select("len", "run").rows()]
-    rest = f" ({orders.height - shown.height:,} more not shown)" if orders.height > shown.height else ""
-    x = {
-        "title": f"{noun}, commonest first{rest}",
-        "range": [0.4, max(shown.height, 6) + 0.6],
-        "dtick": 1 if shown.height <= 12 else 5,
-    }
-    counts = shown["len"].to_list()
-    return Chart("", [bars(list(range(1, shown.height + 1)), counts, hover, colour)], x, count_axis("runs", counts))
+    return order_bars("", noun, shown["len"].to_list(), hover, orders.height, colour)
 
 
 def _sections(order: TraceComparison) -> Iterator[Section]:

@@ -10,6 +10,8 @@ import workbench as wb
 from tests.diagnosis.fixes.pasting import outputs_of, printed
 from workbench.cli import main
 from workbench.diagnosis.fixes import trials
+from workbench.execution.controls.code import script_code
+from workbench.execution.controls.libraries import SWITCH_FOR_PYTORCH
 from workbench.execution.injection.session import running_code
 
 pytestmark = pytest.mark.slow
@@ -39,8 +41,16 @@ def test_the_command_line_works_when_pasted(fixed):
     (output,) = outputs_of(fixed.best.code)
     assert output.startswith("0.8444218515250481 ")
     assert output.endswith(" True\n")
+    assert fixed.best.script_lines == "import workbench as wb\n\nwb.seed(0, new_generators=False)"
     draw = "import random; print(random.random())"
     assert printed([sys.executable, "-c", f"{fixed.best.script_lines}\n{draw}"]) == output[:18] + "\n"
+
+
+@pytest.mark.slow
+def test_a_pasted_switch_stays_on():
+    pytest.importorskip("torch")
+    check = "import gc, torch; gc.collect(); print(torch.are_deterministic_algorithms_enabled())"
+    assert printed([sys.executable, "-c", f"{script_code(SWITCH_FOR_PYTORCH.lines)}\n{check}"]) == "True\n"
 
 
 def test_files_and_reports_hold_no_secret_and_no_folder(fixed, tmp_path):

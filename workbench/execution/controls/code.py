@@ -112,8 +112,12 @@ def _function_code(setting: Setting, function: Function, wrapper: str, reference
 def script_code(lines: Sequence[Lines]) -> str:
     """For the top of a script."""
     statements = [line for each in lines for line in each.once]
-    statements += [f"{context}.__enter__()  # a `with` block that never ends" for context in _contexts(lines)]
-    return "\n\n".join(filter(None, ["\n".join(_imports(lines)), "\n".join(statements)]))
+    statements += _contexts(each for each in lines if each.acts_without_with)
+    imports = _imports(lines)
+    if contexts := _contexts(each for each in lines if not each.acts_without_with):
+        imports.insert(0, "import contextlib")
+        statements += [f"contextlib.ExitStack().enter_context({each})  # until the script ends" for each in contexts]
+    return "\n\n".join(filter(None, ["\n".join(imports), "\n".join(statements)]))
 
 
 def code_by_library(lines: Sequence[Lines]) -> dict[str, str]:

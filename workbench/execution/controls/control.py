@@ -68,6 +68,8 @@ class Lines(NamedTuple):
     """Only for a function. They stand within the `with` statement."""
     around_the_call: tuple[str, ...] = ()
     """Expressions for a `with` statement."""
+    acts_without_with: bool = False
+    """Whether each of those, as a statement of its own, stays in force until a script ends."""
 
 
 @dataclass(frozen=True)

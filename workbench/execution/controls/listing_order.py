@@ -15,7 +15,11 @@ from workbench.execution.controls.control import AtStart, InProcess, Launch, Lin
 
 Line = tuple[str, int]
 
-SORTING = Setting(lines=(Lines("random", ("import workbench as wb",), around_the_call=("wb.sorted_listings()",)),))
+SORTING = Setting(
+    lines=(
+        Lines("random", ("import workbench as wb",), around_the_call=("wb.sorted_listings()",), acts_without_with=True),
+    )
+)
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,9 @@ def unseeded_sources(state: Snapshot) -> dict[str, OpaqueState]:
 
 def _seeding(call: str) -> Lines:
     """Every script has imported `random` before its first line, and `wb.seed` waits for the other libraries itself."""
-    return Lines("random", ("import workbench as wb",), each_call=(_WARNING,), around_the_call=(call,))
+    return Lines(
+        "random", ("import workbench as wb",), each_call=(_WARNING,), around_the_call=(call,), acts_without_with=True
+    )
 
 
 def _own_generators(function: Function) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.cuda import nvrtc
+from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.devices import wait_for_gpu
 from workbench.execution.controls.control import AtStart, InProcess, Launch, Run
 from workbench.execution.controls.patterns import ZERO, Pattern
@@ -32,7 +33,7 @@ class SharedFill(InProcess[Any], AtStart[Any]):
         arguments = np.uint32(self.pattern.word & 0xFFFF_FFFF), np.int32(size // 4)
 
         def step() -> None:
-            if not ((stream := cuda.get_current_stream()).ptr and stream.is_capturing()):
+            if not is_capturing():
                 wait_for_gpu()
                 fill((blocks,), (_THREADS,), arguments, size)
                 wait_for_gpu()

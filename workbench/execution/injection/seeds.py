@@ -18,8 +18,8 @@ from typing import Any
 
 from workbench.core import lineage
 from workbench.core.after_import import AfterImport
+from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import scripts_line
-from workbench.execution.injection.watching import watch
 
 _SEEDERS = {
     "random": ("seed",),

@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core.after_import import AfterImport
+from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import OUR_FOLDER, scripts_line
-from workbench.execution.injection.watching import watch
 
 _DELAY_SECONDS, _MOST_DELAYS = 1.0, 3
 _MOST_WAIT_SECONDS = 5.0

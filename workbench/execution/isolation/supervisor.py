@@ -147,10 +147,12 @@ class _Run:
                 words[0], words, environment, file_actions=actions, setpgroup=0, setsigdef=ignored_by_python
             )
         except OSError as error:
-            raise RunFailed(
-                f"Cannot start {self._request.words[0]}: {error.strerror}. Check the path; "
-                "for a pipeline, run sh -c '...'."
-            ) from error
+            program, advice = self._request.words[0], "Check the path; for a pipeline, run sh -c '...'."
+            if program.endswith(".py") and os.path.isfile(program):
+                advice = f"Write `python {program}`."
+            elif os.sep not in program and os.path.isfile(program):
+                advice = f"A program in this folder is written `./{program}`."
+            raise RunFailed(f"Cannot start {program}: {error.strerror}. {advice}") from error
 
     def _wait(self, is_over: Callable[[], bool], *, is_ending: bool = False) -> None:
         timeout = self._request.timeout

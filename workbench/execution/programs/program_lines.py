@@ -188,6 +188,8 @@ def change(place: str, old: str, new: str, run: int) -> str:
     old, new = anonymous(old), anonymous(new)
     if old == new:
         return f"{place} differs between runs 0 and {run:,} in a folder, a name or a secret, which is not shown."
+    if old[-1:] == new[-1:] == "\n" and "\n" not in (old, new):
+        old, new = old[:-1], new[:-1]
     start = max(Prefix.similarity(old, new) - _SHOWN_CHARACTERS // 2, 0)
     was, became = (repr(line[start : start + _SHOWN_CHARACTERS]) if line else "absent" for line in (old, new))
     return f"{place} is {was} in run 0 and {became} in run {run:,}."

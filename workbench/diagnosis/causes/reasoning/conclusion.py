@@ -93,7 +93,9 @@ def _unexplained(seen: Observation, is_complete: bool, remedy: str | None) -> Ev
     if len(set(seen.digests[1:])) == 1 and seen.runs > _RUNS_AFTER_A_LONE_FIRST:
         conclusion = "Only the first call differed. No experiment could bring that state back to try it again."
         return Evidence(conclusion, seen.count, cause=Cause.FIRST_CALL, subject="the output", title=title)
-    return Evidence(ADVICE[Cause.UNKNOWN].meaning, cause=Cause.UNKNOWN, subject="the output", title="all", remedy=remedy)
+    return Evidence(
+        ADVICE[Cause.UNKNOWN].meaning, cause=Cause.UNKNOWN, subject="the output", title="all", remedy=remedy
+    )
 
 
 def _verdict(seen: Observation, has_causes: bool, is_complete: bool) -> Verdict:

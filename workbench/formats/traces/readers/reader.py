@@ -60,9 +60,9 @@ def shared_names(names: pl.Series) -> pl.Series:
     return names.replace_strict(distinct, pl.Series(clean), return_dtype=pl.String)
 
 
-def device_index(column: str = "device") -> pl.Expr:
+def device_index() -> pl.Expr:
     """The number in "0", "Agent 1" or "NVIDIA L20 (0)"."""
-    return pl.col(column).str.extract(r"(?i)(?:^|^agent\s*|\()(\d+)(?:\.0)?\)?$").cast(pl.Int64, strict=False)
+    return pl.col("device").str.extract(r"(?i)(?:^|^agent\s*|\()(\d+)(?:\.0)?\)?$").cast(pl.Int64, strict=False)
 
 
 def device_model(cells: pl.Series) -> str | None:

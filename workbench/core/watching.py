@@ -1,4 +1,4 @@
-"""Has a script's calls of a function go through a watcher, which gets the original first."""
+"""Has the calls of a library's function go through a watcher, which gets the original first."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from types import ModuleType
 from typing import Any
 
 
-def watch(owner: type | ModuleType, name: str, watcher: Callable[..., Any]) -> None:
+def watch(owner: type | ModuleType, name: str, watcher: Callable[..., Any]) -> Callable[[], None]:
+    """Give the function that undoes it."""
     original = getattr(owner, name)
     if isinstance(owner, ModuleType):
         setattr(owner, name, _WatchedFunction(f"{owner.__name__}:{name}", original, watcher))
     else:
         setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs)))
+    return functools.partial(setattr, owner, name, original)
 
 
 class _WatchedFunction:
