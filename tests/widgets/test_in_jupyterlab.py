@@ -4,7 +4,7 @@ import pytest
 
 from tests.browser import chromium, write_notebook
 from tests.execution.targets.test_kernel import TOTAL
-from tests.views.screen import CUT_OR_OVERLAPPING
+from tests.views.screen import CUT_OR_OVERLAPPING, has_dark_paper
 from tests.widgets.lab import (
     clear_cell,
     click,
@@ -44,6 +44,14 @@ NOTHING_IS_CUT = """bench => {
         && shown('.lm-TabBar-tabLabel, button').every((it) => it.scrollWidth <= it.clientWidth && fits(it, bench))
         && shown('.gtitle').length > 0
         && shown('.gtitle, .gtitle-subtitle, .xtitle').every((part) => fits(part, part.closest('.wb-plot')));
+}"""
+FIGURES_BEYOND_NARROW_PAPER = """bench => {
+    bench.style.width = '12cm';  // and measured at once: on paper, no script draws the figures again
+    const right = (part) => part.getBoundingClientRect().right;
+    const isCut = (svg) => right(svg) > right(svg.closest('.wb-plot')) + 1;
+    const cut = [...bench.querySelectorAll('.main-svg')].filter(isCut);
+    bench.style.width = '';
+    return cut.length;
 }"""
 
 RETITLE_WHILE_HIDDEN = """host => {
@@ -274,12 +282,21 @@ def test_run_watch_stop_reload_and_take_into_python(page):
     assert evaluate_in_kernel(page, "study_1 is bench.result") == "True"
 
 
-def test_plots_follow_the_dark_theme(page):
-    plot = widget_of(page, "wb.Workbench()").locator(".js-plotly-plot").first
+def test_plots_follow_the_dark_theme_and_are_light_and_whole_on_paper(page):
+    bench = widget_of(page, "wb.Workbench()")
+    plot = bench.locator(".js-plotly-plot").first
     assert plot.evaluate("plot => getComputedStyle(plot).filter") == "none"
     command(page, "apputils:change-theme", theme="JupyterLab Dark")
     page.locator("[data-jp-theme-light=false]").wait_for(state="attached")
     assert "invert" in plot.evaluate("plot => getComputedStyle(plot).filter")
+    page.emulate_media(media="print")
+    try:
+        assert not has_dark_paper(plot)
+        assert bench.evaluate("bench => getComputedStyle(bench).color") == "rgb(17, 17, 17)"
+        assert not bench.get_by_role("button", name="Run", exact=True).is_visible()
+        assert bench.evaluate(FIGURES_BEYOND_NARROW_PAPER) == 0
+    finally:
+        page.emulate_media(media="screen")
 
 
 def test_a_plot_is_drawn_though_the_page_was_hidden_for_less_than_a_frame(page):

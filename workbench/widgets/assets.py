@@ -15,7 +15,9 @@ from plotly.offline import get_plotlyjs
 from workbench.views import theme
 
 _STATIC = Path(__file__).parent / "static"
-_SCRIPTS = (Path(theme.__file__).parent / "templates" / "figure.js", _STATIC / "plot.js")
+_TEMPLATES = Path(theme.__file__).parent / "templates"
+_SCRIPTS = (_TEMPLATES / "figure.js", _STATIC / "plot.js")
+_STYLES = (_TEMPLATES / "figures_on_paper.css", _STATIC / "widgets.css")
 
 
 class Sender(Protocol):
@@ -26,7 +28,7 @@ class Assets(AnyWidget):
     """Never displayed: the browser loads a widget's script and style as soon as the widget exists."""
 
     _esm = "\n".join(path.read_text(encoding="utf-8") for path in _SCRIPTS)
-    _css = (_STATIC / "widgets.css").read_text(encoding="utf-8") + theme.DARK_THEME_CSS
+    _css = "\n".join(path.read_text(encoding="utf-8") for path in _STYLES) + theme.DARK_THEME_CSS
     _shared: ClassVar[Assets | None] = None
     _senders: ClassVar[WeakValueDictionary[str, Sender]] = WeakValueDictionary()
 

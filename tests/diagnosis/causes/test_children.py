@@ -34,7 +34,7 @@ def follows_a_setting(x):
 
 def test_a_first_call_that_hangs_in_every_child_is_ended_and_reported(monkeypatch):
     monkeypatch.setattr("workbench.execution.function_runner.FunctionRunner.least_patience_seconds", 0.3)
-    monkeypatch.setattr("workbench.diagnosis.causes.isolation._START_UP_SHARE", 0.02)
+    monkeypatch.setattr("workbench.diagnosis.causes.process_choice._START_UP_SHARE", 0.02)
     parent, children = os.getpid(), psutil.Process().children()
 
     def fn(x):
@@ -91,7 +91,7 @@ def test_children_that_never_come_up_leave_it_inconclusive_and_name_a_budget(slo
 
 
 def test_fresh_processes_that_come_up_late_are_waited_for_at_the_end(slow_to_import, monkeypatch):
-    monkeypatch.setattr("workbench.diagnosis.causes.isolation._START_UP_SHARE", 0.001)
+    monkeypatch.setattr("workbench.diagnosis.causes.process_choice._START_UP_SHARE", 0.001)
     found = wb.diagnose(slow_to_import(3), budget=200)
     assert found.verdict == "reproducible"
     assert found.evidence.filter(status="not run")["experiment"].to_list() == ["move to a child process"]

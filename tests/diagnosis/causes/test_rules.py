@@ -146,6 +146,17 @@ def test_fresh_processes_may_be_impossible_but_not_late(reason, verdict):
     assert any("budget of about 80 seconds" in note for note in found["notes"]) == (verdict == "inconclusive")
 
 
+@pytest.mark.parametrize(("digests", "has_the_note"), [("a" * 11, True), ("ab" * 5 + "a", False)])
+def test_only_equal_runs_are_said_to_be_too_few(digests, has_the_note):
+    found = conclude(Observation(list(digests)), Knowledge(), [], Ending.FINISHED, 25)
+    assert any("only 11 unmodified runs" in note for note in found["notes"]) == has_the_note
+
+
+def test_an_unknown_cause_is_said_once():
+    (finding,) = conclude(Observation(list("abab")), Knowledge(), [], Ending.FINISHED, 25)["findings"]
+    assert finding.explanation == "The result varies, and no experiment explains it."
+
+
 def test_few_equal_runs_do_not_show_that_a_rare_variation_has_gone():
     one_in_twenty = Count(200, 10)
     assert [one_in_twenty.would_show_in(runs) for runs in (5, 59, 60)] == [False, False, True]  # 0.95 ** 59 < 0.05

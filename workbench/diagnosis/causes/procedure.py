@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from workbench.core.errors import WorkbenchError
-from workbench.diagnosis.causes import isolation
+from workbench.diagnosis.causes import process_choice
 from workbench.diagnosis.causes.evidence import Evidence, Experiment, Knowledge, ProcessExperiment, gather, not_run
 from workbench.diagnosis.causes.experiments import EXPERIMENTS
 from workbench.diagnosis.causes.places import find_places, remember_conditions
@@ -54,17 +54,17 @@ class Procedure:
 
     def _run_with_children(self, runner: FunctionRunner) -> None:
         """Make the same steps, around the choice of a process. A function's findings then get their lines."""
-        with isolation.children_for(runner, self._planned):
+        with process_choice.children_for(runner, self._planned):
             self._run_as_written()
-            self.knowledge.choice_of_process, is_steady_there = isolation.choose_process(runner)
+            self.knowledge.choice_of_process, is_steady_there = process_choice.choose_process(runner)
             self._perform_pending()
             has_missed_it = is_steady_there and runner.as_written.varies and not self.knowledge.causes
             if has_missed_it and runner.monitor.budget_left > runner.monitor.budget / 4:
                 reason = "The variation did not show in a child process."
-                self.knowledge.choice_of_process = isolation.stay_here(runner, reason)
+                self.knowledge.choice_of_process = process_choice.stay_here(runner, reason)
                 self._redo(lambda experiment, _: not isinstance(experiment, ProcessExperiment))
             self._find_places(runner)
-            isolation.wait_for_late_children(runner)
+            process_choice.wait_for_late_children(runner)
             self._redo(_lacked_a_child)
 
     def _run_as_written(self) -> None:
