@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.usercode import UserCode
+from workbench.execution.controls import exact_atomics
 from workbench.execution.controls.code import code_by_library
 from workbench.execution.controls.control import AtStart, Conditions, Control, Launch, Situation
 from workbench.execution.controls.fill import Fill
@@ -20,7 +21,7 @@ from workbench.execution.controls.threads_at_start import OneThread
 from workbench.execution.controls.watch import Watcher
 from workbench.execution.injection.agent import Mode
 from workbench.execution.injection.logs import ProcessLog, errors_in, read_logs
-from workbench.execution.injection.session import Injection, running_code
+from workbench.execution.injection.session import Injection, plans_folder, running_code, with_exact_atomics
 from workbench.execution.monitor import Monitor
 from workbench.execution.observation import Observation, RunLimits
 from workbench.execution.outcome import Outcome
@@ -107,6 +108,8 @@ class ProgramRunner(Runner):
             assert isinstance(control, AtStart)
             launch.reports[type(control)] = type(control).new_report()
             control.at_start(launch, launch.reports[type(control)])
+        if exact_atomics.is_among(conditions.controls):
+            launch.mode = launch.mode or Mode.PAUSED
         return launch
 
     def run(self, conditions: Conditions) -> Outcome:
@@ -139,6 +142,11 @@ class ProgramRunner(Runner):
             self._situation = self._situation_from(read_logs(self.injection.folder))
             self.as_written.gpu = self._situation.gpu
         outcome.reports = self._launch_for(conditions).reports  # now that it is known to use a GPU or not
+        if exact_atomics.is_among(conditions.controls):
+            launches = exact_atomics.Launches.logged_in(read_logs(self.injection.folder))
+            if self.injection.why_no_kernels:
+                launches.refusals.append(f"{exact_atomics.NOT_IN_BINARIES} {self.injection.why_no_kernels}")
+            outcome.reports[exact_atomics.ExactAtomics] = launches
         return outcome
 
     def _variant(self, conditions: Conditions, launch: Launch) -> Command:
@@ -149,6 +157,9 @@ class ProgramRunner(Runner):
                 assert launch.mode is not None
                 variables |= self.injection.program_variables(launch.mode, launch.given)
                 shared.append(self.injection.folder)
+                if exact_atomics.is_among(conditions.controls) and not self.injection.why_no_kernels:
+                    variables |= with_exact_atomics()
+                    shared.append(plans_folder())
             if launch.lines:
                 variables |= running_code(code_by_library(launch.lines), launch.given)
             patience = self.patience(max(control.slowdown for control in conditions.controls))

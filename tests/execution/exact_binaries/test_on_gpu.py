@@ -28,7 +28,7 @@ def assert_exact(done):
 def assert_named_and_right(done, *parts):
     (line,) = done.stderr.splitlines()
     assert all(part in line for part in ("runs without exact atomics", *parts)), line
-    assert (done.returncode, done.stdout.split()[-2:]) == (0, ["wrong", "0"])
+    assert (done.returncode, done.stdout.split()[2:4]) == (0, ["wrong", "0"])
 
 
 def test_the_sums_are_not_exact_by_themselves():

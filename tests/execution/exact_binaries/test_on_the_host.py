@@ -11,9 +11,13 @@ from tests.execution.exact_binaries.building import built, needs_nvcc, run
 from workbench.core.cuda import ptx
 from workbench.core.cuda.cuda_source import CudaSource, compiled
 from workbench.core.installation import bundled
-from workbench.execution.injection import build
+from workbench.execution.controls.control import Conditions, Setting
+from workbench.execution.controls.exact_atomics import AS_A_REMEDY, ExactAtomics
+from workbench.execution.injection import build, session
 from workbench.execution.injection.agent import PREFIX
 from workbench.execution.injection.exact_plan import plan
+from workbench.execution.monitor import Monitor
+from workbench.execution.runner_for import runner_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.nvrtc]
 
@@ -53,7 +57,7 @@ def read_image(compiler, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def mock(compiler, tmp_path_factory, text):
+def on_the_mock(compiler, tmp_path_factory, text):
     folder = tmp_path_factory.mktemp("mock")
     driver, source = folder / "libcuda.so.1", HERE.parents[1] / "diagnosis/audit/mock_driver.cpp"
     subprocess.run([*compiler, "-shared", "-fPIC", f"-Wl,-soname,{driver.name}", source, "-o", driver], check=True)
@@ -61,10 +65,19 @@ def mock(compiler, tmp_path_factory, text):
     subprocess.run([*compiler, HERE / "on_the_mock.cpp", *linked, "-o", folder / "program"], check=True)
     (folder / "module.ptx").write_text(text)
     (folder / "plans").mkdir()
-    ours = {f"{PREFIX}CUPTI": str(driver), f"{PREFIX}EXACT": str(folder / "plans")}
+    toolkit = build.find_toolkit()
+    library = build.build_library(toolkit)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "require_recent_driver", lambda: None)
-        yield lambda *kernels, **more: run(folder / "program", folder / "module.ptx", *kernels, **ours | more)
+        patch.setattr(build, "find_toolkit", lambda: toolkit._replace(cupti=driver))
+        patch.setattr(build, "build_library", lambda _: library)
+        patch.setattr(session, "plans_folder", lambda: folder / "plans")
+        yield [folder / "program", folder / "module.ptx"]
+
+
+@pytest.fixture
+def mock(on_the_mock):
+    return lambda *kernels, **variables: run(*on_the_mock, *kernels, **variables)
 
 
 @needs_nvcc
@@ -120,3 +133,12 @@ def test_a_copy_that_did_not_run_ends_the_program_before_its_result(mock):
     done = mock("deposit", MOCK_IGNORES_CHANGES="1")
     assert (done.returncode, "result" in done.stdout) == (2, False)
     assert "`deposit` cannot be trusted: its exact copy did not run" in done.stderr
+
+
+def test_a_trial_logs_the_kernels_in_place_of_printing_them(on_the_mock, monkeypatch):
+    monkeypatch.setattr(session.Injection, "_prepare_library", lambda _: session._loading_the_library())
+    with runner_for(wb.Command([*on_the_mock, "deposit", "tickets"], output="/dev/stderr"), Monitor()) as runner:
+        outcome = runner.run(Conditions().plus(Setting.combined([AS_A_REMEDY])))
+    launches = outcome.report(ExactAtomics)
+    assert (outcome.error, outcome.has_output, launches.exact) == (None, False, ["deposit"])
+    assert [sentence.partition(":")[0] for sentence in launches.refusals] == ["`tickets` runs without exact atomics"]

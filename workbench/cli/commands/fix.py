@@ -4,8 +4,9 @@ examples:
   workbench fix --numbers float32 -- python train.py
   workbench fix model.py:step --args make_batch --html fixes.html
   workbench fix --with seeds --with torch-deterministic -- python train.py
+  workbench fix --with exact-atomics -- ./solver
 
-With --with, nothing is tried: the program takes this process's place, with those remedies applied in its Python.
+With --with, nothing is tried: the program takes this process's place, with those remedies applied.
 Otherwise the exit code is 0 if a fix works or nothing varies, and 1 if no fix works.
 """
 

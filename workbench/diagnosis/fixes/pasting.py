@@ -18,10 +18,11 @@ from workbench.core.errors import WorkbenchError, brief
 from workbench.core.frameworks import PACKAGES
 from workbench.core.privacy import scrub, scrub_command
 from workbench.diagnosis.remedies import REMEDIES, Case
+from workbench.execution.controls import exact_atomics
 from workbench.execution.controls.code import assignments, code_by_library, code_to_paste, script_code
 from workbench.execution.controls.control import Control, Setting, Situation
 from workbench.execution.controls.restore import ColdStart
-from workbench.execution.injection.session import running_code
+from workbench.execution.injection.session import running_code, with_exact_atomics
 from workbench.execution.programs.command import Command
 from workbench.execution.targets.function import as_function
 from workbench.execution.targets.target import Target
@@ -51,13 +52,19 @@ def pasteable(target: Target, controls: Mapping[str, Control[Any]]) -> Pasteable
 
 
 def variables_for(names: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    """Give what to add to the `given` environment, so that each Python in the program applies these remedies."""
+    """Give what to add to the `given` environment, so that a program and each Python in it apply these remedies."""
     anything = Case(Situation(frozenset(PACKAGES.values()), driver_version() is not None), {})
     known = _with_lines({remedy.name: remedy.control(anything) for remedy in REMEDIES})
     if unknown := [name for name in names if name not in known]:
         raise WorkbenchError(f"{brief(unknown[0])} is no remedy for a script here. Choose from {', '.join(known)}.")
     setting = Setting.combined(known[name] for name in known if name in names)
-    return running_code(code_by_library(setting.lines), given) if setting.lines else {}
+    variables = running_code(code_by_library(setting.lines), given) if setting.lines else {}
+    if exact_atomics.is_among([setting]):
+        try:
+            variables |= with_exact_atomics()
+        except WorkbenchError as error:  # CuPy's and Triton's kernels need no compiler
+            print(f"workbench: {exact_atomics.NOT_IN_BINARIES} {error}", file=sys.stderr)
+    return variables
 
 
 def _with_lines(controls: Mapping[str, Control[Any] | None]) -> dict[str, Setting]:

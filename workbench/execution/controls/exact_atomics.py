@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-from workbench.execution.controls.control import InProcess, Lines, Run, Setting
-from workbench.ops.switch.context import KernelSwitch
+from workbench.execution.controls.control import Control, InProcess, Lines, Run, Setting
+from workbench.execution.injection.logs import ProcessLog
+
+NOT_IN_BINARIES = "Kernels that nvcc compiled run without exact atomics."
+
+_KEYWORD = ("exact_atomics", True)
 
 
 @dataclass
 class Launches:
-    """Those of a function's kernels that have float atomics."""
+    """The kernels that have float atomics: a function's, or those of a program that nvcc compiled."""
 
     exact: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """A sentence for each kernel that ran unmodified."""
+
+    @classmethod
+    def logged_in(cls, logs: list[ProcessLog]) -> Launches:
+        exact = dict.fromkeys(entry["kernel"] for log in logs for entry in log.entries["exact"])
+        refusals = dict.fromkeys(entry["sentence"] for log in logs for entry in log.entries["inexact"])
+        return cls(list(exact), list(refusals))
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,8 @@ class ExactAtomics(Setting, InProcess[Launches]):
     new_report = Launches
 
     def apply(self, run: Run, report: Launches) -> None:
+        from workbench.ops.switch.context import KernelSwitch  # `fix --with` must start quickly
+
         switch = run.during_call.enter_context(KernelSwitch())
 
         def finish() -> None:
@@ -30,9 +44,14 @@ class ExactAtomics(Setting, InProcess[Launches]):
         run.afterwards.append(finish)
 
 
+def is_among(controls: Iterable[Control[Any]]) -> bool:
+    """Also once it has been combined with other settings. A program then gets the injected library too."""
+    return _KEYWORD in Setting.combined(controls).keywords
+
+
 def _within(block: str, statement: str) -> ExactAtomics:
     lines = tuple(Lines(library, (statement,), around_the_call=(block,)) for library in ("cupy", "triton"))
-    return ExactAtomics(lines=lines, keywords=(("exact_atomics", True),))
+    return ExactAtomics(lines=lines, keywords=(_KEYWORD,))
 
 
 AS_A_REMEDY = _within("wb.deterministic(kernels=True)", "import workbench as wb")

@@ -7,6 +7,9 @@ The library and the agent read their settings from variables whose names start w
     CUPTI         the path of CUPTI's library
     FILL          a 32-bit word to fill fresh device memory with
     SHARED_FILL   a word to fill shared memory with before each launch
+    EXACT         a folder for the answers of `exact_plan`; if it is set, kernels get exact atomics
+    PYTHON        the Python that runs `exact_plan`, with PYTHONPATH as its path
+    SHADOW_MIB    the most GPU memory for exact atomics; the user may set this one
     LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
     GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged

@@ -20,6 +20,7 @@ from workbench.execution.injection.agent import LIBRARY, PREFIX, Mode
 from workbench.execution.injection.logs import LOCAL_RANK, RANK_VARIABLES
 from workbench.formats.runs.layout import Level, Window
 
+_PACKAGE = Path(__file__).parents[2]
 _STARTUP = Path(__file__).with_name("startup")
 _NO_GRAPHS = "--xla_gpu_enable_command_buffer="
 
@@ -82,18 +83,22 @@ class Injection(ExitStack):
 def with_exact_atomics() -> dict[str, str]:
     """To add to an environment, so that each kernel that has PTX is launched with exact atomics, or else is named."""
     build.require_recent_driver()
-    ours = Path(__file__).parents[2]
-    sources = [*(ours / "core/cuda").rglob("*.py"), Path(__file__).with_name("exact_plan.py")]
+    return _loading_the_library() | {
+        f"{PREFIX}EXACT": str(plans_folder()),
+        f"{PREFIX}PYTHON": sys.executable,
+        f"{PREFIX}PYTHONPATH": os.pathsep.join([str(_PACKAGE.parent), *_given_python_path()]),
+    }
+
+
+def plans_folder() -> Path:
+    """Where the library keeps the answers of `exact_plan`. They hold for this version of all that makes them."""
+    sources = [*(_PACKAGE / "core/cuda").rglob("*.py"), Path(__file__).with_name("exact_plan.py")]
     texts = [path.read_text(encoding="utf-8") for path in sorted(sources)]
     kernels = [nvrtc.sources(file) for file in ("exact_atomics/add.cu", "injection/exact/settle.cu")]
-    plans = cache_path(repr((texts, kernels, sys.executable, devices.driver_version())), "")
+    folder = cache_path(repr((texts, kernels, sys.executable, devices.driver_version())), "")
     with suppress(OSError):  # each run then asks anew
-        plans.mkdir(parents=True, exist_ok=True)
-    return _loading_the_library() | {
-        f"{PREFIX}EXACT": str(plans),
-        f"{PREFIX}PYTHON": sys.executable,
-        f"{PREFIX}PYTHONPATH": os.pathsep.join([str(ours.parent), *_given_python_path()]),
-    }
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _given_python_path() -> list[str]:

@@ -33,7 +33,9 @@ struct Sums {
     for (int bin = 0; bin < BINS; ++bin) {
       inexact += found[bin] != expected[bin], wrong += !(fabs(found[bin] - expected[bin]) <= 1e-3 * expected[bin]);
     }
-    printf("inexact %d wrong %d\n", inexact, wrong);
+    printf("inexact %d wrong %d", inexact, wrong);
+    if (inexact) printf(" with sums of %.9g %.9g %.9g", found[0], found[1], found[2]);
+    printf("\n");
   }
 };
 

@@ -28,7 +28,8 @@ def evidence(runner: Runner, varying: list[Outcome], paths: list[str]) -> Eviden
     if (first := runner.run(exact)).error:
         return not_run(f"With exact atomics it fails, with {first.error}", _TITLE)
     launches, before = first.report(ExactAtomics), Count.at(varying, paths)
-    if not (launches.exact or runner.is_each_run_a_process):  # a program makes no report
+    is_a_script = runner.is_each_run_a_process and bool(runner.situation().libraries)  # its Python makes no report
+    if not (launches.exact or is_a_script):
         return Evidence(" ".join(launches.refusals), title=_TITLE) if launches.refusals else None
 
     kernels = listed([f"`{name}`" for name in launches.exact]) or "each kernel that can have them"
