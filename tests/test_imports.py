@@ -23,6 +23,13 @@ def test_measuring_host_code_loads_neither_cupy_nor_plots():
     assert not modules_after("repr(wb.repeat(float, runs=2))") & {"cupy", *DRAWING}
 
 
+def test_starting_a_program_with_remedies_loads_neither_cupy_nor_polars():
+    assert not modules_after("import workbench.cli.commands.fix, workbench.diagnosis.fixes.applying") & {
+        "cupy",
+        "polars",
+    }
+
+
 @pytest.mark.parametrize("name", workbench.__all__)
 def test_every_public_name_exists(name):
     assert getattr(workbench, name) is not None

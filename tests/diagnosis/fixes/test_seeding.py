@@ -16,7 +16,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.fixes.pasting import printed
-from workbench.diagnosis.fixes.pasting import variables_for
+from workbench.diagnosis.fixes.applying import variables_for
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.restore import Restore

@@ -54,7 +54,7 @@ def _try(given: argparse.Namespace) -> Answer:
 
 
 def _run_with_remedies(given: argparse.Namespace) -> Answer:
-    from workbench.diagnosis.fixes.pasting import variables_for
+    from workbench.diagnosis.fixes.applying import variables_for
 
     if given.target or not given.passed_on:
         raise WorkbenchError("--with runs a program. Write --with REMEDY -- COMMAND.")

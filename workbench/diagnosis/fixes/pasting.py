@@ -1,4 +1,4 @@
-"""Gives a fix as text to paste, and starts an unchanged program with the remedies that such a line names."""
+"""Gives a fix as text to paste."""
 
 from __future__ import annotations
 
@@ -13,16 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.core.credentials import HIDDEN, without_secrets
-from workbench.core.devices import driver_version
-from workbench.core.errors import WorkbenchError, brief
-from workbench.core.frameworks import PACKAGES
 from workbench.core.privacy import scrub, scrub_command
-from workbench.diagnosis.remedies import REMEDIES, Case
-from workbench.execution.controls import exact_atomics
-from workbench.execution.controls.code import assignments, code_by_library, code_to_paste, script_code
-from workbench.execution.controls.control import Control, Setting, Situation
+from workbench.diagnosis.fixes.applying import with_lines
+from workbench.execution.controls.code import assignments, code_to_paste, script_code
+from workbench.execution.controls.control import Control, Setting
 from workbench.execution.controls.restore import ColdStart
-from workbench.execution.injection.session import running_code, with_exact_atomics
 from workbench.execution.programs.command import Command
 from workbench.execution.targets.function import as_function
 from workbench.execution.targets.target import Target
@@ -41,7 +36,7 @@ def pasteable(target: Target, controls: Mapping[str, Control[Any]]) -> Pasteable
     """`controls` are by the names of their remedies."""
     setting = Setting.combined(controls.values())
     if isinstance(target, Command):
-        names = list(_with_lines(controls))
+        names = list(with_lines(controls))
         variables = dict(setting.variables)
         whole, shareable = _whole_line(target, names, variables), _shareable_line(target, names, variables)
         return Pasteable(whole, shareable, script_code(setting.lines))
@@ -49,27 +44,6 @@ def pasteable(target: Target, controls: Mapping[str, Control[Any]]) -> Pasteable
     if any(isinstance(control, ColdStart) for control in controls.values()):
         code = f"{_RESTORING}\n{code}"
     return Pasteable(code, scrub(code))
-
-
-def variables_for(names: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    """Give what to add to the `given` environment, so that a program and each Python in it apply these remedies."""
-    anything = Case(Situation(frozenset(PACKAGES.values()), driver_version() is not None), {})
-    known = _with_lines({remedy.name: remedy.control(anything) for remedy in REMEDIES})
-    if unknown := [name for name in names if name not in known]:
-        raise WorkbenchError(f"{brief(unknown[0])} is no remedy for a script here. Choose from {', '.join(known)}.")
-    setting = Setting.combined(known[name] for name in known if name in names)
-    variables = running_code(code_by_library(setting.lines), given) if setting.lines else {}
-    if exact_atomics.is_among([setting]):
-        try:
-            variables |= with_exact_atomics()
-        except WorkbenchError as error:  # CuPy's and Triton's kernels need no compiler
-            print(f"workbench: {exact_atomics.NOT_IN_BINARIES} {error}", file=sys.stderr)
-    return variables
-
-
-def _with_lines(controls: Mapping[str, Control[Any] | None]) -> dict[str, Setting]:
-    """Keep those that act inside a script."""
-    return {name: each for name, each in controls.items() if isinstance(each, Setting) and each.lines}
 
 
 def _whole_line(command: Command, names: Sequence[str], variables: Mapping[str, str]) -> str:
