@@ -309,7 +309,10 @@ HARD_TO_SEE = {
     "nested lengths": lambda y, n: torch.nested.nested_tensor(list(y.split([1 + n, 2 - n]))),
     "an array": lambda y, n: (y, y.numpy() + n),
     "after a text": lambda y, n: (y, ("label", y + n)),
-    "deep down": lambda y, n: (y, [[[[[[y + n]]]]]]),
+    "deep down": lambda y, n: (y, functools.reduce(lambda inner, _: [inner], range(20), y + n)),
+    "as long as CUDA's generator": lambda y, n: {"logits": y, "mask": torch.full([16], n, dtype=torch.uint8)},
+    "as long as the CPU's": lambda y, n: {"logits": y, "mask": torch.full([5056], n, dtype=torch.uint8)},
+    "as long as NumPy's": lambda y, n: {"logits": y, "ids": np.full(624, n, np.uint32)},
     "integers": lambda y, n: {"logits": y, "predictions": torch.tensor([1, n])},
 }
 ONLY_RETURNED = {
@@ -345,7 +348,10 @@ def test_timings_settings_and_unused_generators_do_not_count():
     def work(n):
         Wrapping(lambda y: {"logits": y, "elapsed_time": 0.5 + n, "fps": [1.5, n]})(torch.ones(3))
         states = torch.Generator().manual_seed(n).get_state(), np.random.RandomState(n).get_state()
-        torch.save({"states": states, "folder": f"run_{n}", "hours": np.float64(n)}, "checkpoint.pt")
+        on_gpus = [torch.full([16], n, dtype=torch.uint8)]
+        torch.save(
+            {"states": states, "cuda_rng": on_gpus, "folder": f"run_{n}", "hours": np.float64(n)}, "checkpoint.pt"
+        )
 
     assert compared(lambda: work(0), lambda: work(1)).equal
 

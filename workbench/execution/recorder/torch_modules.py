@@ -24,8 +24,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks, Probe, Taken
-from workbench.execution.recorder.torch_results import other_results
-from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
+from workbench.execution.recorder.torch_results import is_timing, results_in
+from workbench.execution.recorder.torch_tensors import is_dense_tensor, is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
 from workbench.execution.tracers.torch_stacks import StackReader
@@ -163,10 +163,20 @@ class ModuleWatcher:
         return call
 
     def _leave(self, call: _Call, this: _Pass, returned: Any) -> None:
-        is_outermost = len(this.paths) == 1
-        outputs = tensors_in(returned, opens_objects=is_outermost)
-        if is_outermost and not outputs and returned is not None:
+        if len(this.paths) > 1:
+            self._add_outputs(call, this, tensors_in(returned))
+            return
+        results = list(results_in(returned, "", is_timing))
+        tensors = [(step, value) for step, value in results if isinstance(value, torch.Tensor)]
+        self._add_outputs(call, this, tensors)
+        if not tensors and returned is not None:
             self._recorder.add_result(f"output of {this.paths[0]}", returned)
+        elif not is_capturing():
+            for step, value in results:
+                if not is_dense_tensor(value):
+                    self._recorder.add_at(call.site._replace(name=call.site.name + step), value)
+
+    def _add_outputs(self, call: _Call, this: _Pass, outputs: list[tuple[str, Any]]) -> None:
         for step, tensor in outputs:
             if (known := this.find(tensor)).taken is None:
                 known.taken = self._hooks.add(call[_OUTPUT, step], tensor)
@@ -177,9 +187,6 @@ class ModuleWatcher:
             elif this.is_fine and (node := tensor.grad_fn) is not None:
                 known.gradient_probes = [call[_GRADIENT, step]]
                 node.register_prehook(functools.partial(self._on_gradients, known.gradient_probes, tensor.output_nr))
-        if is_outermost and outputs and not is_capturing():
-            for step, result in other_results(returned):
-                self._recorder.add_at(call.site._replace(name=call.site.name + step), result)
 
     def _gradient_hook(self) -> Any:
         """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""

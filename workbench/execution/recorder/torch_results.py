@@ -1,8 +1,9 @@
-"""Finds the results that are no dense tensors, in what a model returns or a script saves."""
+"""Finds the results in what a model returns or a script saves."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,30 +11,49 @@ import torch
 
 from workbench.core.frameworks import is_array
 from workbench.core.values.nested import children
-from workbench.execution.recorder.torch_tensors import MOST_DEPTH, holds_only_scalars, is_dense
+from workbench.execution.recorder.torch_tensors import holds_only_scalars, is_dense_tensor, tensors_in
+from workbench.formats.generator_states import GENERATOR_BYTES, is_generator_state
 from workbench.formats.logs.columns import is_a_timing
 
-_MOST_DEPTH_OF_CONTAINERS = 12
-_GENERATOR_STATES = {("uint8", 16), ("uint8", 816), ("uint8", 5056), ("uint32", 624)}
-"""The types and lengths of those of CUDA, of PyTorch on the CPU, and of NumPy."""
+_POSITION = re.compile(r"\[\d+\]")
 
 
-def other_results(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Give what `tensors_in` and `memory_of` leave out or read only in part, but for timings."""
+def results_in(root: Any, root_path: str, is_skipped: Callable[[str, Any], bool]) -> Iterator[tuple[str, Any]]:
+    """Give each tensor, array, number and text with its path. Of an object that is no container, only the tensors.
+
+    `is_skipped` is asked of every value, with the nearest key that is no position in a list.
+    """
+
+    def within(value: Any, path: str, name: str, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+        if id(value) in above or is_skipped(name, value):
+            return
+        if isinstance(value, torch.Tensor) or _is_plain(value):
+            yield path, value
+        elif (items := children(value)) is not None:
+            for step, item in items:
+                yield from within(item, path + step, name if _POSITION.fullmatch(step) else step, (*above, id(value)))
+        elif is_array(value):
+            if not (isinstance(value, np.ndarray) and value.dtype.hasobject):
+                yield path, value
+        else:
+            found = tensors_in(value, path, opens_objects=True)
+            yield from (pair for pair in found if not is_skipped(pair[0].removeprefix(path), pair[1]))
+
+    return within(root, root_path, "", ())
+
+
+def is_timing(name: str, value: Any) -> bool:
+    return _is_plain(value) and is_a_timing(name)
+
+
+def is_saved_generator(name: str, value: Any) -> bool:
     if isinstance(value, torch.Tensor):
-        if depth > MOST_DEPTH or not is_dense(value):
-            yield path, value
-    elif isinstance(value, np.number | int | float | str) or holds_only_scalars(value):
-        if not is_a_timing(path.rpartition("[")[2].rpartition(".")[2]):
-            yield path, value
-    elif (items := children(value)) is not None:
-        for step, item in items if depth < _MOST_DEPTH_OF_CONTAINERS else ():
-            yield from other_results(item, path + step, depth + 1)
-    elif is_array(value) and not (isinstance(value, np.ndarray) and value.dtype.hasobject):
-        yield path, value
+        if not (value.dtype is torch.uint8 and type(value) is torch.Tensor and is_dense_tensor(value) and value.is_cpu):
+            return False
+        with torch._C._DisableTorchDispatch():
+            return value.numel() <= GENERATOR_BYTES and is_generator_state(name, value.numpy())
+    return is_generator_state(name, value)
 
 
-def is_generator_state(array: Any) -> bool:
-    """Scripts save those that were never seeded or drawn from too."""
-    kind = str(array.dtype).removeprefix("torch.")
-    return kind.startswith("uint") and array.ndim == 1 and (kind, len(array)) in _GENERATOR_STATES
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, np.number | int | float | str) or holds_only_scalars(value)

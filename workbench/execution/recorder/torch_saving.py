@@ -13,8 +13,8 @@ from workbench.core.frameworks import is_array
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks
 from workbench.execution.recorder.torch_modules import ModuleWatcher
-from workbench.execution.recorder.torch_results import is_generator_state, other_results
-from workbench.execution.recorder.torch_tensors import tensors_in
+from workbench.execution.recorder.torch_results import is_saved_generator, results_in
+from workbench.execution.recorder.torch_tensors import is_dense_tensor
 from workbench.formats.runs.layout import Kind, Site
 
 _SAFETENSORS = "safetensors.torch"
@@ -50,9 +50,10 @@ class SavingWatcher:
             return
         saved = args[0] if args else kwargs.get("obj", kwargs.get("tensors"))
         site = Site(Kind.SAVED, "checkpoint", "saving", **place_of(self._recorder.own_frame(sys._getframe(1))))
-        tensors = [pair for pair in tensors_in(saved, site.name, opens_objects=True) if not is_generator_state(pair[1])]
+        results = list(results_in(saved, site.name, is_saved_generator))
+        tensors = [(name, value) for name, value in results if isinstance(value, torch.Tensor)]
         probes = [(self._hooks.probe(site._replace(name=name)), tensor) for name, tensor in tensors]
         self._recorder.write(self._hooks.rows_of(probes))
-        for name, value in other_results(saved, site.name):
-            if is_array(value) and value.ndim and not is_generator_state(value):
+        for name, value in results:
+            if not is_dense_tensor(value) and is_array(value) and value.ndim:
                 self._recorder.add_at(site._replace(name=name), value)

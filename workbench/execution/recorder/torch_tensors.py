@@ -21,14 +21,14 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _SCALARS = frozenset([type(None), bool, int, float, str])
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
-_MOST_AXES, MOST_DEPTH = 7, 5
+_MOST_AXES, _MOST_DEPTH = 7, 5
 
 
 def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: bool = False) -> list[tuple[str, Any]]:
     """Look into sequences, mappings and dataclasses; if asked, also into such objects as a distribution."""
     if isinstance(value, torch.Tensor):
         return [(path, value)]
-    if type(value) in _SCALARS or depth == MOST_DEPTH or holds_only_scalars(value):
+    if type(value) in _SCALARS or depth == _MOST_DEPTH or holds_only_scalars(value):
         return []
     items = children(value)
     if items is None and opens_objects:
@@ -44,9 +44,9 @@ def holds_only_scalars(value: Any) -> bool:
     return isinstance(value, tuple | list) and _SCALARS.issuperset(map(type, value))
 
 
-def is_dense(tensor: Any) -> bool:
-    """Of any other, `memory_of` gives the values alone, without their indices, lengths or scale."""
-    return tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
+def is_dense_tensor(value: Any) -> bool:
+    """Of any other tensor, `memory_of` gives the values alone, without their indices, lengths or scale."""
+    return isinstance(value, torch.Tensor) and is_strided(value)
 
 
 def _attributes(value: Any) -> list[tuple[str, Any]]:

@@ -21,7 +21,7 @@ from workbench.execution.recorder.torch_modules import ModuleWatcher
 from workbench.execution.recorder.torch_operations import OperationRecorder
 from workbench.execution.recorder.torch_optimizers import OptimizerWatcher
 from workbench.execution.recorder.torch_saving import SavingWatcher
-from workbench.execution.recorder.torch_tensors import is_dense, memory_of
+from workbench.execution.recorder.torch_tensors import is_dense_tensor, memory_of
 from workbench.execution.tracers.torch_mode import OperationMode, is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames
 from workbench.execution.tracers.torch_places import Places
@@ -60,9 +60,7 @@ class TorchWatcher:
 
     def memory_if_tensor(self, value: Any) -> Memory | None:
         with torch._C.DisableTorchFunction():
-            return (
-                memory_of(value) if isinstance(value, torch.Tensor) and is_dense(value) and not is_capturing() else None
-            )
+            return memory_of(value) if is_dense_tensor(value) and not is_capturing() else None
 
     def settings(self) -> dict[str, object]:
         given = FRAMEWORK.settings()

@@ -28,6 +28,7 @@ from workbench.formats.checkpoints.file_format import NamedParts, Unnamed, Unrea
 from workbench.formats.checkpoints.packed import FLOAT4, widen_float4
 from workbench.formats.checkpoints.pickled_values import SavedObject
 from workbench.formats.checkpoints.roles import Role
+from workbench.formats.generator_states import GENERATOR_BYTES, is_generator_state
 
 _SCALARS = {str, int, float, bool, complex, type(None)}
 _FEW_RECORDS = 1000
@@ -103,7 +104,7 @@ class _TakingApart:
         if len(at.above) > MAX_DEPTH:
             raise WorkbenchError(f"output{at.path} is nested more than {MAX_DEPTH} levels deep, which is the limit.")
         seen = _peek(value)
-        if roles.is_generator_state(at.name, seen):
+        if is_generator_state(at.name, seen):
             self._add(at, f"generator state {_fingerprint(seen)}", Role.SETTING)
         elif id(value) in at.above:
             self._add(at, f"the object {at.above[::-1].index(id(value)) + 1} levels up", _role_of_structure(at))
@@ -162,7 +163,7 @@ def _role_of_structure(at: _Place) -> Role:
 def _peek(value: Any) -> Any:
     """A small tensor is read, since it may be a generator's state, a date or a timing."""
     if isinstance(value, Unread):
-        return value.read() if value.nbytes is not None and value.nbytes <= roles.GENERATOR_BYTES else value
+        return value.read() if value.nbytes is not None and value.nbytes <= GENERATOR_BYTES else value
     if is_array(value) and not isinstance(value, np.ndarray) and framework_of(value).parts(value) is None:
         return view_of(value)
     return value
@@ -211,7 +212,7 @@ def _holds_only_scalars(items: list[Any] | tuple[Any, ...], depth: int = 0) -> b
     types = set(map(type, items)) - _SCALARS
     if types and types <= {list, tuple} and depth < 3:
         inner = [item for item in items if type(item) in types]
-        return not any(roles.is_generator_state("", item) for item in inner) and all(
+        return not any(is_generator_state("", item) for item in inner) and all(
             _holds_only_scalars(item, depth + 1) for item in inner
         )
     return all(issubclass(cls, _OTHER_SCALARS) for cls in types)

@@ -25,11 +25,7 @@ class Role(enum.Enum):
     SETTING = enum.auto()
 
 
-GENERATOR_BYTES = 5056
-"""The size of the state of PyTorch's generator for the CPU, which is the largest that is saved as a tensor."""
-
 _FEW_NUMBERS = 16  # a longer list is an array
-_CUDA_GENERATOR_BYTES = (16, 816)
 
 # These match a name's words in lower case, with a space between them.
 _SETTINGS = re.compile(
@@ -61,8 +57,6 @@ _ORIGIN = re.compile(
     r"|pid|(?:git|commit) (?:commit|hash|sha|branch)|[a-z]+ version|(?:hub|hf|api|auth|access) (?:token|key)|password)"
 )
 _PERHAPS_ORIGIN = ("host", "user", "username", "device", "version", "command", "cmd", "cmdline", "command line")
-_GENERATOR = re.compile(r"\b(?:rngs?|random|seed|generator|gen|cuda|gpu|xpu|npu)\b")
-_GENERATOR_MODULES = ("random", "numpy.random")
 
 _PATH_TEXT = re.compile(r"(?:\w+:/|~|\.{1,2})?/[^\n]+|[\w.@+-]+(?:/[\w.@+=:,-]*)*/[\w.@+=:,-]*")
 _FOLDER_NAME = re.compile(r"[\w.-]+")
@@ -120,26 +114,6 @@ def role_of(name: str, value: Any, *, in_settings: bool, in_list: bool) -> Role:
     is_duration = any(isinstance(item, float | np.floating | datetime.timedelta) for item in items)
     is_doubtful = is_duration and may_be_a_timing(words) and not names_results(words.rpartition(" ")[0])
     return Role.DOUBTFUL if is_doubtful else Role.RESULT
-
-
-def is_generator_state(name: str, value: Any) -> bool:
-    """By its form, since a `generator` may be a model. Unused generators are saved too, and are seldom seeded."""
-    if isinstance(value, Mapping):
-        return "bit_generator" in value and "state" in value and len(value) <= 6
-    if isinstance(value, tuple | list):
-        if len(value) == 5 and isinstance(value[0], str):
-            return value[0] == "MT19937"
-        return len(value) == 3 and type(value[0]) is int and isinstance(value[1], tuple | list) and len(value[1]) == 625
-    if isinstance(value, np.ndarray):
-        if value.dtype != np.uint8 or value.ndim != 1:
-            return False
-        if value.size == GENERATOR_BYTES:
-            left, is_seeded = np.frombuffer(value[8:16].tobytes(), "<i4")
-            return bool(0 < left <= 624 and is_seeded == 1)
-        return value.size in _CUDA_GENERATOR_BYTES and _GENERATOR.search(_words(name)) is not None
-    module = getattr(type(value), "saved_module", type(value).__module__)
-    is_torch = (module, type(value).__name__) == ("torch._C", "Generator")
-    return is_torch or module in _GENERATOR_MODULES or module.startswith("numpy.random.")
 
 
 def _is_circumstance(words: str, value: Any) -> bool:
