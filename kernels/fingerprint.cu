@@ -9,20 +9,27 @@
 constexpr int BLOCK = 256;
 constexpr int GROUP = 8;  // a thread takes this many neighbouring elements, and a warp a chunk of 32 groups
 constexpr int MOST_AXES = 8;
+constexpr int MOST_STRIDED = 4;  // only the first arrays of a launch may have axes
 
 // Integers have only a digest, so they are known by their width.
-enum Type : u32 { BYTES_1, BYTES_2, BYTES_4, BYTES_8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3FN, FLOAT8_E5M2 };
+enum Type : u16 { BYTES_1, BYTES_2, BYTES_4, BYTES_8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3FN, FLOAT8_E5M2 };
 
 struct Array {
   u64 address, size;
   Type type;
+  u16 axes;        // none if it is contiguous
   u32 blocks_end;  // its blocks follow those of the array before it
 };
 
-// Innermost axis first, with strides in elements. Without axes, the arrays are contiguous.
+struct Axis {
+  u64 size;
+  i64 stride;  // in elements
+};
+
+// Innermost axis first.
 struct Layout {
-  u64 axes;
-  struct { u64 size; i64 stride; } axis[MOST_AXES];
+  int axes;
+  const Axis* axis;
 };
 
 struct Fingerprint {
@@ -36,7 +43,7 @@ struct Launch {
   Fingerprint* partial;   // on the device; zero before and after
   Fingerprint* finished;  // in pinned host memory, so that the host never has to ask the GPU
   u64 count;
-  Layout layout;
+  Axis axes[MOST_STRIDED][MOST_AXES];
   Array arrays[MOST_ARRAYS];
 };
 
@@ -124,7 +131,7 @@ struct Position {
   u64 left_in_row;
 };
 
-__device__ __noinline__ Position position_of(u64 index, const Layout& layout) {
+__device__ __noinline__ Position position_of(u64 index, Layout layout) {
   Position found = {layout.axes ? 0 : i64(index), GROUP};
 #pragma unroll 1
   for (int axis = 0; axis < layout.axes; ++axis) {
@@ -139,7 +146,7 @@ __device__ __noinline__ Position position_of(u64 index, const Layout& layout) {
 }
 
 // For strides, an unaligned start and the last chunk. Elements past the end are zero.
-template <int BYTES> __device__ __forceinline__ Group<BYTES> gather(const Array& array, const Layout& layout, u64 first) {
+template <int BYTES> __device__ __forceinline__ Group<BYTES> gather(const Array& array, Layout layout, u64 first) {
   auto elements = reinterpret_cast<const Unsigned<BYTES>*>(array.address);
   i64 stride = layout.axes ? layout.axis[0].stride : 1;
   Position at = position_of(first, layout);
@@ -161,21 +168,27 @@ template <int BYTES> __device__ __forceinline__ Group<BYTES> gather(const Array&
 }
 
 template <Type TYPE>
-__device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, const Layout& layout, u64 chunk, u32 step) {
+__device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layout layout, u32 chunk, u32 step) {
   constexpr int BYTES = WIDTH<TYPE>, IN_FLIGHT = BYTES <= 2 ? 4 : 8 / BYTES;
   if (!layout.axes && array.address % alignof(Group<BYTES>) == 0) {
     auto groups = reinterpret_cast<const Group<BYTES>*>(array.address);
+    const u32 whole_chunks = array.size / (GROUP * WARP);
 #pragma unroll 1
-    for (; chunk + (IN_FLIGHT - 1) * step < array.size / (GROUP * WARP); chunk += IN_FLIGHT * step) {
+    for (; chunk < whole_chunks; chunk += IN_FLIGHT * step) {
       Group<BYTES> loaded[IN_FLIGHT];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) loaded[i] = groups[group_of_lane(chunk + i * step)];
+      for (int i = 0; i < IN_FLIGHT; ++i) {
+        if (chunk + i * step < whole_chunks) loaded[i] = groups[group_of_lane(chunk + i * step)];
+      }
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) add<TYPE>(sums, loaded[i], group_of_lane(chunk + i * step), BYTES);
+      for (int i = 0; i < IN_FLIGHT; ++i) {
+        if (chunk + i * step < whole_chunks) add<TYPE>(sums, loaded[i], group_of_lane(chunk + i * step), BYTES);
+      }
     }
+    while (chunk >= whole_chunks + step) chunk -= step;  // back to this warp's first one that is not whole
   }
 #pragma unroll 1
-  for (; chunk * (GROUP * WARP) < array.size; chunk += step) {
+  for (; u64(chunk) * (GROUP * WARP) < array.size; chunk += step) {
     u64 number = group_of_lane(chunk), first = number * GROUP;
     if (first >= array.size) continue;
     int words = (min(array.size - first, u64(GROUP)) * BYTES + 7) / 8;
@@ -238,18 +251,19 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 3) fingerprint(const __grid_
   u32 first_block = index ? launch.arrays[index - 1].blocks_end : 0, blocks = array.blocks_end - first_block;
   u32 chunk = (blockIdx.x - first_block) * (BLOCK / WARP) + threadIdx.x / WARP, step = blocks * (BLOCK / WARP);
 
+  const Layout layout = {array.axes, launch.axes[index % MOST_STRIDED]};
   Sums sums;
   switch (array.type) {
-    case BYTES_1: add_chunks<BYTES_1>(sums, array, launch.layout, chunk, step); break;
-    case BYTES_2: add_chunks<BYTES_2>(sums, array, launch.layout, chunk, step); break;
-    case BYTES_4: add_chunks<BYTES_4>(sums, array, launch.layout, chunk, step); break;
-    case BYTES_8: add_chunks<BYTES_8>(sums, array, launch.layout, chunk, step); break;
-    case FLOAT16: add_chunks<FLOAT16>(sums, array, launch.layout, chunk, step); break;
-    case BFLOAT16: add_chunks<BFLOAT16>(sums, array, launch.layout, chunk, step); break;
-    case FLOAT32: add_chunks<FLOAT32>(sums, array, launch.layout, chunk, step); break;
-    case FLOAT64: add_chunks<FLOAT64>(sums, array, launch.layout, chunk, step); break;
-    case FLOAT8_E4M3FN: add_chunks<FLOAT8_E4M3FN>(sums, array, launch.layout, chunk, step); break;
-    case FLOAT8_E5M2: add_chunks<FLOAT8_E5M2>(sums, array, launch.layout, chunk, step); break;
+    case BYTES_1: add_chunks<BYTES_1>(sums, array, layout, chunk, step); break;
+    case BYTES_2: add_chunks<BYTES_2>(sums, array, layout, chunk, step); break;
+    case BYTES_4: add_chunks<BYTES_4>(sums, array, layout, chunk, step); break;
+    case BYTES_8: add_chunks<BYTES_8>(sums, array, layout, chunk, step); break;
+    case FLOAT16: add_chunks<FLOAT16>(sums, array, layout, chunk, step); break;
+    case BFLOAT16: add_chunks<BFLOAT16>(sums, array, layout, chunk, step); break;
+    case FLOAT32: add_chunks<FLOAT32>(sums, array, layout, chunk, step); break;
+    case FLOAT64: add_chunks<FLOAT64>(sums, array, layout, chunk, step); break;
+    case FLOAT8_E4M3FN: add_chunks<FLOAT8_E4M3FN>(sums, array, layout, chunk, step); break;
+    case FLOAT8_E5M2: add_chunks<FLOAT8_E5M2>(sums, array, layout, chunk, step); break;
   }
 
   Totals totals = block_totals(sums);

@@ -98,6 +98,9 @@ def test_strides_do_not_matter(xp, dtype):
     views += [xp.broadcast_to(base[0, 0, 0], (700, 24)), xp.broadcast_to(base[0, 0, 0, 0], (3, 5)), base[..., 1:4]]
     for view in views:
         assert_same(*taken(view, np.ascontiguousarray(view if xp is np else view.get())))
+    for together in (views[:4], [base, *views[:2]], [base, *views, base]):
+        for view, found in zip(together, taken(*together), strict=True):
+            assert_same(found, *taken(view))
 
 
 def test_the_sketch_does_not_depend_on_the_type():

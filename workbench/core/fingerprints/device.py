@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import struct
 import threading
@@ -17,17 +18,23 @@ from cupy.cuda import driver, runtime
 
 from workbench.core.bits import FORMATS
 from workbench.core.cuda import nvrtc
-from workbench.core.fingerprints.fingerprint import FINGERPRINT, SKETCHED, Memory, Slot, lane_type
+from workbench.core.fingerprints.fingerprint import (
+    FINGERPRINT,
+    MOST_STRIDED,
+    SKETCHED,
+    Memory,
+    Slot,
+    in_lanes,
+    lane_type,
+)
 
-MOST_AXES = 8
-
-_BLOCK, _FEW_ARRAYS, _MOST_ARRAYS = 256, 4, 128
-_LANES_PER_BLOCK, _MOST_BLOCKS = 1 << 15, 2048
+_BLOCK, _MOST_ARRAYS, _MOST_AXES = 256, 128, 8
 _SLOT_BYTES = FINGERPRINT.itemsize
 _PAGE_BYTES = 8192 * _SLOT_BYTES
-_HEAD, _AXIS, _ARRAY = struct.Struct("4Q"), struct.Struct("Qq"), struct.Struct("QQII")
-_ARRAYS_AT = _HEAD.size + MOST_AXES * _AXIS.size
-_ONE = struct.Struct(f"3Q{_ARRAYS_AT - 24}xQQII")
+_HEAD, _AXIS, _ARRAY = struct.Struct("3Q"), struct.Struct("Qq"), struct.Struct("QQHHI")
+_LAYOUT_BYTES = _MOST_AXES * _AXIS.size
+_ARRAYS_AT = _HEAD.size + MOST_STRIDED * _LAYOUT_BYTES
+_ONE = struct.Struct(f"3Q{_ARRAYS_AT - _HEAD.size}xQQHHI")
 _TYPES = {
     name: 4 + SKETCHED.index(lane_type(fmt)) if lane_type(fmt) in SKETCHED else (8, 16, 32, 64).index(fmt.width)
     for name, fmt in FORMATS.items()
@@ -40,6 +47,18 @@ class _Page(NamedTuple):
     memory: memoryview
 
 
+class _Kernel(NamedTuple):
+    address: int
+    lanes_per_block: int
+    most_blocks: int
+    """For one array. A second wave of blocks would leave most of the GPU idle."""
+
+    @classmethod
+    def of(cls, most_arrays: int, lanes_per_block: int) -> _Kernel:
+        kernel = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=most_arrays)
+        return cls(kernel.ptr, lanes_per_block, nvrtc.resident_blocks(kernel, _BLOCK))
+
+
 class Launcher:
     """Hands out the slots of one page after another. A page is used again once nothing holds its slots."""
 
@@ -47,8 +66,7 @@ class Launcher:
         previous = driver.ctxGetCurrent()
         runtime.setDevice(device)
         self._context = driver.ctxGetCurrent()
-        self._for_few = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=_FEW_ARRAYS).ptr
-        self._for_many = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=_MOST_ARRAYS).ptr
+        self._for_few, self._for_many = _Kernel.of(MOST_STRIDED, 1 << 13), _Kernel.of(_MOST_ARRAYS, 1 << 15)
         self._own_stream = cupy.cuda.Stream(non_blocking=True)
         self._free: list[_Page] = []
         self._used = 0
@@ -65,46 +83,50 @@ class Launcher:
         with self._lock:
             start = self._used
             if not axes and start < _PAGE_BYTES and driver.ctxGetCurrent() == self._context:
-                lanes, (partial, finished, _) = size * fmt.lanes, self._page
-                blocks = min(-(-lanes // _LANES_PER_BLOCK), _MOST_BLOCKS) or 1
-                _ONE.pack_into(
-                    self._argument, 0, partial + start, finished + start, 1, address, lanes, _TYPES[fmt.name], blocks
-                )
-                driver.launchKernel(self._for_few, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, self._table, 0)
+                (function, lanes_per_block, most_blocks), (partial, finished, _) = self._for_few, self._page
+                lanes, code = size * fmt.lanes, _TYPES[fmt.name]
+                blocks = min(-(-lanes // lanes_per_block), most_blocks) or 1
+                _ONE.pack_into(self._argument, 0, partial + start, finished + start, 1, address, lanes, code, 0, blocks)
+                driver.launchKernel(function, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, self._table, 0)
                 self._used = start + _SLOT_BYTES
                 return self._slots, start
         return self.launch([array])[0]
 
     def launch(self, arrays: Sequence[Memory]) -> list[Slot]:
-        """They are ready on one stream. Each is contiguous, unless it is the only one."""
+        """They are ready on one stream."""
         if driver.ctxGetCurrent() != self._context:
             with self._in_context():
                 return self.launch(arrays)
-        slots: list[Slot] = []
         with self._lock:
-            while len(slots) < len(arrays):
+            count = len(arrays)
+            if count <= MOST_STRIDED and self._used + count * _SLOT_BYTES <= _PAGE_BYTES:
+                return self._launch(self._for_few, arrays)
+            slots: list[Slot] = []
+            while len(slots) < count:
                 if self._used == _PAGE_BYTES:
                     self._turn_page()
                 room = min(_MOST_ARRAYS, (_PAGE_BYTES - self._used) // _SLOT_BYTES)
-                slots += self._launch(arrays[len(slots) : len(slots) + room])
-        return slots
+                slots += self._launch(self._for_many, arrays[len(slots) : len(slots) + room])
+            return slots
 
-    def _launch(self, arrays: Sequence[Memory]) -> list[Slot]:
-        argument, page, start, blocks = self._argument, self._page, self._used, 0
-        axes = arrays[0].lane_axes()[::-1] if arrays[0].axes else ()
-        _HEAD.pack_into(argument, 0, page.partial + start, page.finished + start, len(arrays), len(axes))
-        for number, axis in enumerate(axes):
-            _AXIS.pack_into(argument, _HEAD.size + number * _AXIS.size, *axis)
-        at = _ARRAYS_AT
-        for address, fmt, size, _, _, _, _ in arrays:
-            lanes = size * fmt.lanes
-            blocks += min(-(-lanes // _LANES_PER_BLOCK), _MOST_BLOCKS) or 1
-            _ARRAY.pack_into(argument, at, address, lanes, _TYPES[fmt.name], blocks)
-            at += _ARRAY.size
-        kernel = self._for_few if len(arrays) <= _FEW_ARRAYS else self._for_many
-        driver.launchKernel(kernel, blocks, 1, 1, _BLOCK, 1, 1, 0, arrays[0].stream, self._table, 0)
-        self._used += len(arrays) * _SLOT_BYTES
-        return [(self._slots, offset) for offset in range(start, self._used, _SLOT_BYTES)]
+    def _launch(self, kernel: _Kernel, arrays: Sequence[Memory]) -> list[Slot]:
+        (function, lanes_per_block, most_blocks), (partial, finished, _) = kernel, self._page
+        argument, offset, blocks = self._argument, self._used, 0
+        slots: list[Slot] = []
+        _HEAD.pack_into(argument, 0, partial + offset, finished + offset, len(arrays))
+        for number, (address, fmt, size, axes, _, _, _) in enumerate(arrays):
+            lanes, layout = size * fmt.lanes, b""
+            if axes:
+                at, layout = _HEAD.size + number * _LAYOUT_BYTES, _packed_layout(axes, fmt.lanes)
+                argument[at : at + len(layout)] = layout  # type: ignore[call-overload]
+            blocks += min(-(-lanes // lanes_per_block), most_blocks) or 1
+            at = _ARRAYS_AT + number * _ARRAY.size
+            _ARRAY.pack_into(argument, at, address, lanes, _TYPES[fmt.name], len(layout) // _AXIS.size, blocks)
+            slots.append((self._slots, offset))
+            offset += _SLOT_BYTES
+        driver.launchKernel(function, blocks, 1, 1, _BLOCK, 1, 1, 0, arrays[0].stream, self._table, 0)
+        self._used = offset
+        return slots
 
     def _turn_page(self) -> None:
         self._page = page = self._free.pop() if self._free else self._new_page()
@@ -133,6 +155,11 @@ class Launcher:
             yield
         finally:
             driver.ctxSetCurrent(previous)
+
+
+@functools.lru_cache(maxsize=4096)
+def _packed_layout(axes: tuple[tuple[int, int], ...], lanes: int) -> bytes:
+    return b"".join(_AXIS.pack(*axis) for axis in reversed(in_lanes(axes, lanes)))
 
 
 def _done_flags(page: _Page) -> np.ndarray:

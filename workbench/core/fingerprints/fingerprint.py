@@ -18,6 +18,8 @@ SKETCHED = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float
 """The types, of an element or of half a complex one, that have a norm and a sketch. In the kernel's order."""
 WITH_SKETCH = frozenset([*SKETCHED, "complex64", "complex128"])
 HOST = -1
+MOST_STRIDED = 4
+"""The most arrays in a launch, if one of them is not contiguous."""
 _DONE_AT = 24
 
 
@@ -35,24 +37,24 @@ class Memory(NamedTuple):
     owner: Any = None
     """Keeps a temporary array alive."""
 
-    def lane_axes(self) -> list[tuple[int, int]]:
-        """Give as few axes as describe it, in lanes: a complex number has two."""
-        lanes = self.format.lanes
-        merged: list[tuple[int, int]] = []
-        for size, stride in [*((size, stride * lanes) for size, stride in self.axes or [(self.size, 1)]), (lanes, 1)]:
-            if size == 1:
-                continue
-            if merged and merged[-1][1] == size * stride:
-                size *= merged.pop()[0]
-            merged.append((size, stride))
-        return merged or [(1, 1)]
-
 
 Slot = tuple[Any, int]
 """The bytes and the offset at which a fingerprint is, or will be once the GPU has got that far.
 
 It is a plain tuple, which the garbage collector stops tracking. Thousands of named ones would set it off.
 """
+
+
+def in_lanes(axes: Sequence[tuple[int, int]], lanes: int) -> list[tuple[int, int]]:
+    """Give as few axes as describe the same array, with strides in lanes: a complex number has two."""
+    merged: list[tuple[int, int]] = []
+    for size, stride in [*((size, stride * lanes) for size, stride in axes), (lanes, 1)]:
+        if size == 1:
+            continue
+        if merged and merged[-1][1] == size * stride:
+            size *= merged.pop()[0]
+        merged.append((size, stride))
+    return merged or [(1, 1)]
 
 
 def read(slot: Slot) -> Any:

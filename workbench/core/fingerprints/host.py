@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.core.bits import Format
 from workbench.core.digest import array_digest
-from workbench.core.fingerprints.fingerprint import BUCKETS, FINGERPRINT, WITH_SKETCH, Memory, Slot, of_digest
+from workbench.core.fingerprints.fingerprint import BUCKETS, FINGERPRINT, WITH_SKETCH, Memory, Slot, in_lanes, of_digest
 
 _BLOCK = 1 << 15  # lanes; their float64 values stay in the cache
 _GROUP, _CHUNK = 8, 256
@@ -71,7 +71,7 @@ def _blocks(memory: Memory) -> Iterator[np.ndarray]:
     """Give the lanes in C order, without a copy of the whole."""
     if not memory.size:
         return
-    unsigned, axes = memory.format.unsigned, memory.lane_axes()
+    unsigned, axes = memory.format.unsigned, in_lanes(memory.axes or [(memory.size, 1)], memory.format.lanes)
     width = unsigned.itemsize
     below = width * sum((size - 1) * -stride for size, stride in axes if stride < 0)
     above = width * sum((size - 1) * stride for size, stride in axes if stride > 0) + width

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.core.arrays import Array, on_device
 from workbench.core.bits import Format, format_of
 from workbench.core.fingerprints import host
-from workbench.core.fingerprints.fingerprint import HOST, Memory, Slot
+from workbench.core.fingerprints.fingerprint import HOST, MOST_STRIDED, Memory, Slot
 
 
 def fingerprint(array: Memory) -> Slot:
@@ -20,21 +20,23 @@ def fingerprint(array: Memory) -> Slot:
 
 
 def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
-    """Those on the host are done on return. Contiguous arrays of one GPU and stream share a launch."""
-    if len(arrays) <= 1:
-        return list(map(fingerprint, arrays))
-    _, _, _, _, device, stream, _ = arrays[0]
-    if device != HOST and all(not each.axes and each.device == device and each.stream == stream for each in arrays):
-        return _launcher(device).launch(arrays)
-    slots: dict[int, Slot] = {}
-    launches: dict[tuple[int, int, int], list[int]] = {}
+    """Those on the host are done on return. Arrays of one GPU and stream share a launch."""
+    if not arrays:
+        return []
+    device, stream = arrays[0].device, arrays[0].stream
+    for each in arrays:
+        if each.device != device or each.stream != stream or (each.axes and len(arrays) > MOST_STRIDED):
+            return _in_groups(arrays)
+    return list(map(host.fingerprint, arrays)) if device == HOST else _launcher(device).launch(arrays)
+
+
+def _in_groups(arrays: Sequence[Memory]) -> list[Slot]:
+    groups: dict[tuple[int, int, int], list[int]] = {}
     for number, array in enumerate(arrays):
-        if array.device == HOST:
-            slots[number] = host.fingerprint(array)
-        else:
-            launches.setdefault((array.device, array.stream, number if array.axes else -1), []).append(number)
-    for (gpu, _, _), numbers in launches.items():
-        slots.update(zip(numbers, _launcher(gpu).launch([arrays[number] for number in numbers]), strict=True))
+        groups.setdefault((array.device, array.stream, number // MOST_STRIDED if array.axes else -1), []).append(number)
+    slots: dict[int, Slot] = {}
+    for numbers in groups.values():
+        slots.update(zip(numbers, fingerprints([arrays[number] for number in numbers]), strict=True))
     return [slots[number] for number in range(len(arrays))]
 
 
