@@ -51,7 +51,7 @@ class ExactAtomics {
   }
 
   void before(Launch& launch) {
-    if (!launch.context) return;
+    if (!launch.context) return name(launch.symbol, "it is launched without a current CUDA context");
     Context& context = of(launch.context);
     std::unique_lock lock(context.lock);
     if (!launch.handle) {
@@ -155,9 +155,9 @@ class ExactAtomics {
     Turn turn = std::move(*turn_);
     turn_.reset();
     if (result && turn.kernel) {  // many programs never look at this error
-      CUresult of_copy = result;
+      std::string reason = "its exact copy does not launch, with CUDA error " + std::to_string(result);
       result = turn.launch.again();
-      if (!result) name(turn.launch.symbol, "its exact copy does not launch, with CUDA error " + std::to_string(of_copy));
+      if (!result) name(turn.launch.symbol, reason);
       return;
     }
     if (result) return;

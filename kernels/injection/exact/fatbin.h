@@ -105,7 +105,8 @@ inline void collect(const char* image, std::vector<Ptx>& found) {
 
 class Image {
  public:
-  explicit Image(const char* image) : is_linked_in(fatbin::is_wrapper(image)), wrapper_(is_linked_in ? image : nullptr) {
+  explicit Image(const char* image)
+      : is_linked_in(fatbin::is_wrapper(image)), wrapper_(is_linked_in ? image : nullptr) {
     if (!is_linked_in) fatbin::collect(image, ptx_);  // the program may free it
   }
 

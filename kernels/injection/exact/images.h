@@ -46,8 +46,11 @@ class Images {
   std::shared_ptr<Image> of(Launch& launch) {
     CUmodule module = nullptr;
     DRIVER(cuFuncGetModule)(&module, launch.function());
+    CUlibrary library = nullptr;
+    static auto library_of = (CUresult(*)(CUlibrary*, CUkernel))dlsym(driver_library(), "cuKernelGetLibrary");  // 12.5
+    if (library_of && launch.function() != launch.handle) library_of(&library, (CUkernel)launch.handle);
     std::lock_guard guard(lock_);
-    for (void* handle : {(void*)launch.handle, (void*)module}) {
+    for (void* handle : {(void*)library, (void*)launch.handle, (void*)module}) {
       if (auto known = by_handle_.find(handle); known != by_handle_.end()) return known->second;
     }
     return nullptr;

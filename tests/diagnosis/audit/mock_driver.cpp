@@ -156,7 +156,9 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode* node, CUgraph graph, const CUgraphN
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) { return done(memcpy((void*)to, (void*)from, bytes)); }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) { return cuMemcpy(to, (u64)from, bytes); }
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) { return cuMemcpy((u64)to, from, bytes); }
-CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream) { return cuMemcpyHtoD(to, from, bytes); }
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream) {
+  return cuMemcpyHtoD(to, from, bytes);
+}
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream) {
   return done(memset((void*)to, value, count));
 }
@@ -249,7 +251,9 @@ CUresult cuModuleLoad(CUmodule* module, const char* file) {
   REPORT(cuModuleLoad, module, file);
   return done(*module = strstr(file, ".ptx") ? PROGRAM : ANOTHER);
 }
-CUresult cuModuleLoadDataEx(CUmodule* module, const void*, unsigned, CUjit_option*, void**) { return done(*module = ANOTHER); }
+CUresult cuModuleLoadDataEx(CUmodule* module, const void*, unsigned, CUjit_option*, void**) {
+  return done(*module = ANOTHER);
+}
 CUresult cuModuleLoadData(CUmodule* module, const void*) { return done(*module = ANOTHER); }
 CUresult cuModuleGetGlobal(CUdeviceptr* pointer, size_t* bytes, CUmodule module, const char* name) {
   REPORT(cuModuleGetGlobal_v2, pointer, bytes, module, name);

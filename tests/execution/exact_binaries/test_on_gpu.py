@@ -1,6 +1,7 @@
 """Unchanged binaries with exact atomics, against sums that the host makes exactly."""
 
 import math
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from tests.execution.exact_binaries.building import FOLDER, built, gpu_arch, nee
 pytestmark = [pytest.mark.gpu, pytest.mark.slow, needs_nvcc]
 
 EXACT = "inexact 0 wrong 0"
+SHARED = ("-shared", "-Xcompiler=-fPIC")
 LAUNCHES = (
     *("plain", "constants", "variables", "managed", "table", "shared_memory", "streams", "threads", "graph"),
     *("extended", "pool", "reset", "cooperative", "work_queue"),
@@ -53,6 +55,11 @@ def test_other_ways_to_compile(flag):
 @pytest.mark.parametrize("kind", ["-ptx", "-fatbin"])
 def test_a_module_that_the_program_loads_and_unloads_itself(kind):
     assert_exact(run(built("launches.cu", "-lineinfo"), "driver", built("launches.cu", kind)))
+
+
+def test_an_extension_of_python():
+    call = "ctypes.CDLL(sys.argv[1]).main(2, (ctypes.c_char_p * 3)(b'', b'variables'))"
+    assert_exact(run(sys.executable, "-c", f"import ctypes, sys; {call}", built("launches.cu", *SHARED)))
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,9 @@ __global__ void assemble(const int* corners, const double2* points, const int* r
 
 int main(int count, char** words) {
   std::vector<double2> points;
-  for (int node = 0; node < NODES; ++node) points.push_back({node % SIDE + 0.3 * uniform(), node / SIDE + 0.3 * uniform()});
+  for (int node = 0; node < NODES; ++node) {
+    points.push_back({node % SIDE + 0.3 * uniform(), node / SIDE + 0.3 * uniform()});
+  }
   std::vector<int3> triangles;
   for (int node = 0; node < NODES - SIDE; ++node) {
     if (node % SIDE == SIDE - 1) continue;

@@ -141,7 +141,8 @@ void launch(cudaGraph_t graph) {
   CHECK(cudaGraphLaunch(runnable, new_stream()));
 }
 
-#define DRIVER(name, ...) CHECK((cudaError_t)((decltype(&name))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))(__VA_ARGS__))
+#define DRIVER(name, ...) \
+  CHECK((cudaError_t)((decltype(&name))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))(__VA_ARGS__))
 
 const char* image_file;
 
