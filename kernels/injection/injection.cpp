@@ -5,6 +5,7 @@
 
 #include "activity.h"
 #include "exact/exact_atomics.h"
+#include "plain_copies.h"
 #include "watcher.h"
 
 namespace {
@@ -21,7 +22,8 @@ bool is_of_interest(const char* call) {
                             "cuLibraryGetGlobal", "cuLibraryGetManaged"}) {
     if (starts_with(call, start)) return true;
   }
-  return the<ExactAtomics>().is_on && ExactAtomics::follows(call);
+  if (the<ExactAtomics>().is_on && ExactAtomics::follows(call)) return true;
+  return the<PlainCopies>().is_on && starts_with(call, "cuStreamDestroy");
 }
 
 // The stream in whose order this call allocates, if it is of that kind.
@@ -52,7 +54,13 @@ void fill(const Allocation& fresh, std::optional<CUstream> ordered_on) {
 // Returns whether a launch is being checked.
 bool on_entry(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   Watcher& watcher = the<Watcher>();
+  PlainCopies& copies = the<PlainCopies>();
+  bool watches_copies = copies.is_on && !watcher.captures;  // to ask about a stream would end its capture
+  if (starts_with(call.functionName, "cuStreamDestroy"))
+    copies.forget(((const cuStreamDestroy_v2_params*)call.functionParams)->hStream);
+  if (watches_copies) copies.before(call);
   if (std::optional<Launch> launch = launch_of(id, call)) {
+    if (watches_copies) copies.before_launch(launch->stream);
     const std::string& value = the<Fills>().shared_memory;
     // Asking loads the kernel. In a pause after the fill, another process could take its turn and overwrite it.
     if (!value.empty() && !watcher.captures && (!launch->handle || launch->has_shared_memory()))
@@ -81,6 +89,7 @@ void on_success(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   watcher.surfaces +=
       (id == CUPTI_DRIVER_TRACE_CBID_cuSurfObjectCreate) - (id == CUPTI_DRIVER_TRACE_CBID_cuSurfObjectDestroy);
   the<HostWrites>().any = true;
+  if (!watcher.captures) the<PlainCopies>().after(call);
   if (watcher.mode == Mode::digests && starts_with(call.functionName, "cuMemcpyHtoD")) {
     auto* p = (const cuMemcpyHtoD_v2_params*)call.functionParams;  // the asynchronous one begins alike
     if (!the<Allocations>().has(p->dstDevice)) {
@@ -138,6 +147,7 @@ void on_event(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id, const voi
   } else {
     the<Allocations>().forget(resource.context), the<Gpus>().forget(resource.context);
     the<ExactAtomics>().forget(resource.context);
+    the<PlainCopies>().forget_all();
   }
 }
 

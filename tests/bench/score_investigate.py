@@ -10,6 +10,7 @@ from pathlib import Path
 
 import workbench as wb
 from tests.diagnosis.investigation.gallery import PROGRAMS
+from tests.diagnosis.investigation.gpu_gallery import GPU_PROGRAMS
 
 
 def score(known, is_mended):
@@ -33,12 +34,14 @@ def score(known, is_mended):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="parts of the programs' names, or `late`")
+    parser.add_argument("--gpu", action="store_true", help="score the programs that need a GPU")
     parser.add_argument("--only", choices=["faulty", "mended"])
     parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
     twins = [given.only == "mended"] if given.only else [False, True]
     names = given.names or [""]
-    chosen = [each for each in PROGRAMS if any(name in each.script + " late" * each.is_late for name in names)]
+    programs = GPU_PROGRAMS if given.gpu else PROGRAMS
+    chosen = [each for each in programs if any(name in each.script + " late" * each.is_late for name in names)]
     groups = defaultdict(list)
     with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
         for known, is_mended in itertools.product(filter(lambda each: each.can_run, chosen), twins):

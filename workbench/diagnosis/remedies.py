@@ -129,6 +129,19 @@ REMEDIES = (
         _OF_KERNELS,
     ),
     Remedy(
+        "pin-autotuning",
+        "The first run stores the choices of Triton, Inductor and XLA in `autotuning/`, and later runs reuse them.",
+        lambda case: libraries.PINNED_AUTOTUNING if case.function is None and case.uses.gpu else None,
+        is_worth_a_guess=False,  # it needs a folder that outlasts a run, which only recorded runs have
+    ),
+    Remedy(
+        "cudnn-first-choice",
+        "cuDNN takes the algorithm that its heuristics put first, and does not choose by timing.",
+        _on_gpu("torch", libraries.CUDNN_FIRST_CHOICE),
+        frozenset({Cause.PROCESS_DEPENDENT}),
+        is_worth_a_guess=False,
+    ),
+    Remedy(
         "cudnn-deterministic",
         "cuDNN uses deterministic convolutions, and does not choose them by timing.",
         _on_gpu("torch", libraries.CUDNN_FLAGS),

@@ -7,7 +7,7 @@ import workbench as wb
 from workbench.core.cuda.cxx_names import short_name
 from workbench.core.values.outputs import flatten
 from workbench.diagnosis.audit.signatures import varying_argument
-from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
+from workbench.diagnosis.by_values import cause_of_outputs, cause_of_replay
 from workbench.execution.programs.outcome import ProgramOutcome
 
 SUMS = np.float32([1234.567, 89.01234, 5.678901])

@@ -2,14 +2,18 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import workbench as wb
+from workbench.core.devices import gpu_available
 
 FOLDER = Path(__file__).with_name("programs")
+COMPILERS = {".cpp": ["g++", "-fopenmp"], ".cu": ["nvcc", "-arch=native"]}
+SHARING_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if gpu_available() else {}
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
 
@@ -27,13 +31,16 @@ class Known(NamedTuple):
     """Whether a busy machine may hide the fault, so that no test can rely on it."""
     is_late: bool = False
     """Whether it was written after the code that it tests."""
+    needs_gpu: bool = False
 
     @property
     def can_run(self):
+        if self.needs_gpu and not (gpu_available() and (shutil.which("nvcc") or self.script.endswith(".py"))):
+            return False
         return all(map(importlib.util.find_spec, self.libraries))
 
     def written(self, folder, *, is_mended=False):
-        text = (FOLDER / self.script).read_text()
+        text = (FOLDER / "gpu" / self.script if self.needs_gpu else FOLDER / self.script).read_text()
         for old, new in self.mending.items() if is_mended else ():
             assert old in text, old
             text = text.replace(old, new)
@@ -41,10 +48,10 @@ class Known(NamedTuple):
         (folder / "data").mkdir()
         for number in (3, 1, 4, 5, 2):
             (folder / "data" / f"shard{number}").write_text(str(number))
-        if self.script.endswith(".cpp"):
-            subprocess.run(["g++", "-O2", "-g", "-fopenmp", self.script, "-o", "data/solver"], cwd=folder, check=True)
+        if compiler := COMPILERS.get(Path(self.script).suffix):
+            subprocess.run([*compiler, "-O2", "-g", self.script, "-o", "data/solver"], cwd=folder, check=True)
             return wb.Command(["data/solver"], cwd=folder)
-        return wb.Command([sys.executable, *self.launcher, self.script], cwd=folder)
+        return wb.Command([sys.executable, *self.launcher, self.script], cwd=folder, env=SHARING_THE_GPU)
 
     def errors_in(self, case, folder, *, is_mended=False):
         errors = [] if sorted(os.listdir(folder)) == sorted(["data", self.script]) else ["the folder has changed"]

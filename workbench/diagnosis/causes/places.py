@@ -8,8 +8,8 @@ from pathlib import Path
 
 from workbench.core.provenance import Provenance
 from workbench.diagnosis.audit.rows import Row, Symptom
+from workbench.diagnosis.by_values import cause_of_replay
 from workbench.diagnosis.causes.evidence import Evidence
-from workbench.diagnosis.causes.reasoning.by_values import cause_of_replay
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.locate.places import at_divergence, can_replay, replay_here, with_culprit
 from workbench.diagnosis.locate.writes import at_the_write

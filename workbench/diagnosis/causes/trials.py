@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from workbench.core.leaf import Leaf
+from workbench.diagnosis.by_values import cause_of_outputs
 from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.other_inputs import OtherInputs
-from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs
 from workbench.diagnosis.causes.reasoning.variation import FloatInputs, InputChange, InputTrial, explain
 from workbench.diagnosis.causes.thread_use import uses_native_threads
 from workbench.execution.controls.control import Conditions

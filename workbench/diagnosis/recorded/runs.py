@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +19,20 @@ import polars as pl
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import listed
 from workbench.core.provenance import Provenance
+from workbench.diagnosis.audit.rows import Row, tally
+from workbench.diagnosis.audit.watching import watched
 from workbench.execution.controls.control import Conditions, Control, Setting
+from workbench.execution.controls.fill import Fill
+from workbench.execution.controls.gpu_work import GpuWork, TuningFolder
+from workbench.execution.controls.libraries import PINNED_AUTOTUNING
 from workbench.execution.controls.listing_order import Line
+from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
+from workbench.execution.injection.agent import Mode
 from workbench.execution.injection.logs import Entry, read_logs
 from workbench.execution.injection.seeds import Event
 from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
+from workbench.execution.programs.command import Command
 from workbench.execution.programs.history import RunHistory
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
@@ -37,7 +47,11 @@ from workbench.measure.runs.verb import compare_recordings
 
 SECONDS_OF_STEPS = 20.0
 SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
+FILLED_MEMORY = Fill(NAN)
+"""Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 _FRAMEWORKS = {"torch", "jax"}
+_LOGGED = ("choice", "compiled", "compiled_call", "hazard")
+_OUR_KERNELS = "fingerprint"
 
 
 class Treatment(NamedTuple):
@@ -55,6 +69,9 @@ class Treatment(NamedTuple):
         return Conditions().plus(*own, *others, Setting.combined(self.controls))
 
 
+NO_TREATMENT = Treatment()
+
+
 @dataclass
 class Run:
     recording: RecordedRun
@@ -62,6 +79,8 @@ class Run:
     generators: list[Entry]
     """What its processes logged of seeds and draws."""
     thread_lines: list[Line]
+    logged: dict[str, list[Entry]]
+    """What they logged of GPU work, by its kind."""
 
     @property
     def is_recorded(self) -> bool:
@@ -78,6 +97,8 @@ class Pair:
     a: Run
     b: Run
     gap: RunComparison
+    provocation: Treatment = NO_TREATMENT
+    """What the second run had, and the first had not. A suspect's treatment must withstand it."""
 
     @property
     def is_recorded(self) -> bool:
@@ -154,7 +175,7 @@ class RecordedRuns:
         self.runner, self._steps, self.count = runner, steps, 0
         self._folder = Path(runner.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
         self.cut_after: int | None = None
-        self.is_native = False
+        self.is_native = _is_a_binary(runner.target)
         self._least_seconds = math.inf
 
     @property
@@ -169,10 +190,13 @@ class RecordedRuns:
         return self._steps is not None
 
     def first_run(self, *, may_end_early: bool) -> Run:
-        run = self.run(Treatment(), seconds=SECONDS_OF_STEPS if may_end_early else None)
-        if not self.runner.situation().libraries:
-            self.is_native = True
-            return self.run(Treatment())
+        seconds = SECONDS_OF_STEPS if may_end_early else None
+        run = self.run(Treatment(), seconds=seconds)
+        if self.is_native == bool(self.runner.situation().libraries):  # as where a shell starts a binary
+            self.is_native = not self.is_native
+            run = self.run(Treatment(), seconds=seconds)
+        if self.is_native:
+            return run
         self._steps = self._steps or chosen_steps(run.recording.folder)
         is_cut = self._steps is not None and any(each.steps == self._steps for each in run.recording.processes)
         self.cut_after = self._steps if is_cut else None
@@ -180,11 +204,10 @@ class RecordedRuns:
 
     def run(self, treatment: Treatment, level: Level = Level.OPERATION, seconds: float | None = None) -> Run:
         """Raises CannotRun if the program fails."""
-        folder = self._folder / f"run {self.count}"
-        claim(folder, level, Window(), None, -1, 1)
-        recorded = Recorded(folder, level, self._steps, seconds, treatment.fill)
+        recorded = self._recorded(treatment, level, seconds)
+        watchers = GivenSeeds(is_native=self.is_native), ThreadTiming(), GpuWork(self.is_native)
         started = monotonic()
-        outcome = self.runner.run(treatment.conditions(recorded, GivenSeeds(is_native=self.is_native), ThreadTiming()))
+        outcome = self.runner.run(treatment.conditions(recorded, *watchers, *self._tuning_folder(treatment)))
         self.count += 1
         self.runner.monitor.advance()
         if not self.runner.as_written.runs:  # which would have moved the deadline
@@ -192,15 +215,45 @@ class RecordedRuns:
         if outcome.error or not isinstance(outcome, ProgramOutcome):
             raise CannotRun(outcome.failure or outcome.error)
         self._least_seconds = min(self._least_seconds, outcome.seconds)
-        recording = read_run(folder)
+        recording = read_run(recorded.folder)
         recording.processes = [each for each in recording.processes if each.sites]
         logs = read_logs(self.runner.injection.folder)
         generators = [entry for log in logs for entry in log.entries["generator"]]
         threads = dict.fromkeys((entry["file"], entry["line"]) for log in logs for entry in log.entries["thread"])
-        return Run(recording, outcome, generators, list(threads))
+        logged = {kind: [entry for log in logs for entry in log.entries[kind]] for kind in _LOGGED}
+        return Run(recording, outcome, generators, list(threads), logged)
 
-    def pair(self, treatment: Treatment) -> Pair:
-        return self.beside(self.run(treatment), treatment)
+    def replay(self, treatment: Treatment) -> tuple[list[Row], str | None]:
+        """Make an audit's run. Give the kernels that vary by themselves, and the output's digest."""
+        own: list[Control[Any]] = self._tuning_folder(treatment)
+        if self.cut_after is not None:
+            own.append(self._recorded(treatment, Level.STEP, None))
+        before = self.runner.runs_made
+        try:
+            digest, logs = watched(self.runner, Mode.REPLAY, *treatment.conditions(*own).controls)
+        except WorkbenchError as error:
+            raise CannotRun(str(error)) from error
+        finally:
+            self.count += self.runner.runs_made - before
+            self.runner.monitor.advance()
+        culprits = [row for row in tally(logs, self.runner.user).culprits if row.place.kernel and not row.stays_inside]
+        return [row for row in culprits if not (row.place.kernel or "").startswith(_OUR_KERNELS)], digest
+
+    def _recorded(self, treatment: Treatment, level: Level, seconds: float | None) -> Recorded:
+        folder = self._folder / f"run {self.count}"
+        claim(folder, level, Window(), None, -1, 1)
+        return Recorded(folder, level, self._steps, seconds, treatment.fill)
+
+    def _tuning_folder(self, treatment: Treatment) -> list[Control[Any]]:
+        if PINNED_AUTOTUNING not in treatment.controls:
+            return []
+        (folder := self._folder / "autotuning").mkdir(exist_ok=True)
+        return [TuningFolder(folder)]
+
+    def pair(self, treatment: Treatment, provocation: Treatment = NO_TREATMENT) -> Pair:
+        pair = self.beside(self.run(treatment), provocation.plus(treatment))
+        pair.provocation = provocation
+        return pair
 
     def beside(self, first: Run, treatment: Treatment) -> Pair:
         """Make a second run, and not within the same second, so that a seed from `time(0)` shows."""
@@ -219,6 +272,16 @@ def compared(a: Run, b: Run) -> Pair:
         return Pair(a, b, compare_recordings(runs, ["one run", "another"], "measured", counts_generators=False))
     except WorkbenchError as error:
         raise CannotRun(str(error)) from error
+
+
+def _is_a_binary(command: Command) -> bool:
+    """A guess, which saves a run where it is right."""
+    program = Path(command.words[0])
+    if os.sep not in command.words[0] or program.name.startswith("python") or program.name.endswith(("sh", "env")):
+        return False
+    with suppress(OSError), ((command.cwd or Path()) / program).open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+    return False
 
 
 def _nothing_to_compare() -> RunComparison:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 from typing import Any, NamedTuple
 
-from workbench.core import listings
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
+from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
-from workbench.diagnosis.recorded.runs import Pair, RecordedRuns, Run, Treatment, compared
-from workbench.diagnosis.recorded.suspects import Suspect, Suspects
-from workbench.execution.controls.fill import Fill
-from workbench.execution.controls.listing_order import ListingOrder
-from workbench.execution.controls.patterns import NAN
-from workbench.execution.controls.recording import ThreadTiming
-from workbench.execution.injection.threads import Timing
+from workbench.diagnosis.recorded.clues import Suspect
+from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
+from workbench.diagnosis.recorded.provocations import provocations
+from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Pair, RecordedRuns, Run, Treatment, compared
+from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
@@ -28,12 +26,11 @@ _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
 """The equal runs that a cure must give where no operation is recorded."""
 _LEAST_TIMED_STEPS, _STEPS_FOR_A_SMALL_COST = 3, 50
-_FILLED_MEMORY = Fill(NAN)
-"""Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 _ONLY_OUTPUTS = (
     "Only PyTorch's operations are recorded, so this program was judged by what it prints and saves. A difference that "
     "rounding hides there, or that shows in few runs, was not seen. `diagnose` with a budget makes more experiments."
 )
+_ONLY_AN_EDIT = "No setting removes that, so the runs were not compared beyond it. Investigate again after the edit."
 _OTHER_WHEN_RECORDED = "The outputs equal each other, but not the recorded ones: recording changes this program."
 
 
@@ -69,6 +66,8 @@ class RecordedSearch:
         """Whether the results of any two runs differed, provoked or not."""
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
+        self._is_replay_equal = False
+        self._replayed: dict[Treatment, list[Row]] = {}
         runner.memo[RecordedSearch] = self
 
     @property
@@ -78,6 +77,11 @@ class RecordedSearch:
     @property
     def is_verified(self) -> bool:
         return self.equal is not None and not (self.equal.gap.inconclusive or self.equal.b.outcome.inconclusive)
+
+    @property
+    def ends_in_a_replay(self) -> bool:
+        """Whether the last finding is a kernel that varies by itself, and that no remedy cures."""
+        return any(each.is_proven for each in self.confirmed)
 
     @property
     def doubt(self) -> str | None:
@@ -101,7 +105,7 @@ class RecordedSearch:
         """
         try:
             first = self.runs.first_run(may_end_early=not is_a_shortcut)
-            if self.runs.is_native and not first.generators:
+            if not self.has_suspects(first):
                 raise NeedsTheWiderSearch()
             if is_a_shortcut and not (self.runs.are_slow and first.outcome.has_output):
                 raise NeedsTheWiderSearch()
@@ -119,6 +123,10 @@ class RecordedSearch:
         if self.equal is not None and not self.confirmed:
             self._run_unwatched(pair.a)
 
+    def has_suspects(self, first: Run) -> bool:
+        uses = self.runner.situation()
+        return not self.runs.is_native or bool(first.generators) or (uses.gpu and not uses.why_unwatched)
+
     def compare_with_a_second(self, first: Run) -> Pair:
         self.as_written = self.runs.beside(first, Treatment())
         self._note("unmodified", 2, self.as_written)
@@ -130,13 +138,15 @@ class RecordedSearch:
         assert pair is not None
         for _ in range(_MOST_FAULTS + 1):
             if not pair.differs:
-                self.equal, self.equal_runs = pair, 2
+                self.equal, self.equal_runs = pair, 3 if self._is_replay_equal and not self.confirmed else 2
                 if (exposed := self._provoke(pair) or self._repeat(pair)) is None:
                     self.is_finished = True
                     return
                 self.equal, pair = None, exposed
             elif (later := self._try_suspects(pair)) is not None:
                 pair = later
+            elif self.ends_in_a_replay:
+                return
             else:
                 break
         self.unexplained = pair
@@ -168,17 +178,46 @@ class RecordedSearch:
     def _judge_by_outputs(self, equal: Pair) -> None:
         """Equal outputs say less than equal operations, so few runs clear only a slow program without suspects."""
         uses = self.runner.situation()
-        may_have_own_kernels = uses.gpu and "jax" not in uses.libraries  # for which there are experiments
-        if self.runs.is_native or may_have_own_kernels or uses.why_unwatched:
+        if (self.runs.is_native and not uses.gpu) or uses.why_unwatched or not equal.a.outcome.has_output:
             raise NeedsTheWiderSearch()
-        if not (self.runs.are_slow and equal.a.outcome.has_output):
+        if not (self.runs.are_slow or equal.a.logged["hazard"]):
             raise NeedsTheWiderSearch()
         if Suspects(self.runner, equal).has_unfixed_randomness:  # rounded outputs may have agreed by chance
             raise NeedsTheWiderSearch()
+        if uses.gpu and "jax" not in uses.libraries and self._blames_a_kernel(equal):
+            return
         self.explain()
         if not self.confirmed:
+            if not self.runs.are_slow:
+                raise NeedsTheWiderSearch()
             self._run_unwatched(equal.a)
             self.notes.append(_ONLY_OUTPUTS)
+
+    def _blames_a_kernel(self, equal: Pair) -> bool:
+        """Printed digits may hide a kernel that varies."""
+        if not self._replay():
+            return False
+        for suspect in KernelSuspects(self.runner, equal, self._replay).replayed():
+            if suspect.is_proven and self.runs.are_slow:
+                self._confirm([suspect], equal)
+                return True
+        raise NeedsTheWiderSearch()
+
+    def _replay(self) -> list[Row]:
+        if (treatment := self._treatment) not in self._replayed:
+            try:
+                culprits, digest = self.runs.replay(treatment)
+            except OutOfTime:
+                raise
+            except CannotRun as error:
+                culprits, result = [], scrub(str(error))
+            else:
+                names = listed(list(dict.fromkeys(short_name(row.place.kernel or "") for row in culprits)), 3)
+                result = f"Other bits from equal inputs: {names}." if culprits else "No kernel varies by itself."
+                self._is_replay_equal = self.as_written is not None and digest == self.as_written.a.outcome.digest
+            self.trials.append(Trial("replays", 1, result))
+            self._replayed[treatment] = culprits
+        return self._replayed[treatment]
 
     @property
     def _treatment(self) -> Treatment:
@@ -187,14 +226,13 @@ class RecordedSearch:
     def _try_suspects(self, pair: Pair) -> Pair | None:
         """Give two runs that diverge later or not at all, under the treatment of the suspect that brings that about."""
         self._acquit_the_lucky(pair)
-        untried = [each for each in Suspects(self.runner, pair) if not self._was_confirmed(each)]
-        groups: list[Sequence[Suspect]] = [[each] for each in untried]
-        of_the_host = [each for each in untried if not each.changes_kernels]
-        if len(of_the_host) > 1:  # two faults may enter through one batch
-            groups.append(of_the_host)
-        for group in groups:
+        for group in self._groups(pair):
+            if group[0].is_proven:
+                self.notes.append(_ONLY_AN_EDIT)
+                self._confirm(group, pair)
+                return None
             try:
-                later = self.runs.pair(_together([*self.confirmed, *group]))
+                later = self.runs.pair(_together([*self.confirmed, *group]), pair.provocation)
             except OutOfTime:
                 raise
             except CannotRun as error:
@@ -206,6 +244,19 @@ class RecordedSearch:
                 return later
         return None
 
+    def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
+        """Give each suspect once, and only when it is due, since to find the next may take a run."""
+        tried: dict[Treatment, Suspect] = {}
+        for suspect in Suspects(self.runner, pair, self._replay, is_slow=self.runs.are_slow):
+            if suspect.is_proven:
+                if suspect.cause is Cause.ROUNDING_ORDER or self.runs.are_slow:  # a diagnosis finds a race's line
+                    yield [suspect]
+            elif suspect.treatment not in tried and not self._was_confirmed(suspect):
+                tried[suspect.treatment] = suspect
+                yield [suspect]
+        if len(of_the_host := [each for each in tried.values() if each.is_on_the_host]) > 1:
+            yield of_the_host  # two faults may enter through one batch
+
     def _without_the_needless(self, group: Sequence[Suspect], with_all: Pair) -> list[Suspect]:
         needed = list(group)
         for suspect in reversed(group if len(group) > 2 else ()):
@@ -215,39 +266,19 @@ class RecordedSearch:
                 needed = rest if pair.progress >= with_all.progress else needed
         return needed
 
-    def _provocations(self, run: Run) -> Iterator[tuple[str, Treatment, Cause | None]]:
-        """Give each with its title and the cause that it exposes. NaN in fresh memory shares the first one's run."""
-        causes = {each.cause for each in self.confirmed}
-        found: list[tuple[str, Treatment, Cause | None]] = []
-        if self.runner.situation().listing_lines and Cause.FILE_ORDER not in causes:
-            for word, order in (("reversed", listings.REVERSED), ("sorted", listings.SORTED)):
-                found.append((f"listings {word}", Treatment((ListingOrder(order),)), Cause.FILE_ORDER))
-        if run.thread_lines and not any(isinstance(each, ThreadTiming) for each in self._treatment.controls):
-            for timing in (Timing.LATE, Timing.EARLY):
-                found.append((f"threads run {timing}", Treatment((ThreadTiming(timing),)), Cause.RACE))
-        if run.is_recorded and self._treatment.fill is None:
-            fill = "NaN in fresh memory", Treatment(fill=math.nan)
-        elif not (run.is_recorded or self.confirmed):
-            fill = "fresh memory filled", Treatment((_FILLED_MEMORY,))
-        else:
-            fill = None
-        if fill is not None:
-            title, treatment, cause = found.pop(0) if found else ("", Treatment(), None)
-            yield " and ".join(filter(None, [fill[0], title])), treatment.plus(fill[1]), cause
-        elif run.is_recorded and not found:
-            yield "once more", Treatment(), None
-        yield from found
-
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
-        for title, provocation, cause in self._provocations(equal.a):
+        for title, provocation, cause, is_on_gpu in provocations(equal.a, self.runner.situation(), self.confirmed):
             pair = compared(equal.a, self._run_provoked(provocation))
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             self._note(title, 1, pair)
             if not is_exposed:
                 self.equal_runs += 0 if pair.differs else 1
                 continue
-            if _FILLED_MEMORY in provocation.controls:
+            if is_on_gpu:
+                pair.provocation = provocation
+                return pair
+            if FILLED_MEMORY in provocation.controls:
                 provocation, pair = self._without_the_fill(equal, provocation)
             suspects, first = Suspects(self.runner, pair), pair.gap.first
             if first is not None and "empty" in (first.operation or ""):
@@ -265,7 +296,7 @@ class RecordedSearch:
 
     def _without_the_fill(self, equal: Pair, provocation: Treatment) -> tuple[Treatment, Pair]:
         """No recorded operation shows whether the fill made the difference. If it did, a diagnosis names the memory."""
-        rest = Treatment(tuple(each for each in provocation.controls if each != _FILLED_MEMORY))
+        rest = Treatment(tuple(each for each in provocation.controls if each != FILLED_MEMORY))
         self._note("the same without the fill", 1, pair := compared(equal.a, self._run_provoked(rest)))
         if not pair.differs:
             raise NeedsTheWiderSearch("The output changed when fresh memory was filled.")

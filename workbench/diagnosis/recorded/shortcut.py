@@ -24,7 +24,7 @@ def searched(runner: ProgramRunner) -> RecordedSearch:
     search = RecordedSearch(runner)
     with suppress(NeedsTheWiderSearch, CannotRun), runner.monitor.counting(runner.target.name, None):
         first = search.runs.first_run(may_end_early=False)
-        if (runner.situation().libraries or first.generators) and search.compare_with_a_second(first).varies:
+        if search.has_suspects(first) and search.compare_with_a_second(first).varies:
             search.explain()
     return search
 
@@ -48,11 +48,12 @@ def answer_if_slow(runner: Runner) -> Answer | None:
         if search.as_written is None:
             raise
         return Answer(search, Ending.INTERRUPTED.value)
-    return Answer(search) if search.is_finished and (search.is_verified or not search.confirmed) else None
+    is_settled = search.is_finished and (search.is_verified or not search.confirmed)
+    return Answer(search) if is_settled or search.ends_in_a_replay else None
 
 
 def explained_by_a_native_seed(runner: Runner) -> Answer | None:
-    """No experiment of a diagnosis reaches the seeds of a program without Python."""
+    """No experiment of a diagnosis reaches the seeds or the plain copies of a program without Python."""
     if not isinstance(runner, ProgramRunner) or not runner.monitor.allows(runner.run_seconds):
         return None
     if runner.situation().libraries:

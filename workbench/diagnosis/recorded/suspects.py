@@ -2,61 +2,74 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import polars as pl
 
 from workbench.core.phrases import listed
+from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded.clues import Clues, Suspect
+from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.native_lines import source_line
-from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
-from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed, with_their_own_modules
-from workbench.diagnosis.remedies import EXACT_ATOMICS, REMEDIES, Case
+from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Pair, Run, Treatment
+from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
+from workbench.diagnosis.recorded.sync_suspects import SyncSuspects
+from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import GivenSeeds, ThreadTiming
 from workbench.execution.injection.seeds import Event
 from workbench.execution.injection.threads import Timing
 from workbench.execution.program_runner import ProgramRunner
-from workbench.execution.tracers.place import Place
 from workbench.formats.runs.layout import Kind
-from workbench.measure.location import Location
 
-_FOR_KERNELS = ("cudnn-deterministic", "wb-deterministic-torch", "torch-deterministic", "one-thread")
 _IN_A_WORKER = "Seed it from `torch.initial_seed()`, which differs by worker and by epoch."
 
 
-@dataclass(frozen=True, eq=False)
-class Suspect:
-    cause: Cause
-    explanation: str
-    edit: str
-    where: Location | None
-    experiment: str
-    treatment: Treatment
-    remedy: str | None = None
-    """The name of the remedy that the treatment is. None for one that only an experiment may use."""
-
-    @property
-    def changes_kernels(self) -> bool:
-        return self.remedy in (*_FOR_KERNELS, EXACT_ATOMICS.name)
-
-
-class Suspects:
-    def __init__(self, runner: ProgramRunner, pair: Pair) -> None:
-        self._runner, self._pair, self._first = runner, pair, pair.gap.first
-        self._case = Case(runner.situation(), runner.target.environment)
+class Suspects(Clues):
+    def __init__(
+        self, runner: ProgramRunner, pair: Pair, replay: Callable[[], Sequence[Row]] = list, *, is_slow: bool = False
+    ) -> None:
+        """Only a slow program gets the suspects without a line, since a diagnosis says more about those."""
+        super().__init__(runner, pair)
+        self._kernels, self._syncs = KernelSuspects(runner, pair, replay), SyncSuspects(runner, pair)
+        self._is_slow = is_slow
 
     def __iter__(self) -> Iterator[Suspect]:
-        first = self._first
-        if first is not None and first.operation is not None and "empty" in first.operation:
+        """One may come twice."""
+        first, kernels, syncs = self._first, self._kernels, self._syncs
+        is_provoked = bool(self._pair.provocation.controls)
+        is_from_empty = first is not None and "empty" in (first.operation or "")
+        is_computed = first is not None and bool(first.inputs_equal)
+        is_of_an_operation = is_computed and first is not None and first.operation is not None
+        yield from syncs.at_the_difference()
+        if (is_provoked or is_computed) and not (self._is_rounding or is_from_empty):
+            yield from syncs.logged()  # a read that races may find other values than its fingerprint did
+        if self._is_rounding and not is_of_an_operation:
+            yield from kernels.unrecorded()  # which also write into memory from `empty`
+        if is_from_empty:
             yield self.uninitialized()
-        if first is not None and first.inputs_equal:
-            yield from self._of_the_operation(first)
-            return
+        if FILLED_MEMORY in self._pair.provocation.controls:
+            yield self._fresh_memory()
+        if first is not None and is_computed:
+            yield from kernels.of_the_operation(first)
+        else:
+            yield from self._of_the_host()
+        yield from syncs.logged()
+        yield from kernels.unrecorded()
+        if not is_of_an_operation:
+            yield from kernels.replayed()
+        yield from kernels.unlogged_choices()
+        if self._is_slow and self._case.uses.gpu and not is_of_an_operation:
+            yield from syncs.anywhere()
+            yield self._fresh_memory()
+        if not is_computed:
+            yield from self._hash_seed()
+
+    def _of_the_host(self) -> Iterator[Suspect]:
+        first = self._first
         # A thread leaves its mark on what it saves or prints, and mostly on no value of the main thread's.
         is_only_in_outputs = first is None and self._pair.is_recorded
         may_derive_a_seed = self._may_derive_a_seed
@@ -70,15 +83,11 @@ class Suspects:
             yield from suspects
         if may_derive_a_seed:
             yield from self._given_seeds()
-        yield from self._hash_seed()
+        if self._set_lines or not self._case.uses.gpu:  # otherwise it is a mere guess, and comes last
+            yield from self._hash_seed()
         yield from self.listings()
         if not is_only_in_outputs:
             yield from self.threads()
-        if first is not None and self._is_rounding(first):
-            explanation = (
-                "A kernel outside PyTorch adds floats atomically, in any order. Its result is first read here."
-            )
-            yield from self._with_remedy(EXACT_ATOMICS.name, Cause.ROUNDING_ORDER, explanation, "", first)
 
     @property
     def has_unfixed_randomness(self) -> bool:
@@ -90,6 +99,10 @@ class Suspects:
         return Suspect(
             cause, explanation, ADVICE[cause].remedy, self._first, "`empty` gives zeros", Treatment(fill=0.0)
         )
+
+    def _fresh_memory(self) -> Suspect:
+        cause, explanation = Cause.UNINITIALIZED_MEMORY, "Fresh memory is read before it is written."
+        return Suspect(cause, explanation, ADVICE[cause].remedy, None, "fresh memory is zeroed", Treatment((Fill(),)))
 
     def listings(self) -> Iterator[Suspect]:
         if lines := self._case.uses.listing_lines:
@@ -132,21 +145,6 @@ class Suspects:
                 return True
         return False
 
-    def _is_rounding(self, first: Location) -> bool:
-        return self._pair.gap.beyond_rounding is None or self._pair.gap.beyond_rounding.step != first.step
-
-    def _of_the_operation(self, first: Location) -> Iterator[Suspect]:
-        is_rounding = self._is_rounding(first)
-        cause, does = (
-            (Cause.ROUNDING_ORDER, "adds in any order") if is_rounding else (Cause.RACE, "has writes that conflict")
-        )
-        explanation = f"`{first.operation or first.module}` {does}: it gives other bits from equal inputs."
-        is_convolution = "conv" in (first.operation or "")
-        for name in _FOR_KERNELS:
-            hides_it = name == "one-thread" and (self._case.uses.gpu or not is_rounding)
-            if not hides_it and (name != "cudnn-deterministic" or is_convolution):
-                yield from self._with_remedy(name, cause, explanation, "", first)
-
     def _given_seeds(self) -> Iterator[Suspect]:
         a, b = (_lines(run, Event.SEEDED) for run in (self._pair.a, self._pair.b))
         if not (lines := [line for line in a if line in b and a[line] != b[line]]):
@@ -166,8 +164,7 @@ class Suspects:
 
     def _in_the_source(self, calls: Sequence[Line]) -> list[Line]:
         frames = {(entry["file"], entry["line"]): entry["frames"] for entry in self._pair.a.generators}
-        folder = self._runner.target.cwd or Path()
-        found = (source_line(folder / call[0], frames[call]) for call in calls)
+        found = (source_line(self._folder / call[0], frames[call]) for call in calls)
         return list(dict.fromkeys(filter(None, found)))
 
     def _new_generators(self) -> Iterator[Suspect]:
@@ -197,23 +194,16 @@ class Suspects:
             return
         yield from self._with_remedy("seeds", Cause.UNSEEDED_RNG, explanation, edit, where)
 
+    @cached_property
+    def _set_lines(self) -> list[Line]:
+        return lines_that_follow_the_hash_seed(self._python_files)
+
     def _hash_seed(self) -> Iterator[Suspect]:
-        folder = self._runner.target.cwd or Path()
-        recorded = [site.file for each in self._pair.a.recording.processes for site in each.sites.values() if site.file]
-        words = [word for word in self._runner.target.words if word.endswith(".py")]
-        files = [str((folder / name).absolute()) for name in dict.fromkeys([*words, *recorded])]
-        lines = lines_that_follow_the_hash_seed(with_their_own_modules(files))
+        lines = self._set_lines
         explanation = f"The order of a set of strings, or a `hash`, is another in every process{self._among(lines)}."
         edit = "Sort this set, or use `hashlib`." if lines else ADVICE[Cause.PROCESS_DEPENDENT].remedy
         where = self._at(lines, may_be_in_a_worker=False)
         yield from self._with_remedy("hash-seed", Cause.PROCESS_DEPENDENT, explanation, edit, where)
-
-    def _with_remedy(
-        self, name: str, cause: Cause, explanation: str, edit: str, where: Location | None
-    ) -> Iterator[Suspect]:
-        remedy = next(each for each in REMEDIES if each.name == name)
-        if (control := remedy.control(self._case)) is not None:
-            yield Suspect(cause, explanation, edit or remedy.meaning, where, f"`{name}`", Treatment((control,)), name)
 
     @property
     def _is_in_a_worker(self) -> bool:
@@ -222,31 +212,6 @@ class Suspects:
     @property
     def _is_on_a_rank(self) -> bool:
         return self._first is not None and self._first.rank is not None
-
-    def _places(self, lines: Sequence[Line]) -> list[Place]:
-        """Of several, one in the function where the difference enters is taken for the cause."""
-        places, first = [Place(*line).shown(self._runner.user) for line in lines], self._first
-        near = [
-            each
-            for each in places
-            if first and each.file == first.file and 0 <= (first.line or 0) - (each.line or 0) <= 3
-        ]
-        return near if len(near) == 1 else places
-
-    def _at(self, lines: Sequence[Line], *, may_be_in_a_worker: bool = True) -> Location | None:
-        """Give the line, with the step at which its effect shows; but none where several may be to blame."""
-        if len(places := self._places(lines)) != 1:
-            return None
-        where = Location.at(places[0], self._runner.target.name, self._runner.provenance)
-        where = dataclasses.replace(where, finding=f"the cause is at {places[0]}")
-        if (first := self._first) is None:
-            return where
-        worker = first.worker if may_be_in_a_worker else None
-        return dataclasses.replace(where, step=first.step, rank=first.rank, worker=worker)
-
-    def _among(self, lines: Sequence[Line]) -> str:
-        places = self._places(lines)
-        return f", at {listed(places, joint='or')}" if len(places) > 1 else ""
 
 
 def _lines(run: Run, event: Event) -> dict[Line, list[tuple[str, int]]]:

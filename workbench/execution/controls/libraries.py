@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from workbench.execution.controls.control import Lines, Setting
 
 _CUBLAS_VARIABLE, _FIXED_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG", ":4096:8"
+TUNING_VARIABLE = "AUTOTUNING_DIR"
 
 
 def _in_pytorch(*statements: str) -> Lines:
@@ -19,9 +20,26 @@ def _switch(library: str, call: str) -> Setting:
 
 SWITCH = _switch("cupy", "wb.deterministic()")
 SWITCH_FOR_PYTORCH = _switch("torch", "wb.deterministic(torch=True)")
+# Unlike `benchmark = False`, it outlasts a script's own `benchmark = True`.
+_NO_CUDNN_TIMING = "torch.backends.cudnn.benchmark_limit = 1"
+CUDNN_FIRST_CHOICE = Setting(lines=(_in_pytorch(_NO_CUDNN_TIMING),))
 CUDNN_FLAGS = Setting(
-    lines=(_in_pytorch("torch.backends.cudnn.deterministic = True", "torch.backends.cudnn.benchmark = False"),)
+    lines=(
+        _in_pytorch(
+            "torch.backends.cudnn.deterministic = True", "torch.backends.cudnn.benchmark = False", _NO_CUDNN_TIMING
+        ),
+    )
 )
+_KEEPING_CHOICES = (
+    f'tuning = os.environ["{TUNING_VARIABLE}"] = os.path.abspath(os.environ.get("{TUNING_VARIABLE}", "autotuning"))',
+    'os.makedirs(f"{tuning}/xla", exist_ok=True)',
+    'os.environ["TRITON_CACHE_AUTOTUNING"] = "1"',
+    'os.environ["TRITON_CACHE_DIR"] = f"{tuning}/triton"',
+    'os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{tuning}/inductor"',
+    """xla_flag = f'--xla_gpu_per_fusion_autotune_cache_dir="{tuning}/xla"'""",
+    """os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {xla_flag}".strip()""",
+)
+PINNED_AUTOTUNING = Setting(lines=(Lines("random", ("import os",), _KEEPING_CHOICES),))
 MATH_ATTENTION = Setting(
     lines=(
         _in_pytorch(

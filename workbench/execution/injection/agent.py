@@ -14,6 +14,11 @@ The library and the agent read their settings from variables whose names start w
     SEED          a seed for the global and the new generators, and for the system's entropy
     GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged
     THREADS       a `Timing` for the threads that the script starts; if it is set, their lines are logged
+    GPU_WORK      if it is set, autotuners' choices, the lines of compiled operations and PyTorch's hazards are logged
+    PLAIN_COPIES  if it is set, a native program's hazards are logged
+    AWAIT_*       if it is set, the `Hazard` that it ends in is waited for
+    LATE          what to hold back, as a `Late`
+    HANDICAP      JSON that lists the autotuners' choices that must win clearly
     LISTINGS      JSON that gives the order in which to list folders, and the one line to which that applies, or null
     CODE          JSON that gives, for each library, Python to run once it is imported; this needs no FOLDER
     RECORD        JSON that gives the folder, the level, the window and the `Probing` of a recording; nor does this
@@ -159,6 +164,12 @@ def _watch(agent: Agent, mode: Mode) -> None:
         from workbench.execution.injection.threads import ThreadWatcher, Timing
 
         ThreadWatcher(agent.log, Timing(timing))
+    if os.environ.get(f"{PREFIX}GPU_WORK"):
+        from workbench.execution.injection.autotuners import AutotunerWatcher
+        from workbench.execution.injection.compilers import CompilerWatcher
+
+        AutotunerWatcher(agent.log, set(json.loads(os.environ.get(f"{PREFIX}HANDICAP", "[]"))))
+        CompilerWatcher(agent.log)
     _watch_listings(agent, *json.loads(os.environ.get(f"{PREFIX}LISTINGS", "[null, null]")))
 
     def on_import(library: ModuleType) -> None:

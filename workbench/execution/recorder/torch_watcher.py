@@ -21,6 +21,7 @@ from workbench.execution.recorder.torch_modules import ModuleWatcher
 from workbench.execution.recorder.torch_operations import OperationRecorder
 from workbench.execution.recorder.torch_optimizers import OptimizerWatcher
 from workbench.execution.recorder.torch_saving import SavingWatcher
+from workbench.execution.recorder.torch_streams import with_streams_watched
 from workbench.execution.recorder.torch_tensors import is_dense_tensor, memory_of
 from workbench.execution.tracers.torch_mode import OperationMode, is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames
@@ -48,7 +49,7 @@ class TorchWatcher:
         hooks.around(worker, "_worker_loop", before=self._become_worker)
         recorder.generators.add(_generators)
         self._mode, self._is_in_mode = (
-            OperationMode(OperationRecorder(recorder, hooks), Places(recorder.user, names)),
+            OperationMode(with_streams_watched(OperationRecorder(recorder, hooks)), Places(recorder.user, names)),
             False,
         )
         recorder.callback(self._set_mode, False)

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
+from workbench.diagnosis.by_values import cause_of_outputs
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of
-from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.native_lines import only_parallel_region
 from workbench.execution.contrast import contrast

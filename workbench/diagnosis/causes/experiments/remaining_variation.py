@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from workbench.core.cuda.cxx_names import short_name
 from workbench.diagnosis.audit.rows import Symptom
+from workbench.diagnosis.by_values import cause_of_outputs, cause_of_replay
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_run
 from workbench.diagnosis.causes.experiments import exact_atomics
-from workbench.diagnosis.causes.reasoning.by_values import cause_of_outputs, cause_of_replay
 from workbench.diagnosis.causes.replays import place_of, replays
 from workbench.diagnosis.causes.trials import explain_variation
 from workbench.diagnosis.known_causes import Cause

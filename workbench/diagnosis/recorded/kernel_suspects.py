@@ -1,0 +1,191 @@
+"""The suspects among kernels: an operation, compiled code, a kernel of the user's, or an autotuner's choice."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from workbench.core.cuda.cxx_names import short_name
+from workbench.core.phrases import listed
+from workbench.diagnosis.audit.rows import Row, Symptom
+from workbench.diagnosis.by_values import cause_of_replay
+from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded import kernel_lines
+from workbench.diagnosis.recorded.clues import Clues, Suspect
+from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
+from workbench.execution.controls.listing_order import Line
+from workbench.execution.injection.logs import Entry
+from workbench.execution.program_runner import ProgramRunner
+from workbench.measure.location import Location
+
+_FOR_OPERATIONS = ("cudnn-deterministic", "wb-deterministic-torch", "torch-deterministic", "one-thread")
+_RESUMED = "torch_dynamo_resume_in_"
+_BY_TIMING = "by timing, anew in each process, and they round differently"
+_PARTIAL_SUMS = "Give each block a partial sum of its own, and add those up in a fixed order."
+
+
+class KernelSuspects(Clues):
+    def __init__(self, runner: ProgramRunner, pair: Pair, replay: Callable[[], Sequence[Row]]) -> None:
+        """`replay` gives the kernels that vary by themselves, at the price of a run."""
+        super().__init__(runner, pair)
+        self._replay = replay
+
+    def of_the_operation(self, first: Location) -> Iterator[Suspect]:
+        name, where = first.operation or "", self._in_the_source(first)
+        is_convolution = "conv" in name
+        if is_convolution:
+            yield from self._cudnns_choice(where)
+        cause, does = (Cause.ROUNDING_ORDER, "adds in any order")
+        if not self._is_rounding:
+            cause, does = Cause.RACE, "has writes that conflict"
+        explanation = f"`{name or first.module}` {does}: it gives other bits from equal inputs."
+        if name and not name.startswith("aten."):
+            yield from self.replayed()
+        for remedy in _FOR_OPERATIONS:
+            hides_it = remedy == "one-thread" and (self._case.uses.gpu or not self._is_rounding)
+            if not hides_it and (remedy != "cudnn-deterministic" or is_convolution):
+                yield from self._with_remedy(remedy, cause, explanation, "", where)
+
+    def unrecorded(self) -> Iterator[Suspect]:
+        """Those that the logs or the source point to, among the kernels that no recorded operation launches."""
+        if self._case.uses.uses_on_gpu("jax"):
+            yield from self._of_xla()
+            return
+        if self._pair.provocation.controls:  # two runs have agreed, which atomics seldom let them
+            yield from self._differing_choices()
+        yield from self._compiled_atomics()
+        yield from self._differing_choices()
+        if self._case.uses.gpu and kernel_lines.lines_matching(kernel_lines.ATOMIC_ADD, self._files):
+            yield from self.replayed()
+
+    def unlogged_choices(self) -> Iterator[Suspect]:
+        """Inductor also times matrix products, and whether to pad them."""
+        if self._case.uses.uses_on_gpu("torch") and self._pair.a.logged["compiled"]:
+            yield from self._of_inductor("`torch.compile` chooses among kernels")
+
+    def replayed(self) -> Iterator[Suspect]:
+        if not self._case.uses.gpu or "jax" in self._case.uses.libraries:
+            return
+        for row in self._replay():
+            yield from self._of_the_kernel(row)
+
+    @cached_property
+    def _files(self) -> list[str]:
+        return [*self._python_files, *kernel_lines.cuda_files(self._folder)]
+
+    def _cudnns_choice(self, convolution: Location) -> Iterator[Suspect]:
+        if any(each.settings.get("cudnn.benchmark") == "True" for each in self._pair.a.recording.processes):
+            place = f" at {convolution.file}:{convolution.line}" if convolution.line else ""
+            explanation = f"With `cudnn.benchmark`, cuDNN chooses among algorithms {_BY_TIMING}. It shows first{place}."
+            where = self._at(kernel_lines.lines_matching(kernel_lines.CUDNN_BENCHMARK, self._python_files))
+            edit = "Leave `benchmark` off. PyTorch cannot store cuDNN's choices."
+            yield from self._with_remedy(
+                "cudnn-first-choice", Cause.PROCESS_DEPENDENT, explanation, edit, where or convolution
+            )
+
+    def _differing_choices(self) -> Iterator[Suspect]:
+        a, b = _choices(self._pair.a), _choices(self._pair.b)
+        differing = [each for each in self._pair.a.logged["choice"] if a[each["tuning"]] != b[each["tuning"]] != []]
+        if of_triton := [each for each in differing if each["tuner"] == "Triton"]:
+            kernels, lines = _quoted(each["kernel"] for each in of_triton), _lines_of(of_triton)
+            explanation = f"Triton's autotuner chooses among the configurations of {kernels} {_BY_TIMING}"
+            edit = "Keep one configuration, or pin the choices."
+            yield from self._pinning(f"{explanation}{self._among(lines)}.", edit, self._at(lines))
+        elif differing:
+            kernels = _quoted(each["kernel"] for each in differing)
+            yield from self._of_inductor(f"`torch.compile` chooses among the configurations of {kernels}")
+
+    def _of_inductor(self, start: str) -> Iterator[Suspect]:
+        lines = kernel_lines.lines_matching(kernel_lines.COMPILE, self._python_files)
+        explanation = f"{start} {_BY_TIMING}{self._among(lines)}. Its cache hides that until it is emptied."
+        edit = "Pin the choices, or set `torch._inductor.config.deterministic = True`."
+        yield from self._pinning(explanation, edit, self._at(lines))
+
+    def _pinning(self, explanation: str, edit: str, where: Location | None) -> Iterator[Suspect]:
+        return self._with_remedy("pin-autotuning", Cause.PROCESS_DEPENDENT, explanation, edit, where)
+
+    def _of_xla(self) -> Iterator[Suspect]:
+        """XLA's flag removes both causes, so only the pin tells them apart."""
+        explanation = f"XLA chooses among kernels {_BY_TIMING}. No one line is to blame."
+        yield from self._pinning(explanation, "Pin the choices.", None)
+        lines = _lines_of(each for each in self._pair.a.logged["compiled"] if each["is_atomic"])
+        subject = "A scatter, such as `.at[].add` or the gradient of an index," if lines else "One of XLA's kernels"
+        explanation = f"{subject} adds in any order{self._among(lines)}."
+        yield from self._with_remedy("xla-deterministic", Cause.ROUNDING_ORDER, explanation, "", self._at(lines))
+
+    def _compiled_atomics(self) -> Iterator[Suspect]:
+        atomics = [each for each in self._pair.a.logged["compiled"] if each["is_atomic"]]
+        forward = [each for each in atomics if not each["is_backward"]]
+        backward = [each for each in atomics if each["is_backward"]]
+        is_in_forward = self._first is not None and self._first.phase == "forward"
+        if candidates := forward if is_in_forward else backward or forward:
+            entry = candidates[0]
+            others = [line for line in _lines_of(atomics) if line != (entry["file"], entry["line"])]
+            explanation = f"Compiled, `{entry['operation']}` adds with atomics, in any order."
+            if others:
+                explanation += f" So does the code at {listed(self._places(others))}."
+            for remedy in ("wb-deterministic-torch", "torch-deterministic"):
+                yield from self._with_remedy(remedy, Cause.ROUNDING_ORDER, explanation, "", self._at_compiled(entry))
+
+    def _in_the_source(self, first: Location) -> Location:
+        """An operation that compiled code calls was recorded at the start of that code, or at its call."""
+        logged = self._pair.a.logged
+        entries = [each for each in logged["compiled"] if each["operation"] == first.operation]
+        calls = {(os.path.basename(file), line) for file, line in _lines_of(logged["compiled_call"])}
+        is_compiled = (
+            (os.path.basename(first.file or ""), first.line) in calls
+            or (first.function or "").startswith(_RESUMED)
+            or any(each["function"] == first.function for each in entries)
+        )
+        return (self._at_compiled(entries[0]) if entries and is_compiled else None) or first
+
+    def _at_compiled(self, entry: Entry) -> Location | None:
+        where = self._at(_lines_of([entry]) or _lines_of(self._pair.a.logged["compiled_call"]))
+        phase = "backward" if entry["is_backward"] else "forward"
+        return where and dataclasses.replace(
+            where, operation=entry["operation"], phase=phase, library_line=entry["library_line"]
+        )
+
+    def _of_the_kernel(self, row: Row) -> Iterator[Suspect]:
+        name = short_name(row.place.kernel or "")
+        source = kernel_lines.kernel_source(name, self._files)
+        atomics = source.atomics if source else []
+        cause, reason = cause_of_replay(row.values, has_type=row.has_type)
+        if row.symptom is Symptom.READS_SHARED:
+            cause, reason = Cause.UNINITIALIZED_MEMORY, "It reads shared memory that nothing wrote."
+        elif atomics and cause is Cause.UNKNOWN:
+            cause = Cause.ROUNDING_ORDER
+        launch: list[Line] = [(row.place.file, row.place.line)] if row.place.file and row.place.line else []
+        where = self._at(atomics if len(atomics) == 1 else [source.definition] if source else launch)
+        where = where and dataclasses.replace(where, kernel=name)
+        adds = f"`{name}` adds floats with atomics, in any order{self._among(atomics)}."
+        if atomics or cause is Cause.ROUNDING_ORDER:
+            for remedy in ("exact-atomics",) if source else ("wb-deterministic", "exact-atomics"):
+                edit = _PARTIAL_SUMS if remedy == "exact-atomics" else ""
+                yield from self._with_remedy(remedy, Cause.ROUNDING_ORDER, adds, edit, where)
+        if cause is Cause.ROUNDING_ORDER:
+            explanation = adds if atomics else f"`{name}` adds in any order: it gives other bits from equal inputs."
+            yield Suspect(cause, explanation, _PARTIAL_SUMS, where, "replays", Treatment(), is_proven=True)
+        elif cause in (Cause.RACE, Cause.UNINITIALIZED_MEMORY):
+            explanation = f"`{name}` gives other results from equal inputs. {reason}"
+            where = self._at([source.definition] if source else launch)
+            yield Suspect(cause, explanation, ADVICE[cause].remedy, where, "replays", Treatment(), is_proven=True)
+
+
+def _choices(run: Run) -> dict[str, list[str]]:
+    """Give for each tuning what the processes chose, by their ranks."""
+    configs = defaultdict(list)
+    for entry in run.logged["choice"]:
+        configs[entry["tuning"]].append(entry["config"])
+    return configs
+
+
+def _lines_of(entries: Iterable[Entry]) -> list[Line]:
+    return list(dict.fromkeys((each["file"], each["line"]) for each in entries if each["file"]))
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return listed([f"`{name}`" for name in dict.fromkeys(names)], 2)
