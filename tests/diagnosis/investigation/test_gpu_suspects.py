@@ -1,0 +1,132 @@
+"""The search on a GPU, with a stand-in for the runs, so that it needs none."""
+
+from collections import defaultdict
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.core.leaf import Leaf
+from workbench.core.provenance import Provenance
+from workbench.core.usercode import UserCode
+from workbench.diagnosis.audit.rows import Row, Symptom
+from workbench.diagnosis.recorded.provocations import provocations
+from workbench.diagnosis.recorded.runs import Run, compared
+from workbench.diagnosis.recorded.suspects import Suspects
+from workbench.execution.controls.control import Situation
+from workbench.execution.injection.autotuners import AutotunerWatcher, choice_number
+from workbench.execution.tracers.place import Place
+from workbench.measure.location import Location
+
+SCRIPT = """torch.backends.cudnn.benchmark = True
+def forward(x):
+    return convolve(x)
+@triton.jit
+def total(out):
+    tl.atomic_add(out, 1.0)
+batch = staging.to("cuda", non_blocking=True)
+"""
+
+
+def run_with(settings=(), **logged):
+    process = SimpleNamespace(settings=dict(settings), sites={})
+    return Run(SimpleNamespace(processes=[process]), None, [], [], defaultdict(list, logged))
+
+
+@pytest.fixture
+def script(tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    return str(tmp_path / "train.py")
+
+
+@pytest.fixture
+def suspects(script, tmp_path):
+    def of(a, b=None, *, replayed=(), is_rounding=True, **first):
+        uses, here = Situation(frozenset({"torch", "random"}), gpu=True), Provenance.here()
+        command = wb.Command(["python", "train.py"], cwd=tmp_path)
+        runner = SimpleNamespace(situation=lambda: uses, target=command, user=UserCode(), provenance=here)
+        where = Location(provenance=here, title="", file="train.py", step=0, **first)
+        pair = compared(*[SimpleNamespace(is_recorded=False, recording=None)] * 2)
+        gap = replace(pair.gap, first=where, beyond_rounding=None if is_rounding else where)
+        return list(Suspects(runner, replace(pair, a=a, b=b or a, gap=gap), lambda: replayed, is_slow=True))
+
+    return of
+
+
+def said(suspect):
+    return suspect.cause, suspect.remedy, suspect.where.line
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "expected"),
+    [("True", ("process-dependent", "cudnn-first-choice", 1)), ("False", ("rounding-order", "cudnn-deterministic", 3))],
+)
+def test_a_convolution_is_blamed_on_the_benchmark_only_where_that_is_on(benchmark, expected, suspects):
+    run = run_with({"cudnn.benchmark": benchmark})
+    assert said(suspects(run, operation="aten.convolution", line=3, inputs_equal=True)[0]) == expected
+
+
+def test_a_copy_that_changes_its_values_is_no_kernels_fault_and_has_no_remedy(suspects, script):
+    run = run_with(hazard=[{"hazard": "upload", "file": script, "line": 7, "operation": "aten._to_copy"}])
+    found = suspects(run, operation="aten._to_copy", line=7, inputs_equal=True, is_rounding=False)
+    assert said(found[0]) == ("missing-sync", None, 7)
+
+
+def test_another_choice_comes_before_the_empty_memory_that_its_kernel_fills(suspects, script):
+    choice = {"tuner": "Triton", "kernel": "total", "tuning": "total 0", "file": script, "line": 4}
+    a, b = (run_with(choice=[choice | {"config": config}]) for config in "ab")
+    first = {"operation": "aten.empty", "line": 3, "inputs_equal": False}
+    assert said(suspects(a, b, **first)[0]) == ("process-dependent", "pin-autotuning", 4)
+    assert said(suspects(a, a, **first)[0]) == ("uninitialized-memory", None, 3)
+
+
+def test_a_replayed_kernel_is_placed_at_its_atomic_and_stands_without_a_remedy(suspects):
+    sums = [np.float32([total]).view(np.uint8) for total in (1000.0, 1000.00006)]
+    row = Row(Place(kernel="total"), symptom=Symptom.REPLAYS_DIFFER)
+    row.values = tuple(Leaf("", "uint8", (4,), each) for each in sums)
+    cured, proven, *_ = suspects(run_with(), replayed=[row], operation="aten.add_", line=3, inputs_equal=False)
+    assert [said(cured), said(proven)] == [("rounding-order", "exact-atomics", 6), ("rounding-order", None, 6)]
+    assert proven.is_proven
+
+
+def test_a_compiled_operation_gets_its_own_line_and_not_that_of_def(suspects, script):
+    entry = {"operation": "aten.attend", "file": script, "line": 3, "function": "forward", "library_line": None}
+    run = run_with(compiled=[entry | {"is_backward": True, "is_atomic": False}])
+    first = {"operation": "aten.attend", "inputs_equal": True}
+    assert suspects(run, line=2, function="forward", **first)[0].where.line == 3
+    assert suspects(run, line=7, function="<module>", **first)[0].where.line == 7
+
+
+def test_what_only_hides_a_bug_is_no_remedy(suspects):
+    found = suspects(run_with(), operation="aten.add_", line=3, inputs_equal=False)
+    hiding = {each.cause: each.remedy for each in found if each.cause in ("missing-sync", "uninitialized-memory")}
+    assert hiding == {"missing-sync": None, "uninitialized-memory": None}
+
+
+def test_all_gpu_work_is_provoked_in_two_runs():
+    hazards = [{"hazard": name} for name in ("upload", "download", "side_stream")]
+    run = run_with(hazard=hazards, choice=[{"tuning": "total 0", "config": "a"}])
+    assert len(provocations(run, Situation(frozenset({"torch"}), gpu=True), [])) == 2
+
+
+@pytest.mark.parametrize(("rival", "chosen"), [(1.02, "rival"), (1.2, "winner")])
+def test_a_handicap_tips_only_a_close_race(rival, chosen, monkeypatch):
+    class Autotuner:
+        def __init__(self):
+            self.cache, self.base_fn = {}, said
+
+        def _bench(self, config):
+            return [{"winner": 1.0, "rival": rival}[config]]
+
+        def run(self):
+            self.best_config = self.cache["key"] = min(["winner", "rival"], key=lambda each: self._bench(config=each))
+
+    monkeypatch.setattr("sys.meta_path", [])
+    logged = []
+    watcher = AutotunerWatcher(lambda _, **entry: logged.append(entry), {choice_number("said 0", "winner")})
+    watcher._watch_triton(SimpleNamespace(Autotuner=Autotuner))
+    Autotuner().run()
+    monkeypatch.undo()
+    assert [(each["kernel"], each["config"]) for each in logged] == [("said", chosen)]
