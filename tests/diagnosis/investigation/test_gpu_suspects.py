@@ -1,5 +1,6 @@
 """The search on a GPU, with a stand-in for the runs, so that it needs none."""
 
+import sys
 from collections import defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
@@ -13,10 +14,14 @@ from workbench.core.provenance import Provenance
 from workbench.core.usercode import UserCode
 from workbench.diagnosis.audit.rows import Row, Symptom
 from workbench.diagnosis.recorded.provocations import provocations
-from workbench.diagnosis.recorded.runs import Run, compared
+from workbench.diagnosis.recorded.runs import RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.controls.control import Situation
+from workbench.execution.controls.libraries import PINNED_AUTOTUNING
 from workbench.execution.injection.autotuners import AutotunerWatcher, choice_number
+from workbench.execution.monitor import Monitor
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
 from workbench.execution.tracers.place import Place
 from workbench.measure.location import Location
 
@@ -130,3 +135,21 @@ def test_a_handicap_tips_only_a_close_race(rival, chosen, monkeypatch):
     Autotuner().run()
     monkeypatch.undo()
     assert [(each["kernel"], each["config"]) for each in logged] == [("said", chosen)]
+
+
+@pytest.mark.slow
+def test_jax_takes_the_pinned_folder_and_its_scatters_get_their_lines(tmp_path):
+    pytest.importorskip("jax")
+    source = """import os, jax, jax.numpy as jnp
+def loss(table, rows):
+    picked = table[rows]
+    return jnp.take_along_axis(picked, rows[:, None], 1).sum()
+jax.jit(jax.grad(loss))(jnp.ones((2, 2)), jnp.array([1, 1, 0]))
+open(os.environ["XLA_FLAGS"].split('"')[1] + "/choice", "x")
+"""
+    (tmp_path / "job.py").write_text(source)
+    with runner_for(as_target(wb.Command([sys.executable, "job.py"], cwd=tmp_path), (), None), Monitor()) as runner:
+        runs, pinned = RecordedRuns(runner, None), Treatment((PINNED_AUTOTUNING,))
+        run = runs.run(pinned)
+        assert [each.name for each in runs._folder.glob("autotuning/xla/*")] == ["choice"]
+    assert [entry["line"] for entry in run.logged["compiled"]] == [3]

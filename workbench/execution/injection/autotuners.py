@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core.after_import import AfterImport
+from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import is_of_the_script, scripts_line
-from workbench.execution.injection.watching import watch
 
 HANDICAP = 1.05
 """Timings differ by this much between runs on one machine."""

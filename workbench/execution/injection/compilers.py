@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core.after_import import AfterImport
+from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import is_of_the_script, scripts_line
-from workbench.execution.injection.watching import watch
 
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
 _FIELDS = ("operation", "file", "line", "function", "library_line", "is_backward", "is_atomic")
