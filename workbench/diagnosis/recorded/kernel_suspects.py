@@ -51,7 +51,7 @@ class KernelSuspects(Clues):
 
     def unrecorded(self) -> Iterator[Suspect]:
         """Those that the logs or the source point to, among the kernels that no recorded operation launches."""
-        if self._case.uses.uses_on_gpu("jax"):
+        if self._pair.a.uses_xla:
             yield from self._of_xla()
             return
         if self._pair.provocation.controls:  # two runs have agreed, which atomics seldom let them
@@ -67,7 +67,7 @@ class KernelSuspects(Clues):
             yield from self._of_inductor("`torch.compile` chooses among kernels")
 
     def replayed(self) -> Iterator[Suspect]:
-        if not self._case.uses.gpu or "jax" in self._case.uses.libraries:
+        if not self._case.uses.gpu or self._pair.a.uses_xla:
             return
         for row in self._replay():
             yield from self._of_the_kernel(row)

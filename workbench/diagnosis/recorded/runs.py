@@ -50,7 +50,7 @@ SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 _FRAMEWORKS = {"torch", "jax"}
-_LOGGED = ("choice", "compiled", "compiled_call", "hazard")
+_LOGGED = ("choice", "compiled", "compiled_call", "hazard", "xla")
 _OUR_KERNELS = "fingerprint"
 
 
@@ -86,6 +86,11 @@ class Run:
     def is_recorded(self) -> bool:
         """Only PyTorch's operations are. Another program is judged by its outputs."""
         return bool(self.recording.processes)
+
+    @property
+    def uses_xla(self) -> bool:
+        """Many a library imports JAX, and never uses it."""
+        return bool(self.logged["xla"])
 
     @property
     def step_seconds(self) -> float | None:

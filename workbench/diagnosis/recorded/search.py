@@ -184,7 +184,7 @@ class RecordedSearch:
             raise NeedsTheWiderSearch()
         if Suspects(self.runner, equal).has_unfixed_randomness:  # rounded outputs may have agreed by chance
             raise NeedsTheWiderSearch()
-        if uses.gpu and "jax" not in uses.libraries and self._blames_a_kernel(equal):
+        if uses.gpu and not equal.a.uses_xla and self._blames_a_kernel(equal):
             return
         self.explain()
         if not self.confirmed:

@@ -27,6 +27,7 @@ class CompilerWatcher:
     def __init__(self, log: Callable[..., None]) -> None:
         self._log_once = functools.cache(lambda *values: log("compiled", **dict(zip(_FIELDS, values, strict=True))))
         self._log_call_once = functools.cache(lambda file, line: log("compiled_call", file=file, line=line))
+        self._log_xla_once = functools.cache(lambda: log("xla"))
         watchers = {"torch._inductor.graph": self._watch_inductor, "jax._src.interpreters.mlir": self._watch_jax}
         sys.meta_path.insert(0, AfterImport(watchers))
 
@@ -64,6 +65,7 @@ class CompilerWatcher:
             self._log_call_once(*call)
 
     def _lower_jaxpr(self, lower: Callable[..., Any], context: Any, jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
+        self._log_xla_once()
         with suppress(AttributeError, KeyError):
             for equation in jaxpr.eqns:
                 if equation.primitive.name == "scatter-add" and _adds_floats_in_any_order(equation):
