@@ -10,7 +10,7 @@ import tempfile
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.cases.experiments import Experiments
 from workbench.core.installation import bundled
@@ -55,15 +55,16 @@ def plot_losses(symptom: Study) -> Figure:
     return figure
 
 
-def train(version: str) -> str:
-    """Run a version of the script in this process, so that its time has no start-up in it. Give what it prints."""
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        exec(script(changed=version == "changed", switched=version == "switched"), {})
-    return printed.getvalue()
+def train(version: str) -> Any:
+    """Run a version of the script in this process, so that its time has no start-up in it. Give its last loss."""
+    variables: dict[str, Any] = {}
+    with contextlib.redirect_stdout(io.StringIO()):
+        exec(script(changed=version == "changed", switched=version == "switched"), variables)
+    return variables["loss"].detach()
 
 
 def _times() -> Sweep:
-    return sweep(train, over={"version": ["unmodified", "changed", "switched"]}, runs=9, progress=False)
+    return sweep(train, over={"version": ["unmodified", "changed", "switched"]}, runs=7, progress=False)
 
 
 def _on_the_script(verb: Callable[..., Result], runs: int, **edits: bool) -> Result:
