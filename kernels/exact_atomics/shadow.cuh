@@ -37,7 +37,7 @@ struct TileKey {
 // Where to look for a tile. Neighbouring pages get neighbouring tiles, so that the keys of an array share cache lines
 // and its words share entries of the TLB.
 struct Probes {
-  static constexpr int RUN_BITS = 11;
+  static constexpr int RUN_BITS = 17;
   u32 at, step;
 
   __device__ explicit Probes(TileKey key) {

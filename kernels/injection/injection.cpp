@@ -2,6 +2,7 @@
 //
 // Its settings are the variables WORKBENCH_INJECTION_*, which workbench/execution/injection/agent.py describes.
 #include <sstream>
+#include <utility>
 
 #include "activity.h"
 #include "exact/exact_atomics.h"
@@ -197,6 +198,9 @@ void workbench_set_operation(u64 number, u64 site, int is_a_replay, int checked)
 }
 
 int InitializeInjection() {
+  // The driver calls it again in a forked process, such as a loader's worker, which has inherited our subscription.
+  static bool has_started = false;
+  if (std::exchange(has_started, true)) return 1;
   try {
     std::string mode = setting("MODE");
     if (!has_been_told_a_mode) workbench_set_mode(mode.c_str());

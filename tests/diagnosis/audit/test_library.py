@@ -41,6 +41,13 @@ def test_it_is_built_once_and_logs_why_it_cannot_start(toolkit, tmp_path, monkey
     assert (len(log.entries["started"]), "cuptiSubscribe" in errors_in([log])[0]) == (1, True)
 
 
+@pytest.mark.slow
+def test_a_forked_process_does_not_start_it_again(toolkit, tmp_path):
+    fork = "import os; ctypes.CDLL(sys.argv[1]).InitializeInjection()\nif os.fork(): os.wait(), sys.exit()"
+    (log,) = start(build.build_library(toolkit), tmp_path / "missing.so", tmp_path, fork)
+    assert len(log.entries["started"]) == 1
+
+
 @pytest.mark.gpu
 def test_another_subscriber_is_named(toolkit, tmp_path):
     subscribe = (

@@ -33,7 +33,6 @@ from workbench.core.cuda.instrumented import is_library
 
 Item = tuple[str, str | bytes]
 
-_REGISTERS_FOR_ANY_BLOCK = 64
 _MOST_TILES = 1 << 31
 
 
@@ -54,7 +53,7 @@ def plan(text: str, symbol: str, arch: str, registers: int) -> Iterator[Item]:
     if not review.atomics:
         return
 
-    with_copy = rewriting.with_exact_copy(text, review, ours := adders(arch), max(registers, _REGISTERS_FOR_ANY_BLOCK))
+    with_copy = rewriting.with_exact_copy(text, review, ours := adders(arch), registers)
     yield "copy", standalone(with_copy, variables, [name for name in declared if name not in used], ours)
     yield "folding", nvrtc.compile_cubin("injection/exact/settle.cu", arch, {})
     yield from (("pointer", f"{parameter} {offset}") for parameter, offset in pointers.values())

@@ -18,7 +18,6 @@ from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.instrumented import is_library, loaded_ptx
 from workbench.core.errors import WorkbenchError
 
-_REGISTERS_FOR_ANY_BLOCK = 64
 _COMPILERS = ("$str", "__cudart", "__unnamed", "__const_")
 
 
@@ -104,7 +103,7 @@ class ExactKernel:
             driver = cupy.cuda.driver
             registers = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, self._original.ptr)
             ours = adders(cupy.cuda.Device().compute_capability)
-            text = rewriting.with_exact_copy(self._text, self._review, ours, max(registers, _REGISTERS_FOR_ANY_BLOCK))
+            text = rewriting.with_exact_copy(self._text, self._review, ours, registers)
             self._copy = loaded_ptx(text).get_function(rewriting.KERNEL)
             nvrtc.allow_all_shared_memory(self._copy)
         return self._copy

@@ -11,11 +11,15 @@ from workbench.core.cuda.exact_atomics.instructions import Instruction
 KERNEL = "workbench_exact"
 """The copy. It takes the kernel's parameters, and then the shadow's address and number of tiles."""
 
+_REGISTERS_OF_ADDERS, _REGISTERS_FOR_ANY_BLOCK = 12, 64
 _SHADOW_PARAMETERS = ".param .u64 workbench_shadow,\n.param .u32 workbench_tiles\n"
 
 
 def with_exact_copy(text: str, review: Review, adders: str, registers: int) -> str:
-    """The kernel itself stays, and shares the module's variables with the copy. `adders` is the PTX of add.cu."""
+    """The kernel itself stays, and shares the module's variables with the copy.
+
+    `adders` is the PTX of add.cu, and `registers` are those that the kernel takes.
+    """
     definition = review.kernel.definition
     body = definition.body[: review.kernel.end]
     for atomic in reversed(review.atomics):
@@ -23,8 +27,13 @@ def with_exact_copy(text: str, review: Review, adders: str, registers: int) -> s
         body = body[:start] + _calls_in_place_of(atomic) + body[end:]
     top, definitions = ptx.split(text)
     texts = [f"{each.head}{{{each.body}" for each in definitions]
-    copy = f"\n.visible {ptx.with_register_limit(_head_of_copy(definition), registers)}{{{body}\n"
+    copy = f"\n.visible {ptx.with_register_limit(_head_of_copy(definition), _register_limit(registers))}{{{body}\n"
     return ptx.joined(top, adders, [*texts, copy])
+
+
+def _register_limit(of_kernel: int) -> int:
+    """Few, so that many warps hide the atomics' latency, and never so many that a block no longer fits."""
+    return min(of_kernel + _REGISTERS_OF_ADDERS, max(of_kernel, _REGISTERS_FOR_ANY_BLOCK))
 
 
 def _head_of_copy(kernel: ptx.Definition) -> str:
