@@ -22,7 +22,7 @@ def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosi
     rows = [Evidence(unmodified.result, Count(2, int(pair.varies)), title="run as written")]
     verdict = _verdict(search, stopped)
     return Diagnosis(
-        provenance=runner.provenance,
+        provenance=pair.gap.provenance if pair.is_recorded else runner.provenance,
         title=runner.target.name,
         verdict=verdict,
         findings=[
