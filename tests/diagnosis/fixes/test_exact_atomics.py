@@ -57,6 +57,9 @@ class Scripted:
     def held(self):
         return Conditions()
 
+    def is_fatal(self, conditions):
+        return False
+
     def affordable(self, wanted, least):
         return least
 
@@ -109,15 +112,15 @@ def test_a_kernel_that_clears_its_own_total_keeps_its_race(args):
 
 @pytest.mark.gpu
 def test_what_still_varies_has_another_fault(args):
-    found = wb.diagnose(wb.Kernel(ALSO_READS_THE_CLOCK, "total", grid=132, block=256), args, progress=False)
+    found = wb.diagnose(wb.Kernel(ALSO_READS_THE_CLOCK, "total", grid=132, block=256), args, budget=200)
     assert (exact_row(found)["cause"], exact_row(found)["treatment_differing"]) == (None, 1)
 
 
 @pytest.mark.gpu
-def test_a_function_with_a_raw_kernel_is_fixed():
+def test_a_function_with_a_raw_kernel_is_fixed(naming):
     add_up, args = on_gpu.own_atomics()
-    found = wb.try_fixes(add_up, args, progress=False)
-    assert (found.best.name, exact_row(found.diagnosis)["cause"]) == ("exact-atomics", "rounding-order")
+    found = wb.try_fixes(add_up, args, diagnosis=naming("rounding-order"), progress=False)
+    assert found.best.name == "exact-atomics"
     exec(found.best.code, variables := {"total": add_up})
     assert wb.repeat(variables["total"], args, runs=30).reproducible
 
@@ -127,7 +130,8 @@ def test_a_script_that_repeats_with_exact_atomics_has_its_cause_proven():
     with runner_for(wb.Command([sys.executable, DYNAMICS]), Monitor()) as runner:
         assert runner.situation().gpu
         varying = runner.series([runner.held()], 4)
-        assert exact_atomics.evidence(runner, varying, varying_paths(varying)).cause == "rounding-order"
+        row = exact_atomics.evidence(runner, varying, varying_paths(varying))
+    assert (row.cause, row.conclusion) == ("rounding-order", "The variation ends with exact atomics in `pair_forces`.")
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 """Nesting, restoring, threads and policies, on a stand-in for CuPy's functions so that they need no GPU."""
 
+import contextlib
 import sys
 import threading
 import types
@@ -11,7 +12,7 @@ import pytest
 
 import workbench as wb
 from workbench.ops.switch import context
-from workbench.ops.switch.checks import run_probe
+from workbench.ops.switch.checks import find_faults, run_probe
 from workbench.ops.switch.route import UNCHANGED, Probe, Route, Unfixable
 
 
@@ -165,3 +166,17 @@ def test_without_a_gpu_the_block_runs_and_is_told_so():
     assert caught[0].filename == __file__
     assert switch.rerouted == {}
     assert "nothing to reroute" in repr(switch)
+
+
+@pytest.mark.parametrize("is_being_imported", [False, True])
+def test_probes_get_a_thread_of_their_own_unless_that_would_wait_for_cupys_import(
+    library, cupy, monkeypatch, is_being_imported
+):
+    stream, threads = types.SimpleNamespace(synchronize=int), []
+    monkeypatch.setattr(cupy.cuda, "Device", contextlib.nullcontext)
+    monkeypatch.setattr(cupy.cuda, "Stream", lambda non_blocking: contextlib.nullcontext(stream))
+    monkeypatch.setattr(cupy.__spec__, "_initializing", is_being_imported)
+    probe = Probe(lambda _: library.function(threads.append(threading.current_thread())), None)
+    route = Route("function", "stand_in:function", replacement, probe)
+    assert find_faults([route]) == {route: None}
+    assert (threads == [threading.current_thread()]) == is_being_imported

@@ -79,7 +79,7 @@ def test_a_triton_split_k_matmul_gives_the_exact_sum_of_its_parts(torch, triton_
         triton_kernels.split_k[2, 2, splits](*operands, c, size, depth, between, 0.5, TILE=32, STEP=32)
         return c.cpu().numpy().ravel()
 
-    assert not wb.repeat(product, runs=RUNS).reproducible
+    assert not wb.repeat(product, runs=RUNS, progress=False).reproducible
     parts = product(splits)
     with wb.deterministic(kernels=True) as switch, torch.cuda.stream(torch.cuda.Stream()):
         results = [product() for _ in range(RUNS)]

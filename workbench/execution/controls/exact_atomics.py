@@ -16,7 +16,7 @@ _KEYWORD = ("exact_atomics", True)
 
 @dataclass
 class Launches:
-    """The kernels that have float atomics: a function's, or those of a program that nvcc compiled."""
+    """The kernels that have float atomics."""
 
     exact: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
@@ -55,5 +55,5 @@ def _within(block: str, statement: str) -> ExactAtomics:
 
 
 AS_A_REMEDY = _within("wb.deterministic(kernels=True)", "import workbench as wb")
-AS_AN_EXPERIMENT = _within("KernelSwitch()", "from workbench.ops.switch.context import KernelSwitch")
+AS_AN_EXPERIMENT = _within("logged_switch()", "from workbench.execution.injection.own_kernels import logged_switch")
 """It leaves CuPy's own calls as they are, since the switch also cures faults other than rounding there."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -53,9 +54,19 @@ def _find_fault(route: Route, thread: ThreadPoolExecutor) -> str | None:
             finally:
                 stream.synchronize()
 
-    if (fault := thread.submit(probe_on, cupy.cuda.Device(), route.probe).result()) is None:
+    if _is_being_imported():  # another thread that imports a part of CuPy would wait for this one
+        fault = probe_on(cupy.cuda.Device(), route.probe)
+    else:
+        fault = thread.submit(probe_on, cupy.cuda.Device(), route.probe).result()
+    if fault is None:
         _passed.add(checked)
     return fault
+
+
+def _is_being_imported() -> bool:
+    """As under `workbench fix --with`, which turns the switch on at the end of CuPy's import."""
+    specs = (getattr(sys.modules.get(name), "__spec__", None) for name in ("cupy", "cupyx"))
+    return any(getattr(spec, "_initializing", False) for spec in specs)
 
 
 def run_probe(route: Route, probe: Probe, cupy: Any, *, to_the_end: bool) -> str | None:

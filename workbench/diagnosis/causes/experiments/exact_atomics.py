@@ -25,14 +25,15 @@ def evidence(runner: Runner, varying: list[Outcome], paths: list[str]) -> Eviden
     if not runner.as_written.gpu:
         return None
     exact = runner.held().plus(AS_AN_EXPERIMENT, treatment=_TITLE)
+    if runner.is_fatal(exact):
+        return not_run("With exact atomics, the child process did not survive.", _TITLE)
     if (first := runner.run(exact)).error:
         return not_run(f"With exact atomics it fails, with {first.error}", _TITLE)
     launches, before = first.report(ExactAtomics), Count.at(varying, paths)
-    is_a_script = runner.is_each_run_a_process and bool(runner.situation().libraries)  # its Python makes no report
-    if not (launches.exact or is_a_script):
+    if not launches.exact:
         return Evidence(" ".join(launches.refusals), title=_TITLE) if launches.refusals else None
 
-    kernels = listed([f"`{name}`" for name in launches.exact]) or "each kernel that can have them"
+    kernels = listed([f"`{name}`" for name in launches.exact])
     needed = int(before.runs_against_luck(_LUCK))
     wanted = needed if runner.is_each_run_a_process else max(needed, runner.usual_runs)
     runs = runner.affordable(wanted, min(needed, runner.usual_runs))

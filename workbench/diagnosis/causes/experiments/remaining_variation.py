@@ -59,13 +59,12 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
 
 def _explained(runner: Runner, outcomes: list[Outcome], paths: list[str]) -> Iterator[Evidence]:
     """Exact atomics are the better evidence, unless a race itself was seen."""
-    rows = list(explain_variation(runner, [runner.held()], outcomes, paths))
-    if (exact := exact_atomics.evidence(runner, outcomes, paths)) is None:
-        yield from rows
-    elif exact.cause is None:
-        yield from [*rows, exact]
-    else:
-        yield from [exact, *(row for row in rows if row.is_direct or row.cause is Cause.ROUNDING_ORDER)]
+    if (exact := exact_atomics.evidence(runner, outcomes, paths)) is not None:
+        yield exact
+    is_proven = exact is not None and exact.cause is Cause.ROUNDING_ORDER
+    for row in explain_variation(runner, [runner.held()], outcomes, paths):
+        if not is_proven or row.is_direct or row.cause is Cause.ROUNDING_ORDER:
+            yield row
 
 
 def _by_replays(runner: Runner, outcomes: list[Outcome]) -> Iterator[Evidence]:
