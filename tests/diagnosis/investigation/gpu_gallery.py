@@ -25,6 +25,15 @@ EARLY = [
         DETERMINISTIC,
     ),
     Known(
+        "compiled_statistics.py",
+        ("torch", "triton"),
+        "process-dependent",
+        ("@torch.compile",),
+        "pin-autotuning",
+        {"max_autotune_pointwise": "deterministic"},
+        EITHER,
+    ),
+    Known(
         "image_features.py",
         ("torch",),
         "process-dependent",

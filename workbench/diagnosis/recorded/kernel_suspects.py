@@ -54,10 +54,8 @@ class KernelSuspects(Clues):
         if self._pair.a.uses_xla:
             yield from self._of_xla()
             return
-        if self._pair.provocation.controls:  # two runs have agreed, which atomics seldom let them
-            yield from self._differing_choices()
         yield from self._compiled_atomics()
-        yield from self._differing_choices()
+        yield from self.differing_choices()
         if self._case.uses.gpu and kernel_lines.lines_matching(kernel_lines.ATOMIC_ADD, self._files):
             yield from self.replayed()
 
@@ -86,7 +84,7 @@ class KernelSuspects(Clues):
                 "cudnn-first-choice", Cause.PROCESS_DEPENDENT, explanation, edit, where or convolution
             )
 
-    def _differing_choices(self) -> Iterator[Suspect]:
+    def differing_choices(self) -> Iterator[Suspect]:
         a, b = _choices(self._pair.a), _choices(self._pair.b)
         differing = [each for each in self._pair.a.logged["choice"] if a[each["tuning"]] != b[each["tuning"]] != []]
         if of_triton := [each for each in differing if each["tuner"] == "Triton"]:

@@ -45,6 +45,8 @@ class Suspects(Clues):
         is_computed = first is not None and bool(first.inputs_equal)
         is_of_an_operation = is_computed and first is not None and first.operation is not None
         yield from syncs.at_the_difference()
+        if is_provoked and (self._is_rounding or is_from_empty or first is None):
+            yield from kernels.differing_choices()  # two runs have agreed, which atomics seldom let them
         if (is_provoked or is_computed) and not (self._is_rounding or is_from_empty):
             yield from syncs.logged()  # a read that races may find other values than its fingerprint did
         if self._is_rounding and not is_of_an_operation:
