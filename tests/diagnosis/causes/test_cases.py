@@ -1,3 +1,4 @@
+import ctypes
 import inspect
 
 import numpy as np
@@ -56,3 +57,25 @@ def test_the_mended_pipeline_agrees_with_a_dense_one():
 def test_the_recorded_lines_are_still_those_of_the_source(name):
     where = recording("pipeline", name)
     assert inspect.getsource(pipeline).split("\n")[where.line - 1].strip() == where.text
+
+
+def with_noise_before_the_read(x):
+    noisy = x * (1 + ctypes.CDLL(None).rand() % 1000 * 1e-15)  # like atomics, no control fixes it
+    out = np.empty_like(x)
+    out[1:] = noisy[1:]
+    return out.sum()
+
+
+def with_noise_after_the_read(x):
+    out = np.empty_like(x)
+    out[1:] = x[1:]
+    total = out.sum()
+    return total * (1 + ctypes.CDLL(None).rand() % 1000 * 1e-15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fn", "variable"), [(with_noise_before_the_read, None), (with_noise_after_the_read, "total")])
+def test_a_cause_is_not_given_the_line_of_another(diagnose_here, fn, variable):
+    findings = {finding.cause: finding for finding in diagnose_here(fn, (np.arange(1.0, 9),)).findings}
+    where = findings["uninitialized-memory"].where
+    assert (where and where.variable) == variable
