@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from tests.bench.bench_atomics import ROWS, SIZE, SOURCE
 from tests.bench.timing import gpu_or_exit, wall_ms
 from tests.execution.exact_binaries.building import built, run
@@ -75,7 +77,19 @@ def kernels():
         )
 
 
+def step_microseconds(*, exact):
+    """The least of three runs, without their start."""
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(3):
+            run(built("particle_in_cell.cu"), STEPS, folder, exact=exact).check_returncode()
+            times.append(np.fromfile(Path(folder, "seconds"))[0])
+    return 1e6 * min(times) / (STEPS - 1)
+
+
 def solver():
+    plain, exact = step_microseconds(exact=False), step_microseconds(exact=True)
+    print(f"A step of particle_in_cell: {plain:.1f} us, exact {exact:.1f} us, {exact / plain:.2f} times")
     words = [str(built("particle_in_cell.cu")), str(STEPS)]
     fixed = [sys.executable, "-m", "workbench", "fix", "--with", "exact-atomics", "--", *words]
     plain = wall_ms(lambda: run(*words, exact=False).check_returncode())

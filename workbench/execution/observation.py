@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from workbench.core.leaf import Leaf
-from workbench.execution.controls.exact_atomics import ExactAtomics
+from workbench.execution.controls.exact_atomics import ExactAtomics, Launches
 from workbench.execution.outcome import Outcome
 
 _RECENT_RUNS = 9
@@ -59,8 +59,8 @@ class Observation:
     has_output: bool = False
     notes: list[str] = field(default_factory=list)
     inconclusive: str | None = None
-    refusals: list[str] = field(default_factory=list)
-    """A sentence for each kernel that could not have the exact atomics that the last run asked for."""
+    launches: Launches = field(default_factory=Launches)
+    """The kernels that got exact atomics in the last run, and those that could not."""
     outputs: dict[str, list[Leaf]] | None = None
     """If it is a dict, it gets the first two distinct outputs, on the host, by their digests."""
 
@@ -95,7 +95,7 @@ class Observation:
         self.times.append(outcome.seconds)
         self.error, self.failure = outcome.error, self.failure or outcome.failure
         self.has_output |= outcome.has_output
-        self.refusals = outcome.report(ExactAtomics).refusals
+        self.launches = outcome.report(ExactAtomics)
         if outcome.raised is None:
             self.notes, self.inconclusive = outcome.notes, outcome.inconclusive
         if self.outputs is not None and len(self.outputs) < 2 and outcome.digest not in self.outputs:
@@ -108,7 +108,7 @@ class Observation:
         self.error, self.failure = other.error or self.error, self.failure or other.failure
         self.gpu, self.has_output = self.gpu or other.gpu, self.has_output or other.has_output
         self.notes, self.inconclusive = other.notes, other.inconclusive
-        self.refusals = other.refusals
+        self.launches = other.launches
         if self.outputs is not None:
             self.outputs = dict(list((self.outputs | (other.outputs or {})).items())[:2])
 

@@ -130,6 +130,7 @@ CUresult cuPointerGetAttribute(void* device, CUpointer_attribute, CUdeviceptr) {
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return done(); }
 CUresult cuStreamCreate(CUstream* stream, unsigned) { return done(*stream = (CUstream)16); }
 CUresult cuStreamDestroy(CUstream) { return done(); }
+CUresult cuStreamGetFlags(CUstream, unsigned* flags) { return done(*flags = 0); }
 CUresult cuStreamQuery(CUstream) { return done(); }
 CUresult cuStreamSynchronize(CUstream) { return done(); }
 CUresult cuStreamBeginCapture(CUstream, CUstreamCaptureMode) { return done(is_capturing = true); }

@@ -1,8 +1,12 @@
-// on_the_mock PTX KERNEL... launches kernels through the mock of the driver. Each only says that it ran.
+// on_the_mock PTX KERNEL... launches kernels through the mock of the driver. Each says that it ran.
+// The last digits of what `deposit` writes vary, and so do those of the sum that it prints if SUM is set.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "injection/exact/trouble.h"
@@ -13,12 +17,20 @@ struct Arrays {
 
 static int starts;
 
+static void print_sum(double sum) {
+  if (getenv("SUM")) printf("sum %.15f\n", sum);
+}
+
 extern "C" {
-void deposit(Arrays) { puts("deposit"); }
+void deposit(Arrays arrays) {
+  static int launches;
+  std::fill_n((float*)arrays.out, 1024, 1.37f + ++launches * 0x1p-23f);
+  puts("deposit"), print_sum(1 + getpid() % 1000 * 1e-15);
+}
 void tickets(Arrays) { puts("tickets"); }
 void integers(Arrays) { puts("integers"); }
 void elsewhere(Arrays) { puts("elsewhere"); }
-void workbench_exact(Arrays) { puts("copy"), ++starts; }
+void workbench_exact(Arrays) { puts("copy"), print_sum(1), ++starts; }
 void fold(Arrays) { puts("fold"); }
 void clear(Arrays) { puts("clear"); }
 void settle(void** arguments) {

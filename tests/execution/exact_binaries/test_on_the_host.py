@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,13 +12,10 @@ from tests.execution.exact_binaries.building import built, needs_nvcc, run
 from workbench.core.cuda import ptx
 from workbench.core.cuda.cuda_source import CudaSource, compiled
 from workbench.core.installation import bundled
-from workbench.execution.controls.control import Conditions, Setting
-from workbench.execution.controls.exact_atomics import AS_A_REMEDY, ExactAtomics
+from workbench.diagnosis.causes.result import Finding
 from workbench.execution.injection import build, session
 from workbench.execution.injection.agent import PREFIX
 from workbench.execution.injection.exact_plan import plan
-from workbench.execution.monitor import Monitor
-from workbench.execution.runner_for import runner_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.nvrtc]
 
@@ -64,14 +62,14 @@ def on_the_mock(compiler, tmp_path_factory, text):
     linked = [driver, "-rdynamic", f"-Wl,--disable-new-dtags,-rpath,{folder}", "-ldl"]
     subprocess.run([*compiler, HERE / "on_the_mock.cpp", *linked, "-o", folder / "program"], check=True)
     (folder / "module.ptx").write_text(text)
-    (folder / "plans").mkdir()
     toolkit = build.find_toolkit()
     library = build.build_library(toolkit)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "require_recent_driver", lambda: None)
         patch.setattr(build, "find_toolkit", lambda: toolkit._replace(cupti=driver))
         patch.setattr(build, "build_library", lambda _: library)
-        patch.setattr(session, "plans_folder", lambda: folder / "plans")
+        patch.setattr(session.Injection, "_prepare_library", lambda _: session._loading_the_library())
+        patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
         yield [folder / "program", folder / "module.ptx"]
 
 
@@ -135,10 +133,19 @@ def test_a_copy_that_did_not_run_ends_the_program_before_its_result(mock):
     assert "`deposit` cannot be trusted: its exact copy did not run" in done.stderr
 
 
-def test_a_trial_logs_the_kernels_in_place_of_printing_them(on_the_mock, monkeypatch):
-    monkeypatch.setattr(session.Injection, "_prepare_library", lambda _: session._loading_the_library())
-    with runner_for(wb.Command([*on_the_mock, "deposit", "tickets"], output="/dev/stderr"), Monitor()) as runner:
-        outcome = runner.run(Conditions().plus(Setting.combined([AS_A_REMEDY])))
-    launches = outcome.report(ExactAtomics)
-    assert (outcome.error, outcome.has_output, launches.exact) == (None, False, ["deposit"])
-    assert [sentence.partition(":")[0] for sentence in launches.refusals] == ["`tickets` runs without exact atomics"]
+def test_investigate_verifies_the_remedy_and_names_the_kernel_that_it_leaves(on_the_mock):
+    case = wb.investigate(wb.Command([*on_the_mock, "deposit", "tickets"], env={"SUM": "1"}), progress=False)
+    (finding,) = case.findings
+    assert (finding.cause, finding.fix.name, finding.fix.script_lines) == ("rounding-order", "exact-atomics", "")
+    assert "fix --with exact-atomics --" in finding.fix.code
+    assert finding.fix.slowdown > 0
+    assert any("`tickets` runs without exact atomics: it uses the value" in note for note in case.notes), case.notes
+
+
+def test_the_trial_of_a_fix_names_it_too(on_the_mock):
+    diagnosis = wb.load(HERE.parents[1] / "released/v1/diagnosis.wb")
+    diagnosis = replace(diagnosis, findings=[Finding("rounding-order", "the output", "It varies.", "Mend it.")])
+    program = wb.Command([*on_the_mock, "deposit", "tickets"], env={"SUM": "1"})
+    best = wb.try_fixes(program, diagnosis=diagnosis, progress=False).best
+    assert (best.name, best.slowdown > 0, best.script_lines) == ("exact-atomics", True, "")
+    assert "`tickets` runs without exact atomics" in best.note

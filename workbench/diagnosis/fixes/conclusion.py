@@ -74,7 +74,7 @@ def _fix(search: FixSearch, chosen: Combination, trial: Trial) -> Fix:
     firsts = [next(iter(each.seen.outputs.values())) for each in (search.as_written, trial) if each.seen.outputs]
     moved = _movement(*firsts) if len(firsts) == 2 else Movement(None)
     is_offered = trial.repeats and not hides_bug and chosen != _STATE_ALONE
-    remarks = [moved.remark if trial.repeats else "", *map(scrub, trial.seen.refusals)]
+    remarks = [moved.remark if trial.repeats else "", *map(scrub, trial.seen.launches.refusals)]
     return Fix(
         name=" + ".join(controls),
         reproducible=None if trial.seen.inconclusive and not (trial.varies or trial.error) else trial.repeats,
@@ -85,7 +85,7 @@ def _fix(search: FixSearch, chosen: Combination, trial: Trial) -> Fix:
         note=" ".join(filter(None, [_note(search, chosen, trial), *remarks])),
         hides_bug=hides_bug,
         environment={name: scrub(value) for name, value in Setting.combined(controls.values()).variables},
-        **(pasteable(search.trials.runner.target, controls)._asdict() if is_offered else {}),
+        **(pasteable(search.trials.runner.target, controls, trial.seen.launches)._asdict() if is_offered else {}),
     )
 
 

@@ -12,6 +12,7 @@ from workbench.diagnosis.fixes.result import Fix, Fixes, FixesVerdict
 from workbench.diagnosis.recorded.search import RecordedSearch
 from workbench.diagnosis.remedies import REMEDIES
 from workbench.execution.controls.control import Setting
+from workbench.execution.controls.exact_atomics import ExactAtomics
 from workbench.execution.targets.target import CannotRun
 
 _NOTE = "A run is slow, so the search ended at the first remedy that worked. Give runs or a budget to try them all."
@@ -24,6 +25,7 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
     controls: dict[str, Any] = {remedy.name: found[remedy.name] for remedy in REMEDIES if remedy.name in found}
     if not (controls and search.is_verified):
         return None
+    assert search.equal is not None
     is_whole = len(controls) == len(search.confirmed)
     meanings = " ".join(remedy.meaning for remedy in REMEDIES if remedy.name in controls)
     return Fix(
@@ -36,7 +38,7 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
         note=meanings if is_whole else "The other findings need their edits too.",
         hides_bug=False,
         environment=dict(Setting.combined(controls.values()).variables),
-        **pasteable(search.runner.target, controls)._asdict(),
+        **pasteable(search.runner.target, controls, search.equal.b.outcome.report(ExactAtomics))._asdict(),
     )
 
 

@@ -17,6 +17,7 @@ from workbench.core.privacy import scrub, scrub_command
 from workbench.diagnosis.fixes.applying import with_lines
 from workbench.execution.controls.code import assignments, code_to_paste, script_code
 from workbench.execution.controls.control import Control, Setting
+from workbench.execution.controls.exact_atomics import Launches
 from workbench.execution.controls.restore import ColdStart
 from workbench.execution.programs.command import Command
 from workbench.execution.targets.function import as_function
@@ -32,14 +33,15 @@ class Pasteable(NamedTuple):
     script_lines: str = ""
 
 
-def pasteable(target: Target, controls: Mapping[str, Control[Any]]) -> Pasteable:
-    """`controls` are by the names of their remedies."""
+def pasteable(target: Target, controls: Mapping[str, Control[Any]], launches: Launches | None = None) -> Pasteable:
+    """`controls` are by the names of their remedies. `launches` are those of a run under them."""
     setting = Setting.combined(controls.values())
     if isinstance(target, Command):
         names = list(with_lines(controls))
         variables = dict(setting.variables)
         whole, shareable = _whole_line(target, names, variables), _shareable_line(target, names, variables)
-        return Pasteable(whole, shareable, script_code(setting.lines))
+        rewrites_a_binary = launches is not None and bool(launches.exact)  # which no line of Python can do
+        return Pasteable(whole, shareable, "" if rewrites_a_binary else script_code(setting.lines))
     code = code_to_paste(setting, as_function(target, "try_fixes"))
     if any(isinstance(control, ColdStart) for control in controls.values()):
         code = f"{_RESTORING}\n{code}"

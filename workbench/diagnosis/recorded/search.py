@@ -16,6 +16,7 @@ from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import provocations
 from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Pair, RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.suspects import Suspects
+from workbench.execution.controls.exact_atomics import ExactAtomics
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
@@ -96,6 +97,8 @@ class RecordedSearch:
         if self.equal is None or not any(each.remedy for each in self.confirmed):
             return False
         changes_kernels = any(each.changes_kernels for each in self.confirmed)
+        if self.runs.is_native:
+            return changes_kernels
         return self.equal.gap.steps >= (_LEAST_TIMED_STEPS if changes_kernels else _STEPS_FOR_A_SMALL_COST)
 
     def run(self, *, is_a_shortcut: bool = False) -> None:
@@ -155,6 +158,11 @@ class RecordedSearch:
 
     def price(self) -> None:
         """Time the treatments by a step, or else by a run, with only the cheapest level recorded."""
+        if self.runs.is_native:  # a recorded run has the injected library, which is a part of a remedy's price
+            assert self.equal is not None
+            times = self.runner.observe(RunLimits.exactly(self.runner.as_written.runs + 1)).times
+            self._set_price("run", min(times), min(self.equal.a.outcome.seconds, self.equal.b.outcome.seconds), 1)
+            return
         plain, fixed = (self.runs.run(each, Level.STEP) for each in (Treatment(), self._treatment))
         self._compare_times([plain], [fixed], new_runs=2)
 
@@ -170,6 +178,9 @@ class RecordedSearch:
             min((run.step_seconds if noun == "step" else run.outcome.seconds) or 0.0 for run in runs)
             for runs in (unmodified, treated)
         )
+        self._set_price(noun, plain, fixed, new_runs)
+
+    def _set_price(self, noun: str, plain: float, fixed: float, new_runs: int) -> None:
         if plain and fixed:
             self.slowdown = fixed / plain
             result = f"{plain * 1e3:,.1f} ms unmodified, {fixed * 1e3:,.1f} ms fixed."
@@ -365,6 +376,8 @@ class RecordedSearch:
 
     def _note(self, experiment: str, runs: int, pair: Pair) -> None:
         self.has_varied |= pair.varies
+        refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals)
+        self.notes += [each for each in refusals if each not in self.notes]
         self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
 
 

@@ -1,6 +1,8 @@
 // Charged particles in a periodic box, which their own density pushes apart.
 //
-// particle_in_cell [STEPS [FOLDER]] saves the last deposit and its particles in the folder.
+// particle_in_cell [STEPS [FOLDER]] saves the last deposit, its particles and the seconds of the steps in the folder.
+#include <chrono>
+
 #include "common.cuh"
 
 constexpr int CELLS = 64, PARTICLES = 1 << 16;
@@ -49,16 +51,20 @@ int main(int count, char** words) {
   const Particles particles{random_between(0, CELLS), random_between(0, CELLS), random_between(-1, 1),
                             random_between(-1, 1),    random_between(0.5, 1.5), PARTICLES};
   float* density = on_gpu(std::vector<float>(CELLS * CELLS));
+  auto second_step = std::chrono::steady_clock::now();
   for (int step = 0; step < steps; ++step) {
+    if (step == 1) cudaDeviceSynchronize(), second_step = std::chrono::steady_clock::now();  // the first loads kernels
     push<<<PARTICLES / 256, 256>>>(particles, density);
     CHECK(cudaMemsetAsync(density, 0, CELLS * CELLS * sizeof(float)));
     deposit<<<PARTICLES / 256, 256>>>(particles, density);
   }
   const std::vector<float> result = on_host(density, CELLS * CELLS);
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - second_step;
   printf("density %.9g %.9g %.9g, digest %016llx\n", result[0], result[100], result[2000], digest(result));
   if (count > 2) {
     const std::string folder = words[2];
     save(folder + "/density", result), save(folder + "/charge", on_host(particles.charge, PARTICLES));
+    save(folder + "/seconds", std::vector<double>{seconds.count()});
     save(folder + "/x", on_host(particles.x, PARTICLES)), save(folder + "/y", on_host(particles.y, PARTICLES));
   }
 }
