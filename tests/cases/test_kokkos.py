@@ -40,6 +40,13 @@ def test_only_keying_by_the_work_is_invariant(name, invariant):
     assert grid.table["digest"].equals(recorded(name).table["digest"])
 
 
+def test_exact_atomics_give_the_kernel_the_fixed_tally():
+    swept, fixed = kokkos.result("exact_tally"), recorded("fixed_tally").studies[0].output()
+    assert swept.table["reproducible"].equals(swept.table["exact_atomics"])
+    for study in swept.studies[2:]:
+        assert wb.compare(*study.output().values(), fixed).equal
+
+
 def test_the_ledger_explains_every_particle():
     assert kokkos.result("replay").maximum() == 0
 
