@@ -146,7 +146,7 @@ class ExactAtomics {
     if (ptx) return Image::may_add_floats(launch.symbol, *ptx) ? ptx : nullptr;
     kernel.lacks_ptx = true;
     if (!kernel.image) throw Skip("it was loaded in a way that hides its PTX");
-    std::string virtual_arch = "compute_" + std::to_string(arch);
+    std::string virtual_arch = "compute_" + kernel.image->arch_of(arch);
     throw Skip("it has no PTX for this GPU. If it has float atomics, add nvcc's flag -gencode arch=" + virtual_arch +
                ",code=" + virtual_arch);
   }

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
+#include <set>
 #include <string_view>
 
 #include "../support.h"
@@ -14,7 +15,7 @@ namespace fatbin {
 
 constexpr uint32_t WRAPPER_MAGIC = 0x466243b1, MAGIC = 0xba55ed50;
 constexpr uint16_t PTX = 1;
-constexpr u64 LZ4 = 0x2000, ZSTD = 0x8000;
+constexpr u64 LZ4 = 0x2000, ZSTD = 0x8000, FOR_ONE_GPU = 0x100000, FOR_A_FAMILY = 0x200000;
 
 // What nvcc puts around a fat binary in a program. It stays there while its module is loaded.
 struct Wrapper {
@@ -53,7 +54,7 @@ Function* from_system(const std::string& library, const char* name) {
 }
 
 struct Ptx {
-  int arch;  // 0 for PTX that is an image of its own
+  std::string arch;  // such as "90a"; empty for PTX that is an image of its own
   std::string stored;
   u64 compression = 0, plain_bytes = 0;
 
@@ -78,9 +79,14 @@ struct Ptx {
   }
 };
 
+struct Contents {
+  std::vector<Ptx> ptx;
+  std::set<std::string> archs;  // also those of its cubins
+};
+
 inline bool is_wrapper(const char* image) { return read<uint32_t>(image) == WRAPPER_MAGIC; }
 
-inline void collect(const char* image, std::vector<Ptx>& found) {
+inline void collect(const char* image, Contents& found) {
   if (!memcmp(image, ELFMAG, SELFMAG)) return;  // a cubin
   if (is_wrapper(image)) {
     auto wrapper = read<Wrapper>(image);
@@ -88,14 +94,17 @@ inline void collect(const char* image, std::vector<Ptx>& found) {
     for (auto part = wrapper.linked_from; wrapper.version == 2 && part && *part; ++part) collect(*part, found);
     return;
   }
-  if (read<uint32_t>(image) != MAGIC) return found.push_back({0, image});
+  if (read<uint32_t>(image) != MAGIC) return found.ptx.push_back({"", image});
   auto header = read<Header>(image);
   for (const char *at = image + header.header_bytes, *end = at + header.bytes; at + sizeof(EntryHeader) <= end;) {
     auto entry = read<EntryHeader>(at);
     if (entry.header_bytes < sizeof entry) return;
     u64 compression = entry.flags & (LZ4 | ZSTD), bytes = compression ? entry.compressed_bytes : entry.padded_bytes;
+    const char* suffix = entry.flags & FOR_ONE_GPU ? "a" : entry.flags & FOR_A_FAMILY ? "f" : "";
+    std::string arch = std::to_string(entry.arch) + suffix;
+    found.archs.insert(arch);
     if (entry.kind == PTX) {
-      found.push_back({int(entry.arch), {at + entry.header_bytes, bytes}, compression, entry.plain_bytes});
+      found.ptx.push_back({arch, {at + entry.header_bytes, bytes}, compression, entry.plain_bytes});
     }
     at += entry.header_bytes + entry.padded_bytes;
   }
@@ -107,7 +116,7 @@ class Image {
  public:
   explicit Image(const char* image)
       : is_linked_in(fatbin::is_wrapper(image)), wrapper_(is_linked_in ? image : nullptr) {
-    if (!is_linked_in) fatbin::collect(image, ptx_);  // the program may free it
+    if (!is_linked_in) fatbin::collect(image, contents_);  // the program may free it
   }
 
   // The shared library that it is part of, if any.
@@ -118,13 +127,24 @@ class Image {
     return name.find(".so") == name.npos ? "" : name;
   }
 
+  // The driver gives a kernel's architecture as a number, and prefers the code that is special to the GPU.
+  std::string arch_of(int number) {
+    std::lock_guard guard(lock_);
+    if (wrapper_ && contents_.archs.empty()) fatbin::collect(wrapper_, contents_);  // a large library has thousands
+    std::string plain = std::to_string(number);
+    for (const std::string& special : {plain + "a", plain + "f"}) {
+      if (contents_.archs.count(special)) return special;
+    }
+    return plain;
+  }
+
   // The PTX that defines the kernel for this virtual architecture. That for another may be other code, by
   // `__CUDA_ARCH__`, with which the host's code does not agree.
-  const std::string* ptx_of(const std::string& symbol, int arch) {
+  const std::string* ptx_of(const std::string& symbol, int number) {
+    std::string arch = arch_of(number);
     std::lock_guard guard(lock_);
-    if (wrapper_ && ptx_.empty()) fatbin::collect(wrapper_, ptx_);  // only now: a large library has thousands
-    for (fatbin::Ptx& each : ptx_) {
-      if ((!each.arch || each.arch == arch) && !definition_of(symbol, each.text()).empty()) return &each.text();
+    for (fatbin::Ptx& each : contents_.ptx) {
+      if ((each.arch.empty() || each.arch == arch) && !definition_of(symbol, each.text()).empty()) return &each.text();
     }
     return nullptr;
   }
@@ -132,8 +152,8 @@ class Image {
   // A quick look that spares most kernels a review. It errs towards yes.
   static bool may_add_floats(const std::string& symbol, std::string_view ptx) {
     std::string_view kernel = definition_of(symbol, ptx);
-    bool calls = kernel.find("call") != kernel.npos;
-    return has_suspect_atomic(calls ? ptx : kernel);
+    if (kernel.find("call") == kernel.npos) return has_suspect_atomic(kernel);
+    return has_suspect_atomic(ptx) || uses_code_of_another_file(ptx);
   }
 
   const bool is_linked_in;
@@ -165,7 +185,15 @@ class Image {
     return false;
   }
 
+  static bool uses_code_of_another_file(std::string_view ptx) {
+    for (size_t at = ptx.find(".extern .func"); at != ptx.npos; at = ptx.find(".extern .func", at + 1)) {
+      std::string_view line = ptx.substr(at, ptx.find('\n', at) - at);
+      if (line.find(" vprintf") == line.npos && line.find(" __assertfail") == line.npos) return true;
+    }
+    return false;
+  }
+
   std::mutex lock_;
   const char* wrapper_;
-  std::vector<fatbin::Ptx> ptx_;
+  fatbin::Contents contents_;
 };

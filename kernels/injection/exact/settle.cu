@@ -7,6 +7,7 @@ extern "C" __global__ void settle(u64* memory, u32 tiles, u32* starts, u32 kerne
   Tally* const tally = Shadow{memory, tiles}.tally();
   const u32 started = atomicExch(starts, 0), failures = tally->failures;
   *tally = {};
+  __threadfence();  // the next copy may be a dependent launch, which does not wait for our writes
   if ((started == 1 && !failures) || on_host->kind != Trouble::none) return;
   on_host->kernel = kernel;
   __threadfence_system();

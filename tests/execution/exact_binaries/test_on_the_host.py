@@ -89,6 +89,19 @@ def test_ptx_is_found_however_it_is_packed(read_image, packing):
     assert read_image(image, deposit, "80") == read_image(image, deposit[:-1], "90") == "no PTX"
 
 
+@needs_nvcc
+def test_ptx_for_any_gpu_does_not_stand_in_for_special_code(read_image):
+    codes = ("-gencode=arch=compute_90a,code=sm_90a", "-gencode=arch=compute_90,code=compute_90")
+    assert read_image(built("particle_in_cell.cu", "-fatbin", *codes), "_Z7deposit9ParticlesPf", "90") == "no PTX"
+
+
+def test_a_kernel_that_calls_code_of_another_file_is_reviewed_and_refused(read_image, tmp_path):
+    source = 'extern __device__ void add(float*); extern "C" __global__ void calls(float* out) { add(out); }'
+    (file := tmp_path / "module.ptx").write_text(compiled(CudaSource(source, options=("-rdc=true",)), "75").ptx)
+    ((key, reason),) = plan(read_image(file, "calls", "75"), "calls", "90", 32)
+    assert (key, "calls a function whose code is not known" in reason) == ("refusal", True)
+
+
 def test_a_copy_uses_the_programs_variables_and_assembles(text, tmp_path):
     items = list(plan(text, "variables", "90", 32))
     names = [value for key, value in items if key == "variable"]

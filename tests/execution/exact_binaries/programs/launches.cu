@@ -271,10 +271,13 @@ CASE(parallel_graphs) {
 }
 
 CASE(extended) {
-  cudaLaunchAttribute priority = {cudaLaunchAttributePriority};
-  const cudaLaunchConfig_t config = {BLOCKS, THREADS, 0, 0, &priority, 1};
-  CHECK(cudaLaunchKernelEx(&config, deposit, sums.out, x));
-  sums.add();
+  int major;
+  CHECK(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+  cudaLaunchAttribute may_start_early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  may_start_early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {BLOCKS, THREADS, 0, 0, &may_start_early, major >= 9};
+  for (int round = 0; round < 40; ++round) CHECK(cudaLaunchKernelEx(&config, deposit, sums.out, x));
+  for (int round = 0; round < 40; ++round) sums.add();
 }
 
 CASE(pool) {
