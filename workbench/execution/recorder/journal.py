@@ -108,14 +108,8 @@ class Journal:
     def _write(self) -> int:
         """Write the rows that are done, up to the first that is not, and count them."""
         with self._lock:
-            rows: list[Row] = []
-            waiting = self._rows
-            for _ in range(min(len(waiting), _ROWS_AT_ONCE)):
-                if (row := _finished(waiting[0])) is None:
-                    break
-                rows.append(row)
-                waiting.popleft()
-            sites = {site for _, site, _, _, _, _ in rows} | {flow[2] for _, _, _, _, _, flow in rows if flow}
+            rows = self._take_finished()
+            sites = {row[1] for row in rows} | {row[5][2] for row in rows if row[5]}
             new_sites = sites - self._written_sites
             entries = [self._entries.popleft() for _ in range(len(self._entries))]
             self._files.append_entries([*entries, *map(self._site_entry, new_sites)])
@@ -124,6 +118,21 @@ class Journal:
                 self._files.append_rows(rows)
                 self._rows_written += len(rows)
             return len(rows)
+
+    def _take_finished(self) -> list[Row]:
+        rows: list[Row] = []
+        waiting = self._rows
+        for _ in range(min(len(waiting), _ROWS_AT_ONCE)):
+            row = waiting[0]
+            if isinstance(row, Total):
+                if not all(map(is_done, row.parts)):
+                    break
+                row = row.step, row.site, row.size, total_of(row.parts), SKETCH, None
+            elif not is_done(row[3]):
+                break
+            rows.append(row)
+            waiting.popleft()
+        return rows
 
     def _site_entry(self, number: Any) -> dict[str, Any]:
         site = self._sites[number]
@@ -135,10 +144,3 @@ class Journal:
 
 def _source(file: str, line: int | None) -> tuple[str, str]:
     return shown_path(file), scrub(linecache.getline(file, line or 0).strip())
-
-
-def _finished(row: Row | Total) -> Row | None:
-    if not isinstance(row, Total):
-        return row if is_done(row[3]) else None
-    is_whole = all(map(is_done, row.parts))
-    return (row.step, row.site, row.size, total_of(row.parts), SKETCH, None) if is_whole else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from types import ModuleType
 from typing import Any
 
@@ -18,8 +19,10 @@ _FORMATS = {
     getattr(torch, name): fmt for name, fmt in FORMATS.items() if isinstance(getattr(torch, name, 0), torch.dtype)
 }
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_LISTS = (tuple, list)
 _SCALARS = frozenset([type(None), bool, int, float, str])
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+_new_memory = functools.partial(tuple.__new__, Memory)  # in half the time of Memory's own constructor
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
 _MOST_AXES, _MOST_DEPTH = 7, 5
 
@@ -41,7 +44,7 @@ def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: boo
 
 
 def holds_only_scalars(value: Any) -> bool:
-    return isinstance(value, tuple | list) and _SCALARS.issuperset(map(type, value))
+    return isinstance(value, _LISTS) and _SCALARS.issuperset(map(type, value))
 
 
 def is_dense_tensor(value: Any) -> bool:
@@ -69,28 +72,23 @@ def memory_of(tensor: Any) -> Memory | None:
         address = tensor.data_ptr()
     except RuntimeError:  # it is sparse, or a transform such as `vmap` has wrapped it
         return None if torch._C._functorch.is_functorch_wrapped_tensor(tensor) else _of_a_plain_copy(tensor)
+    fmt, size = _FORMATS.get(tensor.dtype), tensor.numel()
     is_on_gpu = tensor.is_cuda and gpu_available()
-    if (
-        tensor.is_nested
-        or tensor.is_quantized
-        or tensor.is_conj()
-        or tensor.is_neg()
-        or not (is_on_gpu or tensor.is_cpu)
-    ):
+    is_special = (fmt is None or fmt.lanes == 2) and (tensor.is_quantized or tensor.is_conj())
+    if is_special or tensor.is_nested or tensor.is_neg() or not (is_on_gpu or tensor.is_cpu):
         return None if tensor.is_meta else _of_a_plain_copy(tensor)
-    size, width = tensor.numel(), tensor.itemsize
-    if size and address <= tensor.storage_offset() * width:  # its storage starts at null
+    if size and address <= tensor.storage_offset() * tensor.itemsize:  # its storage starts at null
         return None
     axes: tuple[tuple[int, int], ...] = ()
     if not tensor.is_contiguous():
         axes = tuple(zip(tensor.shape, tensor.stride(), strict=True))
         if len(axes) > _MOST_AXES:
             return _of_a_plain_copy(tensor)
-    fmt = _FORMATS.get(tensor.dtype) or FORMATS[_BY_WIDTH[width]]
+    fmt = fmt or FORMATS[_BY_WIDTH[tensor.itemsize]]
     if not is_on_gpu:
-        return Memory(address, fmt, size, axes, HOST, 0, tensor)
+        return _new_memory((address, fmt, size, axes, HOST, 0, tensor))
     device = tensor.get_device()
-    return Memory(address, fmt, size, axes, device, _current_stream(device), tensor)
+    return _new_memory((address, fmt, size, axes, device, _current_stream(device), tensor))
 
 
 def storage_of(tensor: Any) -> Any:

@@ -72,6 +72,8 @@ class OperationMode(TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(operation, "is_view", False):  # it runs no kernel
+            return self._dispatch(operation, types, args, kwargs or {})
         # PyTorch turns these off for a mode, though its kernels count on them. A kernel that calls another would read
         # through the null pointer of a zero tensor, or take a conjugate for the plain number.
         with _excluding(_KEY.ZeroTensor, False), _excluding(_KEY.Conjugate, False), _excluding(_KEY.Negative, False):

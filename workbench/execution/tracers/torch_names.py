@@ -24,8 +24,8 @@ class ModuleNames:
 
     def path(self, module: Any, outermost: Any) -> str:
         """Give its name within the outermost module that is being called, or else that of its class."""
-        if (known := self.known_path(module)) is not None:
-            return known
+        if (known := self._paths.get(id(module))) is not None:
+            return known[1]
         classes = type(module), type(outermost)
         if module is not outermost and not (classes in self._strays and self._knows_parts_of(outermost)):
             for name, each in named_modules(outermost):
