@@ -168,15 +168,19 @@ def test_without_a_gpu_the_block_runs_and_is_told_so():
     assert "nothing to reroute" in repr(switch)
 
 
-@pytest.mark.parametrize("is_being_imported", [False, True])
+@pytest.mark.parametrize(
+    ("version", "is_being_imported", "in_this_thread"),
+    [("14.2.0", False, [False]), ("14.2.0", True, []), ("14.1.0", True, [True])],
+)
 def test_probes_get_a_thread_of_their_own_unless_that_would_wait_for_cupys_import(
-    library, cupy, monkeypatch, is_being_imported
+    library, cupy, monkeypatch, version, is_being_imported, in_this_thread
 ):
     stream, threads = types.SimpleNamespace(synchronize=int), []
+    monkeypatch.setattr(cupy, "__version__", version)
     monkeypatch.setattr(cupy.cuda, "Device", contextlib.nullcontext)
     monkeypatch.setattr(cupy.cuda, "Stream", lambda non_blocking: contextlib.nullcontext(stream))
     monkeypatch.setattr(cupy.__spec__, "_initializing", is_being_imported)
-    probe = Probe(lambda _: library.function(threads.append(threading.current_thread())), None)
+    probe = Probe(lambda _: np.array(library.function(threads.append(threading.current_thread()))), "fixed")
     route = Route("function", "stand_in:function", replacement, probe)
     assert find_faults([route]) == {route: None}
-    assert (threads == [threading.current_thread()]) == is_being_imported
+    assert [thread is threading.current_thread() for thread in threads] == in_this_thread

@@ -123,6 +123,20 @@ def test_a_template_takes_a_stream_and_much_shared_memory(cupy):
     assert switch.rerouted == {"deposit": 1}
 
 
+def test_a_graph_that_was_captured_in_the_block_stays_exact(cupy):
+    def replay(args):
+        with wb.deterministic(kernels=True), cupy.cuda.Stream(non_blocking=True) as stream:
+            kernel((1,), (64,), (cupy.zeros_like(args[0]), *args[1:]))  # compiles it
+            stream.begin_capture()
+            kernel((1,), (64,), args)
+            graph = stream.end_capture()
+        graph.launch(stream)
+        stream.synchronize()
+
+    kernel = cupy.RawKernel(DEPOSIT, "plain")
+    assert is_exact(cupy, replay)
+
+
 def test_a_workbench_kernel_is_covered(cupy):
     kernel = wb.Kernel(DEPOSIT, "deposit<float>", grid=8, block=64)
     with wb.deterministic(kernels=True):

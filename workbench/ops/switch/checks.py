@@ -46,11 +46,14 @@ def _find_fault(route: Route, thread: ThreadPoolExecutor) -> str | None:
     checked = route, getattr(*route.locate())
     if route.probe is None or checked in _passed:
         return None
+    is_tested = release(cupy.__version__) == _TESTED_CUPY
+    if is_tested and _is_being_imported():  # nothing has changed it yet, and our launches would count as the program's
+        return None
 
     def probe_on(device: Any, probe: Probe) -> str | None:
         with device, cupy.cuda.Stream(non_blocking=True) as stream:  # the user's stream may be capturing a graph
             try:
-                return run_probe(route, probe, cupy, to_the_end=release(cupy.__version__) != _TESTED_CUPY)
+                return run_probe(route, probe, cupy, to_the_end=not is_tested)
             finally:
                 stream.synchronize()
 
