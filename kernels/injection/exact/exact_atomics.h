@@ -147,7 +147,7 @@ class ExactAtomics {
     kernel.lacks_ptx = true;
     if (!kernel.image) throw Skip("it was loaded in a way that hides its PTX");
     std::string virtual_arch = "compute_" + kernel.image->arch_of(arch);
-    throw Skip("it has no PTX for this GPU. If it has float atomics, add nvcc's flag -gencode arch=" + virtual_arch +
+    throw Skip("it has no PTX for this GPU. If it has float atomics, compile it with -gencode arch=" + virtual_arch +
                ",code=" + virtual_arch);
   }
 

@@ -159,9 +159,8 @@ class RecordedSearch:
     def price(self) -> None:
         """Time the treatments by a step, or else by a run, with only the cheapest level recorded."""
         if self.runs.is_native:  # a recorded run has the injected library, which is a part of a remedy's price
-            assert self.equal is not None
-            times = self.runner.observe(RunLimits.exactly(self.runner.as_written.runs + 1)).times
-            self._set_price("run", min(times), min(self.equal.a.outcome.seconds, self.equal.b.outcome.seconds), 1)
+            unwatched = self.runner.observe(RunLimits.exactly(self.runner.as_written.runs + 1))
+            self._set_price("run", unwatched.times[-1], self.runs.run(self._treatment).outcome.seconds, new_runs=2)
             return
         plain, fixed = (self.runs.run(each, Level.STEP) for each in (Treatment(), self._treatment))
         self._compare_times([plain], [fixed], new_runs=2)
