@@ -172,20 +172,14 @@ __device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layou
   constexpr int BYTES = WIDTH<TYPE>, IN_FLIGHT = BYTES <= 2 ? 4 : 8 / BYTES;
   if (!layout.axes && array.address % alignof(Group<BYTES>) == 0) {
     auto groups = reinterpret_cast<const Group<BYTES>*>(array.address);
-    const u32 whole_chunks = array.size / (GROUP * WARP);
 #pragma unroll 1
-    for (; chunk < whole_chunks; chunk += IN_FLIGHT * step) {
+    for (; chunk + (IN_FLIGHT - 1) * step < array.size / (GROUP * WARP); chunk += IN_FLIGHT * step) {
       Group<BYTES> loaded[IN_FLIGHT];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) {
-        if (chunk + i * step < whole_chunks) loaded[i] = groups[group_of_lane(chunk + i * step)];
-      }
+      for (int i = 0; i < IN_FLIGHT; ++i) loaded[i] = groups[group_of_lane(chunk + i * step)];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) {
-        if (chunk + i * step < whole_chunks) add<TYPE>(sums, loaded[i], group_of_lane(chunk + i * step), BYTES);
-      }
+      for (int i = 0; i < IN_FLIGHT; ++i) add<TYPE>(sums, loaded[i], group_of_lane(chunk + i * step), BYTES);
     }
-    while (chunk >= whole_chunks + step) chunk -= step;  // back to this warp's first one that is not whole
   }
 #pragma unroll 1
   for (; u64(chunk) * (GROUP * WARP) < array.size; chunk += step) {

@@ -32,10 +32,9 @@ template <class T> __device__ __forceinline__ void combine_within_warp(u64 addre
   const u64 first_address = __shfl_sync(ALL_LANES, address, 0);
   const int first_word = __shfl_sync(ALL_LANES, digits.word, 0);
   const bool shares = address == first_address && digits.word == first_word;
-  const bool is_first = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP == 0;
   auto combine = [&](i64& digit) {
     const i64 sum = warp_sum(shares ? digit : 0);  // a digit has at most 55 bits
-    if (shares) digit = is_first ? sum : 0;
+    if (shares) digit = lane_in_any_block() == 0 ? sum : 0;
   };
   combine(digits.low);
   if (sizeof(T) == 8) combine(digits.high);

@@ -13,6 +13,10 @@ constexpr u32 NO_TILE = ~0u;
 
 enum Failure : u32 { OUT_OF_ROOM = 1, NOT_IN_GLOBAL_MEMORY = 2 };
 
+__device__ __forceinline__ int lane_in_any_block() {
+  return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP;
+}
+
 template <class T> struct Words {
   static constexpr int HIGHEST_POSITION = int(Layout<T>::INFINITE >> Layout<T>::MANTISSA) - 2;
   // A float64 addend spans two words, and a word that overflows carries into the next but one.
@@ -68,19 +72,23 @@ struct Shadow {
   __device__ u64* keys() const { return words(tiles); }
   __device__ u32* claimed() const { return (u32*)(keys() + tiles); }
 
+  __device__ void claim(u32 tile, TileKey key) const {
+    if (atomicCAS(keys() + tile, 0ull, key.bits) != 0) return;
+    const u32 count = atomicAdd(&tally()->claimed_tiles, 1u);
+    claimed()[count] = tile;
+    if (count >= tiles / 2) atomicOr(&tally()->failures, OUT_OF_ROOM);
+  }
+
   // NO_TILE only after a failure.
   __device__ u32 find_or_claim(TileKey key) const {
     Probes probes(key);
     for (u32 tried = 1;; tried++) {
       const u32 tile = probes.next(tiles);
       u64 holder = keys()[tile];  // a stale 0 from the cache only costs the atomic
-      if (holder == 0) holder = atomicCAS(keys() + tile, 0ull, key.bits);
-      if (holder == 0) {
-        const u32 count = atomicAdd(&tally()->claimed_tiles, 1u);
-        claimed()[count] = tile;
-        if (count >= tiles / 2) atomicOr(&tally()->failures, OUT_OF_ROOM);
+      for (; holder == 0; holder = *(volatile u64*)(keys() + tile)) {
+        if (lane_in_any_block() == __ffs(__activemask()) - 1) claim(tile, key);  // the others mostly want the same
       }
-      if (holder == 0 || holder == key.bits) return tile;
+      if (holder == key.bits) return tile;
       if (tried % 16 == 0 && *(volatile u32*)&tally()->failures) return NO_TILE;
     }
   }

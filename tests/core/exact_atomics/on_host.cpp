@@ -25,6 +25,7 @@ static const void* not_global;
 
 static void __syncthreads() { block_barrier->arrive_and_wait(); }
 static bool __isGlobal(const void* address) { return address != not_global; }
+static int __ffs(unsigned word) { return __builtin_ffs(word); }
 static int __clzll(long long word) { return __builtin_clzll(word); }
 static unsigned __activemask() { return 1; }
 template <class T, class U> T atomicAdd(T* at, U value) { return __sync_fetch_and_add(at, value); }

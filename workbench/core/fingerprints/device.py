@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 import struct
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -49,14 +50,21 @@ class _Page(NamedTuple):
 
 class _Kernel(NamedTuple):
     address: int
-    lanes_per_block: int
-    most_blocks: int
-    """For one array. A second wave of blocks would leave most of the GPU idle."""
+    blocks_for: Callable[[int], int]
+    """Takes an array's lanes."""
 
     @classmethod
-    def of(cls, most_arrays: int, lanes_per_block: int) -> _Kernel:
+    def of(cls, most_arrays: int, lanes_per_turn: int) -> _Kernel:
         kernel = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=most_arrays)
-        return cls(kernel.ptr, lanes_per_block, nvrtc.resident_blocks(kernel, _BLOCK))
+        resident = nvrtc.resident_blocks(kernel, _BLOCK)
+
+        @functools.lru_cache(maxsize=4096)
+        def blocks_for(lanes: int) -> int:
+            """One wave, since a second would leave most of the GPU idle, in which all take as many turns."""
+            turns = math.ceil(lanes / lanes_per_turn) or 1
+            return math.ceil(turns / math.ceil(turns / resident))
+
+        return cls(kernel.ptr, blocks_for)
 
 
 class Launcher:
@@ -83,9 +91,9 @@ class Launcher:
         with self._lock:
             start = self._used
             if not axes and start < _PAGE_BYTES and driver.ctxGetCurrent() == self._context:
-                (function, lanes_per_block, most_blocks), (partial, finished, _) = self._for_few, self._page
+                (function, blocks_for), (partial, finished, _) = self._for_few, self._page
                 lanes, code = size * fmt.lanes, _TYPES[fmt.name]
-                blocks = min(-(-lanes // lanes_per_block), most_blocks) or 1
+                blocks = blocks_for(lanes)
                 _ONE.pack_into(self._argument, 0, partial + start, finished + start, 1, address, lanes, code, 0, blocks)
                 driver.launchKernel(function, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, self._table, 0)
                 self._used = start + _SLOT_BYTES
@@ -110,7 +118,7 @@ class Launcher:
             return slots
 
     def _launch(self, kernel: _Kernel, arrays: Sequence[Memory]) -> list[Slot]:
-        (function, lanes_per_block, most_blocks), (partial, finished, _) = kernel, self._page
+        (function, blocks_for), (partial, finished, _) = kernel, self._page
         argument, offset, blocks = self._argument, self._used, 0
         slots: list[Slot] = []
         _HEAD.pack_into(argument, 0, partial + offset, finished + offset, len(arrays))
@@ -119,7 +127,7 @@ class Launcher:
             if axes:
                 at, layout = _HEAD.size + number * _LAYOUT_BYTES, _packed_layout(axes, fmt.lanes)
                 argument[at : at + len(layout)] = layout  # type: ignore[call-overload]
-            blocks += min(-(-lanes // lanes_per_block), most_blocks) or 1
+            blocks += blocks_for(lanes)
             at = _ARRAYS_AT + number * _ARRAY.size
             _ARRAY.pack_into(argument, at, address, lanes, _TYPES[fmt.name], len(layout) // _AXIS.size, blocks)
             slots.append((self._slots, offset))
