@@ -49,3 +49,12 @@ def test_the_losses_are_drawn_without_the_steps_numbers():
     first, other = (symptom.output(run)[1::2].view(np.int32) for run in symptom.kept_runs[:2])
     assert list(line.x) == list(range(100))
     assert list(line.y) == np.abs(first - other).tolist()
+
+
+def test_the_training_times_cover_the_script_and_both_fixes():
+    table = recorded("training/times").table
+    assert table.select("version", "reproducible").rows() == [
+        ("unmodified", False),
+        ("changed", True),
+        ("switched", True),
+    ]

@@ -1,3 +1,5 @@
+import re
+
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
@@ -29,6 +31,12 @@ def test_is_committed_small_with_figures_that_github_shows(path):
     assert not formats & {notebook.PLOTLY, widget_stills.WIDGET}, "run `make notebooks`"
     assert "widgets" not in document.metadata
     assert path.stat().st_size < 400_000
+
+
+@every_notebook
+def test_stores_no_label_that_the_product_has_dropped(path):
+    text = path.read_text(encoding="utf-8")
+    assert re.findall(r"(?i)as written|held still|everything still|unwritten memory|baseline runs", text) == []
 
 
 def template_with(folder, source):
