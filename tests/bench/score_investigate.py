@@ -11,9 +11,12 @@ from pathlib import Path
 import workbench as wb
 from tests.diagnosis.investigation.gallery import PROGRAMS
 from tests.diagnosis.investigation.gpu_gallery import GPU_PROGRAMS
+from workbench.diagnosis.recorded import runs
 
 
 def score(known, is_mended):
+    if known.needs_gpu:
+        runs.SLOW_SECONDS = 0  # they stand for programs that take longer
     with tempfile.TemporaryDirectory() as folder:
         case = wb.investigate(known.written(Path(folder), is_mended=is_mended), progress=False)
         errors = known.errors_in(case, folder, is_mended=is_mended)

@@ -12,7 +12,7 @@ import workbench as wb
 from workbench.core.devices import gpu_available
 
 FOLDER = Path(__file__).with_name("programs")
-COMPILERS = {".cpp": ["g++", "-fopenmp"], ".cu": ["nvcc", "-arch=native"]}
+COMPILERS = {".cpp": ["g++", "-fopenmp"], ".cu": ["nvcc"]}
 SHARING_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if gpu_available() else {}
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
@@ -22,7 +22,7 @@ class Known(NamedTuple):
     libraries: tuple
     cause: str
     lines: tuple
-    """A part of each line that would lead a user to the fault."""
+    """A part of each line that would lead a user to the fault. Empty if no line is to blame."""
     remedy: str | None
     mending: dict
     verdicts: tuple = ("varies",)
@@ -61,7 +61,8 @@ class Known(NamedTuple):
             return [*errors, f"the causes are {case.causes}"]
         for finding in case.findings:
             where, fix = finding.where, finding.fix and finding.fix.name
-            if not (where and where.file.endswith(self.script) and any(part in where.text for part in self.lines)):
+            is_there = where and where.file.endswith(self.script) and any(part in where.text for part in self.lines)
+            if not (is_there if self.lines else where is None):
                 errors.append(f"the line is {where and (where.file, where.text)}")
             if fix != self.remedy:
                 errors.append(f"the fix is {fix}")

@@ -109,4 +109,70 @@ EARLY = [
         {"atomicAdd(total, 0.5f * speed * speed)": "atomicAdd((int*)total, int(512 * speed * speed))"},
     ),
 ]
-GPU_PROGRAMS = [each._replace(needs_gpu=True) for each in EARLY]
+LATE = [
+    Known(
+        "lightning_upsampling.py",
+        ("lightning",),
+        "rounding-order",
+        ("interpolate",),
+        "wb-deterministic-torch",
+        {'"bilinear"': '"nearest"'},
+    ),
+    Known(
+        "accelerate_predictions.py",
+        ("torch", "accelerate"),
+        "missing-sync",
+        ("non_blocking=True", ".numpy()"),
+        None,
+        {", non_blocking=True": ""},
+        EITHER,
+    ),
+    Known(
+        "averaged_weights.py",
+        ("torch",),
+        "missing-sync",
+        ("lerp_",),
+        None,
+        {"    with torch.cuda.stream": "    side.wait_stream(torch.cuda.current_stream())\n    with torch.cuda.stream"},
+        EITHER,
+    ),
+    Known(
+        "padded_cache.py",
+        ("torch",),
+        "uninitialized-memory",
+        ("torch.empty(",),
+        None,
+        {"torch.empty(": "torch.zeros("},
+        EITHER,
+    ),
+    Known(
+        "cupy_gridding.py",
+        ("cupy",),
+        "rounding-order",
+        ("atomicAdd",),
+        "exact-atomics",
+        {
+            "float* grid": "int* grid",
+            "weights[sample]);": "int(1000 * weights[sample]));",
+            "512, cupy.float32": "512, cupy.int32",
+        },
+    ),
+    Known(
+        "jax_projections.py",
+        ("jax",),
+        "process-dependent",
+        (),
+        "pin-autotuning",
+        {"import jax\n": 'import os\n\nos.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"\nimport jax\n'},
+    ),
+    Known(
+        "frame_upload.cu",
+        (),
+        "missing-sync",
+        ("cudaMemcpyHostToDevice",),
+        None,
+        {"cudaMemcpy(frame,": "cudaMemcpyAsync(frame,", "cudaMemcpyHostToDevice": "cudaMemcpyHostToDevice, stream"},
+        EITHER,
+    ),
+]
+GPU_PROGRAMS = [each._replace(needs_gpu=True, is_late=each in LATE) for each in EARLY + LATE]

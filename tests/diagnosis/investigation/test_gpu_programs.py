@@ -2,6 +2,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnosis.investigation.gpu_gallery import GPU_PROGRAMS
+from workbench.diagnosis.recorded import runs
 
 
 @pytest.mark.gpu
@@ -10,7 +11,8 @@ from tests.diagnosis.investigation.gpu_gallery import GPU_PROGRAMS
 @pytest.mark.parametrize(
     "known", [each for each in GPU_PROGRAMS if not each.needs_idle_cores], ids=lambda each: each.script
 )
-def test_a_fault_gets_its_cause_line_and_fix_and_its_mending_no_alarm(known, is_mended, tmp_path):
+def test_a_fault_gets_its_cause_line_and_fix_and_its_mending_no_alarm(known, is_mended, tmp_path, monkeypatch):
+    monkeypatch.setattr(runs, "SLOW_SECONDS", 0)
     if not known.can_run:
         pytest.skip(f"needs {', '.join(known.libraries) or 'nvcc'}")
     case = wb.investigate(known.written(tmp_path, is_mended=is_mended), progress=False)

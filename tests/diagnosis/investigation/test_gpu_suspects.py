@@ -110,10 +110,12 @@ def test_what_only_hides_a_bug_is_no_remedy(suspects):
     assert hiding == {"missing-sync": None, "uninitialized-memory": None}
 
 
-def test_all_gpu_work_is_provoked_in_two_runs():
+def test_all_gpu_work_and_listings_are_provoked_in_two_runs():
     hazards = [{"hazard": name} for name in ("upload", "download", "side_stream")]
     run = run_with(hazard=hazards, choice=[{"tuning": "total 0", "config": "a"}])
-    assert len(provocations(run, Situation(frozenset({"torch"}), gpu=True), [])) == 2
+    uses = Situation(frozenset({"torch"}), gpu=True, listing_lines=(("train.py", 1),))
+    found = provocations(run, uses, [])
+    assert [(len(each.on_the_gpu.controls), each.cause) for each in found] == [(2, "file-order"), (1, "file-order")]
 
 
 @pytest.mark.parametrize(("rival", "chosen"), [(1.02, "rival"), (1.2, "winner")])

@@ -160,6 +160,8 @@ class KernelSuspects(Clues):
         where = self._at(atomics if len(atomics) == 1 else [source.definition] if source else launch)
         where = where and dataclasses.replace(where, kernel=name)
         adds = f"`{name}` adds floats with atomics, in any order{self._among(atomics)}."
+        if where is None and not self._case.uses.libraries:
+            adds += " Its source was not found below the working folder."
         if atomics or cause is Cause.ROUNDING_ORDER:
             for remedy in ("exact-atomics",) if source else ("wb-deterministic", "exact-atomics"):
                 edit = _PARTIAL_SUMS if remedy == "exact-atomics" else ""

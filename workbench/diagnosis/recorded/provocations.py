@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from workbench.core import listings
 from workbench.core.phrases import listed
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
-from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Run, Treatment
+from workbench.diagnosis.recorded.runs import FILLED_MEMORY, NO_TREATMENT, Run, Treatment
 from workbench.execution.controls.control import Setting, Situation
 from workbench.execution.controls.gpu_work import awaiting, delaying, handicapping
 from workbench.execution.controls.listing_order import ListingOrder
@@ -20,27 +21,36 @@ from workbench.execution.injection.threads import Timing
 
 
 class Provocation(NamedTuple):
-    title: str
-    treatment: Treatment
+    title: str = ""
+    on_the_host: Treatment = NO_TREATMENT
     cause: Cause | None = None
     """The one on the host that it exposes."""
-    is_on_gpu: bool = False
-    """Then the suspects tell what it has exposed."""
+    on_the_gpu: Treatment = NO_TREATMENT
+    """The suspects tell what this has exposed."""
+
+    def plus(self, other: Provocation) -> Provocation:
+        return Provocation(
+            " and ".join(filter(None, [self.title, other.title])),
+            self.on_the_host.plus(other.on_the_host),
+            self.cause or other.cause,
+            self.on_the_gpu.plus(other.on_the_gpu),
+        )
 
 
 def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
-    """NaN in fresh memory shares the first one's run."""
-    found = [*_on_the_gpu(run), *_on_the_host(run, uses, confirmed)]
+    """Each on the GPU shares a run with one on the host, and NaN in fresh memory shares the first."""
+    pairs = zip_longest(_on_the_gpu(run), _on_the_host(run, uses, confirmed), fillvalue=Provocation())
+    found = [on_the_gpu.plus(on_the_host) for on_the_gpu, on_the_host in pairs]
     if run.is_recorded and all(each.treatment.fill is None for each in confirmed):
         title, fill = "NaN in fresh memory", Treatment(fill=math.nan)
     elif not (run.is_recorded or confirmed):
         title, fill = "fresh memory filled", Treatment((FILLED_MEMORY,))
     else:
-        return found or ([Provocation("once more", Treatment())] if run.is_recorded else [])
-    if not found:
-        return [Provocation(title, fill, is_on_gpu=uses.gpu and not run.is_recorded)]
-    first, *others = found
-    return [first._replace(title=f"{title} and {first.title}", treatment=first.treatment.plus(fill)), *others]
+        return found or ([Provocation("once more")] if run.is_recorded else [])
+    first, *others = found or [Provocation()]
+    if first.on_the_gpu != NO_TREATMENT or (uses.gpu and not run.is_recorded):
+        return [Provocation(title, on_the_gpu=fill).plus(first), *others]
+    return [Provocation(title, fill).plus(first), *others]
 
 
 def _on_the_host(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
@@ -62,12 +72,12 @@ def _on_the_gpu(run: Run) -> list[Provocation]:
     if hazards & {Hazard.EARLY_COPY, Hazard.LATE_COPY}:
         settings["waits around plain copies"] = Setting.combined(map(awaiting, sorted(hazards)))
     elif hazards:
-        settings["late copies and side streams"] = delaying(Late.SIDE_WORK)
+        settings["late copies or side streams"] = delaying(Late.SIDE_WORK)
     if run.logged["choice"]:
         settings["close autotuning tipped"] = handicapping(run.logged["choice"])
     found = []
     if settings:
-        found.append(Provocation(listed(list(settings)), Treatment(tuple(settings.values())), is_on_gpu=True))
+        found.append(Provocation(listed(list(settings)), on_the_gpu=Treatment(tuple(settings.values()))))
     if Hazard.SIDE_STREAM in hazards:
-        found.append(Provocation("a late default stream", Treatment((delaying(Late.DEFAULT_STREAM),)), is_on_gpu=True))
+        found.append(Provocation("a late default stream", on_the_gpu=Treatment((delaying(Late.DEFAULT_STREAM),))))
     return found

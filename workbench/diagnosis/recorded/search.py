@@ -14,7 +14,7 @@ from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import provocations
-from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Pair, RecordedRuns, Run, Treatment, compared
+from workbench.diagnosis.recorded.runs import FILLED_MEMORY, NO_TREATMENT, Pair, RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.controls.exact_atomics import ExactAtomics
 from workbench.execution.monitor import OutOfTime
@@ -278,16 +278,22 @@ class RecordedSearch:
 
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
-        for title, provocation, cause, is_on_gpu in provocations(equal.a, self.runner.situation(), self.confirmed):
-            pair = compared(equal.a, self._run_provoked(provocation))
+        for title, provocation, cause, on_the_gpu in provocations(equal.a, self.runner.situation(), self.confirmed):
+            pair = compared(equal.a, self._run_provoked(provocation.plus(on_the_gpu)))
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             self._note(title, 1, pair)
             if not is_exposed:
                 self.equal_runs += 0 if pair.differs else 1
                 continue
-            if is_on_gpu:
-                pair.provocation = provocation
-                return pair
+            if on_the_gpu != NO_TREATMENT:
+                alone = pair
+                if provocation != NO_TREATMENT:
+                    self._note(
+                        "only its part on the GPU", 1, alone := compared(equal.a, self._run_provoked(on_the_gpu))
+                    )
+                if alone.differs:
+                    alone.provocation = on_the_gpu
+                    return alone
             if FILLED_MEMORY in provocation.controls:
                 provocation, pair = self._without_the_fill(equal, provocation)
             suspects, first = Suspects(self.runner, pair), pair.gap.first
@@ -375,7 +381,7 @@ class RecordedSearch:
 
     def _note(self, experiment: str, runs: int, pair: Pair) -> None:
         self.has_varied |= pair.varies
-        refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals)
+        refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals if pair.differs else ())
         self.notes += [each for each in refusals if each not in self.notes]
         self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterator
 
@@ -76,6 +77,8 @@ class SyncSuspects(Clues):
             where = self._first
         else:
             where, explanation = self._at(lines), explanation + self._among(lines)
+        if where is not None:
+            where = dataclasses.replace(where, finding=f"the cause is at {where.file}:{where.line}")
         if not lines and "frames" in entries[0]:
             edit += " To see its line, compile with `-g`."
         treatment = Treatment((awaiting(hazard),))

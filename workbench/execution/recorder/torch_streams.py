@@ -60,7 +60,7 @@ class StreamWatcher(Observer):
         elif self._late == Late.DEFAULT_STREAM and self._has_side_streams and not is_on_the_side:
             self._keep_behind()
         returned = self._inner.observe(operation)
-        if copy in self._awaited:
+        if copy in self._awaited or (is_on_the_side and Hazard.SIDE_STREAM in self._awaited):
             torch.cuda.current_stream().synchronize()
         return returned
 
