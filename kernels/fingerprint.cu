@@ -168,7 +168,7 @@ template <int BYTES> __device__ __forceinline__ Group<BYTES> gather(const Array&
 }
 
 template <Type TYPE>
-__device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layout layout, u32 chunk, u32 step) {
+__device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layout layout, u64 chunk, u32 step) {
   constexpr int BYTES = WIDTH<TYPE>, IN_FLIGHT = BYTES <= 2 ? 4 : 8 / BYTES;
   if (!layout.axes && array.address % alignof(Group<BYTES>) == 0) {
     auto groups = reinterpret_cast<const Group<BYTES>*>(array.address);
@@ -182,7 +182,7 @@ __device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layou
     }
   }
 #pragma unroll 1
-  for (; u64(chunk) * (GROUP * WARP) < array.size; chunk += step) {
+  for (; chunk * (GROUP * WARP) < array.size; chunk += step) {
     u64 number = group_of_lane(chunk), first = number * GROUP;
     if (first >= array.size) continue;
     int words = (min(array.size - first, u64(GROUP)) * BYTES + 7) / 8;
