@@ -11,7 +11,7 @@ from workbench.core.cuda.exact_atomics.instructions import Instruction
 KERNEL = "workbench_exact"
 """The copy. It takes the kernel's parameters, and then the shadow's address and number of tiles."""
 
-_REGISTERS_OF_ADDERS, _REGISTERS_FOR_ANY_BLOCK = 8, 64
+_REGISTERS_OF_ADDERS, _REGISTERS_FOR_ANY_BLOCK = 6, 64
 _SHADOW_PARAMETERS = ".param .u64 workbench_shadow,\n.param .u32 workbench_tiles\n"
 
 
