@@ -6,10 +6,10 @@
 #endif
 
 extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
-scan(const Input* input, u64 size, ScanState<Plain>* state, Output* output) {
+scan(const Input* input, u64 size, ScanState<Plain>* state, Output* output, u32 lines, u32 line_slots) {
   const InputRows input_rows = {tile_memory + INPUT_OFFSET};
   const OutputRows output_rows = {tile_memory};
-  for (TileScan<Plain> scan(state, size); scan.take_tile();) {
+  for (TileScan<Plain> scan(state, size, lines, line_slots); scan.take_tile();) {
     input_rows.start_load(input + scan.first(), scan.count(), padding());
     finish_copies();
     __syncwarp();

@@ -20,6 +20,16 @@ __device__ __forceinline__ void start_copy_16(void* shared, const void* global) 
 #endif
 }
 
+template <class T> __device__ __forceinline__ void start_copy(T* shared, const T* global) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) == alignof(T) && (sizeof(T) == 4 || sizeof(T) == 8))
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global),
+                 "n"(sizeof(T)) : "memory");
+  else
+#endif
+    *shared = *global;
+}
+
 __device__ __forceinline__ void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");
@@ -50,7 +60,10 @@ template <class T, int PITCH> struct Rows {
         start_copy_16(shared, reinterpret_cast<const uint4*>(source) + chunk);
       });
     } else {
-      each_index([&](int index) { at(index) = index < count ? source[index] : padding; });
+      each_index([&](int index) {
+        if (index < count) start_copy(&at(index), source + index);
+        else at(index) = padding;
+      });
     }
   }
 

@@ -9,6 +9,10 @@
 #define RACING 0
 #endif
 
+#ifndef MANY_LINES
+#define MANY_LINES 0  // whether the input is several lines of `size` items, each scanned on its own
+#endif
+
 #ifndef MIN_ROW_ITEM_BYTES
 #define MIN_ROW_ITEM_BYTES 1
 #endif
@@ -66,20 +70,23 @@ __device__ __forceinline__ Bounds<Node> lane_bounds(const Bounds<Node>& group, c
 template <class Node> struct TileScan {
   ScanState<Node>* state;
   u64 size;
-  u32 tiles, tile;
+  u32 tiles, tile;  // of one line
+  u32 lines, line_slots, line = 0;
 
-  __device__ __forceinline__ TileScan(ScanState<Node>* state, u64 size)
-      : state(state), size(size), tiles((size + TILE - 1) / TILE) {}
+  __device__ __forceinline__ TileScan(ScanState<Node>* state, u64 size, u32 lines = 1, u32 line_slots = 0)
+      : state(state), size(size), tiles((size + TILE - 1) / TILE), lines(lines), line_slots(line_slots) {}
 
-  __device__ __forceinline__ u64 first() const { return u64(tile) * TILE; }
-  __device__ __forceinline__ int count() const { return min(size - first(), u64(TILE)); }
+  __device__ __forceinline__ u64 first() const { return line * size + u64(tile) * TILE; }
+  __device__ __forceinline__ int count() const { return min(size - u64(tile) * TILE, u64(TILE)); }
 
   __device__ __forceinline__ bool take_tile() {
     __shared__ u32 taken;
     if (threadIdx.x == 0) taken = atomicAdd(&state->next_tile, 1ull);
     __syncthreads();
     tile = taken;
-    return tile < tiles;
+    if (!MANY_LINES) return tile < tiles;
+    line = tile / tiles, tile %= tiles;
+    return line < lines;
   }
 
   // The bounds of each thread's row, from its total. The whole block calls this.
@@ -91,8 +98,9 @@ template <class Node> struct TileScan {
     __syncthreads();
     if (threadIdx.x < WARP) {
       Node warp_sibling[5], total = pairwise<WARPS>(warp_totals[lane_id() % WARPS], warp_sibling);
-      Bounds<Node> of_tile = RACING ? racing_look_back(state->slots, tile, tiles, total)
-                                    : fixed_look_back(state->slots, tile, tiles, total);
+      Slot<Node>* slots = state->slots + u64(line) * line_slots;
+      Bounds<Node> of_tile = RACING ? racing_look_back(slots, tile, tiles, total)
+                                    : fixed_look_back(slots, tile, tiles, total);
       Bounds<Node> of_warp = lane_bounds<WARPS>(of_tile, warp_sibling);
       if (lane_id() < WARPS) warp_bounds[lane_id()] = of_warp;
     }

@@ -9,6 +9,9 @@
 #define TAPS 0
 #endif
 
+constexpr int BATCH = 4;  // entries whose loads are in flight together
+constexpr int NEIGHBOURS = 8;
+
 template <class T> struct alignas(COLUMNS * sizeof(T)) Piece { T column[COLUMNS]; };
 
 // An index out of range stops the GPU, as it does in PyTorch's own kernels. `lowest` is 0, or -size if indices wrap.
@@ -38,13 +41,24 @@ extern "C" __global__ void find_starts(const i32* __restrict__ keys, u64 entries
                 const i64* __restrict__ order, u64 pieces
 
 __device__ __forceinline__ void add_entries(ENTRIES, u64 piece, i64 start, i64 end, Piece<Wide>& sum) {
-#pragma unroll 4
-  for (i64 place = start; place < end; ++place) {
-    const u64 entry = order[place], row = TAPS == 1 && sources ? sources[entry] : entry / (TAPS ? TAPS : 1);
-    const Piece<Element> values = rows[row * pieces + piece];
-    const Wide weight = TAPS ? weights[entry] : 1;
+  for (i64 place = start; place < end; place += BATCH) {
+    Piece<Element> values[BATCH];
+    Wide weight[BATCH];
 #pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) sum.column[c] = fma(weight, widen(values.column[c]), sum.column[c]);
+    for (int b = 0; b < BATCH; ++b) {
+      const u64 entry = order[place + b < end ? place + b : place];
+      const u64 row = TAPS == 1 && sources ? sources[entry] : entry / (TAPS ? TAPS : 1);
+      values[b] = rows[row * pieces + piece];
+      weight[b] = TAPS ? weights[entry] : 1;
+    }
+#pragma unroll
+    for (int b = 0; b < BATCH; ++b) {
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c) {
+        const Wide added = fma(weight[b], widen(values[b].column[c]), sum.column[c]);
+        sum.column[c] = place + b < end ? added : sum.column[c];
+      }
+    }
   }
 }
 
@@ -58,30 +72,53 @@ extern "C" __global__ void sum_chunks(ENTRIES, const i32* __restrict__ keys, Pie
   }
 }
 
+// The sum of the sorted places from `start` to `end`, which hold one key.
+__device__ __forceinline__ Piece<Wide> key_sum(ENTRIES, const Piece<Wide>* __restrict__ chunk_sums, u64 piece, i64 start, i64 end) {
+  const i64 first_chunk = (start + CHUNK - 1) / CHUNK, end_chunk = end / CHUNK;
+  const bool has_chunks = first_chunk < end_chunk;
+  Piece<Wide> sum = {};
+  add_entries(rows, weights, sources, order, pieces, piece, start, has_chunks ? first_chunk * CHUNK : end, sum);
+  if (has_chunks) {
+#pragma unroll 8
+    for (i64 chunk = first_chunk; chunk < end_chunk; ++chunk) {
+      const Piece<Wide> part = chunk_sums[chunk * pieces + piece];
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c) sum.column[c] += part.column[c];
+    }
+    add_entries(rows, weights, sources, order, pieces, piece, end_chunk * CHUNK, end, sum);
+  }
+  return sum;
+}
+
 extern "C" __global__ void add_to_target(ENTRIES, const i64* __restrict__ starts, const Piece<Wide>* __restrict__ chunk_sums,
                                          double factor, Piece<Element>* target, u64 count) {
   for (u64 at = thread_rank(); at < count; at += thread_count()) {
     const u64 key = at / pieces, piece = at - key * pieces;
     const i64 start = starts[key], end = starts[key + 1];
     if (start == end) continue;
-    const i64 first_chunk = (start + CHUNK - 1) / CHUNK, end_chunk = end / CHUNK;
-    const bool has_chunks = first_chunk < end_chunk;
-    Piece<Wide> sum = {};
-    add_entries(rows, weights, sources, order, pieces, piece, start, has_chunks ? first_chunk * CHUNK : end, sum);
-    if (has_chunks) {
-#pragma unroll 8
-      for (i64 chunk = first_chunk; chunk < end_chunk; ++chunk) {
-        const Piece<Wide> part = chunk_sums[chunk * pieces + piece];
-#pragma unroll
-        for (int c = 0; c < COLUMNS; ++c) sum.column[c] += part.column[c];
-      }
-      add_entries(rows, weights, sources, order, pieces, piece, end_chunk * CHUNK, end, sum);
-    }
+    const Piece<Wide> sum = key_sum(rows, weights, sources, order, pieces, chunk_sums, piece, start, end);
     Piece<Element> values = target[at];
 #pragma unroll
     for (int c = 0; c < COLUMNS; ++c) {
       values.column[c] = narrow<Element>(fma(Wide(factor), sum.column[c], widen(values.column[c])));
     }
     target[at] = values;
+  }
+}
+
+// Gives what add_to_target gives for zeros, but in the shape (any, columns, pixels). A key is a pixel among all.
+// Neighbouring threads take the same piece of NEIGHBOURS keys, so that they write whole sectors.
+extern "C" __global__ void write_planes(ENTRIES, const i64* __restrict__ starts, const Piece<Wide>* __restrict__ chunk_sums,
+                                        Element* __restrict__ planes, u32 pixels, u64 keys, u64 count) {
+  for (u64 at = thread_rank(); at < count; at += thread_count()) {
+    const u64 group = at / NEIGHBOURS / pieces, piece = at / NEIGHBOURS - group * pieces;
+    const u64 key = group * NEIGHBOURS + at % NEIGHBOURS;
+    if (key >= keys) continue;
+    const Piece<Wide> sum = key_sum(rows, weights, sources, order, pieces, chunk_sums, piece, starts[key], starts[key + 1]);
+    const u32 image = u32(key) / pixels, pixel = u32(key) % pixels;
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) {
+      planes[((image * pieces + piece) * COLUMNS + c) * pixels + pixel] = narrow<Element>(sum.column[c] + Wide(0));
+    }
   }
 }

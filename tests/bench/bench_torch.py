@@ -1,9 +1,8 @@
-"""`wb.deterministic(torch=True)` beside PyTorch's default and its own flag: sixteen calls, and two models in training.
+"""`wb.deterministic(torch=True)` beside PyTorch's default and its own flag: common calls, and two models in training.
 
 python -m tests.bench.bench_torch [calls] [training]
 """
 
-import os
 import statistics
 import sys
 import warnings
@@ -37,12 +36,10 @@ def distinct(torch, call):
 
 def calls(torch, workloads):
     """The modes take turns, since the short calls follow the CPU's speed, which drifts."""
-    # Autograd's thread inherits this. Waking it on an idle core adds 0 to 0.3 ms to any backward pass, by chance.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(f"\nMedian ms of {ROUNDS} rounds of 15 calls, and the distinct results of {RUNS}")
-    print(f"{'':28}{'default':>14}{'flag':>14}{'switch':>14}")
+    print(f"{'':52}{'default':>14}{'flag':>14}{'switch':>14}")
     modes = (nullcontext, partial(flag, torch), partial(wb.deterministic, torch=True))
-    for name, call in workloads.common_calls().items():
+    for name, call in (workloads.common_calls() | workloads.other_shapes()).items():
         times, results = {mode: [] for mode in modes}, {}
         for mode in modes * ROUNDS:
             with mode():
@@ -53,7 +50,7 @@ def calls(torch, workloads):
                     if "does not have a deterministic implementation" not in str(error):
                         raise
         cells = [f"{statistics.median(ms):.3f} ({results[mode]:2})" if ms else "refused" for mode, ms in times.items()]
-        print(f"{name:28}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+        print(f"{name:52}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
 
 
 def training(torch, workloads):

@@ -16,6 +16,7 @@ from workbench.ops.operators import Operation, Operator
 from workbench.ops.tiles import run_tiled
 
 _STRETCH = 16  # the items of a thread in kernels/ops/axis_scan.cu
+_LEAST_TILED_LENGTH = 1024  # a shorter line would leave most of its tile empty
 
 
 def cumsum(x: Any, axis: int | None = None, *, determinism: Determinism = "gpu_to_gpu") -> Array:
@@ -36,7 +37,10 @@ def cumsum(x: Any, axis: int | None = None, *, determinism: Determinism = "gpu_t
     rows = around(x, checked_axes(axis, x.shape, several=False))
     if rows.size in (0, rows.shape[1]):
         return scan(x, determinism=determinism).reshape(x.shape)
-    return (_scan_middle(rows) if on_device(x) else _scan_middle_on_host(rows)).reshape(x.shape)
+    if not on_device(x):
+        return _scan_middle_on_host(rows).reshape(x.shape)
+    _, length, width = rows.shape
+    return (_scan_lines(rows) if width == 1 and length >= _LEAST_TILED_LENGTH else _scan_middle(rows)).reshape(x.shape)
 
 
 def scan(
@@ -75,6 +79,16 @@ def _scan_middle_on_host(x: np.ndarray) -> np.ndarray:
     operation = Operation(None, np.zeros(items.shape[1:], wide_dtype(x.dtype)), total_dtype(x.dtype))
     scanned = tree.prefixes(operation.to_values(items), operation)
     return operation.to_output(np.ascontiguousarray(scanned.swapaxes(0, 1)))
+
+
+def _scan_lines(x: Array) -> Array:
+    """Scan long contiguous lines in one pass, each as a vector is."""
+    import cupy
+
+    items, operation = Operation.on(x, None)
+    output = cupy.ndarray(items.shape, operation.output_dtype)
+    run_tiled("scan", items, operation, (output,), racing=False, lines=len(x))
+    return output
 
 
 def _scan_middle(x: Array) -> Array:

@@ -14,6 +14,7 @@ from workbench.ops.operators import Operation
 # for their prefix; within that, larger is faster.
 LARGE_TILE = 256, 64 << 10
 SMALL_TILE = 128, 32 << 10
+_LINE_TILES = (32, 4 << 10), (64, 8 << 10), (128, 16 << 10), SMALL_TILE
 
 _MAX_ITEMS = 64  # a row's segment starts are the bits of one word
 _STATE_WORDS = 1
@@ -27,12 +28,17 @@ def run_tiled(
     *,
     racing: bool,
     key_bytes: int = 0,
+    lines: int = 1,
     **defines: Any,
 ) -> None:
-    """Run the kernel `name` over `items`."""
+    """Run the kernel `name` over `items`. The scan can take them as several `lines` of equal length."""
     input_bytes = items.dtype.itemsize * operation.identity.size
     block, tile_bytes = LARGE_TILE if shared_bytes_limit() >= 3 * LARGE_TILE[1] else SMALL_TILE
     sizes = input_bytes, operation.output_bytes, key_bytes or operation.output_bytes
+    length = len(items) // lines
+    if lines > 1:
+        defines["MANY_LINES"] = 1
+        block, tile_bytes = _line_tile(length * operation.output_bytes, (block, tile_bytes))
     block, row, shared_bytes = tile_shape(block_size(block), tile_bytes, sizes)
     node_bytes = operation.identity.nbytes
     if name != "scan":
@@ -41,10 +47,16 @@ def run_tiled(
     kernel = op_kernel(
         name, name, items.dtype, BLOCK=block, ITEMS=row, RACING=int(racing), **operation.defines, **defines
     )
-    tiles = blocks_for(len(items), block * row)
+    tiles = blocks_for(length, block * row)
     slots = 2 * tiles if racing else tiles + tiles // 31 + 8
-    state = zeroed_words(_STATE_WORDS + slots * blocks_for(node_bytes, 4))
-    launch(kernel, block, tiles, (items, len(items), state.ptr, *arguments), shared_bytes)
+    state = zeroed_words(_STATE_WORDS + lines * slots * blocks_for(node_bytes, 4))
+    if name == "scan":
+        arguments = (*arguments, lines, slots)
+    launch(kernel, block, lines * tiles, (items, length, state.ptr, *arguments), shared_bytes)
+
+
+def _line_tile(line_bytes: int, largest: tuple[int, int]) -> tuple[int, int]:
+    return next((tile for tile in _LINE_TILES if line_bytes <= tile[1]), largest)
 
 
 @functools.cache

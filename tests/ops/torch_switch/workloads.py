@@ -1,6 +1,7 @@
 """Calls and models of a realistic size, on which PyTorch's atomics do race. The tests and the benchmark share them."""
 
 import copy
+from functools import partial
 
 import torch
 from torch.nn import functional as F
@@ -55,6 +56,26 @@ def common_calls(dtype=torch.float32, shrink=1, as_dtype=None):
         "cross_entropy on images": lambda: F.cross_entropy(images, labels),
         "attention, bfloat16": with_gradient(lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True), tokens),
     }
+
+
+def other_shapes():
+    """The calls on images again, forward and backward: at odd sizes, at a small size and at a large one."""
+    torch.manual_seed(0)
+    calls = {}
+    for shape, sampled, pooled in (
+        ((8, 48, 75, 101), (90, 70), (7, 9)),
+        ((2, 3, 37, 53), (41, 29), (5, 4)),
+        ((4, 130, 191, 257), (150, 301), (33, 20)),
+    ):
+        images, grid = normal(*shape), 0.6 * normal(shape[0], *sampled, 2)  # a fifth of the points lie outside
+        on_images = {
+            "grid_sample, border": partial(F.grid_sample, grid=grid, padding_mode="border", align_corners=False),
+            "bilinear interpolate": partial(F.interpolate, size=sampled, mode="bilinear"),
+            "adaptive_avg_pool2d": partial(F.adaptive_avg_pool2d, output_size=pooled),
+            "adaptive_max_pool2d": partial(F.adaptive_max_pool2d, output_size=pooled),
+        }
+        calls |= {f"{name}, {shape}": with_gradient(function, images) for name, function in on_images.items()}
+    return calls
 
 
 def segmentation(batch=8, side=256):

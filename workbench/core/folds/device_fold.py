@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 
 from workbench.core.arrays import Array, on_device, to_host
-from workbench.core.bits import ULP_BUCKETS, Format
+from workbench.core.bits import FORMATS, ULP_BUCKETS, Format
 from workbench.core.cuda import nvrtc
 from workbench.core.cuda.launching import launch_words
 from workbench.core.devices import wait_for_gpu
@@ -34,11 +34,14 @@ _VECTOR_BYTES = 16
 _TILE_BYTES = _BLOCK * _VECTOR_BYTES * 2
 _SCALARS = 5
 _SUMMARY_WORDS = _SCALARS + 64 + ULP_BUCKETS
-_DIFFERING = 1  # among the scalars
+_DIGEST, _DIFFERING = 0, 1  # among the scalars
 _LOWEST = 2  # among the arguments
 
 _MOST_BATCHED_BLOCKS = 64  # a larger array is worth a launch of its own
 _BATCH_SIZES = range(3, 1 << 16)  # up to the most rows that a grid can have
+
+# Where each part of a summary of kernels/spread.cu ends.
+_SPREAD_ENDS = np.cumsum([1, 2, ULP_BUCKETS, EXPONENTS, POSITION_BINS, POSITION_BINS]).tolist()
 
 _WORD_MASK = (1 << 64) - 1
 
@@ -72,7 +75,39 @@ def _pinned_words(*shape: int) -> np.ndarray:
     return np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * count), np.uint64, count).reshape(shape)
 
 
+def _copy_of(address: int, lanes: int, dtype: np.dtype[Any], padded_bytes: int = 0) -> Array:
+    """Queue a copy of memory on the current GPU, with zeros up to `padded_bytes`. `ndarray.copy` takes longer."""
+    nbytes, stream = lanes * dtype.itemsize, cupy.cuda.get_current_stream().ptr
+    memory = cupy.cuda.alloc(max(nbytes, padded_bytes))
+    cupy.cuda.runtime.memcpyAsync(memory.ptr, address, nbytes, cupy.cuda.runtime.memcpyDefault, stream)
+    if padded_bytes > nbytes:
+        cupy.cuda.runtime.memsetAsync(memory.ptr + nbytes, 0, padded_bytes - nbytes, stream)
+    return cupy.ndarray((lanes,), dtype, memory)
+
+
+def copies(leaves: Sequence[AnyLeaf]) -> list[Leaf]:
+    """As `Leaf.copy` for each, with one wait for all the lazy ones."""
+    device, copied = _current_device(), []
+    for leaf in leaves:
+        if isinstance(leaf, LazyLeaf) and leaf.device == device:
+            unsigned = FORMATS[leaf.layout[1]].unsigned
+            copied.append(Leaf(*leaf.layout, _copy_of(leaf.address, leaf.nbytes // unsigned.itemsize, unsigned)))
+        else:
+            copied.append(leaf.resolved().copy())
+    wait_for_gpu()  # the user's next call may overwrite the originals from another stream
+    return copied
+
+
+class _Scratch(NamedTuple):
+    totals: Array
+    scalars: np.ndarray
+    counts: np.ndarray
+    addresses: tuple[int, int]
+
+
 class DeviceFold:
+    """Its copy of the first run is only queued. Reading `digest`, or putting it in a batch, waits for that."""
+
     def __init__(self, leaf: Leaf) -> None:
         bits: Array = leaf.bits
         self._device = bits.device
@@ -82,17 +117,20 @@ class DeviceFold:
         with self._device:
             self._kernel = lane_kernel("fold", leaf.format)
             self._grid = min(-(-bits.nbytes // _TILE_BYTES), nvrtc.resident_blocks(self._kernel, _BLOCK))
-            self._padded_first = cupy.empty(-(-bits.nbytes // _VECTOR_BYTES) * _VECTOR_BYTES, np.uint8)
-            self._padded_first[-_VECTOR_BYTES:].data.memset_async(0, _VECTOR_BYTES)
-            self._padded_first.data.copy_from_device_async(bits.data, bits.nbytes)
-            self.first = dataclasses.replace(leaf, bits=self._unpadded(self._padded_first, leaf))
-            self._totals = cupy.zeros(_SUMMARY_WORDS + 1, np.uint64)
-            summary = _pinned_words(_SUMMARY_WORDS)
-            self._scalars, self._run_counts = summary[:_SCALARS], summary[_SCALARS:]
-            self._ends = bits.size, self._totals.data.ptr, summary.ctypes.data
-            self._arguments: tuple[int, ...] = self._padded_first.data.ptr, 0, 0, 0, *self._ends
-            self.begin(self.first)
-            self.digest: int = self.finish().digest
+            first = _padded_copy(bits)
+        self.first = _with_bits(leaf, first)
+        self._arguments: tuple[int, ...] = first.data.ptr, 0, 0, 0, first.size
+
+    @functools.cached_property
+    def digest(self) -> int:
+        self.begin(self.first)
+        return self.finish().digest
+
+    @functools.cached_property
+    def _scratch(self) -> _Scratch:
+        """A fold that stays in its batch needs none."""
+        totals, summary = cupy.zeros(_SUMMARY_WORDS + 1, np.uint64), _pinned_words(_SUMMARY_WORDS)
+        return _Scratch(totals, summary[:_SCALARS], summary[_SCALARS:], (totals.data.ptr, summary.ctypes.data))
 
     @property
     def flips(self) -> np.ndarray:
@@ -111,8 +149,8 @@ class DeviceFold:
         if _current_device() != self._device.id:
             with self._device:
                 return self.begin(leaf)
-        self._begun = beside(leaf.bits, self._totals)
-        launch_words(self._kernel, self._grid, _BLOCK, (self._begun, *self._arguments))
+        self._begun = beside(leaf.bits, self.first.bits)
+        self._launch(self._begun)
 
     def finish(self) -> RunSummary:
         if _current_device() != self._device.id:
@@ -120,22 +158,20 @@ class DeviceFold:
                 return self.finish()
         wait_for_gpu()
         bits, self._begun = self._begun, None
-        digest, differing, nan_mismatches, max_ulp, not_first_index = self._scalars.tolist()
+        digest, differing, nan_mismatches, max_ulp, not_first_index = self._scratch.scalars.tolist()
         if not differing:
             return RunSummary(digest)
         if self._extremes is None:
             self._start_extremes()
-            launch_words(self._kernel, self._grid, _BLOCK, (bits, *self._arguments))
+            self._launch(bits)
             wait_for_gpu()
-        self._counts += self._run_counts
+        self._counts += self._scratch.counts
         return RunSummary(digest, differing, nan_mismatches, max_ulp, not_first_index ^ _WORD_MASK)
 
     def extremes(self) -> tuple[Leaf, Leaf]:
         if self._extremes is None:
             return self.first, self.first
-        first = self.first
-        low, high = (dataclasses.replace(first, bits=self._unpadded(x, first)) for x in self._extremes[:2])
-        return low, high
+        return _with_bits(self.first, self._extremes[0]), _with_bits(self.first, self._extremes[1])
 
     def totals(self, *, with_extremes: bool) -> FoldTotals:
         if self._extremes is None or not with_extremes:
@@ -144,36 +180,52 @@ class DeviceFold:
         return FoldTotals(self.flips, self.ulp_histogram, (low, high, to_host(self._extremes[2]).view(bool)))
 
     def spread(self) -> Spread:
-        size = self.first.size
-        if self._extremes is None:
-            return Spread.none(size)
-        sections = np.cumsum([1, 2, ULP_BUCKETS, EXPONENTS, POSITION_BINS, POSITION_BINS])
-        bins = bin_count(size)
-        with self._device:
-            summary = cupy.zeros(int(sections[-1]), np.uint64)
-            grid = (min(-(-bin_size(size) // (8 * _BLOCK)), 32), bins)
-            arguments = (
-                self._padded_first,
-                *self._extremes,
-                np.uint64(size),
-                np.uint64(bin_size(size)),
-                summary,
-            )
-            lane_kernel("spread", self.first.format)(grid, (_BLOCK,), arguments)
-            nans, floats, ulps, absolute, changed, max_ulp = np.split(summary.get(), sections[:-1])
-        max_absolute, scale = floats.view(np.float64).tolist()
-        ulps, absolute, changed = (part.astype(np.int64) for part in (ulps, absolute, changed[:bins]))
-        return Spread(int(nans[0]), max_absolute, scale, ulps, absolute, changed, max_ulp[:bins])
+        return _spreads([self])[0]
+
+    def _launch(self, bits: Array) -> None:
+        launch_words(self._kernel, self._grid, _BLOCK, (bits, *self._arguments, *self._scratch.addresses))
 
     def _start_extremes(self) -> None:
         """A stable output needs no room for them, so the first run that differs is folded twice."""
-        first = self._padded_first
-        self._extremes = first.copy(), first.copy(), cupy.zeros(self.first.size, np.uint8)
-        self._arguments = *(array.data.ptr for array in (first, *self._extremes)), *self._ends
+        first: Array = self.first.bits
+        self._extremes = _padded_copy(first), _padded_copy(first), cupy.zeros(self.first.size, np.uint8)
+        self._arguments = first.data.ptr, *(array.data.ptr for array in self._extremes), first.size
 
-    @staticmethod
-    def _unpadded(padded: Array, like: Leaf) -> Array:
-        return padded[: like.bits.nbytes].view(like.bits.dtype)
+
+def _padded_copy(bits: Array) -> Array:
+    return _copy_of(bits.data.ptr, bits.size, bits.dtype, -(-bits.nbytes // _VECTOR_BYTES) * _VECTOR_BYTES)
+
+
+def _with_bits(leaf: Leaf, bits: Array) -> Leaf:
+    return Leaf(leaf.path, leaf.dtype, leaf.shape, bits, leaf.text, leaf.start, leaf.is_placeholder)
+
+
+def _spreads(folds: list[DeviceFold]) -> list[Spread]:
+    """Summarise folds of one type and device, with one transfer."""
+    summaries: Iterator[np.ndarray] = iter(())
+    if varied := [(fold.first, fold._extremes) for fold in folds if fold._extremes is not None]:
+        with folds[0]._device:
+            kernel = lane_kernel("spread", folds[0].first.format)
+            words = cupy.zeros((len(varied), _SPREAD_ENDS[-1]), np.uint64)
+            for row, (first, extremes) in enumerate(varied):
+                size, summary = first.size, np.uint64(words.data.ptr + words.strides[0] * row)
+                grid = min(-(-bin_size(size) // (8 * _BLOCK)), 32), bin_count(size)
+                sizes = np.uint64(size), np.uint64(bin_size(size))
+                kernel(grid, (_BLOCK,), (first.bits, *extremes, *sizes, summary))
+            summaries = iter(words.get())
+    return [
+        _read_spread(next(summaries), fold.first.size) if fold.varied else Spread.none(fold.first.size)
+        for fold in folds
+    ]
+
+
+def _read_spread(summary: np.ndarray, size: int) -> Spread:
+    counts, bins = summary.view(np.int64), bin_count(size)
+    nans_end, floats_end, ulps_end, absolute_end, changed_end, _ = _SPREAD_ENDS
+    max_absolute, scale = summary[nans_end:floats_end].view(np.float64).tolist()
+    histograms = counts[floats_end:ulps_end], counts[ulps_end:absolute_end]
+    by_position = counts[absolute_end : absolute_end + bins], summary[changed_end : changed_end + bins]
+    return Spread(int(counts[0]), max_absolute, scale, *histograms, *by_position)
 
 
 class BatchSummary(NamedTuple):
@@ -191,18 +243,25 @@ class FoldBatch:
     def __init__(self, folds: dict[int, DeviceFold]) -> None:
         self.places, self._folds = list(folds), list(folds.values())
         one = self._folds[0]
-        self._device, self._like = one._device, one._totals
+        self._device = one._device
         self._grid = max(fold._grid for fold in self._folds), len(folds)
         with self._device:
             self._kernel = lane_kernel("fold", one.first.format, "fold_many")
             self._table, self._summaries = _pinned_words(len(folds), 8), _pinned_words(len(folds), _SUMMARY_WORDS)
-        self._table[:, 1:] = [fold._arguments for fold in self._folds]
+            self._totals = cupy.zeros((len(folds), _SUMMARY_WORDS + 1), np.uint64)
+        self._table[:, 1:-2] = [fold._arguments for fold in self._folds]
+        self._table[:, -2] = self._totals.data.ptr + self._totals.strides[0] * np.arange(len(folds))
         self._table[:, -1] = self._summaries.ctypes.data + 8 * _SUMMARY_WORDS * np.arange(len(folds))
         self._table_address = np.uint64(self._table.ctypes.data)
         self._layouts = [fold.first.layout for fold in self._folds]
         self._counts = np.array([fold._counts for fold in self._folds])
         for fold, counts in zip(self._folds, self._counts, strict=True):
             fold._counts = counts  # so that one addition serves them all
+        self._table[:, 0] = self._table[:, 1]  # the first run against itself gives its digest
+        with self._device:
+            self._launch_and_wait()
+        for fold, digest in zip(self._folds, self._summaries[:, _DIGEST].tolist(), strict=True):
+            fold.digest = digest
 
     @classmethod
     def gather(cls, folds: list[Any]) -> list[FoldBatch]:
@@ -219,7 +278,7 @@ class FoldBatch:
         addresses = [leaf.address for leaf in own if isinstance(leaf, LazyLeaf) and leaf.device == device]
         with self._device:
             if len(addresses) < len(own):
-                arrays = [beside(leaf.resolved().bits, self._like) for leaf in own]
+                arrays = [beside(leaf.resolved().bits, self._totals) for leaf in own]
                 addresses = [bits.data.ptr for bits in arrays]
             self._table[:, 0] = addresses
             self._launch_and_wait()
@@ -230,7 +289,7 @@ class FoldBatch:
                 for row in without_extremes:
                     if not (fold := self._folds[row]).varied:
                         fold._start_extremes()
-                    self._table[row, 1:-1] = fold._arguments[:-1]
+                    self._table[row, 1:-2] = fold._arguments
                 self._launch_and_wait()
         self._counts += self._summaries[:, _SCALARS:]
         digests, differing, nan_mismatches, max_ulps, not_first_indices = self._summaries[rows, :_SCALARS].T.tolist()
@@ -241,6 +300,9 @@ class FoldBatch:
                 digests[0], sum(differing), sum(nan_mismatches), max(max_ulps), not_first_indices[0] ^ _WORD_MASK
             ),
         )
+
+    def spreads(self) -> dict[Layout, Spread]:
+        return dict(zip(self._layouts, _spreads(self._folds), strict=True))
 
     def _launch_and_wait(self) -> None:
         self._kernel(self._grid, (_BLOCK,), (self._table_address,))

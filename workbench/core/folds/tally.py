@@ -28,8 +28,9 @@ class Fold(Protocol):
     """The statistics of one leaf, on the host or on the device."""
 
     first: Leaf
-    digest: int
 
+    @property
+    def digest(self) -> int: ...
     @property
     def flips(self) -> np.ndarray: ...
     @property
@@ -155,12 +156,17 @@ class Tally:
 
     def statistics(self, *, with_spread: bool = True) -> list[LeafStatistics]:
         found = []
+        spreads = self._spreads() if with_spread else {}
         for layout, fold in self.folds.items():
             flips, histogram = fold.flips.copy(), fold.ulp_histogram.copy()
-            spread = fold.spread() if with_spread else Spread.none(fold.first.size)
+            spread = spreads[layout] if with_spread else Spread.none(fold.first.size)
             narrow = narrow_spread(fold.first, *fold.extremes(), flips) if spread.max_ulp else None
             found.append(LeafStatistics(*layout, flips, histogram, spread, layout in self.reshaped, narrow))
         return found
+
+    def _spreads(self) -> dict[Layout, Spread]:
+        spreads = {layout: spread for batch in self._batches for layout, spread in batch.spreads().items()}
+        return spreads | {layout: fold.spread() for layout, fold in self.folds.items() if layout not in spreads}
 
     def _start(self, leaves: list[Leaf], layouts: list[Layout]) -> None:
         folds = [start_fold(leaf) for leaf in leaves]
@@ -177,9 +183,16 @@ class Tally:
         run, size = len(self.rows) - 1, sum(leaf.nbytes for leaf in leaves)
         if run and self._has_room(size):
             with suppress(MemoryError):  # the statistics do not need it
-                self.kept[run] = [leaf.resolved().copy() for leaf in leaves]
+                self.kept[run] = self._copies(leaves)
         if run in self.kept:
             self._kept_bytes += size
+
+    def _copies(self, leaves: Sequence[AnyLeaf]) -> list[Leaf]:
+        if not self._batches:
+            return [leaf.resolved().copy() for leaf in leaves]
+        from workbench.core.folds.device_fold import copies
+
+        return copies(leaves)
 
     def _has_room(self, size: int) -> bool:
         """The first output and the first that differs are always kept; later ones while the budget lasts."""

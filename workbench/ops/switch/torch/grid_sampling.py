@@ -11,7 +11,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.ops.switch.route import AnyCallable
 from workbench.ops.switch.torch.launch import C_TYPES, Tensor, is_channels_last, launch, wide_type
 from workbench.ops.switch.torch.overrides import Override
-from workbench.ops.switch.torch.sorted_rows import MOST_ROWS, add_rows
+from workbench.ops.switch.torch.sorted_rows import MOST_ROWS, add_rows, write_planes
 
 _BILINEAR, _ZEROS = 0, 0  # as PyTorch numbers the modes and the paddings
 _AXIS_TAPS = (2, 1, 4)  # for bilinear, nearest and bicubic
@@ -40,9 +40,14 @@ def _gradients(
         keys = grid.new_empty(count * _AXIS_TAPS[mode] ** axes, dtype=torch.int32)
         weights = torch.empty_like(keys, dtype=wide_type(grad.dtype))
         launch("grid_sampling", "list_taps", count, *common, keys, weights, **defines)
-        totals = grad.new_zeros(batch, *lengths, channels)
-        add_rows(totals.view(pixels, channels), keys, grad.movedim(1, -1).contiguous(), weights)
-        of_images = totals.movedim(-1, 1) if is_channels_last(images) else totals.movedim(-1, 1).contiguous()
+        rows = grad.movedim(1, -1).contiguous()
+        if is_channels_last(images):
+            totals = grad.new_zeros(batch, *lengths, channels)
+            add_rows(totals.view(pixels, channels), keys, rows, weights)
+            of_images = totals.movedim(-1, 1)
+        else:
+            of_images = grad.new_empty(images.shape)
+            write_planes(of_images, keys, rows, weights)
     if wanted[1]:
         of_grid = grid.new_empty(grid.shape)
         arguments = (*common, grad.contiguous(), images.contiguous(), channels, of_grid)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from workbench.ops.switch.torch.launch import C_TYPES, Tensor, launch, wide_type
 
 MOST_ROWS = (1 << 31) - 2  # keys have 32 bits, which sort in half the time
 _CHUNK = 128  # part of the order of additions
+_NEIGHBOURS = 8  # as in the kernel
 
 
 def keys_of(index: Tensor, size: int, *, wraps: bool) -> Tensor:
@@ -30,8 +33,25 @@ def add_rows(
     With `weights`, one for each key, a row may have several keys: those for which `sources` names it, or else
     equally many in turn.
     """
-    size, entries = target.shape[0], keys.numel()
-    width = target.numel() // size
+    size = target.shape[0]
+    arguments, pieces, defines = _sorted(target, size, target.numel() // size, keys, rows, weights, sources)
+    launch("sorted_rows", "add_to_target", size * pieces, *arguments, factor, target, size * pieces, **defines)
+
+
+def write_planes(images: Tensor, keys: Tensor, rows: Tensor, weights: Tensor) -> None:
+    """Fill contiguous `images` with the sums that `add_rows` would add to their pixels, were the channels last."""
+    batch, channels = images.shape[:2]
+    size = images.numel() // channels
+    arguments, pieces, defines = _sorted(images, size, channels, keys, rows, weights, None)
+    count = -(-size // _NEIGHBOURS) * _NEIGHBOURS * pieces
+    launch("sorted_rows", "write_planes", count, *arguments, images, size // batch, size, count, **defines)
+
+
+def _sorted(
+    target: Tensor, size: int, width: int, keys: Tensor, rows: Tensor, weights: Tensor | None, sources: Tensor | None
+) -> tuple[tuple[Any, ...], int, dict[str, Any]]:
+    """Sort the keys and sum the chunks. Gives the last kernel's first arguments, a row's pieces, and the defines."""
+    entries, wide = keys.numel(), wide_type(rows.dtype)
     keys, order = keys.sort(stable=True)
     starts = order.new_empty(size + 1)
     launch("sorted_rows", "find_starts", size + 1, keys, entries, starts, size + 1)
@@ -39,11 +59,10 @@ def add_rows(
     is_aligned = not (target.data_ptr() | rows.data_ptr()) % (4 * rows.itemsize)
     columns = 4 if is_aligned and not width % 4 else 1
     taps = 0 if weights is None else entries * width // rows.numel() if sources is None else 1
-    weights = weights if weights is None else weights.to(wide_type(rows.dtype)).contiguous()
+    weights = weights if weights is None else weights.to(wide).contiguous()
     defines = {"ELEMENT": C_TYPES[rows.dtype], "CHUNK": _CHUNK, "COLUMNS": columns, "TAPS": taps}
     pieces, chunks = width // columns, entries // _CHUNK
-    chunk_sums = rows.new_empty(chunks * width, dtype=wide_type(rows.dtype))
+    chunk_sums = rows.new_empty(chunks * width, dtype=wide)
     common = (rows, weights, sources, order, pieces)
     launch("sorted_rows", "sum_chunks", chunks * pieces, *common, keys, chunk_sums, chunks * pieces, **defines)
-    count = size * pieces
-    launch("sorted_rows", "add_to_target", count, *common, starts, chunk_sums, factor, target, count, **defines)
+    return (*common, starts, chunk_sums), pieces, defines
