@@ -9,7 +9,6 @@
 #define TAPS 0
 #endif
 
-constexpr int BATCH = 4;  // entries whose loads are in flight together
 constexpr int NEIGHBOURS = 8;
 
 template <class T> struct alignas(COLUMNS * sizeof(T)) Piece { T column[COLUMNS]; };
@@ -40,6 +39,8 @@ extern "C" __global__ void find_starts(const i32* __restrict__ keys, u64 entries
 #define ENTRIES const Piece<Element>* __restrict__ rows, const Wide* __restrict__ weights, const i32* __restrict__ sources, \
                 const i64* __restrict__ order, u64 pieces
 
+// The loads of BATCH entries are in flight together.
+template <int BATCH = 4>
 __device__ __forceinline__ void add_entries(ENTRIES, u64 piece, i64 start, i64 end, Piece<Wide>& sum) {
   for (i64 place = start; place < end; place += BATCH) {
     Piece<Element> values[BATCH];
@@ -62,12 +63,14 @@ __device__ __forceinline__ void add_entries(ENTRIES, u64 piece, i64 start, i64 e
   }
 }
 
-extern "C" __global__ void sum_chunks(ENTRIES, const i32* __restrict__ keys, Piece<Wide>* chunk_sums, u64 count) {
+// Without the bounds, the compiler saves registers by waiting for each load.
+extern "C" __global__ void __launch_bounds__(256, 2)
+sum_chunks(ENTRIES, const i32* __restrict__ keys, Piece<Wide>* chunk_sums, u64 count) {
   for (u64 at = thread_rank(); at < count; at += thread_count()) {
     const u64 chunk = at / pieces, start = chunk * CHUNK;
     if (keys[start] != keys[start + CHUNK - 1]) continue;
     Piece<Wide> sum = {};
-    add_entries(rows, weights, sources, order, pieces, at - chunk * pieces, start, start + CHUNK, sum);
+    add_entries<64 / sizeof(Wide)>(rows, weights, sources, order, pieces, at - chunk * pieces, start, start + CHUNK, sum);
     chunk_sums[at] = sum;
   }
 }

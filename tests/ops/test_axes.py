@@ -101,7 +101,7 @@ def test_the_device_agrees_with_the_twin_for_any_shape(dtype):
     import cupy
 
     shapes = [(2, 70_000, 1), (1, 20_001, 3), (1, 3000, 40), (5000, 16, 1), (3, 33, 1000), (9000, 3, 1), (2, 4112, 1)]
-    shapes += [(70, 1024, 1), (9, 1025, 1), (5, 2048, 1), (3, 16_384, 1), (2, 600_001, 1)]  # the edges of tiles
+    shapes += [(70, 1024, 1), (9, 1025, 1), (5, 2048, 1), (3, 16_384, 1), (2, 270_001, 1)]  # the edges of tiles
     for shape, skip in zip(shapes * 2, [0] * len(shapes) + [1] * len(shapes), strict=True):
         size = math.prod(shape) + skip
         values = (

@@ -16,7 +16,7 @@ from workbench.ops.operators import Operation, Operator
 from workbench.ops.tiles import run_tiled
 
 _STRETCH = 16  # the items of a thread in kernels/ops/axis_scan.cu
-_LEAST_TILED_LENGTH = 1024  # a shorter line would leave most of its tile empty
+_LEAST_LINE_BYTES = 3 << 10  # a shorter line would leave most of its tile empty
 
 
 def cumsum(x: Any, axis: int | None = None, *, determinism: Determinism = "gpu_to_gpu") -> Array:
@@ -40,7 +40,9 @@ def cumsum(x: Any, axis: int | None = None, *, determinism: Determinism = "gpu_t
     if not on_device(x):
         return _scan_middle_on_host(rows).reshape(x.shape)
     _, length, width = rows.shape
-    return (_scan_lines(rows) if width == 1 and length >= _LEAST_TILED_LENGTH else _scan_middle(rows)).reshape(x.shape)
+    if width == 1 and length * x.itemsize >= _LEAST_LINE_BYTES:
+        return _scan_lines(rows).reshape(x.shape)
+    return _scan_middle(rows).reshape(x.shape)
 
 
 def scan(

@@ -14,7 +14,8 @@ from workbench.ops.operators import Operation
 # for their prefix; within that, larger is faster.
 LARGE_TILE = 256, 64 << 10
 SMALL_TILE = 128, 32 << 10
-_LINE_TILES = (32, 4 << 10), (64, 8 << 10), (128, 16 << 10), SMALL_TILE
+# By the bytes that a line stays under. Its last tile is partly empty, and a smaller one wastes less.
+_LINE_TILES = {8 << 10: (32, 4 << 10), 16 << 10: (64, 8 << 10), 1 << 20: (128, 16 << 10)}
 
 _MAX_ITEMS = 64  # a row's segment starts are the bits of one word
 _STATE_WORDS = 1
@@ -56,7 +57,7 @@ def run_tiled(
 
 
 def _line_tile(line_bytes: int, largest: tuple[int, int]) -> tuple[int, int]:
-    return next((tile for tile in _LINE_TILES if line_bytes <= tile[1]), largest)
+    return next((tile for limit, tile in _LINE_TILES.items() if line_bytes < limit), largest)
 
 
 @functools.cache

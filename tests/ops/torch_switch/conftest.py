@@ -23,6 +23,7 @@ def cpu(monkeypatch, host_kernels):
     monkeypatch.setattr(torch, "OVERRIDES", tuple(each for each in torch.OVERRIDES if "cudnn" not in each.name))
     monkeypatch.setattr(torch, "dispatch_key", lambda: "CPU")
     monkeypatch.setattr("workbench.ops.switch.torch.launch._launch", host_kernels.launch)
+    monkeypatch.setattr("workbench.ops.switch.torch.sorted_rows._MOST_COUNTED", -1)  # that kernel needs warps
     return "cpu"
 
 

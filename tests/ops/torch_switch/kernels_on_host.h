@@ -4,6 +4,7 @@
 #include <cassert>
 
 #define __shared__ static
+#define __launch_bounds__(...)
 
 using std::ceil, std::fabs, std::floor, std::fma, std::fmod, std::rint;
 

@@ -1,5 +1,6 @@
 """What only a GPU shows: repeatability at full size, streams, graphs and whole models."""
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -7,6 +8,7 @@ from torch.nn import functional as F
 import workbench as wb
 from tests.ops.torch_switch import workloads
 from tests.ops.torch_switch.workloads import indices, normal, with_gradient
+from workbench.ops.switch.torch.sorted_rows import sort_keys
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cuda")]
 
@@ -37,6 +39,29 @@ def test_what_pytorchs_mode_lets_vary_in_silence_repeats():
     ]
     with wb.deterministic(torch=True):
         assert [len({call().cpu().numpy().tobytes() for _ in range(10)}) for call in calls] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("entries", [1, 33, 513, 8193, 201_601, 1 << 19, (1 << 19) + 1])
+def test_keys_are_sorted_as_numpy_sorts_them(entries):
+    for size in (1, 127, 128, 5000, 90_111, 90_112):
+        for skew in (1, 30):
+            keys = indices(size + 1, entries, skew=skew).int()
+            in_order, order, starts = (each.cpu().numpy() for each in sort_keys(keys, size))
+            keys = keys.cpu().numpy()
+            np.testing.assert_array_equal(order, keys.argsort(kind="stable"))
+            np.testing.assert_array_equal(in_order, keys[order])
+            np.testing.assert_array_equal(starts, in_order.searchsorted(np.arange(size + 1)))
+
+
+def test_grid_sample_has_the_same_gradient_in_either_layout():
+    images, grid, grad = normal(3, 12, 19, 23), normal(3, 90, 70, 2), normal(3, 12, 90, 70)
+    gradients = []
+    with wb.deterministic(torch=True):
+        for layout in (torch.contiguous_format, torch.channels_last):
+            x = images.clone(memory_format=layout).requires_grad_()
+            sampled = F.grid_sample(x, grid, padding_mode="border", align_corners=False)
+            gradients.append(torch.autograd.grad(sampled, x, grad)[0].view(torch.int32))
+    assert torch.equal(*gradients)
 
 
 def mixed_step(x, grid, index):

@@ -37,8 +37,9 @@ def _launch(file: str, name: str, threads: int, arguments: tuple[Any, ...], defi
         with torch.cuda.device(device):
             return _launch(file, name, threads, arguments, defines)
     words = tuple([each if type(each) is int else _word(each) for each in arguments])
-    kernel, blocks = _kernel(device, file, name, *defines.items()), min(-(-threads // _BLOCK), _MOST_BLOCKS)
-    launch_words(kernel, blocks, _BLOCK, words, stream=torch._C._cuda_getCurrentRawStream(device))
+    block = defines.get("BLOCK", _BLOCK)
+    kernel, blocks = _kernel(device, file, name, *defines.items()), min(-(-threads // block), _MOST_BLOCKS)
+    launch_words(kernel, blocks, block, words, stream=torch._C._cuda_getCurrentRawStream(device))
 
 
 @functools.cache

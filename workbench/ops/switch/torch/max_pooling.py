@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 
 import torch
 
@@ -10,21 +10,29 @@ from workbench.ops.switch.route import AnyCallable
 from workbench.ops.switch.torch.launch import C_TYPES, Tensor, is_channels_last, launch, per_axis
 from workbench.ops.switch.torch.overrides import Override
 
-_ADAPTIVE = (0, 0, 0)  # as span, stride and padding
+Windows = tuple[tuple[int, int, int], ...]
+"""The span, stride and padding along each axis."""
+
+_ADAPTIVE = (0, 0, 0)
 
 
-def _gathered(grad: Tensor, images: Tensor, winners: Tensor, windows: list[tuple[int, int, int]]) -> Tensor:
-    if not grad.numel():
-        return torch.zeros_like(images)
+@lru_cache(maxsize=256)
+def _axis_arguments(inputs: tuple[int, ...], outputs: tuple[int, ...], windows: Windows) -> tuple[int, ...]:
     axes = len(windows)
-    described = zip(images.shape[-axes:], grad.shape[-axes:], windows, strict=True)
-    numbers = [1, 1, 1, 1, 0] * (3 - axes) + [n for *lengths, window in described for n in (*lengths, *window)]
-    channels_last = images.dim() == axes + 2 and is_channels_last(images)
+    described = zip(inputs[-axes:], outputs[-axes:], windows, strict=True)
+    return (1, 1, 1, 1, 0) * (3 - axes) + tuple(n for *lengths, window in described for n in (*lengths, *window))
+
+
+def _gathered(grad: Tensor, images: Tensor, winners: Tensor, windows: Windows) -> Tensor:
+    if not (count := grad.numel()):
+        return torch.zeros_like(images)
+    numbers = _axis_arguments(images.shape, grad.shape, windows)
+    channels_last = is_channels_last(images) and images.dim() == len(windows) + 2
     if channels_last:
         grad, images, winners = (each.movedim(1, -1) for each in (grad, images, winners))
     result, inner = grad.new_zeros(images.shape), images.shape[-1] if channels_last else 1
-    arguments = (grad.contiguous(), winners.contiguous(), result, grad.numel(), inner, *numbers)
-    launch("max_pooling", "max_pooling", grad.numel(), *arguments, ELEMENT=C_TYPES[grad.dtype])
+    arguments = (grad.contiguous(), winners.contiguous(), result, count, inner, *numbers)
+    launch("max_pooling", "max_pooling", count, *arguments, ELEMENT=C_TYPES[grad.dtype])
     return result.movedim(-1, 1) if channels_last else result
 
 
@@ -41,11 +49,11 @@ def _sliding(
 ) -> Tensor:
     spans = [(n - 1) * step + 1 for n, step in zip(per_axis(size, 3), per_axis(dilation, 3), strict=True)]
     windows = zip(spans, per_axis(stride or size, 3), per_axis(padding, 3), strict=True)
-    return _gathered(grad, images, winners, list(windows))
+    return _gathered(grad, images, winners, tuple(windows))
 
 
 def _adaptive(axes: int, _: AnyCallable, grad: Tensor, images: Tensor, winners: Tensor) -> Tensor:
-    return _gathered(grad, images, winners, [_ADAPTIVE] * axes)
+    return _gathered(grad, images, winners, (_ADAPTIVE,) * axes)
 
 
 def _fractional(_: AnyCallable, grad: Tensor, images: Tensor, size: list[int], __: object, winners: Tensor) -> Tensor:

@@ -12,6 +12,10 @@ MOST_ROWS = (1 << 31) - 2  # keys have 32 bits, which sort in half the time
 _CHUNK = 128  # part of the order of additions
 _NEIGHBOURS = 8  # as in the kernel
 
+# Each block of kernels/torch/counting_sort.cu reads every key, and its counters must fit in 48 KiB.
+_MOST_COUNTED, _COUNTING_BLOCKS = 1 << 19, 128
+_COUNTING = {"BLOCK": 512, "MOST_SPAN": 704}
+
 
 def keys_of(index: Tensor, size: int, *, wraps: bool) -> Tensor:
     """Check, on the GPU, that each index names one of `size` rows."""
@@ -34,7 +38,7 @@ def add_rows(
     equally many in turn.
     """
     size = target.shape[0]
-    arguments, pieces, defines = _sorted(target, size, target.numel() // size, keys, rows, weights, sources)
+    arguments, pieces, defines = _summed_chunks(target, size, target.numel() // size, keys, rows, weights, sources)
     launch("sorted_rows", "add_to_target", size * pieces, *arguments, factor, target, size * pieces, **defines)
 
 
@@ -42,20 +46,33 @@ def write_planes(images: Tensor, keys: Tensor, rows: Tensor, weights: Tensor) ->
     """Fill contiguous `images` with the sums that `add_rows` would add to their pixels, were the channels last."""
     batch, channels = images.shape[:2]
     size = images.numel() // channels
-    arguments, pieces, defines = _sorted(images, size, channels, keys, rows, weights, None)
+    arguments, pieces, defines = _summed_chunks(images, size, channels, keys, rows, weights, None)
     count = -(-size // _NEIGHBOURS) * _NEIGHBOURS * pieces
     launch("sorted_rows", "write_planes", count, *arguments, images, size // batch, size, count, **defines)
 
 
-def _sorted(
+def sort_keys(keys: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Sort int32 keys stably. Gives them, the entry at each place, and the first place of each key up to `size`."""
+    entries = keys.numel()
+    starts = keys.new_empty(size + 1, dtype=torch.int64)
+    span = size // _COUNTING_BLOCKS + 1
+    if entries <= _MOST_COUNTED and span <= _COUNTING["MOST_SPAN"]:
+        in_order, order = torch.empty_like(keys), starts.new_empty(entries)
+        threads = (size // span + 1) * _COUNTING["BLOCK"]
+        arguments = keys, entries, size, span, in_order, order, starts
+        launch("counting_sort", "counting_sort", threads, *arguments, **_COUNTING)
+    else:
+        in_order, order = keys.sort(stable=True)
+        launch("sorted_rows", "find_starts", size + 1, in_order, entries, starts, size + 1)
+    return in_order, order, starts
+
+
+def _summed_chunks(
     target: Tensor, size: int, width: int, keys: Tensor, rows: Tensor, weights: Tensor | None, sources: Tensor | None
 ) -> tuple[tuple[Any, ...], int, dict[str, Any]]:
     """Sort the keys and sum the chunks. Gives the last kernel's first arguments, a row's pieces, and the defines."""
     entries, wide = keys.numel(), wide_type(rows.dtype)
-    keys, order = keys.sort(stable=True)
-    starts = order.new_empty(size + 1)
-    launch("sorted_rows", "find_starts", size + 1, keys, entries, starts, size + 1)
-
+    keys, order, starts = sort_keys(keys, size)
     is_aligned = not (target.data_ptr() | rows.data_ptr()) % (4 * rows.itemsize)
     columns = 4 if is_aligned and not width % 4 else 1
     taps = 0 if weights is None else entries * width // rows.numel() if sources is None else 1
