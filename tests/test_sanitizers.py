@@ -106,13 +106,11 @@ def torch_switch(cupy):
     import torch
 
     from tests.ops.torch_switch.calls import CALLS, Draw, evaluate
-    from workbench.ops.switch.torch.sorted_rows import sort_keys
 
     os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     with wb.deterministic(torch=True):
         for _, call in CALLS.values():
             evaluate(call, Draw("cuda", torch.float32))
-    sort_keys(torch.arange(1001, dtype=torch.int32, device="cuda"), 100_000)  # too wide a range for the counting sort
 
 
 def diagnosis(cupy):

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 import workbench as wb
 from tests.ops.torch_switch import workloads
 from tests.ops.torch_switch.workloads import indices, normal, with_gradient
-from workbench.ops.switch.torch.sorted_rows import sort_keys
+from workbench.ops.switch.torch.sorted_rows import sort_pixels
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("cuda")]
 
@@ -41,12 +41,12 @@ def test_what_pytorchs_mode_lets_vary_in_silence_repeats():
         assert [len({call().cpu().numpy().tobytes() for _ in range(10)}) for call in calls] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("entries", [1, 33, 513, 8193, 201_601, 1 << 19, (1 << 19) + 1])
+@pytest.mark.parametrize("entries", [1, 33, 513, 8193, 201_601, 1 << 18, (1 << 18) + 1])
 def test_keys_are_sorted_as_numpy_sorts_them(entries):
     for size in (1, 127, 128, 5000, 90_111, 90_112):
         for skew in (1, 30):
             keys = indices(size + 1, entries, skew=skew).int()
-            in_order, order, starts = (each.cpu().numpy() for each in sort_keys(keys, size))
+            in_order, order, starts = (each.cpu().numpy() for each in sort_pixels(keys, size))
             keys = keys.cpu().numpy()
             np.testing.assert_array_equal(order, keys.argsort(kind="stable"))
             np.testing.assert_array_equal(in_order, keys[order])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -13,8 +13,16 @@ _CHUNK = 128  # part of the order of additions
 _NEIGHBOURS = 8  # as in the kernel
 
 # Each block of kernels/torch/counting_sort.cu reads every key, and its counters must fit in 48 KiB.
-_MOST_COUNTED, _COUNTING_BLOCKS = 1 << 19, 128
+_MOST_COUNTED, _COUNTING_BLOCKS = 1 << 18, 128
 _COUNTING = {"BLOCK": 512, "MOST_SPAN": 704}
+
+
+class SortedKeys(NamedTuple):
+    keys: Tensor
+    order: Tensor
+    """The entry at each place. Those with equal keys keep their order."""
+    starts: Tensor
+    """The first place of each of the target's keys, and of those beyond it."""
 
 
 def keys_of(index: Tensor, size: int, *, wraps: bool) -> Tensor:
@@ -38,7 +46,7 @@ def add_rows(
     equally many in turn.
     """
     size = target.shape[0]
-    arguments, pieces, defines = _summed_chunks(target, size, target.numel() // size, keys, rows, weights, sources)
+    arguments, pieces, defines = _summed_chunks(target, sort_keys(keys, size), rows, weights, sources)
     launch("sorted_rows", "add_to_target", size * pieces, *arguments, factor, target, size * pieces, **defines)
 
 
@@ -46,33 +54,36 @@ def write_planes(images: Tensor, keys: Tensor, rows: Tensor, weights: Tensor) ->
     """Fill contiguous `images` with the sums that `add_rows` would add to their pixels, were the channels last."""
     batch, channels = images.shape[:2]
     size = images.numel() // channels
-    arguments, pieces, defines = _summed_chunks(images, size, channels, keys, rows, weights, None)
+    arguments, pieces, defines = _summed_chunks(images, sort_pixels(keys, size), rows, weights, None)
     count = -(-size // _NEIGHBOURS) * _NEIGHBOURS * pieces
     launch("sorted_rows", "write_planes", count, *arguments, images, size // batch, size, count, **defines)
 
 
-def sort_keys(keys: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Sort int32 keys stably. Gives them, the entry at each place, and the first place of each key up to `size`."""
-    entries = keys.numel()
-    starts = keys.new_empty(size + 1, dtype=torch.int64)
-    span = size // _COUNTING_BLOCKS + 1
-    if entries <= _MOST_COUNTED and span <= _COUNTING["MOST_SPAN"]:
-        in_order, order = torch.empty_like(keys), starts.new_empty(entries)
-        threads = (size // span + 1) * _COUNTING["BLOCK"]
-        arguments = keys, entries, size, span, in_order, order, starts
-        launch("counting_sort", "counting_sort", threads, *arguments, **_COUNTING)
-    else:
-        in_order, order = keys.sort(stable=True)
-        launch("sorted_rows", "find_starts", size + 1, in_order, entries, starts, size + 1)
-    return in_order, order, starts
+def sort_keys(keys: Tensor, size: int) -> SortedKeys:
+    in_order, order = keys.sort(stable=True)
+    starts = order.new_empty(size + 1)
+    launch("sorted_rows", "find_starts", size + 1, in_order, keys.numel(), starts, size + 1)
+    return SortedKeys(in_order, order, starts)
+
+
+def sort_pixels(keys: Tensor, size: int) -> SortedKeys:
+    """As `sort_keys`, in one launch if they are few. That is slower for keys that crowd, as a vocabulary's do."""
+    entries, span = keys.numel(), size // _COUNTING_BLOCKS + 1
+    if entries > _MOST_COUNTED or span > _COUNTING["MOST_SPAN"]:
+        return sort_keys(keys, size)
+    order = keys.new_empty(entries, dtype=torch.int64)
+    result = SortedKeys(torch.empty_like(keys), order, order.new_empty(size + 1))
+    threads = (size // span + 1) * _COUNTING["BLOCK"]
+    launch("counting_sort", "counting_sort", threads, keys, entries, size, span, *result, **_COUNTING)
+    return result
 
 
 def _summed_chunks(
-    target: Tensor, size: int, width: int, keys: Tensor, rows: Tensor, weights: Tensor | None, sources: Tensor | None
+    target: Tensor, sorted_keys: SortedKeys, rows: Tensor, weights: Tensor | None, sources: Tensor | None
 ) -> tuple[tuple[Any, ...], int, dict[str, Any]]:
-    """Sort the keys and sum the chunks. Gives the last kernel's first arguments, a row's pieces, and the defines."""
-    entries, wide = keys.numel(), wide_type(rows.dtype)
-    keys, order, starts = sort_keys(keys, size)
+    """Sum the chunks. Gives the last kernel's first arguments, a row's pieces, and the defines."""
+    keys, order, starts = sorted_keys
+    entries, width, wide = keys.numel(), target.numel() // (starts.numel() - 1), wide_type(rows.dtype)
     is_aligned = not (target.data_ptr() | rows.data_ptr()) % (4 * rows.itemsize)
     columns = 4 if is_aligned and not width % 4 else 1
     taps = 0 if weights is None else entries * width // rows.numel() if sources is None else 1
