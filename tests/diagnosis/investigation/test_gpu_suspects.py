@@ -52,7 +52,7 @@ def suspects(script, tmp_path):
         uses, here = Situation(frozenset({"torch", "random"}), gpu=True), Provenance.here()
         command = wb.Command(["python", "train.py"], cwd=tmp_path)
         runner = SimpleNamespace(situation=lambda: uses, target=command, user=UserCode(), provenance=here)
-        where = Location(provenance=here, title="", file="train.py", step=0, **first)
+        where = Location(provenance=here, title="", step=0, **{"file": "train.py"} | first)
         pair = compared(*[SimpleNamespace(is_recorded=False, recording=None)] * 2)
         gap = replace(pair.gap, first=where, beyond_rounding=None if is_rounding else where)
         return list(Suspects(runner, replace(pair, a=a, b=b or a, gap=gap), lambda: replayed, is_slow=True))
@@ -77,6 +77,16 @@ def test_a_copy_that_changes_its_values_is_no_kernels_fault_and_has_no_remedy(su
     run = run_with(hazard=[{"hazard": "upload", "file": script, "line": 7, "operation": "aten._to_copy"}])
     found = suspects(run, operation="aten._to_copy", line=7, inputs_equal=True, is_rounding=False)
     assert said(found[0]) == ("missing-sync", None, 7)
+
+
+@pytest.mark.parametrize(("late_frames", "waits"), [([16], 2), ([32], 1)], ids=["the same copy", "another"])
+def test_a_plain_copy_that_overlaps_at_both_ends_is_waited_for_at_both(late_frames, waits, suspects):
+    early = {"hazard": "early_copy", "frames": [16]}
+    run = run_with(
+        hazard=[each | {"file": "solver"} for each in (early, {"hazard": "late_copy", "frames": late_frames})]
+    )
+    found = next(each for each in suspects(run, file=None) if each.cause == "missing-sync")
+    assert (len(found.treatment.controls), "before and after" in found.edit) == (waits, waits == 2)
 
 
 def test_another_choice_comes_before_the_empty_memory_that_its_kernel_fills(suspects, script):

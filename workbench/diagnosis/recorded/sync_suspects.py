@@ -25,7 +25,12 @@ _EXPERIMENTS = {
     Hazard.EARLY_COPY: "plain copies wait for all streams",
     Hazard.LATE_COPY: "plain copies are waited for",
 }
+_OF_PLAIN_COPIES = (Hazard.EARLY_COPY, Hazard.LATE_COPY)
 _ON_THAT_STREAM = "Use `cudaMemcpyAsync` or `cudaMemsetAsync` on that stream"
+_EARLY_AND_LATE = Advice(
+    "A plain `cudaMemcpy` or `cudaMemset` does not wait for a non-blocking stream, nor does that stream wait for it",
+    f"{_ON_THAT_STREAM}, or call `cudaDeviceSynchronize` before and after it.",
+)
 _ADVICE = {
     Hazard.SIDE_STREAM: Advice(
         "A side stream and the default stream use the same memory without waiting for each other",
@@ -68,11 +73,14 @@ class SyncSuspects(Clues):
 
     def _suspect(self, hazard: Hazard) -> Suspect:
         entries, (explanation, edit) = self._logged(hazard), _ADVICE[hazard]
-        lines = list(dict.fromkeys(filter(None, map(self._line, entries))))
+        lines, treatment = list(dict.fromkeys(filter(None, map(self._line, entries)))), Treatment((awaiting(hazard),))
+        if hazard in _OF_PLAIN_COPIES and self._has_a_copy_with_both_hazards:  # one wait may hide the other's lack
+            (explanation, edit), treatment = _EARLY_AND_LATE, Treatment(tuple(map(awaiting, _OF_PLAIN_COPIES)))
         where: Location | None
         if hazard is Hazard.SIDE_STREAM and self._first is not None and self._first.line:
             where = self._first  # the wait belongs before the read
-            explanation += f". The side stream's work begins at {listed(self._places(lines))}" if lines else ""
+            if lines and not any(map(self._is_first, entries)):
+                explanation += f". The side stream's work begins at {listed(self._places(lines))}"
         elif any(map(self._is_first, entries)):
             where = self._first
         else:
@@ -81,8 +89,12 @@ class SyncSuspects(Clues):
             where = dataclasses.replace(where, finding=f"the cause is at {where.file}:{where.line}")
         if not lines and "frames" in entries[0]:
             edit += " To see its line, compile with `-g`."
-        treatment = Treatment((awaiting(hazard),))
         return Suspect(Cause.MISSING_SYNC, f"{explanation}.", edit, where, _EXPERIMENTS[hazard], treatment)
+
+    @property
+    def _has_a_copy_with_both_hazards(self) -> bool:
+        early, late = ({tuple(each["frames"]) for each in self._logged(hazard)} for hazard in _OF_PLAIN_COPIES)
+        return bool(early & late)
 
     def _logged(self, hazard: Hazard) -> list[Entry]:
         runs = self._pair.a, self._pair.b
