@@ -152,7 +152,7 @@ def test_investigate_verifies_the_remedy_and_names_the_kernel_that_it_leaves(on_
     assert (finding.cause, finding.fix.name, finding.fix.script_lines) == ("rounding-order", "exact-atomics", "")
     assert "fix --with exact-atomics --" in finding.fix.code
     assert finding.fix.slowdown > 0
-    assert any("`tickets` runs without exact atomics: it uses the value" in note for note in case.notes), case.notes
+    assert "`tickets` runs without exact atomics: it uses the value" in finding.fix.note
 
 
 def test_the_trial_of_a_fix_names_it_too(on_the_mock):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.core.phrases import listed
+from workbench.core.privacy import scrub
 from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.fixes.pasting import pasteable
 from workbench.diagnosis.fixes.result import Fix, Fixes, FixesVerdict
@@ -26,8 +27,10 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
     if not (controls and search.is_verified):
         return None
     assert search.equal is not None
+    launches = search.equal.b.outcome.report(ExactAtomics)
     is_whole = len(controls) == len(search.confirmed)
     meanings = " ".join(remedy.meaning for remedy in REMEDIES if remedy.name in controls)
+    note = meanings if is_whole else "The other findings need their edits too."
     return Fix(
         name=" + ".join(controls),
         reproducible=True,
@@ -35,10 +38,10 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
         processes=search.equal_runs,
         slowdown=search.slowdown,
         max_ulp=None,
-        note=meanings if is_whole else "The other findings need their edits too.",
+        note=" ".join([note, *map(scrub, launches.refusals)]),
         hides_bug=False,
         environment=dict(Setting.combined(controls.values()).variables),
-        **pasteable(search.runner.target, controls, search.equal.b.outcome.report(ExactAtomics))._asdict(),
+        **pasteable(search.runner.target, controls, launches)._asdict(),
     )
 
 
