@@ -67,6 +67,9 @@ class Copy {
 
   void require_to_fit(const Launch& launch) const {
     if (launch.signals_early) throw Skip("its launch has an event or a graph node that does not wait for its sums");
+    if (cluster_width(original_) != cluster_width(function)) {
+      throw Skip("its clusters are set by cudaFuncSetAttribute. Set them in the launch or with __cluster_dims__");
+    }
     if (!plan.may_wait && !launch.is_cooperative) return;
     u64 threads = launch.block[0] * launch.block[1] * launch.block[2];
     u64 blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
@@ -99,6 +102,13 @@ class Copy {
     if (!home) return {ANYWHERE, UNKNOWN_SIZE};
     if (home->reservation || home->kind == Memory::pinned) return {MAPPED, UNKNOWN_SIZE};
     return {home->address, home->bytes};
+  }
+
+  // 0 without clusters.
+  static int cluster_width(CUfunction kernel) {
+    int width = 0;
+    DRIVER(cuFuncGetAttribute)(&width, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, kernel);
+    return width;
   }
 
   // The compiler may be newer than the driver, which then still knows nearly all of its instructions.

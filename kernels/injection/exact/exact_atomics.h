@@ -1,6 +1,8 @@
 // Launches the exact copy in place of each kernel that has float atomics, or says why not.
 #pragma once
 
+#include <pthread.h>
+
 #include <set>
 #include <utility>
 
@@ -41,6 +43,11 @@ class ExactAtomics {
 
  public:
   const bool is_on = !setting("EXACT").empty();
+
+  // A forked process does not inherit the pinned memory in which the shadows report trouble.
+  ExactAtomics() {
+    if (is_on) pthread_atfork(nullptr, nullptr, [] { is_forked_ = true; });
+  }
 
   static bool follows(const char* call) {
     for (const char* part : {"cuModuleLoad", "cuModuleUnload", "cuLibrary", "cuKernelGetFunction", "KernelNode",
@@ -186,6 +193,7 @@ class ExactAtomics {
   }
 
   void end_if_in_trouble() {
+    if (is_forked_) return;
     std::lock_guard guard(lock_);
     for (auto [_, shadow] : shadows_) {
       if (Trouble::Kind kind = shadow->trouble->kind) {
@@ -219,6 +227,7 @@ class ExactAtomics {
   }
 
   static inline thread_local std::optional<Turn> turn_;
+  static inline bool is_forked_ = false;
   std::mutex lock_;
   std::map<CUcontext, Context> contexts_;
   std::map<CUcontext, Shadow*> shadows_;

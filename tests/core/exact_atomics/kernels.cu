@@ -6,9 +6,16 @@
 #define ARGUMENTS float *out, const float *x, int *k, int n
 #define EACH(i) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
 
+struct Arrays {
+  float* out;
+  int* k;
+};
+
 __device__ float energy;
 __device__ unsigned arrivals;
+__device__ float* current = &energy;
 __constant__ float charge;
+__constant__ float* const outputs[] = {&energy, nullptr};
 
 __device__ __noinline__ float square(float value) { return value * value; }
 __device__ __noinline__ float element(const float* values, int at) { return values[at]; }
@@ -53,6 +60,8 @@ KERNEL queue_of_integers(ARGUMENTS) {
 
 KERNEL through_a_table(float** outs, const float* x) { atomicAdd(outs[blockIdx.x], x[threadIdx.x]); }
 
+KERNEL through_a_struct(Arrays arrays) { atomicAdd(arrays.out + arrays.k[threadIdx.x], 1); }
+
 KERNEL charges(ARGUMENTS) { EACH(i) atomicAdd(out + k[i], charge * x[i]); }
 
 KERNEL searched_bins(float* out, const float* x, const float* edges, int bins, int n) {
@@ -66,6 +75,14 @@ KERNEL searched_bins(float* out, const float* x, const float* edges, int bins, i
 KERNEL in_assembly(ARGUMENTS) { asm volatile("/* one; more */ red.global.add.f32 [%0], 1.0;" ::"l"(out)); }
 
 KERNEL no_parameters() { atomicAdd(&energy, 1); }
+
+KERNEL through_a_variable() { atomicAdd(current, 1); }
+
+KERNEL through_a_constant(int which) { atomicAdd(outputs[which], 1); }
+
+KERNEL largest_by_compare_and_swap(ARGUMENTS) {
+  for (int seen = *k; atomicCAS(k, seen, __float_as_int(fmaxf(__int_as_float(seen), x[0] + x[1]))) != seen;) seen = *k;
+}
 
 KERNEL integers_only(ARGUMENTS) { EACH(i) atomicAdd(k, k[i]); }
 
@@ -141,6 +158,16 @@ KERNEL updated_in_place(ARGUMENTS) {
   atomicAdd(out + k[threadIdx.x], share);
 }
 
+KERNEL updated_through_a_table(float** table, int* k) {
+  const float share = table[0][threadIdx.x];  // may race
+  atomicAdd(table[0] + k[threadIdx.x], share);
+}
+
+KERNEL updated_through_a_struct(Arrays arrays) {
+  const float share = arrays.out[threadIdx.x];  // may race
+  atomicAdd(arrays.out + arrays.k[threadIdx.x], share);
+}
+
 KERNEL read_through_a_table(float* out, float** table, int* k) {
   const float* other = table[0];
   atomicAdd(out, 1);
@@ -191,6 +218,13 @@ KERNEL by_compare_and_swap(ARGUMENTS) {
   for (int seen = 0, assumed = 1; seen != assumed;) {
     assumed = seen;
     seen = atomicCAS(k, assumed, __float_as_int(__int_as_float(assumed) + x[threadIdx.x]));  // atomicCAS
+  }
+}
+
+KERNEL by_reading_and_swapping(ARGUMENTS) {
+  for (bool is_done = false; !is_done;) {
+    const float old = *(volatile float*)out, sum = old + x[threadIdx.x];
+    is_done = atomicCAS((int*)out, __float_as_int(old), __float_as_int(sum)) == __float_as_int(old);  // atomicCAS
   }
 }
 

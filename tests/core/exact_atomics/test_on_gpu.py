@@ -81,11 +81,6 @@ def test_the_copy_has_the_constants_that_the_host_has_set(cupy):
     assert out.get()[0] == 192
 
 
-def test_a_kernel_with_a_device_variable_is_not_launched():
-    with pytest.raises(CannotBeExact, match="`energy`"):
-        exact("no_parameters")((1,), (32,), ())
-
-
 def test_a_kernel_that_reads_its_total_is_not_launched(cupy):
     out, x, k = cupy.zeros(1, np.float32), cupy.ones(64, np.float32), cupy.zeros(1, np.int32)
     with pytest.raises(CannotBeExact, match=r"last_block .* later in the same launch \(source.cu:\d+\)"):

@@ -4,13 +4,14 @@ import functools
 import re
 import shutil
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
 from tests.core.exact_atomics.loading import FILE
 from workbench.core.cuda import ptx
 from workbench.core.cuda.cuda_source import CudaSource, compiled
-from workbench.core.cuda.exact_atomics.exact_kernel import adders
+from workbench.core.cuda.exact_atomics.exact_kernel import CannotBeExact, ExactKernel, adders
 from workbench.core.cuda.exact_atomics.hazards import Review, may_add_floats
 from workbench.core.cuda.exact_atomics.rewriting import KERNEL, with_exact_copy
 from workbench.core.cuda.instrumented import is_library
@@ -26,6 +27,7 @@ SAFE = (
     "either_array",
     "queue_of_integers",
     "through_a_table",
+    "through_a_struct",
     "searched_bins",
     "in_assembly",
     "no_parameters",
@@ -87,8 +89,9 @@ def test_every_float_atomic_of_a_safe_kernel_becomes_a_call(kernel):
     assert sizes[1] == [*sizes[0], 8, 4]
 
 
-def test_a_kernel_without_float_atomics_has_nothing_to_rewrite():
-    review, arrays = reviewed("integers_only")
+@pytest.mark.parametrize("kernel", ["integers_only", "largest_by_compare_and_swap"])
+def test_a_kernel_without_float_atomics_has_nothing_to_rewrite(kernel):
+    review, arrays = reviewed(kernel)
     assert (review.atomics, review.obstacle(arrays)) == ([], None)
 
 
@@ -118,6 +121,15 @@ def test_an_obstacle_is_named_with_its_line(kernel, line, reason):
 def test_an_input_that_overlaps_the_target_is_an_obstacle(x, is_safe):
     review, arrays = reviewed("deposit")
     assert (review.obstacle(arrays | {"deposit_param_1": x}) is None) == is_safe
+
+
+@pytest.mark.parametrize(
+    ("kernel", "variable"),
+    [("no_parameters", "energy"), ("through_a_variable", "current"), ("through_a_constant", "outputs")],
+)
+def test_a_kernel_whose_copy_would_add_to_its_own_variable_is_not_launched(kernel, variable):
+    with pytest.raises(CannotBeExact, match=f"variable `{variable}`"):
+        ExactKernel(kernel, Mock(), ptx_of(), kernel, ())((1,), (32,), ())
 
 
 def test_targets_are_traced_to_their_arrays():
@@ -163,3 +175,10 @@ def test_the_assembler_takes_the_copy(arch, kernel, tmp_path):
     command = ["ptxas", f"-arch=sm_{arch}", f"--entry={KERNEL}", "a.ptx"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_copy_of_ptx_for_an_old_gpu_has_the_target_of_the_adders():
+    old = VECTORS.replace(".version 8.7", ".version 7.0").replace("sm_90", "sm_52")
+    copy = with_exact_copy(old, reviewed("vectors", old)[0], adders("90"), 64)
+    header = re.compile(r"^\.(?:version|target) .*", re.MULTILINE)
+    assert header.findall(copy) == header.findall(adders("90"))

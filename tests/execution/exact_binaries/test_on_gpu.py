@@ -15,7 +15,7 @@ EXACT = "inexact 0 wrong 0"
 SHARED = ("-shared", "-Xcompiler=-fPIC")
 LAUNCHES = (
     *("plain", "constants", "variables", "managed", "table", "shared_memory", "streams", "threads", "graph"),
-    *("extended", "pool", "reset", "cooperative", "work_queue"),
+    *("extended", "pool", "reset", "cooperative", "work_queue", "forked"),
 )
 
 
@@ -75,6 +75,12 @@ def test_a_kernel_that_needs_its_sums_early_runs_as_it_is(case, reason):
 @pytest.mark.parametrize(("case", "reason"), [("one_allocation", "one allocation"), ("graph_node", "CUDA graph")])
 def test_a_launch_that_is_refused(case, reason):
     assert_named_and_right(launches(case), "deposit", reason)
+
+
+def test_a_kernel_keeps_the_clusters_that_were_set_as_its_attribute():
+    if int(gpu_arch()) < 90:
+        pytest.skip("this GPU has no clusters")
+    assert_named_and_right(launches("clusters"), "deposit", "its clusters")
 
 
 def test_a_kernel_without_ptx_is_named_with_the_flag():

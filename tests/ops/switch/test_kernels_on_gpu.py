@@ -146,6 +146,7 @@ def test_a_workbench_kernel_is_covered(cupy):
 def test_a_file_must_be_ptx(cupy, tmp_path):
     built = compiled(CudaSource(DEPOSIT), cupy.cuda.Device().compute_capability)
     (tmp_path / "a.ptx").write_text(built.ptx)
+    (tmp_path / "old.ptx").write_text(compiled(CudaSource(DEPOSIT), "75").ptx.replace("sm_75", "sm_60"))
     (tmp_path / "a.cubin").write_bytes(built.cubin)
 
     def launch_from(name):
@@ -153,6 +154,7 @@ def test_a_file_must_be_ptx(cupy, tmp_path):
 
     with wb.deterministic(kernels=True):
         assert is_exact(cupy, launch_from("a.ptx"))
+        assert is_exact(cupy, launch_from("old.ptx"))
         with pytest.raises(wb.WorkbenchError, match=r"plain may vary.*`nvcc -ptx`"):
             is_exact(cupy, launch_from("a.cubin"))
 

@@ -50,6 +50,16 @@ class Definition(NamedTuple):
     body: str
     """From after that brace to the next definition."""
 
+    @property
+    def end(self) -> int:
+        """The offset in the body that follows the closing brace."""
+        depth = 1
+        for brace in re.finditer(r"[{}]", self.body):
+            depth += 1 if brace[0] == "{" else -1
+            if not depth:
+                return brace.end()
+        return len(self.body)
+
 
 class Place(NamedTuple):
     file: str

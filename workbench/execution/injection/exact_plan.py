@@ -28,7 +28,8 @@ from workbench.core.cuda.exact_atomics import rewriting, shadow
 from workbench.core.cuda.exact_atomics.exact_kernel import adders
 from workbench.core.cuda.exact_atomics.hazards import Review
 from workbench.core.cuda.exact_atomics.instructions import UnreadablePtx
-from workbench.core.cuda.exact_atomics.standalone import program_variables, standalone
+from workbench.core.cuda.exact_atomics.standalone import standalone
+from workbench.core.cuda.exact_atomics.variables import program_variables
 from workbench.core.cuda.instrumented import is_library
 
 Item = tuple[str, str | bytes]
@@ -53,8 +54,8 @@ def plan(text: str, symbol: str, arch: str, registers: int) -> Iterator[Item]:
     if not review.atomics:
         return
 
-    with_copy = rewriting.with_exact_copy(text, review, ours := adders(arch), registers)
-    yield "copy", standalone(with_copy, variables, [name for name in declared if name not in used], ours)
+    with_copy = rewriting.with_exact_copy(text, review, adders(arch), registers)
+    yield "copy", standalone(with_copy, variables, [name for name in declared if name not in used])
     yield "folding", nvrtc.compile_cubin("injection/exact/settle.cu", arch, {})
     yield from (("pointer", f"{parameter} {offset}") for parameter, offset in pointers.values())
     yield from (("variable", name) for name in variables)

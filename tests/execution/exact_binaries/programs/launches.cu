@@ -3,6 +3,8 @@
 #include <cooperative_groups.h>
 #include <cuda.h>
 #include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <map>
@@ -292,6 +294,22 @@ CASE(reset) {
   RUN(deposit, 0, sums.out, x);
   CHECK(cudaDeviceReset());
   x = on_gpu(addends), sums = Sums();
+  RUN(deposit, 0, sums.out, x);
+  sums.add();
+}
+
+CASE(forked) {
+  RUN(deposit, 0, sums.out, x);
+  sums.add();
+  if (!fork()) cudaDeviceSynchronize(), _exit(0);
+  int status;
+  if (wait(&status); status) exit(1);
+}
+
+CASE(clusters) {
+  CHECK(cudaFuncSetAttribute(deposit, cudaFuncAttributeRequiredClusterWidth, 2));
+  CHECK(cudaFuncSetAttribute(deposit, cudaFuncAttributeRequiredClusterHeight, 1));
+  CHECK(cudaFuncSetAttribute(deposit, cudaFuncAttributeRequiredClusterDepth, 1));
   RUN(deposit, 0, sums.out, x);
   sums.add();
 }

@@ -14,11 +14,10 @@ from workbench.core.cuda.cxx_names import demangled
 from workbench.core.cuda.exact_atomics import rewriting
 from workbench.core.cuda.exact_atomics.hazards import Obstacle, Review
 from workbench.core.cuda.exact_atomics.shadow import Failure, bytes_for, shadow_of, tiles_that_always_suffice
+from workbench.core.cuda.exact_atomics.variables import program_variables
 from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.instrumented import is_library, loaded_ptx
 from workbench.core.errors import WorkbenchError
-
-_COMPILERS = ("$str", "__cudart", "__unnamed", "__const_")
 
 
 class CannotBeExact(WorkbenchError):
@@ -46,7 +45,9 @@ class ExactKernel:
         self._review = Review(text, symbol, self._array_parameters.values(), is_library)
         self._target_sizes = {8 if atomic.has("f64") else 4 for atomic in self._review.atomics}
         # The copy is loaded as another module, with variables of its own.
-        self._constants, self._variables = (self._used(space) for space in ("const", "global"))
+        used = self._review.names.intersection(program_variables(text))
+        self._constants = [each for each in ptx.variables(text, "const") if each.name in used]
+        self._variables = sorted(used.difference(each.name for each in self._constants))
         self._copy: Any = None
 
     def __call__(
@@ -76,14 +77,9 @@ class ExactKernel:
             else:
                 self._refuse(table.wait_for_failures(), table.tiles)
 
-    def _used(self, space: str) -> list[ptx.Declaration]:
-        """The module's variables that the kernel names, but for the compiler's own tables and texts."""
-        declared = ptx.variables(self._text, space)
-        return [each for each in declared if each.name in self._review.names and not each.name.startswith(_COMPILERS)]
-
     def _why_not_launched(self, blocks: int, threads: int, shared_bytes: int) -> str | None:
         if self._variables:
-            return f"uses the `__device__` variable `{demangled(self._variables[0].name)}`"
+            return f"uses the variable `{demangled(self._variables[0])}`, which a copy of it cannot share"
         if self._review.may_wait:
             kernels = self._loaded_copy(), self._original
             of_copy, of_original = (nvrtc.resident_blocks(kernel, threads, shared_bytes) for kernel in kernels)
@@ -104,7 +100,10 @@ class ExactKernel:
             registers = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS, self._original.ptr)
             ours = adders(cupy.cuda.Device().compute_capability)
             text = rewriting.with_exact_copy(self._text, self._review, ours, registers)
-            self._copy = loaded_ptx(text).get_function(rewriting.KERNEL)
+            try:
+                self._copy = loaded_ptx(text).get_function(rewriting.KERNEL)
+            except WorkbenchError as error:
+                raise CannotBeExact(self._name, Obstacle("has PTX that the driver refuses once rewritten")) from error
             nvrtc.allow_all_shared_memory(self._copy)
         return self._copy
 

@@ -33,6 +33,7 @@ _MAY_ADD_FLOATS = re.compile(
     r"\b(?:(?:atom|red|multimem)\.[\w.:]*(?:f16|f32|f64|cas|exch)|cp\.reduce\.)"
     rf"|\.extern\s+\.func\s+(?:\([^)]*\)\s*)?+(?!(?:{'|'.join(_HARMLESS_CALLS)})\b)[\w$]"
 )
+_TOO_EARLY = "an atomic's target first, which may race with other blocks' atomics"
 
 
 class Obstacle(NamedTuple):
@@ -106,11 +107,22 @@ class Review:
         if self._fence is not None:
             return Obstacle("has a fence after a float atomic, so another kernel may wait for it", self._fence.place)
         for (origin, is_a_write), place in self._first_accesses.items():
-            # Nearly every kernel reads through some pointer, so a read counts only where both arrays are known.
+            # Nearly every kernel reads through some pointer, so here a read counts only where both arrays are known.
             targets = (each for each in self.targets if is_a_write or Unnamed.UNKNOWN not in (origin, each))
             if any(_may_overlap(origin, target, arrays) for target in targets):
-                does = "may write to" if is_a_write else "reads"
-                return Obstacle(f"{does} an atomic's target first, which may race with other blocks' atomics", place)
+                return Obstacle(f"{'may write to' if is_a_write else 'reads'} {_TOO_EARLY}", place)
+        return self._read_through_a_target
+
+    @functools.cached_property
+    def _read_through_a_target(self) -> Obstacle | None:
+        """A pointer from a struct or a table has no known array, but it overlaps itself."""
+        if Unnamed.UNKNOWN not in self.targets:
+            return None
+        loads = Origins(self.kernel, (), self._variables, names_loads=True)
+        targets = {origin for atomic in self.atomics for origin in _accessed(atomic, loads) if isinstance(origin, str)}
+        for access in self.kernel.instructions:
+            if not _adds_floats(access) and not targets.isdisjoint(_accessed(access, loads)):
+                return Obstacle(f"reads {_TOO_EARLY}", access.place)
         return None
 
     def _fixed_obstacles(self) -> Iterator[Obstacle]:
@@ -195,13 +207,16 @@ def _adds_floats(instruction: Instruction) -> bool:
 
 
 def _swaps_that_add_floats(function: Function) -> list[Instruction]:
-    """Those that store a float sum of what a swap has returned."""
+    """Those that store a float sum of what a swap has returned, or of the value that it expects."""
     swaps = [each for each in function.instructions if each.operation == "atom" and each.has("cas", "exch")]
-    returned = function.derived_from(register for swap in swaps for register in swap.results)
+    expected = {register for swap in swaps if swap.has("cas") for register in names_in(swap.operands[-2])}
+    casts = [each for each in function.instructions if each.operation == "mov" and expected.intersection(each.results)]
+    expected.update(register for cast in casts for register in cast.sources)
+    old = function.derived_from([*expected, *(register for swap in swaps for register in swap.results)])
     sums = function.derived_from(
         register
         for each in function.instructions
-        if each.operation in ("add", "sub", "fma") and each.has(*_FLOAT_TYPES) and not returned.isdisjoint(each.sources)
+        if each.operation in ("add", "sub", "fma") and each.has(*_FLOAT_TYPES) and not old.isdisjoint(each.sources)
         for register in each.results
     )
     return [swap for swap in swaps if not sums.isdisjoint(names_in(swap.operands[-1]))]

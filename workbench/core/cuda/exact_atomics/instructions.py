@@ -57,8 +57,7 @@ class Function:
         self.definition = definition
         self.instructions: list[Instruction] = []
         self._labels: dict[str, list[int]] = defaultdict(list)  # inlined assembly may repeat a label
-        self.end = self._read(places)
-        """The offset in the body that follows its closing brace."""
+        self._read(places)
 
     def reachable_from(self, starts: Iterable[Instruction]) -> set[Instruction]:
         """What a thread can run after one of `starts`. In a loop, that includes the start."""
@@ -103,7 +102,7 @@ class Function:
             targets = [*targets, at + 1]
         return [target for target in targets if target < len(self.instructions)]
 
-    def _read(self, places: ptx.Places) -> int:
+    def _read(self, places: ptx.Places) -> None:
         places.start_function()
         body, offset, depth = self.definition.body, 0, 1
         while depth:
@@ -118,7 +117,6 @@ class Function:
                 self._labels[statement["label"]].append(len(self.instructions))
             elif statement["instruction"]:
                 self.instructions.append(_instruction(statement, places.here))
-        return offset
 
 
 class UnreadablePtx(Exception):

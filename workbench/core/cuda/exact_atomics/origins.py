@@ -34,10 +34,21 @@ _SCALING = ("mul", "shl", "shr", "div", "rem", "cvt", "bfe")
 
 
 class Origins:
-    """Gives each register all that any instruction may write to it, whatever the path through the function."""
+    """Gives each register all that any instruction may write to it, whatever the path through the function.
 
-    def __init__(self, function: Function, array_parameters: Collection[str], variables: Collection[str]) -> None:
-        self._array_parameters, self._variables = array_parameters, variables
+    With `names_loads`, each 64 bits that are loaded are an origin, named by their register. That shows which addresses
+    come from one pointer, but not which lie apart.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        array_parameters: Collection[str],
+        variables: Collection[str],
+        *,
+        names_loads: bool = False,
+    ) -> None:
+        self._array_parameters, self._variables, self._names_loads = array_parameters, variables, names_loads
         self._written = {name for instruction in function.instructions for name in instruction.results}
         self._of_register: dict[str, set[Origin]] = defaultdict(set)
         while self._propagate(function.instructions):
@@ -53,17 +64,19 @@ class Origins:
         has_grown = False
         for instruction in instructions:
             for register in instruction.results:
-                if new := self._of_result(instruction) - self._of_register[register]:
+                if new := self._of_result(instruction, register) - self._of_register[register]:
                     self._of_register[register] |= new
                     has_grown = True
         return has_grown
 
-    def _of_result(self, instruction: Instruction) -> set[Origin]:
+    def _of_result(self, instruction: Instruction, register: str) -> set[Origin]:
         operation, operands = instruction.operation, instruction.operands
         if operation == "cvta" and instruction.has(*NOT_GLOBAL_SPACES):
             return {Unnamed.NOT_GLOBAL}
         if not instruction.has("u64", "s64", "b64", "wide") or operation in _SCALING:
             return {Unnamed.OFFSET}
+        if operation == "ld" and self._names_loads:
+            return {register}
         if any("{" in operand for operand in operands):
             return {Unnamed.UNKNOWN}
         if operation == "ld" and instruction.has("param") and instruction.addresses[0] in self._array_parameters:

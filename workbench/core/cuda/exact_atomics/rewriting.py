@@ -12,6 +12,8 @@ KERNEL = "workbench_exact"
 """The copy. It takes the kernel's parameters, and then the shadow's address and number of tiles."""
 
 _REGISTERS_OF_ADDERS, _REGISTERS_FOR_ANY_BLOCK = 6, 64
+_VERSION = re.compile(r"\.version (\d+\.\d)")
+_TARGET = re.compile(r"\.target sm_(\d+)\w*")
 _SHADOW_PARAMETERS = ".param .u64 workbench_shadow,\n.param .u32 workbench_tiles\n"
 
 
@@ -21,14 +23,23 @@ def with_exact_copy(text: str, review: Review, adders: str, registers: int) -> s
     `adders` is the PTX of add.cu, and `registers` are those that the kernel takes.
     """
     definition = review.kernel.definition
-    body = definition.body[: review.kernel.end]
+    body = definition.body[: definition.end]
     for atomic in reversed(review.atomics):
         start, end = atomic.span
         body = body[:start] + _calls_in_place_of(atomic) + body[end:]
     top, definitions = ptx.split(text)
     texts = [f"{each.head}{{{each.body}" for each in definitions]
     copy = f"\n.visible {ptx.with_register_limit(_head_of_copy(definition), _register_limit(registers))}{{{body}\n"
-    return ptx.joined(top, adders, [*texts, copy])
+    return ptx.joined(_new_enough(top, adders), adders, [*texts, copy])
+
+
+def _new_enough(top: str, adders: str) -> str:
+    """The program may have been compiled for an older GPU, or by an older CUDA, than the adders."""
+    for directive in (_VERSION, _TARGET):
+        theirs, ours = (next(directive.finditer(text)) for text in (top, adders))
+        if float(theirs[1]) < float(ours[1]):
+            top = top.replace(theirs[0], ours[0], 1)
+    return top
 
 
 def _register_limit(of_kernel: int) -> int:

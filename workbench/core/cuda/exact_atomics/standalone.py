@@ -7,15 +7,8 @@ from collections.abc import Sequence
 
 from workbench.core.cuda import ptx
 from workbench.core.cuda.exact_atomics.rewriting import KERNEL
+from workbench.core.cuda.exact_atomics.variables import VARIABLE
 
-_VARIABLE = re.compile(
-    r"^[ \t]*(?:\.(?:visible|extern|weak|common)\s+)*\.(?:global|const)\s[^;=]*?"
-    r"(?<![\w.$])(?P<name>[A-Za-z_$][\w$]*)(?:\[\d*\])*\s*(?:=[^;]*)?;",
-    re.MULTILINE,
-)
-_COMPILERS_OWN = ("$str", "__cudart", "__unnamed", "__const_")
-_VERSION = re.compile(r"\.version (\d+\.\d)")
-_TARGET = re.compile(r"\.target sm_(\d+)\w*")
 _COUNTS_ITS_START = """
 {
 .reg .b32 %workbench_index, %workbench_part;
@@ -35,30 +28,22 @@ setp.eq.b32 %workbench_is_first, %workbench_index, 0;
 )
 
 
-def program_variables(text: str) -> list[str]:
-    """The names of the module's `__device__`, `__managed__` and `__constant__` variables."""
-    top, definitions = ptx.split(text)
-    between = [each.body[_end_of(each.body) :] for each in definitions]
-    names = [found["name"] for part in (top, *between) for found in _VARIABLE.finditer(part)]
-    return [name for name in dict.fromkeys(names) if not name.startswith(_COMPILERS_OWN)]
-
-
-def standalone(text: str, variables: Sequence[str], unused: Sequence[str], adders: str) -> str:
+def standalone(text: str, variables: Sequence[str], unused: Sequence[str]) -> str:
     """`text` has the copy. Whoever loads it fills `workbench_addresses`: a counter of its starts, then the `variables`.
 
     The other kernels are emptied, and the copy has no variables of its own, so it is quick to load.
     """
     ours = {*variables, *unused}
-    text = _VARIABLE.sub(lambda found: f".global .b8 {found['name']};" if found["name"] in ours else found[0], text)
+    text = VARIABLE.sub(lambda found: f".global .b8 {found['name']};" if found["name"] in ours else found[0], text)
     top, definitions = ptx.split(_without_constant_space(text))
     texts = []
     for each in definitions:
-        end = _end_of(each.body)
+        end = each.end
         body = "\nret;\n}" if each.is_kernel and each.name != KERNEL else each.body[:end]
         prologue = _COUNTS_ITS_START if each.name == KERNEL else ""
         texts.append(f"{each.head}{{{_through_addresses(prologue + body, variables)}{each.body[end:]}")
     table = f".address_size 64\n.visible .const .align 8 .u64 workbench_addresses[{len(variables) + 1}];\n"
-    return ptx.joined(_new_enough(top, adders), table, texts)
+    return ptx.joined(top, table, texts)
 
 
 def _without_constant_space(text: str) -> str:
@@ -76,22 +61,3 @@ def _through_addresses(body: str, variables: Sequence[str]) -> str:
         for slot in slots
     ]
     return "".join(loads) + body
-
-
-def _new_enough(top: str, adders: str) -> str:
-    """The program may have been compiled for an older GPU, or by an older CUDA, than the adders."""
-    for directive in (_VERSION, _TARGET):
-        theirs, ours = (next(directive.finditer(text)) for text in (top, adders))
-        if float(theirs[1]) < float(ours[1]):
-            top = top.replace(theirs[0], ours[0], 1)
-    return top
-
-
-def _end_of(body: str) -> int:
-    """The offset that follows the function's closing brace."""
-    depth = 1
-    for brace in re.finditer(r"[{}]", body):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return brace.end()
-    return len(body)
