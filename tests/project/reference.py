@@ -12,11 +12,11 @@ from workbench.execution.targets.target import Target
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 _LEAD = """# API reference
 
-Made from the docstrings by `python -m tests.project.reference`. [The interface](interface.md) says what every result \
-has, and which page describes the rest of its attributes.
-
-The examples are tested. They assume `import numpy as np`, `from pathlib import Path`, `from workbench import *` and \
-the names of their own module. Some need `import cupy` and a GPU."""
+Made from the docstrings by `python -m tests.project.reference`. `help(wb.repeat)` and the like show a whole \
+docstring, with a tested example. [The README](../README.md#the-manual) names the page for each verb, and \
+[the conventions](interface.md#conventions) cover `progress`, `stop`, `on_update` and what every result has."""
+_CONVENTIONS = {"progress", "stop", "on_update"}
+_WIDGET_INTERNALS = {"forget", "get_state", "say"}
 _HEADING = re.compile(r"^(\w+)\n-{4,}\n", re.MULTILINE)
 _PARAMETER = re.compile(r"^(\S.*)\n((?: {4}.*\n?)+)", re.MULTILINE)
 
@@ -38,14 +38,14 @@ def members_of(value):
         function = getattr(member, "fget", None) or (member.func if isinstance(member, cached_property) else member)
         is_shared = issubclass(value, Target) or (issubclass(value, Result) and hasattr(Result, name))
         is_ours = inspect.isfunction(function) and function.__module__.startswith("workbench")
-        if is_ours and function.__doc__ and not (name.startswith("_") or is_shared):
+        if is_ours and function.__doc__ and not (name.startswith("_") or is_shared or name in _WIDGET_INTERNALS):
             yield name, member, function
 
 
 def markdown():
     parts, modules = [_LEAD], []
     for module, name, value in public():
-        prefix = module.__name__.replace("workbench", "wb")
+        prefix = "wb" if module is wb else f"wb.{module.__name__.rpartition('.')[2]}"
         if module not in modules:
             modules.append(module)
             parts.append(f"## `{prefix}`")
@@ -53,7 +53,7 @@ def markdown():
         is_called = not inspect.isclass(value) or ">>>" in (value.__doc__ or "") or module is wb.widgets
         parts.append(f"### `{prefix}.{name}`")
         parts.append(f"`{name}{_parameters(value)}`" if is_called else "")
-        parts.append(_described(value))
+        parts.append(_described(value, has_page=module is wb))
         parts.append("\n".join(_listed(*member) for member in members_of(value)))
     return re.sub(r"(?<![\w/])docs/([\w-]+\.md)", r"[\1](\1)", "\n\n".join(filter(None, parts))) + "\n"
 
@@ -64,15 +64,19 @@ def _parameters(function):
     return str(inspect.Signature(plain))
 
 
-def _described(value):
+def _described(value, has_page):
+    """The docstring without its examples. What has a page gets only the first paragraph, since the page says more."""
     lead, *sections = _HEADING.split(inspect.getdoc(value) or "")
-    parts = [lead]
+    parts = [lead.partition("\n\n")[0] if has_page else lead]
     for heading, text in zip(sections[::2], sections[1::2], strict=True):
-        if heading == "Examples":
-            parts.append(f"```pycon\n{text.strip()}\n```")
-        else:
-            parts.append(_PARAMETER.sub(lambda found: f"- `{found[1]}`: {' '.join(found[2].split())}\n", text))
-    return "\n\n".join(part.strip() for part in parts)
+        if heading != "Examples":
+            parts.append(_PARAMETER.sub(_parameter_line, text))
+    return "\n\n".join(filter(None, map(str.strip, parts)))
+
+
+def _parameter_line(match):
+    names, text = match.groups()
+    return "" if _CONVENTIONS.issuperset(names.split(", ")) else f"- `{names}`: {' '.join(text.split())}\n"
 
 
 def _listed(name, member, function):

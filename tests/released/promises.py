@@ -11,7 +11,7 @@ def broken(name, promises):
     return set((FOLDER / name).read_text(encoding="utf-8").splitlines()) - set(promises)
 
 
-OTHERWISE_MEANT = {"highest", "lowest", "here", "forget", "say", "get_state"}
+OTHERWISE_MEANT = {"highest", "lowest", "here"}
 """Words in the docs' code that are also the names of internals."""
 
 
