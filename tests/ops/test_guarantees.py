@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import workbench as wb
 from tests.ops import conformance
 from tests.ops.samples import move
-from workbench.ops.guarantee_table import PROMISES
+from workbench.ops.guarantee_table import FLOATS, INTEGERS, PROMISES
 from workbench.ops.launch import forced_shape
 
 RECORDINGS = [json.loads(path.read_text()) for path in sorted(conformance.DIGESTS.glob("*.json"))]
@@ -36,11 +37,12 @@ def test_the_table_covers_every_op():
 
 
 def test_the_docs_show_the_table():
-    rows = [
-        f"| `{promise.op}` | {', '.join(promise.dtypes)} | {promise.result} | {promise.race or 'the same'} |"
-        for promise in PROMISES
-    ]
-    table = "\n".join(rows)
+    kinds = {FLOATS: "floats", INTEGERS: "integers", FLOATS + INTEGERS: "floats, integers"}
+    ops_by_row = defaultdict(list)
+    for promise in PROMISES:
+        types = kinds.get(promise.dtypes, ", ".join(promise.dtypes))
+        ops_by_row[f"{types} | {promise.result} | {promise.race or 'the same'}"].append(f"`{promise.op}`")
+    table = "\n".join(f"| {', '.join(ops)} | {row} |" for row, ops in ops_by_row.items())
     assert table in (Path(__file__).parents[2] / "docs" / "ops.md").read_text(), f"docs/ops.md should have:\n{table}"
 
 
