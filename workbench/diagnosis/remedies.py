@@ -130,7 +130,7 @@ REMEDIES = (
     ),
     Remedy(
         "pin-autotuning",
-        "The first run stores the choices of Triton, Inductor and XLA in `autotuning/`, and later runs reuse them.",
+        "Triton, Inductor and XLA keep their choices and compiled code in `autotuning/`, and later runs reuse both.",
         lambda case: libraries.PINNED_AUTOTUNING if case.function is None and case.uses.gpu else None,
         is_worth_a_guess=False,  # it needs a folder that outlasts a run, which only recorded runs have
     ),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from workbench.core.phrases import listed
 from workbench.diagnosis.investigation.result import Fault, Investigation
 from workbench.views import diagnosis, run_comparison
 from workbench.views.location import source_of
@@ -39,14 +40,22 @@ def _highlights(case: Investigation) -> Iterator[StaticBlock]:
         if is_long:
             yield Text(f"Remedy: {finding.remedy}")
     fix = next((finding.fix for finding in case.findings if finding.fix), None)
-    price = f" A step takes {fix.slowdown:.2f} times as long." if fix and fix.slowdown and not case.diagnosis else ""
+    unit = "step" if case.gap is not None and case.gap.steps else "run"
+    price = f" A {unit} takes {fix.slowdown:.2f} times as long." if fix and fix.slowdown and not case.diagnosis else ""
     if case.verification:
         yield Text(f"{case.verification}{price}")
     if fix is not None and fix.shareable_code:
-        is_whole = case.diagnosis is not None or all(finding.fix for finding in case.findings)
-        if case.diagnosis is None:
+        if to_edit := [number for number, finding in enumerate(case.findings, 1) if not finding.fix]:
+            yield Text(f"This is only a part of the fix. {_still_to_edit(to_edit)}")
+        elif case.diagnosis is None:
             yield Text("This runs the unedited script with the fix, on your real files:")
-        yield Code(fix.shareable_code, "" if is_whole else fix.note)
+        yield Code(fix.shareable_code)
+
+
+def _still_to_edit(numbers: Sequence[int]) -> str:
+    if len(numbers) == 1:
+        return f"Finding {numbers[0]} still needs its edit."
+    return f"Findings {listed(list(map(str, numbers)))} still need their edits."
 
 
 def _place(finding: Fault) -> str:

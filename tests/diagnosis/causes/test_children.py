@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import workbench as wb
-from workbench.diagnosis.causes.experiments import sanitizer
+from workbench.diagnosis.audit import sanitizer
 from workbench.execution.children import serialization
 from workbench.execution.targets.function import Function
 

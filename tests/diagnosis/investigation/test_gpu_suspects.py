@@ -165,3 +165,17 @@ open(os.environ["XLA_FLAGS"].split('"')[1] + "/choice", "x")
         run = runs.run(pinned)
         assert [each.name for each in runs._folder.glob("autotuning/xla/*")] == ["choice"]
     assert [entry["line"] for entry in run.logged["compiled"]] == [3]
+
+
+def test_a_line_that_comes_late_is_delayed_though_others_have_used_up_the_time(monkeypatch, tmp_path):
+    torch = pytest.importorskip("torch")
+    from workbench.execution.recorder import torch_streams
+
+    monkeypatch.setenv(f"{torch_streams.PREFIX}FOLDER", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "_sleep", (delays := []).append)
+    watcher = torch_streams.StreamWatcher(None)
+    for line in range(30):
+        delays.clear()
+        for _ in range(9):
+            watcher._delay_the_line(Place("train.py", line))
+    assert len(delays) == 3

@@ -103,7 +103,7 @@ def _kernels() -> Check:
 
 def _extras() -> Iterator[Check]:
     if devices.driver_version() is not None:
-        from workbench.diagnosis.causes.experiments.sanitizer import find_program
+        from workbench.diagnosis.audit.sanitizer import find_program
 
         yield _cupti()
         yield _injected_library()

@@ -82,6 +82,10 @@ class Tallied:
         self.rows.append(row)
 
     @property
+    def is_mostly_unchecked(self) -> bool:
+        return 2 * sum(row.launches for row in self.rows if not row.checked) > sum(row.launches for row in self.rows)
+
+    @property
     def culprits(self) -> list[Row]:
         return sorted((row for row in self.rows if row.symptom), key=lambda row: row.order)
 

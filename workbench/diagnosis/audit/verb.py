@@ -167,7 +167,7 @@ class Auditing:
             return "inconclusive", "no kernel and no PyTorch operation was seen"
         if self._has_unwatched_work:
             return "inconclusive", "a part of the program could not be watched"
-        if 2 * sum(row.launches for row in rows if not row.checked) > sum(row.launches for row in rows):
+        if self.found.is_mostly_unchecked:
             return "inconclusive", "most of the work could not be replayed"
         if self.output_varies is None and not self._has_compared_runs:
             return "inconclusive", "there is no output to compare"

@@ -52,5 +52,7 @@ def _evidence(trial: Trial, search: RecordedSearch) -> Evidence:
     """As in any experiment, the control has the suspect fixed, and the treatment leaves it free."""
     for suspect in search.confirmed:
         if suspect.experiment.replace("`", "") == trial.experiment and not trial.differs:
+            if suspect.is_proven:  # no runs were compared
+                return Evidence(trial.result, cause=suspect.cause, title=trial.experiment)
             return Evidence(trial.result, Count(trial.runs, 0), _TWO_THAT_DIFFER, suspect.cause, title=trial.experiment)
     return Evidence(trial.result, title=trial.experiment)

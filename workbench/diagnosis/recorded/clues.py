@@ -32,7 +32,7 @@ class Suspect:
     remedy: str | None = None
     """The name of the remedy that the treatment is. None for one that only an experiment may use."""
     is_proven: bool = False
-    """Whether a replay has shown it, and nothing but an edit removes it."""
+    """Whether a replay or the sanitizer has shown it, and nothing but an edit removes it."""
 
     @property
     def changes_kernels(self) -> bool:

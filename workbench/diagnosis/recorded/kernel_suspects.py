@@ -11,6 +11,7 @@ from functools import cached_property
 from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import listed
 from workbench.diagnosis.audit.rows import Row, Symptom
+from workbench.diagnosis.audit.sanitizer import Reading
 from workbench.diagnosis.by_values import cause_of_replay
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded import kernel_lines
@@ -69,6 +70,14 @@ class KernelSuspects(Clues):
             return
         for row in self._replay():
             yield from self._of_the_kernel(row)
+
+    def sanitized(self, reading: Reading, rows: Sequence[Row]) -> Suspect:
+        cause, culprit = reading.cause, reading.culprit_among(rows)
+        assert cause is not None
+        where = self._at_the_kernel(culprit) if culprit else None
+        return Suspect(
+            cause, reading.conclusion, ADVICE[cause].remedy, where, reading.title, Treatment(), is_proven=True
+        )
 
     @cached_property
     def _files(self) -> list[str]:
@@ -148,20 +157,19 @@ class KernelSuspects(Clues):
         )
 
     def _of_the_kernel(self, row: Row) -> Iterator[Suspect]:
-        name = short_name(row.place.kernel or "")
+        name = _name_of(row)
         source = kernel_lines.kernel_source(name, self._files)
         atomics = source.atomics if source else []
         cause, reason = cause_of_replay(row.values, has_type=row.has_type)
         if row.symptom is Symptom.READS_SHARED:
             cause, reason = Cause.UNINITIALIZED_MEMORY, "It reads shared memory that nothing wrote."
-        elif atomics and cause is Cause.UNKNOWN:
-            cause = Cause.ROUNDING_ORDER
-        launch: list[Line] = [(row.place.file, row.place.line)] if row.place.file and row.place.line else []
-        where = self._at(atomics if len(atomics) == 1 else [source.definition] if source else launch)
+        where = self._at(atomics) if len(atomics) == 1 else self._at_the_kernel(row)
         where = where and dataclasses.replace(where, kernel=name)
         adds = f"`{name}` adds floats with atomics, in any order{self._among(atomics)}."
         if where is None and not self._case.uses.libraries:
             adds += " Its source was not found below the working folder."
+        if others := [each for each in map(_name_of, self._replay()) if each != name]:  # one remedy treats them all
+            adds += f" Replays also differ in {_quoted(others)}."
         if atomics or cause is Cause.ROUNDING_ORDER:
             for remedy in ("exact-atomics",) if source else ("wb-deterministic", "exact-atomics"):
                 edit = _PARTIAL_SUMS if remedy == "exact-atomics" else ""
@@ -171,8 +179,18 @@ class KernelSuspects(Clues):
             yield Suspect(cause, explanation, _PARTIAL_SUMS, where, "replays", Treatment(), is_proven=True)
         elif cause in (Cause.RACE, Cause.UNINITIALIZED_MEMORY):
             explanation = f"`{name}` gives other results from equal inputs. {reason}"
-            where = self._at([source.definition] if source else launch)
+            where = self._at_the_kernel(row)
             yield Suspect(cause, explanation, ADVICE[cause].remedy, where, "replays", Treatment(), is_proven=True)
+
+    def _at_the_kernel(self, row: Row) -> Location | None:
+        """Give its definition, or else its launch."""
+        if source := kernel_lines.kernel_source(_name_of(row), self._files):
+            return self._at([source.definition])
+        return self._at([(row.place.file, row.place.line)] if row.place.file and row.place.line else [])
+
+
+def _name_of(row: Row) -> str:
+    return short_name(row.place.kernel or "")
 
 
 def _choices(run: Run) -> dict[str, list[str]]:

@@ -16,8 +16,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import listed
+from workbench.core.privacy import scrub
 from workbench.core.provenance import Provenance
 from workbench.diagnosis.audit.rows import Row, tally
 from workbench.diagnosis.audit.watching import watched
@@ -29,8 +31,9 @@ from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
 from workbench.execution.injection.agent import Mode
-from workbench.execution.injection.logs import Entry, read_logs
+from workbench.execution.injection.logs import Entry, errors_in, read_logs
 from workbench.execution.injection.seeds import Event
+from workbench.execution.monitor import OutOfTime
 from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
 from workbench.execution.programs.command import Command
 from workbench.execution.programs.history import RunHistory
@@ -51,7 +54,7 @@ FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 _FRAMEWORKS = {"torch", "jax"}
 _LOGGED = ("choice", "compiled", "compiled_call", "hazard", "xla")
-_OUR_KERNELS = "fingerprint"
+_RECORDERS_KERNEL = "fingerprint"
 
 
 class Treatment(NamedTuple):
@@ -95,6 +98,22 @@ class Run:
     @property
     def step_seconds(self) -> float | None:
         return max((each.step_seconds for each in self.recording.processes if each.step_seconds), default=None)
+
+
+class Replays(NamedTuple):
+    rows: Sequence[Row] = ()
+    culprits: Sequence[Row] = ()
+    """The kernels that vary by themselves."""
+    digest: str | None = None
+    """Of that run's output."""
+    doubt: str | None = None
+    """Why a kernel may vary, and yet be no culprit."""
+
+    @property
+    def in_words(self) -> str:
+        if names := listed(list(dict.fromkeys(short_name(row.place.kernel or "") for row in self.culprits)), 3):
+            return f"Other bits from equal inputs: {names}."
+        return self.doubt or "No kernel varies by itself."
 
 
 @dataclass
@@ -228,21 +247,26 @@ class RecordedRuns:
         logged = {kind: [entry for log in logs for entry in log.entries[kind]] for kind in _LOGGED}
         return Run(recording, outcome, generators, list(threads), logged)
 
-    def replay(self, treatment: Treatment) -> tuple[list[Row], str | None]:
-        """Make an audit's run. Give the kernels that vary by themselves, and the output's digest."""
+    def replay(self, treatment: Treatment) -> Replays:
+        """Make an audit's run."""
         own: list[Control[Any]] = self._tuning_folder(treatment)
         if self.cut_after is not None:
             own.append(self._recorded(treatment, Level.STEP, None))
         before = self.runner.runs_made
         try:
             digest, logs = watched(self.runner, Mode.REPLAY, *treatment.conditions(*own).controls)
-        except WorkbenchError as error:
-            raise CannotRun(str(error)) from error
+        except OutOfTime:
+            raise
+        except (WorkbenchError, CannotRun) as error:
+            return Replays(doubt=scrub(str(error)))
         finally:
             self.count += self.runner.runs_made - before
             self.runner.monitor.advance()
-        culprits = [row for row in tally(logs, self.runner.user).culprits if row.place.kernel and not row.stays_inside]
-        return [row for row in culprits if not (row.place.kernel or "").startswith(_OUR_KERNELS)], digest
+        found, ours = tally(logs, self.runner.user), None if self.cut_after is None else _RECORDERS_KERNEL
+        culprits = [row for row in found.culprits if row.place.kernel not in (None, ours) and not row.stays_inside]
+        doubts = [scrub(f"Not all was watched: {error}.") for error in errors_in(logs)]
+        doubts += ["Most of the kernels could not be replayed."] if found.is_mostly_unchecked else []
+        return Replays(found.rows, culprits, digest, next(iter(doubts), None))
 
     def _recorded(self, treatment: Treatment, level: Level, seconds: float | None) -> Recorded:
         folder = self._folder / f"run {self.count}"

@@ -6,16 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 from typing import Any, NamedTuple
 
-from workbench.core.cuda.cxx_names import short_name
 from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
+from workbench.diagnosis.audit import sanitizer
 from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import provocations
-from workbench.diagnosis.recorded.runs import FILLED_MEMORY, NO_TREATMENT, Pair, RecordedRuns, Run, Treatment, compared
+from workbench.diagnosis.recorded.runs import (
+    FILLED_MEMORY,
+    NO_TREATMENT,
+    Pair,
+    RecordedRuns,
+    Replays,
+    Run,
+    Treatment,
+    compared,
+)
 from workbench.diagnosis.recorded.suspects import Suspects
+from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.exact_atomics import ExactAtomics
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
@@ -32,6 +42,10 @@ _ONLY_OUTPUTS = (
     "rounding hides there, or that shows in few runs, was not seen. `diagnose` with a budget makes more experiments."
 )
 _ONLY_AN_EDIT = "No setting removes that, so the runs were not compared beyond it. Investigate again after the edit."
+_NO_SANITIZER = (
+    "The program's kernels were not checked for a missing barrier or a read out of bounds. That takes "
+    "compute-sanitizer, which comes with the CUDA toolkit."
+)
 _OTHER_WHEN_RECORDED = "The outputs equal each other, but not the recorded ones: recording changes this program."
 
 
@@ -67,8 +81,7 @@ class RecordedSearch:
         """Whether the results of any two runs differed, provoked or not."""
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
-        self._is_replay_equal = False
-        self._replayed: dict[Treatment, list[Row]] = {}
+        self._replayed: dict[Treatment, Replays] = {}
         runner.memo[RecordedSearch] = self
 
     @property
@@ -77,11 +90,14 @@ class RecordedSearch:
 
     @property
     def is_verified(self) -> bool:
-        return self.equal is not None and not (self.equal.gap.inconclusive or self.equal.b.outcome.inconclusive)
+        """Outputs alone must have agreed in all the runs that were planned, since two may do so by chance."""
+        if self.equal is None or not (self.equal.is_recorded or self.is_finished):
+            return False
+        return not (self.equal.gap.inconclusive or self.equal.b.outcome.inconclusive)
 
     @property
-    def ends_in_a_replay(self) -> bool:
-        """Whether the last finding is a kernel that varies by itself, and that no remedy cures."""
+    def ends_at_a_kernel(self) -> bool:
+        """Whether the last finding is a kernel that a replay or the sanitizer has shown, and that no remedy cures."""
         return any(each.is_proven for each in self.confirmed)
 
     @property
@@ -148,7 +164,7 @@ class RecordedSearch:
                 self.equal, pair = None, exposed
             elif (later := self._try_suspects(pair)) is not None:
                 pair = later
-            elif self.ends_in_a_replay:
+            elif self.ends_at_a_kernel:
                 return
             else:
                 break
@@ -197,10 +213,14 @@ class RecordedSearch:
         if uses.gpu and not equal.a.uses_xla and self._blames_a_kernel(equal):
             return
         self.explain()
-        if not self.confirmed:
-            if not self.runs.are_slow:
-                raise NeedsTheWiderSearch()
-            self._run_unwatched(equal.a)
+        if self.confirmed:
+            return
+        if not self.runs.are_slow:
+            raise NeedsTheWiderSearch()
+        if (replays := self._replayed.get(NO_TREATMENT)) and not self._is_replay_equal:
+            raise NeedsTheWiderSearch(replays.doubt or "The output changed in the run whose kernels were replayed.")
+        self._run_unwatched(equal.a)
+        if not (replays and self._sanitizer_blames_one_of(sanitizer.own_kernels(replays.rows), equal)):
             self.notes.append(_ONLY_OUTPUTS)
 
     def _blames_a_kernel(self, equal: Pair) -> bool:
@@ -213,21 +233,35 @@ class RecordedSearch:
                 return True
         raise NeedsTheWiderSearch()
 
-    def _replay(self) -> list[Row]:
+    @property
+    def _is_replay_equal(self) -> bool:
+        """Whether the unmodified program's kernels were replayed, and its output stayed the same."""
+        replays, pair = self._replayed.get(NO_TREATMENT), self.as_written
+        return bool(replays and pair and not replays.doubt and replays.digest == pair.a.outcome.digest)
+
+    def _replay(self) -> Sequence[Row]:
         if (treatment := self._treatment) not in self._replayed:
-            try:
-                culprits, digest = self.runs.replay(treatment)
-            except OutOfTime:
-                raise
-            except CannotRun as error:
-                culprits, result = [], scrub(str(error))
-            else:
-                names = listed(list(dict.fromkeys(short_name(row.place.kernel or "") for row in culprits)), 3)
-                result = f"Other bits from equal inputs: {names}." if culprits else "No kernel varies by itself."
-                self._is_replay_equal = self.as_written is not None and digest == self.as_written.a.outcome.digest
-            self.trials.append(Trial("replays", 1, result))
-            self._replayed[treatment] = culprits
-        return self._replayed[treatment]
+            self._replayed[treatment] = self.runs.replay(treatment)
+            self.trials.append(Trial("replays", 1, self._replayed[treatment].in_words))
+        return self._replayed[treatment].culprits
+
+    def _sanitizer_blames_one_of(self, own: Sequence[Row], equal: Pair) -> bool:
+        """A missing barrier or a read out of bounds can give the same bits in every run and replay on one GPU."""
+        if own and not sanitizer.find_program():
+            self.notes.append(_NO_SANITIZER)
+            return False
+        for tool in sanitizer.TOOLS if own else ():
+            reading = sanitizer.check_program(tool, self.runner, Conditions(), own, self.runner.patience(1.0))
+            self.runs.count += 1
+            self.runner.monitor.advance()
+            self.trials.append(Trial(reading.title, 1, scrub(reading.conclusion).replace("`", "")))
+            if reading.cause is not None:
+                self.equal = None
+                self._confirm([KernelSuspects(self.runner, equal, list).sanitized(reading, own)], equal)
+                return True
+            if reading.trouble is not None:
+                self.notes.append(scrub(f"The check by {reading.title} was not made. {reading.conclusion}"))
+        return False
 
     @property
     def _treatment(self) -> Treatment:
@@ -260,6 +294,7 @@ class RecordedSearch:
         for suspect in Suspects(self.runner, pair, self._replay, is_slow=self.runs.are_slow):
             if suspect.is_proven:
                 if suspect.cause is Cause.ROUNDING_ORDER or self.runs.are_slow:  # a diagnosis finds a race's line
+                    yield from _with_those_of_the_host(list(tried.values()))
                     yield [suspect]
             elif suspect.treatment not in tried and not self._was_confirmed(suspect):
                 tried[suspect.treatment] = suspect
@@ -366,6 +401,8 @@ class RecordedSearch:
         self.trials.append(Trial("not recorded", seen.runs, result, seen.varies))
         if seen.varies:
             raise NeedsTheWiderSearch("The output varies, but not while the program is recorded.")
+        if seen.digests[0] != recorded.outcome.digest and not recorded.is_recorded:  # only its timing was changed
+            raise NeedsTheWiderSearch("The output is another while the program is watched.")
 
     def _was_confirmed(self, suspect: Suspect) -> bool:
         return any(each.treatment == suspect.treatment for each in self._cured)
@@ -384,6 +421,13 @@ class RecordedSearch:
         refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals if pair.differs else ())
         self.notes += [each for each in refusals if each not in self.notes]
         self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
+
+
+def _with_those_of_the_host(failed: Sequence[Suspect]) -> Iterator[list[Suspect]]:
+    """A kernel's remedy seems to fail for as long as a fault on the host changes the same output."""
+    of_the_host = [each for each in failed if each.is_on_the_host]
+    if of_the_host and failed[-1].changes_kernels:
+        yield [*of_the_host, failed[-1]]
 
 
 def _together(suspects: Sequence[Suspect]) -> Treatment:

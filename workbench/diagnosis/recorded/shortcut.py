@@ -49,7 +49,7 @@ def answer_if_slow(runner: Runner) -> Answer | None:
             raise
         return Answer(search, Ending.INTERRUPTED.value)
     is_settled = search.is_finished and (search.is_verified or not search.confirmed)
-    return Answer(search) if is_settled or search.ends_in_a_replay else None
+    return Answer(search) if is_settled or search.ends_at_a_kernel else None
 
 
 def explained_by_a_native_seed(runner: Runner) -> Answer | None:

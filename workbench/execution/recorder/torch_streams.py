@@ -18,7 +18,8 @@ from workbench.execution.tracers.torch_mode import Observer, Operation
 _COPIES = ("aten.copy_", "aten._to_copy")
 _CYCLES_PER_SECOND = 1.8e9
 _LEAST_DELAY, _LONGEST_DELAY, _ALL_DELAYS = 0.1, 2.0, 4.0
-_DELAYS_OF_A_LINE = 6
+_LEAST_DELAYS_OF_A_LINE, _MOST_DELAYS_OF_A_LINE = 3, 6
+"""The least are made even once other lines have used up the time. The third is the first of a step's length."""
 
 
 def with_streams_watched(observer: Observer) -> Observer:
@@ -67,7 +68,7 @@ class StreamWatcher(Observer):
     def _delay_the_line(self, place: Place) -> None:
         """Long enough for the host to come round to this line again, which is when it reuses a buffer."""
         times, now = self._delayed.setdefault((place.file, place.line, place.library_line), []), time.monotonic()
-        if len(times) < _DELAYS_OF_A_LINE:
+        if len(times) < (_MOST_DELAYS_OF_A_LINE if self._seconds_of_delay < _ALL_DELAYS else _LEAST_DELAYS_OF_A_LINE):
             interval = now - times[-1] if len(times) > 1 else 0.0  # the first includes the warm-up
             self._delay(min(max(1.5 * interval, _LEAST_DELAY), _LONGEST_DELAY))
             times.append(now)
@@ -77,9 +78,8 @@ class StreamWatcher(Observer):
             self._delay(_LEAST_DELAY)
 
     def _delay(self, seconds: float) -> None:
-        if self._seconds_of_delay < _ALL_DELAYS:
-            self._seconds_of_delay += seconds
-            torch.cuda._sleep(int(seconds * _CYCLES_PER_SECOND))
+        self._seconds_of_delay += seconds
+        torch.cuda._sleep(int(seconds * _CYCLES_PER_SECOND))
 
 
 def _log(agent: Agent, hazard: Hazard, file: str | None, line: int | None, operation: str | None) -> None:

@@ -1,0 +1,155 @@
+"""What clears a slow GPU program without PyTorch. Stand-ins give its runs, so that no GPU is needed."""
+
+from collections import defaultdict
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.core.errors import WorkbenchError
+from workbench.core.leaf import Leaf
+from workbench.diagnosis.audit import sanitizer
+from workbench.diagnosis.audit.rows import Row, Symptom, Tallied
+from workbench.diagnosis.investigation.conclusion import conclude
+from workbench.diagnosis.recorded import runs
+from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
+from workbench.execution.controls import exact_atomics
+from workbench.execution.controls.control import Situation
+from workbench.execution.controls.watch import Tool
+from workbench.execution.monitor import Monitor, OutOfTime
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
+from workbench.execution.tracers.place import Place
+
+SOURCE = """__global__ void fingerprints(float* out) {
+    atomicAdd(out, 1.0f);
+}
+"""
+CLEAN = "========= ERROR SUMMARY: 0 errors\n"
+RACE = "========= Error: Race reported between Write access at fingerprints(float *)+0x20\n"
+
+
+def kernel(name="fingerprints", totals=(), checked=1):
+    row = Row(Place(kernel=name, grid=(1,)), name, launches=1, checked=checked)
+    if totals:
+        row.symptom = Symptom.REPLAYS_DIFFER
+        row.values = tuple(Leaf("", "uint8", (4,), np.float32([total]).view(np.uint8)) for total in totals)
+    return row
+
+
+def rounding(name="fingerprints"):
+    return kernel(name, (1000.0, 1000.00006))
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    """Its attributes say what the runs give, and `search()` gives the investigation."""
+    (tmp_path / "solver.cu").write_text(SOURCE)
+    given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed="same", unwatched="same", seeds=list)
+    given.output = lambda treatment: "same"
+
+    def run(recorded, treatment, *_, **__):
+        recorded.count, recorded._least_seconds = recorded.count + 1, 9.0
+        digest, launches = given.output(treatment), exact_atomics.Launches
+        outcome = SimpleNamespace(digest=digest, parts={}, seconds=0.0, has_output=True, inconclusive=None)
+        outcome.report = lambda _: launches.logged_in([])
+        return runs.Run(SimpleNamespace(processes=[]), outcome, given.seeds(), [], defaultdict(list))
+
+    def watched(*_):
+        if isinstance(given.replayed, Exception):
+            raise given.replayed
+        return given.replayed, []
+
+    def under_the_tool(conditions):
+        words = conditions.get(Tool).words
+        with open(words[words.index("--log-file") + 1], "w") as log:
+            log.write(given.report)
+        return SimpleNamespace(error=None)
+
+    monkeypatch.setattr(runs.RecordedRuns, "run", run)
+    monkeypatch.setattr(runs.RunHistory, "wait_for_turn", lambda _: None)
+    monkeypatch.setattr(runs, "watched", watched)
+    monkeypatch.setattr(runs, "tally", lambda *_: Tallied(given.rows))
+    monkeypatch.setattr(runs, "errors_in", lambda _: given.errors)
+    monkeypatch.setattr(sanitizer, "find_program", lambda: "compute-sanitizer")
+    with runner_for(as_target(wb.Command(["true"], cwd=tmp_path), (), None), Monitor()) as runner:
+        runner.situation, runner.run = lambda: Situation(frozenset(), gpu=True), under_the_tool
+        runner.observe = lambda _: SimpleNamespace(digests=[given.unwatched], runs=1, varies=False)
+        given.searching = RecordedSearch(runner)
+        given.search = lambda: given.searching.run() or conclude(given.searching, None)
+        yield given
+
+
+@pytest.mark.parametrize(("name", "checks"), [("fingerprints", 2), ("cupy_sum", 0)])
+def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, checks, program):
+    program.rows = [kernel(name)]
+    case = program.search()
+    assert (case.verdict, case.evidence["experiment"].str.contains("sanitizer").sum()) == ("reproducible", checks)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"replayed": WorkbenchError("It fails while it is watched.")},
+        {"replayed": "another"},
+        {"unwatched": "another"},
+        {"rows": [kernel(checked=0)]},
+        {"errors": ["CUPTI did not start"]},
+    ],
+    ids=["a failed replay", "a changed output", "a change by watching", "a graph", "not watched"],
+)
+def test_replays_that_show_nothing_for_sure_do_not_clear_it(change, program):
+    vars(program).update(change)
+    with pytest.raises(NeedsTheWiderSearch, match=r"\w"):
+        program.search()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "line"), [({"report": RACE}, "race", 1), ({"rows": [rounding()]}, "rounding-order", 2)]
+)
+def test_a_fault_behind_equal_outputs_is_found_and_nothing_is_called_verified(change, cause, line, program):
+    vars(program).update(change)
+    case = program.search()
+    assert (case.verdict, case.causes, case.findings[0].where.line, case.verification) == ("fragile", [cause], line, "")
+
+
+def test_a_check_that_failed_is_told(program):
+    program.report = ""
+    assert sum("was not made" in note for note in program.search().notes) == 2
+
+
+def until_treated(treatments):
+    numbers = iter(range(99))
+    return lambda treatment: "same" if len(treatment.controls) >= treatments else str(next(numbers))
+
+
+def test_an_atomic_whose_exact_sum_cures_nothing_is_not_blamed_for_any_change(program):
+    program.rows, program.output = [kernel(totals=(1.0, 900.0))], until_treated(9)
+    with pytest.raises(NeedsTheWiderSearch):
+        program.search()
+
+
+def test_a_seed_does_not_hide_that_exact_atomics_work_and_each_kernel_is_named(program):
+    seeds = iter(range(99))
+    entry = {"event": runs.Event.SEEDED, "name": "srand", "file": "solver", "line": 1, "frames": []}
+    program.seeds = lambda: [entry | {"seed": next(seeds)}]
+    program.rows, program.output = [rounding(), rounding("second")], until_treated(2)
+    program.searching.run()
+    seed, atomic = program.searching.confirmed
+    assert (seed.cause, atomic.remedy, "`second`" in atomic.explanation) == ("unseeded-rng", "exact-atomics", True)
+
+
+def test_two_equal_outputs_verify_no_cure(program):
+    outputs = ["a run that shows it to be a binary", "a", "b", "same", "same"]
+
+    def output(_):
+        if not outputs:
+            raise OutOfTime
+        return outputs.pop(0)
+
+    program.rows, program.output = [rounding()], output
+    with pytest.raises(OutOfTime):
+        program.search()
+    case = conclude(program.searching, "out of time")
+    assert (case.causes, case.findings[0].fix, case.verification) == (["rounding-order"], None, "")

@@ -1,0 +1,135 @@
+"""Runs NVIDIA's compute-sanitizer, and reads its report."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.core.cuda.cxx_names import short_name
+from workbench.core.phrases import counted, listed
+from workbench.core.privacy import scrub
+from workbench.diagnosis.audit.rows import Row
+from workbench.diagnosis.known_causes import Cause
+from workbench.execution.controls.control import Conditions
+from workbench.execution.controls.watch import Tool
+from workbench.execution.runner import Runner
+from workbench.execution.targets.target import CannotRun
+
+TOOLS = {
+    "racecheck": (
+        Cause.RACE,
+        "Threads of a block use shared memory with no barrier between them",
+        "hazard in shared memory",
+    ),
+    "memcheck": (Cause.OUT_OF_BOUNDS, "Memory outside any allocation is read or written", "access out of bounds"),
+}
+# The place is "at NAME+0x70 in FILE:LINE" today, and "at 0x70 in FILE:LINE:NAME" in older versions.
+_FAULT = re.compile(
+    r"^=+ +(?:(?:error: )?Race reported between \w+ access|Invalid __\w+__ (?:read|write|atomic).*\n=+ *)"
+    r" at (?:0x[0-9a-f]+ in (?:.*?:\d+:)?(.+)|(.+?) ?\+ ?0x.*)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_ERROR_COUNT = re.compile(r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()(\d+) errors?(?! (?:was|were) not)\b", re.M)
+_COMPLAINT = re.compile(
+    r"^=+ (?!\s|\w+ SUMMARY|warn)((?:invalid|.*\b(?:error|fatal|not supported)\b).*)", re.MULTILINE | re.IGNORECASE
+)
+# Library kernels are full of synchronisation that the tool cannot follow, and are not the user's to fix.
+_LIBRARY_KERNEL = re.compile(
+    r"cupy_|cub::|thrust::|\bat::|cutlass|cublas|cudnn|cusparse|cufft|nvjet|xmma|^sm\d+_|^triton_|_fusion(_\d+)?$"
+)
+_MOST_CHOSEN_KERNELS = 64
+
+
+class Reading(NamedTuple):
+    title: str
+    conclusion: str
+    cause: Cause | None = None
+    kernels: Sequence[str] = ()
+    """Those at fault."""
+    trouble: CannotRun | None = None
+    """Why the report says nothing."""
+
+    def culprit_among(self, rows: Iterable[Row]) -> Row | None:
+        names = [name.partition("<")[0] for name in self.kernels]
+        return next((row for row in rows if short_name(row.place.kernel or "") in names), None)
+
+
+def own_kernels(rows: Iterable[Row]) -> list[Row]:
+    launched = (row for row in rows if row.place.grid and not row.place.operation)
+    return list({row.symbol: row for row in launched if not _is_library_kernel(row.place.kernel or "")}.values())
+
+
+def check_program(tool: str, runner: Runner, conditions: Conditions, own: Sequence[Row], seconds: float) -> Reading:
+    """Make one run under the tool. Raises CannotRun if that is not installed."""
+    folder, named = runner.injection.folder, own if len(own) <= _MOST_CHOSEN_KERNELS else ()
+    chosen = [word for row in named for word in ("--kernel-name", f"kne={row.symbol}")]
+    words = (*command(tool, folder / tool), *chosen, "--target-processes", "all")
+    error = runner.run(conditions.plus(Tool(words, folder, seconds))).error
+    return read_report(tool, report_in(folder / tool), CannotRun(f"Under the tool: {error}") if error else None)
+
+
+def report_in(log: Path) -> str:
+    return log.read_text(errors="replace") if log.exists() else ""
+
+
+def read_report(tool: str, report: str, trouble: CannotRun | None = None) -> Reading:
+    (cause, finding, fault), title = TOOLS[tool], f"compute-sanitizer {tool}"
+    if kernels := faulty_kernels(report):
+        return Reading(title, f"{finding}, in {listed([f'`{name}`' for name in kernels])}.", cause, kernels)
+    if trouble := trouble or _why_unclear(tool, report):
+        return Reading(title, str(trouble), trouble=trouble)
+    if libraries := listed([f"`{name}`" for name in dict.fromkeys(map(_short, _kernels(report)))], 3):
+        return Reading(
+            title, f"One call showed no {fault}, except in library kernels, which are left aside: {libraries}."
+        )
+    return Reading(title, f"One call showed no {fault}.")
+
+
+def _why_unclear(tool: str, report: str) -> CannotRun | None:
+    """A report is clean only if it has a summary, and every error that this counts was read."""
+    if "not supported" in report:
+        return CannotRun("It does not support this GPU.")
+    advice = f"Run your program under `compute-sanitizer --tool {tool}` to see its report."
+    unread, in_libraries = _FAULT.subn("", report)
+    counts = [int(count) for count in _ERROR_COUNT.findall(report)]
+    if complaint := _COMPLAINT.search(unread):
+        return CannotRun(f'It said "{scrub(complaint[1].strip())[:200]}". {advice}')
+    if not counts:
+        return CannotRun(f"Its report ends without a summary. {advice}")
+    if sum(counts) > in_libraries:
+        return CannotRun(f"It counted {counted(sum(counts) - in_libraries, 'error')} that could not be read. {advice}")
+    return None
+
+
+def command(tool: str, log: Path) -> list[str]:
+    if (program := find_program()) is None:
+        raise CannotRun("compute-sanitizer is not installed. It comes with the CUDA toolkit.")
+    options = ["--tool", tool, "--log-file", str(log), "--show-backtrace", "no"]
+    return [program, *options, *(["--report-api-errors", "no", "--padding", "4096"] if tool == "memcheck" else [])]
+
+
+def _is_library_kernel(name: str) -> bool:
+    return bool(_LIBRARY_KERNEL.search(name))
+
+
+def faulty_kernels(report: str) -> list[str]:
+    return list(dict.fromkeys(_short(name) for name in _kernels(report) if not _is_library_kernel(name)))
+
+
+def _kernels(report: str) -> list[str]:
+    return [older or newer for older, newer in _FAULT.findall(report)]
+
+
+def _short(signature: str) -> str:
+    name = signature.replace("(anonymous namespace)::", "").partition("(")[0].removeprefix("void ").strip()
+    return name if name.count("<") == name.count(">") else name.partition("<")[0]  # cut at a cast, as in <(int)8>
+
+
+def find_program() -> str | None:
+    homes = [*filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH"))), "/usr/local/cuda"]
+    places = [os.environ.get("PATH", ""), *(str(Path(home, "bin")) for home in homes)]
+    return shutil.which("compute-sanitizer", path=os.pathsep.join(places))
