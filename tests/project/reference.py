@@ -65,12 +65,12 @@ def _parameters(function):
 
 
 def _described(value, has_page):
-    """The docstring without its examples. What has a page gets only the first paragraph, since the page says more."""
+    """A docstring's lead and parameters. What has a page gets only the first paragraph, since the page says more."""
     lead, *sections = _HEADING.split(inspect.getdoc(value) or "")
     parts = [lead.partition("\n\n")[0] if has_page else lead]
     for heading, text in zip(sections[::2], sections[1::2], strict=True):
         if heading != "Examples":
-            parts.append(_PARAMETER.sub(_parameter_line, text))
+            parts.append("".join(map(_parameter_line, _PARAMETER.finditer(text))))
     return "\n\n".join(filter(None, map(str.strip, parts)))
 
 
