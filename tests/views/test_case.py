@@ -10,7 +10,8 @@ from workbench.diagnosis.investigation.result import EVIDENCE, Fault, Investigat
 
 @pytest.mark.parametrize(("edits", "said"), [(0, "runs the unedited script"), (1, "Finding 2 still needs its edit")])
 def test_a_command_that_cures_only_some_findings_is_not_called_the_fix(edits, said, tmp_path):
-    fix = Fix("hash-seed", True, 5, 5, 1.5, None, "", False, {}, code="PYTHONHASHSEED=0 python train.py")
+    command = "PYTHONHASHSEED=0 python train.py"
+    fix = Fix("hash-seed", True, 5, 5, 1.5, None, "", False, {}, command, command)
     findings = [Fault("process-dependent", "", "", fix=fix), *[Fault("unseeded-rng", "", "")] * edits]
     facts = {"title": "train.py", "verdict": "varies", "runs": 9, "seconds": 1.0, "verification": "Verified."}
     case = Investigation(
