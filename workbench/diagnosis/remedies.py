@@ -40,6 +40,8 @@ class Remedy:
     cures: frozenset[Cause] = frozenset()
     hides: frozenset[Cause] = frozenset()
     """The bugs whose symptom it can remove while the bug stays."""
+    hides_by_the_way: frozenset[Cause] = frozenset()
+    """Further such bugs, which are no reason to try it, and count only where they were found."""
     is_worth_a_guess: bool = True
     """Whether to try it where the cause is unknown."""
     is_a_last_resort: bool = False
@@ -50,7 +52,10 @@ class Remedy:
 
     def may_hide(self, causes: Set[Cause]) -> bool:
         """An unknown cause may be any bug."""
-        return bool(self.hides) and (Cause.UNKNOWN in causes or bool(causes & self.hides))
+        return self.hides_one_of(causes) or (bool(self.hides) and Cause.UNKNOWN in causes)
+
+    def hides_one_of(self, causes: Set[Cause]) -> bool:
+        return bool(causes & (self.hides | self.hides_by_the_way))
 
 
 def _copy_arguments(case: Case) -> Control[Any] | None:
@@ -90,6 +95,7 @@ EXACT_ATOMICS = Remedy(
     "The float atomics of your own kernels are summed exactly, and rounded once.",
     lambda case: exact_atomics.AS_A_REMEDY if case.uses.gpu else None,
     frozenset({Cause.ROUNDING_ORDER}),
+    hides_by_the_way=frozenset({Cause.MISSING_SYNC}),  # exact launches take turns across streams
     is_a_last_resort=True,  # it includes `wb-deterministic`, and would take the credit for that
 )
 """The only one that reaches into a `Kernel`."""

@@ -147,6 +147,8 @@ class ProgramRunner(Runner):
             if self.injection.why_no_kernels:
                 launches.refusals.append(f"{exact_atomics.NOT_IN_BINARIES} {self.injection.why_no_kernels}")
             outcome.reports[exact_atomics.ExactAtomics] = launches
+            if not (launches.exact or outcome.error or self.situation().libraries):  # a script's switch keeps no log
+                outcome.inconclusive = exact_atomics.CHANGED_NO_KERNEL
         return outcome
 
     def _variant(self, conditions: Conditions, launch: Launch) -> Command:

@@ -140,6 +140,12 @@ def test_what_hides_a_bug_is_labelled_and_never_best(naming, causes, enough, lab
     assert fix.name in found.summary
 
 
+def test_exact_atomics_only_hide_a_missing_sync_beside_the_rounding(naming):
+    found = searched(Scripted(unless("exact-atomics")), naming("rounding-order", "missing-sync"))
+    assert (found.verdict, found.best) == ("hidden", None)
+    assert found.table.filter(fix="exact-atomics")["note"].item().startswith("Only hides the bug.")
+
+
 def test_one_thread_is_a_fix_for_rounding_only_if_the_diagnosis_is_whole(naming):
     runner = Scripted(unless("one-thread"), gpu=False)
     assert searched(runner, naming("rounding-order")).best.name == "one-thread"

@@ -1,5 +1,6 @@
 // on_the_mock PTX KERNEL... launches kernels through the mock of the driver. Each says that it ran.
 // The last digits of what `deposit` writes vary, and so do those of the sum that it prints if SUM is set.
+// With LUCKY, that sum repeats under the remedy even where `deposit` itself runs.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ struct Arrays {
 static int starts;
 
 static void print_sum(double sum) {
+  if (getenv("LUCKY") && getenv("WORKBENCH_INJECTION_EXACT")) sum = 1;
   if (getenv("SUM")) printf("sum %.15f\n", sum);
 }
 

@@ -155,9 +155,23 @@ def test_investigate_verifies_the_remedy_and_names_the_kernel_that_it_leaves(on_
     assert "`tickets` runs without exact atomics: it uses the value" in finding.fix.note
 
 
-def test_the_trial_of_a_fix_names_it_too(on_the_mock):
-    diagnosis = wb.load(HERE.parents[1] / "released/v1/diagnosis.wb")
-    diagnosis = replace(diagnosis, findings=[Finding("rounding-order", "the output", "It varies.", "Mend it.")])
+@pytest.fixture
+def diagnosis():
+    stored = wb.load(HERE.parents[1] / "released/v1/diagnosis.wb")
+    return replace(stored, findings=[Finding("rounding-order", "the output", "It varies.", "Mend it.")])
+
+
+def test_runs_that_agree_while_no_kernel_was_changed_verify_no_fix(on_the_mock, diagnosis):
+    program = wb.Command([*on_the_mock, "overlapping"], env={"SUM": "1", "LUCKY": "1"})
+    case = wb.investigate(program, progress=False)
+    assert [finding.fix for finding in case.findings] == [None]
+    assert any("`deposit` runs without exact atomics" in note for note in case.notes), case.notes
+    found = wb.try_fixes(program, diagnosis=diagnosis, progress=False)
+    assert found.best is None
+    assert "no kernel got exact atomics" in found.table.filter(fix="exact-atomics")["note"].item()
+
+
+def test_the_trial_of_a_fix_names_it_too(on_the_mock, diagnosis):
     program = wb.Command([*on_the_mock, "deposit", "tickets"], env={"SUM": "1"})
     best = wb.try_fixes(program, diagnosis=diagnosis, progress=False).best
     assert (best.name, best.slowdown > 0, best.script_lines) == ("exact-atomics", True, "")

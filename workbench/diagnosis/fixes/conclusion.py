@@ -100,7 +100,7 @@ def _note(search: FixSearch, chosen: Combination, trial: Trial) -> str:
         return "A part of this is enough."
     remedies = [remedy for remedy in search.fitting if remedy in chosen]
     if hiding := [remedy for remedy in remedies if remedy.may_hide(search.causes)]:
-        is_known = any(remedy.hides & search.causes for remedy in hiding)
+        is_known = any(remedy.hides_one_of(search.causes) for remedy in hiding)
         return " ".join(["Only hides the bug." if is_known else "May only hide a bug.", *(r.meaning for r in hiding)])
     return " ".join(remedy.meaning for remedy in remedies)
 

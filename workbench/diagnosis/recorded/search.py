@@ -26,7 +26,7 @@ from workbench.diagnosis.recorded.runs import (
 )
 from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.controls.control import Conditions
-from workbench.execution.controls.exact_atomics import ExactAtomics
+from workbench.execution.controls.exact_atomics import CHANGED_NO_KERNEL, ExactAtomics
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
@@ -283,7 +283,7 @@ class RecordedSearch:
                 self.trials.append(Trial(_title(group), 1, scrub(f"The program fails, with {error}")))
                 continue
             self._note(_title(group), 2, later)
-            if later.progress > pair.progress:
+            if later.progress > pair.progress and not _changed_no_kernel(later):
                 self._confirm(self._without_the_needless(group, later), pair)
                 return later
         return None
@@ -418,7 +418,8 @@ class RecordedSearch:
 
     def _note(self, experiment: str, runs: int, pair: Pair) -> None:
         self.has_varied |= pair.varies
-        refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals if pair.differs else ())
+        has_failed = pair.differs or _changed_no_kernel(pair)
+        refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals if has_failed else ())
         self.notes += [each for each in refusals if each not in self.notes]
         self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
 
@@ -428,6 +429,10 @@ def _with_those_of_the_host(failed: Sequence[Suspect]) -> Iterator[list[Suspect]
     of_the_host = [each for each in failed if each.is_on_the_host]
     if of_the_host and failed[-1].changes_kernels:
         yield [*of_the_host, failed[-1]]
+
+
+def _changed_no_kernel(pair: Pair) -> bool:
+    return pair.b.outcome.inconclusive == CHANGED_NO_KERNEL
 
 
 def _together(suspects: Sequence[Suspect]) -> Treatment:

@@ -10,6 +10,8 @@ from workbench.execution.controls.control import Control, InProcess, Lines, Run,
 from workbench.execution.injection.logs import ProcessLog
 
 NOT_IN_BINARIES = "Kernels that nvcc compiled run without exact atomics."
+CHANGED_NO_KERNEL = "no kernel got exact atomics"
+"""Runs that agree all the same do so by chance, or because the injected library has changed their timing."""
 
 _KEYWORD = ("exact_atomics", True)
 
