@@ -113,3 +113,20 @@ probing.end_the_job()
 """
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stdout) == (0, "last words\n")
+
+
+@pytest.mark.parametrize(
+    ("allocation", "others"), [("malloc(4096)", ["uninitialized-memory"]), ("calloc(1, 4096)", [])]
+)
+def test_a_seed_does_not_hide_fresh_memory_in_a_binary(allocation, others, tmp_path):
+    (tmp_path / "job.cpp").write_text(f"""#include <cstdio>
+#include <cstdlib>
+#include <unistd.h>
+int main() {{
+  srand(getpid());
+  auto* counts = (volatile unsigned*){allocation};
+  printf("%d %u\\n", rand(), counts[500]);
+}}""")
+    subprocess.run(["g++", "-g", "job.cpp", "-o", "job"], cwd=tmp_path, check=True)
+    case = wb.investigate(wb.Command(["./job"], cwd=tmp_path), progress=False)
+    assert case.causes == ["unseeded-rng", *others]

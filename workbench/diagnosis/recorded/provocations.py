@@ -43,12 +43,13 @@ def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> lis
     found = [on_the_gpu.plus(on_the_host) for on_the_gpu, on_the_host in pairs]
     if run.is_recorded and all(each.treatment.fill is None for each in confirmed):
         title, fill = "NaN in fresh memory", Treatment(fill=math.nan)
-    elif not (run.is_recorded or confirmed):
+    elif not run.is_recorded and all(each.cause is not Cause.UNINITIALIZED_MEMORY for each in confirmed):
         title, fill = "fresh memory filled", Treatment((FILLED_MEMORY,))
     else:
         return found or ([Provocation("once more")] if run.is_recorded else [])
     first, *others = found or [Provocation()]
-    if first.on_the_gpu != NO_TREATMENT or (uses.gpu and not run.is_recorded):
+    # A diagnosis says more about memory on the host, but would start anew, without what has been confirmed.
+    if first.on_the_gpu != NO_TREATMENT or (not run.is_recorded and (uses.gpu or confirmed)):
         return [Provocation(title, on_the_gpu=fill).plus(first), *others]
     return [Provocation(title, fill).plus(first), *others]
 

@@ -409,6 +409,8 @@ class RecordedSearch:
 
     def _acquit_the_lucky(self, pair: Pair) -> None:
         """If runs diverge again just where a suspect seemed to cure that, they had agreed by chance."""
+        if not pair.is_recorded and pair.provocation != NO_TREATMENT:
+            return  # outputs do not show where, and these were made to differ
         self.confirmed = [each for each in self.confirmed if self._cured[each] != pair.progress]
 
     def _confirm(self, suspects: Sequence[Suspect], cured: Pair) -> None:
