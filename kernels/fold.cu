@@ -220,3 +220,18 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 4) fold_many(const Arguments
   __syncthreads();
   fold_array(own.run, own.first, own.low, own.high, own.met_nan, own.lanes, own.totals, own.summary);
 }
+
+struct Copy {
+  const Lane* source;
+  Lane* target;
+  u64 lanes;
+};
+
+// Copies many arrays, as `fold_many` folds them, and pads each with zeros to whole vectors.
+extern "C" __global__ void copy_many(const Copy* table) {
+  __shared__ Copy own;
+  if (threadIdx.x == 0) own = table[blockIdx.y];
+  __syncthreads();
+  const u64 padded = (own.lanes + VECTOR_LANES - 1) / VECTOR_LANES * VECTOR_LANES;
+  for (u64 l = thread_rank(); l < padded; l += thread_count()) own.target[l] = l < own.lanes ? own.source[l] : Lane(0);
+}

@@ -151,6 +151,28 @@ def test_many_arrays_in_one_output_are_folded_as_on_the_host():
         )
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "int8", "complex128"])
+def test_many_arrays_are_kept_and_summarised_as_on_the_host(dtype):
+    import cupy
+
+    parts = [oracle.awkward_runs(dtype, size, 4, seed=size, share=0.3) for size in (1, 5, 64, 301, 333)]
+    on_host = [list(run) for run in zip(*parts, strict=True)]
+    on_device = [[oracle.to(cupy, part) for part in run] for run in on_host]
+    expected, found = replay(on_host), replay(on_device)
+    for run in on_device:
+        for part in run:
+            part.fill(0)  # what is kept must be a copy
+
+    def contents(study):
+        leaves = [*(leaf for run in study.kept.values() for leaf in run), *study.lowest, *study.highest]
+        figures = [[np.asarray(field).tolist() for field in vars(leaf.spread).values()] for leaf in study.outputs]
+        return [(leaf.layout, leaf.bits.tolist()) for leaf in leaves], figures
+
+    assert len(found.kept) == 4
+    assert contents(found) == contents(expected)
+
+
 @pytest.mark.parametrize(
     "library", ["numpy", *(pytest.param(each, marks=pytest.mark.gpu) for each in ("cupy", "torch"))]
 )

@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 
 from workbench.core.arrays import Array, on_device, to_host
-from workbench.core.bits import FORMATS, ULP_BUCKETS, Format
+from workbench.core.bits import ULP_BUCKETS, Format
 from workbench.core.cuda import nvrtc
 from workbench.core.cuda.launching import launch_words
 from workbench.core.devices import wait_for_gpu
@@ -35,7 +35,7 @@ _TILE_BYTES = _BLOCK * _VECTOR_BYTES * 2
 _SCALARS = 5
 _SUMMARY_WORDS = _SCALARS + 64 + ULP_BUCKETS
 _DIGEST, _DIFFERING = 0, 1  # among the scalars
-_LOWEST = 2  # among the arguments
+_FIRST, _LOWEST, _LANES = 1, 2, 5  # among the arguments
 
 _MOST_BATCHED_BLOCKS = 64  # a larger array is worth a launch of its own
 _BATCH_SIZES = range(3, 1 << 16)  # up to the most rows that a grid can have
@@ -75,27 +75,14 @@ def _pinned_words(*shape: int) -> np.ndarray:
     return np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * count), np.uint64, count).reshape(shape)
 
 
-def _copy_of(address: int, lanes: int, dtype: np.dtype[Any], padded_bytes: int = 0) -> Array:
-    """Queue a copy of memory on the current GPU, with zeros up to `padded_bytes`. `ndarray.copy` takes longer."""
-    nbytes, stream = lanes * dtype.itemsize, cupy.cuda.get_current_stream().ptr
-    memory = cupy.cuda.alloc(max(nbytes, padded_bytes))
-    cupy.cuda.runtime.memcpyAsync(memory.ptr, address, nbytes, cupy.cuda.runtime.memcpyDefault, stream)
-    if padded_bytes > nbytes:
-        cupy.cuda.runtime.memsetAsync(memory.ptr + nbytes, 0, padded_bytes - nbytes, stream)
-    return cupy.ndarray((lanes,), dtype, memory)
-
-
-def copies(leaves: Sequence[AnyLeaf]) -> list[Leaf]:
-    """As `Leaf.copy` for each, with one wait for all the lazy ones."""
-    device, copied = _current_device(), []
-    for leaf in leaves:
-        if isinstance(leaf, LazyLeaf) and leaf.device == device:
-            unsigned = FORMATS[leaf.layout[1]].unsigned
-            copied.append(Leaf(*leaf.layout, _copy_of(leaf.address, leaf.nbytes // unsigned.itemsize, unsigned)))
-        else:
-            copied.append(leaf.resolved().copy())
-    wait_for_gpu()  # the user's next call may overwrite the originals from another stream
-    return copied
+def _padded_copy(bits: Array) -> Array:
+    """Queue a copy on the current GPU. Its memory goes on with zeros, to whole vectors."""
+    padding = -bits.nbytes % _VECTOR_BYTES
+    memory = cupy.cuda.alloc(bits.nbytes + padding)
+    memory.copy_from_device_async(bits.data, bits.nbytes)
+    if padding:
+        (memory + bits.nbytes).memset_async(0, padding)
+    return cupy.ndarray(bits.shape, bits.dtype, memory)
 
 
 class _Scratch(NamedTuple):
@@ -162,7 +149,8 @@ class DeviceFold:
         if not differing:
             return RunSummary(digest)
         if self._extremes is None:
-            self._start_extremes()
+            first = self.first
+            self._start_extremes(_padded_copy(first.bits), _padded_copy(first.bits), cupy.zeros(first.size, np.uint8))
             self._launch(bits)
             wait_for_gpu()
         self._counts += self._scratch.counts
@@ -185,15 +173,10 @@ class DeviceFold:
     def _launch(self, bits: Array) -> None:
         launch_words(self._kernel, self._grid, _BLOCK, (bits, *self._arguments, *self._scratch.addresses))
 
-    def _start_extremes(self) -> None:
+    def _start_extremes(self, low: Array, high: Array, met_nan: Array) -> None:
         """A stable output needs no room for them, so the first run that differs is folded twice."""
-        first: Array = self.first.bits
-        self._extremes = _padded_copy(first), _padded_copy(first), cupy.zeros(self.first.size, np.uint8)
-        self._arguments = first.data.ptr, *(array.data.ptr for array in self._extremes), first.size
-
-
-def _padded_copy(bits: Array) -> Array:
-    return _copy_of(bits.data.ptr, bits.size, bits.dtype, -(-bits.nbytes // _VECTOR_BYTES) * _VECTOR_BYTES)
+        self._extremes = low, high, met_nan
+        self._arguments = self._arguments[0], low.data.ptr, high.data.ptr, met_nan.data.ptr, low.size
 
 
 def _with_bits(leaf: Leaf, bits: Array) -> Leaf:
@@ -243,10 +226,10 @@ class FoldBatch:
     def __init__(self, folds: dict[int, DeviceFold]) -> None:
         self.places, self._folds = list(folds), list(folds.values())
         one = self._folds[0]
-        self._device = one._device
+        self._device, self._format = one._device, one.first.format
         self._grid = max(fold._grid for fold in self._folds), len(folds)
         with self._device:
-            self._kernel = lane_kernel("fold", one.first.format, "fold_many")
+            self._kernel = lane_kernel("fold", self._format, "fold_many")
             self._table, self._summaries = _pinned_words(len(folds), 8), _pinned_words(len(folds), _SUMMARY_WORDS)
             self._totals = cupy.zeros((len(folds), _SUMMARY_WORDS + 1), np.uint64)
         self._table[:, 1:-2] = [fold._arguments for fold in self._folds]
@@ -257,7 +240,7 @@ class FoldBatch:
         self._counts = np.array([fold._counts for fold in self._folds])
         for fold, counts in zip(self._folds, self._counts, strict=True):
             fold._counts = counts  # so that one addition serves them all
-        self._table[:, 0] = self._table[:, 1]  # the first run against itself gives its digest
+        self._table[:, 0] = self._table[:, _FIRST]  # the first run against itself gives its digest
         with self._device:
             self._launch_and_wait()
         for fold, digest in zip(self._folds, self._summaries[:, _DIGEST].tolist(), strict=True):
@@ -274,35 +257,65 @@ class FoldBatch:
 
     def fold(self, leaves: Sequence[AnyLeaf]) -> BatchSummary | None:
         """Fold one more run. None if it equals the first."""
-        own, device = [leaves[place] for place in self.places], self._device.id
-        addresses = [leaf.address for leaf in own if isinstance(leaf, LazyLeaf) and leaf.device == device]
         with self._device:
-            if len(addresses) < len(own):
-                arrays = [beside(leaf.resolved().bits, self._totals) for leaf in own]
-                addresses = [bits.data.ptr for bits in arrays]
-            self._table[:, 0] = addresses
+            self._table[:, 0], _owners = self._addresses(leaves)
             self._launch_and_wait()
             if not (rows := np.flatnonzero(self._summaries[:, _DIFFERING])).size:
                 return None
             # The table is asked, since a fold runs outside its batch while the output has another structure.
             if without_extremes := rows[self._table[rows, _LOWEST] == 0].tolist():
-                for row in without_extremes:
-                    if not (fold := self._folds[row]).varied:
-                        fold._start_extremes()
-                    self._table[row, 1:-2] = fold._arguments
+                self._start_extremes([row for row in without_extremes if not self._folds[row].varied])
+                self._table[without_extremes, 1:-2] = [self._folds[row]._arguments for row in without_extremes]
                 self._launch_and_wait()
         self._counts += self._summaries[:, _SCALARS:]
-        digests, differing, nan_mismatches, max_ulps, not_first_indices = self._summaries[rows, :_SCALARS].T.tolist()
+        digests, differing, nan_mismatches, max_ulps, not_first_indices = self._summaries[rows, :_SCALARS].T
+        figures = digests[0], differing.sum(), nan_mismatches.sum(), max_ulps.max(), ~not_first_indices[0]
         return BatchSummary(
-            zip(map(self._layouts.__getitem__, rows.tolist()), digests, strict=True),
+            zip(map(self._layouts.__getitem__, rows.tolist()), digests.tolist(), strict=True),
             self.places[rows[0]],
-            RunSummary(
-                digests[0], sum(differing), sum(nan_mismatches), max(max_ulps), not_first_indices[0] ^ _WORD_MASK
-            ),
+            RunSummary(*map(int, figures)),
         )
+
+    def copies(self, leaves: Sequence[AnyLeaf]) -> dict[int, Leaf]:
+        """Copy the batch's leaves, by their places."""
+        with self._device:
+            addresses, _owners = self._addresses(leaves)
+            copied = zip(self.places, self._copies(addresses, self._table[:, _LANES]), strict=True)
+        return {place: Leaf(*leaves[place].layout, bits, start=leaves[place].start) for place, bits in copied}
 
     def spreads(self) -> dict[Layout, Spread]:
         return dict(zip(self._layouts, _spreads(self._folds), strict=True))
+
+    def _addresses(self, leaves: Sequence[AnyLeaf]) -> tuple[list[int], list[Array]]:
+        """Where the batch's leaves are on its GPU, and the arrays that must be held while that is read."""
+        own, device = [leaves[place] for place in self.places], self._device.id
+        addresses = [leaf.address for leaf in own if isinstance(leaf, LazyLeaf) and leaf.device == device]
+        if len(addresses) == len(own):
+            return addresses, []
+        arrays = [beside(leaf.resolved().bits, self._totals) for leaf in own]
+        return [bits.data.ptr for bits in arrays], arrays
+
+    def _start_extremes(self, rows: list[int]) -> None:
+        if not rows:
+            return
+        firsts, lanes = self._table[rows, _FIRST], self._table[rows, _LANES]
+        lows, highs = self._copies(firsts, lanes), self._copies(firsts, lanes)
+        ends = np.cumsum(lanes // self._format.lanes).tolist()
+        met_nan = cupy.zeros(ends[-1], np.uint8)
+        for row, low, high, start, end in zip(rows, lows, highs, [0, *ends[:-1]], ends, strict=True):
+            self._folds[row]._start_extremes(low, high, met_nan[start:end])
+
+    def _copies(self, addresses: Sequence[int] | np.ndarray, lanes: np.ndarray) -> list[Array]:
+        """As `_padded_copy` for each, but in one launch, which is waited for."""
+        dtype, sizes = self._format.unsigned, lanes.astype(np.int64)
+        padded = sizes + -sizes % (_VECTOR_BYTES // dtype.itemsize)
+        starts, block = np.cumsum(padded) - padded, cupy.empty(int(padded.sum()), dtype)
+        table = _pinned_words(len(sizes), 3)
+        table[:, 0], table[:, 1], table[:, 2] = addresses, block.data.ptr + starts * dtype.itemsize, sizes
+        kernel = lane_kernel("fold", self._format, "copy_many")
+        kernel((self._grid[0], len(sizes)), (_BLOCK,), (np.uint64(table.ctypes.data),))
+        wait_for_gpu()
+        return [block[start:end] for start, end in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)]
 
     def _launch_and_wait(self) -> None:
         self._kernel(self._grid, (_BLOCK,), (self._table_address,))

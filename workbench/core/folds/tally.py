@@ -188,11 +188,9 @@ class Tally:
             self._kept_bytes += size
 
     def _copies(self, leaves: Sequence[AnyLeaf]) -> list[Leaf]:
-        if not self._batches:
-            return [leaf.resolved().copy() for leaf in leaves]
-        from workbench.core.folds.device_fold import copies
-
-        return copies(leaves)
+        batches = self._batches if [leaf.layout for leaf in leaves] == self._layouts else []
+        copied = {place: leaf for batch in batches for place, leaf in batch.copies(leaves).items()}
+        return [copied.get(place) or leaf.resolved().copy() for place, leaf in enumerate(leaves)]
 
     def _has_room(self, size: int) -> bool:
         """The first output and the first that differs are always kept; later ones while the budget lasts."""
