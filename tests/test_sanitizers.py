@@ -36,6 +36,7 @@ def ops(cupy):
     rows[:2] = cupy.array([[1e30], [-1e30]])  # leaves the sums unsettled
     for each in (rows, rows[:, :3], rows.T, x[:40_002].reshape(2, -1)):
         wb.ops.sum(each, axis=0), wb.ops.cumsum(each, axis=1), wb.ops.max(each, axis=1)
+    wb.ops.cumsum(rows, axis=0)
     wb.ops.scatter_add(cupy.maximum(cupy.arange(len(rows)) - 4000, 0), rows, 1001)
 
 

@@ -14,7 +14,7 @@ EARLY = [
         "rounding-order",
         (".train()",),
         "wb-deterministic-torch",
-        {'"sdpa"': '"eager"'},
+        {"set_seed(42)": "enable_full_determinism(42)"},
     ),
     Known(
         "compiled_embedding.py",

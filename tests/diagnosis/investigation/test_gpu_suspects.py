@@ -18,7 +18,7 @@ from workbench.diagnosis.recorded.runs import RecordedRuns, Run, Treatment, comp
 from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.controls.control import Situation
 from workbench.execution.controls.libraries import PINNED_AUTOTUNING
-from workbench.execution.injection.autotuners import AutotunerWatcher, choice_number
+from workbench.execution.injection.torch_autotuners import AutotunerWatcher, choice_number
 from workbench.execution.monitor import Monitor
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target

@@ -74,9 +74,10 @@ def test_the_sign_of_a_zero_counts():
 
 
 @pytest.mark.gpu
-def test_the_gpu_compares_with_the_cpu():
+def test_the_gpu_compares_with_the_cpu(monkeypatch):
     import cupy
 
+    monkeypatch.delitem(sys.modules, "torch", raising=False)  # once it has started CUDA, both runs name the GPU
     gap = wb.compare_runs(solve("a"), solve("b", change=lambda x, _: cupy.asarray(x)))
     assert gap.equal
     assert gap.settings["setting"].to_list() == ["device"]

@@ -42,7 +42,7 @@ class KernelSuspects(Clues):
         cause, does = (Cause.ROUNDING_ORDER, "adds in any order")
         if not self._is_rounding:
             cause, does = Cause.RACE, "has writes that conflict"
-        explanation = f"`{name or first.module}` {does}: it gives other bits from equal inputs."
+        explanation = f"`{name or first.module}` {does}: it gives different results from equal inputs."
         if name and not name.startswith("aten."):
             yield from self.replayed()
         for remedy in _FOR_OPERATIONS:
@@ -175,7 +175,9 @@ class KernelSuspects(Clues):
                 edit = _PARTIAL_SUMS if remedy == "exact-atomics" else ""
                 yield from self._with_remedy(remedy, Cause.ROUNDING_ORDER, adds, edit, where)
         if cause is Cause.ROUNDING_ORDER:
-            explanation = adds if atomics else f"`{name}` adds in any order: it gives other bits from equal inputs."
+            explanation = (
+                adds if atomics else f"`{name}` adds in any order: it gives different results from equal inputs."
+            )
             yield Suspect(cause, explanation, _PARTIAL_SUMS, where, "replays", Treatment(), is_proven=True)
         elif cause in (Cause.RACE, Cause.UNINITIALIZED_MEMORY):
             explanation = f"`{name}` gives other results from equal inputs. {reason}"

@@ -112,7 +112,7 @@ class Replays(NamedTuple):
     @property
     def in_words(self) -> str:
         if names := listed(list(dict.fromkeys(short_name(row.place.kernel or "") for row in self.culprits)), 3):
-            return f"Other bits from equal inputs: {names}."
+            return f"Different results from equal inputs: {names}."
         return self.doubt or "No kernel varies by itself."
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from workbench.execution.controls.control import AtStart, Launch, Setting
 from workbench.execution.controls.libraries import TUNING_VARIABLE
 from workbench.execution.injection.agent import PREFIX
-from workbench.execution.injection.autotuners import choice_number
 from workbench.execution.injection.hazards import Hazard, Late
 from workbench.execution.injection.logs import Entry
+from workbench.execution.injection.torch_autotuners import choice_number
 
 
 @dataclass(frozen=True)

@@ -165,8 +165,8 @@ def _watch(agent: Agent, mode: Mode) -> None:
 
         ThreadWatcher(agent.log, Timing(timing))
     if os.environ.get(f"{PREFIX}GPU_WORK"):
-        from workbench.execution.injection.autotuners import AutotunerWatcher
         from workbench.execution.injection.compilers import CompilerWatcher
+        from workbench.execution.injection.torch_autotuners import AutotunerWatcher
 
         AutotunerWatcher(agent.log, set(json.loads(os.environ.get(f"{PREFIX}HANDICAP", "[]"))))
         CompilerWatcher(agent.log)
