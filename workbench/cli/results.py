@@ -37,7 +37,7 @@ _ATTRIBUTES = {
     "invariance": "title invariant depends_on varies inconclusive notes table",
     "location": _PLACE + " title text variable iterations callers vanished notes",
     "run_comparison": "labels equal level steps resumed_at not_restored inconclusive settings next_commands notes",
-    "case": "title verdict causes runs seconds steps evidence stopped notes",
+    "case": "title verdict causes runs seconds steps unit evidence stopped notes",
     "atlas": "varying unfixed table stopped",
 }
 

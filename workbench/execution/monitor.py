@@ -132,6 +132,18 @@ class Monitor:
         if self._counter is not None:
             self._counter.advance(steps)
 
+    def describe(self, work: str) -> None:
+        """Say in a few words what the next runs are for."""
+        if self._counter is not None:
+            self._counter.work = work
+
+    def during_a_run(self) -> None:
+        """Call this often while another process runs. It keeps the progress alive, and raises OutOfTime at a stop."""
+        if self.is_stopped:
+            raise OutOfTime("The work was stopped.")
+        if self._counter is not None:
+            self._counter.tick()
+
     def update(self, result_so_far: Callable[[], Any]) -> None:
         if self.on_update is not None:
             self.on_update(result_so_far())
@@ -150,7 +162,9 @@ class _Counter:
     def __init__(self, progress: Progress, label: str, total: int | None, unit: str) -> None:
         self._progress, self._label, self._total, self._unit = progress, label, total, unit
         self._show_at, self._done = monotonic() + QUIET_SECONDS, 0
+        self._next_tick = self._show_at
         self._bar: Any = None
+        self.work = ""
 
     @property
     def has_a_bar(self) -> bool:
@@ -161,19 +175,31 @@ class _Counter:
         if callable(self._progress):
             self._progress(*self._in_words())
         elif self._bar is not None:
+            self._bar.set_description_str(self._description, refresh=False)
             self._bar.update(steps)
         elif monotonic() >= self._show_at:
             self._bar = self._open_bar()
+
+    def tick(self) -> None:
+        if monotonic() >= self._next_tick:
+            self._next_tick = monotonic() + QUIET_SECONDS
+            self.advance(0)
+            if self._bar is not None and _is_watched():
+                self._bar.refresh()
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.total = None  # in a notebook, tqdm leaves a bar that ends short of its total, in red
             self._bar.close()
 
+    @property
+    def _description(self) -> str:
+        return self._label if self._total is not None else f"{self._label}. {self._in_words()[1]}"
+
     def _in_words(self) -> tuple[float, str]:
         noun = self._unit.capitalize()
         if self._total is None:
-            return self._done / (self._done + 3), f"{noun} {self._done + 1:,}"
+            return self._done / (self._done + 3), ": ".join(filter(None, [f"{noun} {self._done + 1:,}", self.work]))
         return min(self._done / self._total, 1.0), f"{noun} {min(self._done + 1, self._total):,} of {self._total:,}"
 
     def _open_bar(self) -> Any:
@@ -182,13 +208,17 @@ class _Counter:
         class Bar(tqdm):
             monitor_interval = 0  # tqdm's watchdog thread would outlive the work
 
-        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         return Bar(
-            desc=self._label,
+            desc=self._description,
+            bar_format="{desc} [{elapsed}]" if self._total is None else None,
             total=self._total,
             unit=self._unit,
             initial=self._done,
             leave=False,
             miniters=1,
-            mininterval=0.2 if is_watched else 5,
+            mininterval=0.2 if _is_watched() else 5,
         )
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

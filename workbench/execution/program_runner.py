@@ -51,7 +51,7 @@ class ProgramRunner(Runner):
             self.held_still.append(HashSeed.of(1))
         self.as_written.outputs = {}
         self._variants: dict[Conditions, Command] = {}
-        self._recorded_readers: dict[Conditions, OutputReader] = {}
+        self._recorded_readers: dict[tuple[Conditions, int | None], OutputReader] = {}
         self._injection: Injection | None = None
         self._building: threading.Thread | None = None
         self._situation: Situation | None = None
@@ -120,7 +120,7 @@ class ProgramRunner(Runner):
     def _run(self, conditions: Conditions) -> Outcome:
         if not conditions.controls:
             self._drop_leftovers()
-            as_written = ProgramOutcome.of_a_run(self.target)
+            as_written = ProgramOutcome.of_a_run(self.target, self.monitor.during_a_run)
             self.monitor.allow_overrun(RUNS_PAST_THE_BUDGET * as_written.seconds)
             return as_written
         launch = self._launch_for(conditions)
@@ -133,7 +133,7 @@ class ProgramRunner(Runner):
         if launch.is_injected:
             self.injection.clear()
         try:
-            outcome: Outcome = ProgramOutcome.of_a_run(command)
+            outcome: Outcome = ProgramOutcome.of_a_run(command, self.monitor.during_a_run)
         except WorkbenchError as error:
             outcome = Outcome.of_error(error)
             if (failure := command.history.first_failure) is not None:
@@ -167,8 +167,9 @@ class ProgramRunner(Runner):
             patience = self.patience(max(control.slowdown for control in conditions.controls))
             timeout = launch.timeout or (patience if self.as_written.runs else None)
             command = self.target.variant(variables, wrapper=launch.wrapper, shared=shared, timeout=timeout)
-            if conditions.get(Recorded):  # each such run has a folder, and so conditions, of its own
-                command.reader = self._recorded_readers.setdefault(conditions.minus(Recorded), command.reader)
+            if recorded := conditions.get(Recorded):  # each such run has a folder, and so conditions, of its own
+                alike = conditions.minus(Recorded), recorded.calls
+                command.reader = self._recorded_readers.setdefault(alike, command.reader)
             self._variants[conditions] = command
         self._variants[conditions] = self._variants.pop(conditions)
         if len(self._variants) > _MOST_VARIANTS:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workbench.testing.golden import assert_golden
-    from workbench.testing.guard import assert_deterministic, assert_invariant
+    from workbench.testing.guard import assert_deterministic, assert_invariant, assert_reproducible
 
-__all__ = ["assert_deterministic", "assert_golden", "assert_invariant"]
+__all__ = ["assert_deterministic", "assert_golden", "assert_invariant", "assert_reproducible"]
 
-_HOMES = {"assert_deterministic": "guard", "assert_golden": "golden", "assert_invariant": "guard"}
+_HOMES = dict.fromkeys(__all__, "guard") | {"assert_golden": "golden"}
 
 
 def __getattr__(name: str) -> Any:

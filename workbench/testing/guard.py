@@ -1,4 +1,4 @@
-"""The assertions that a function gives the same result every time, and a row the same in every batch."""
+"""The assertions that a function or a program gives the same result every time, and a row the same in every batch."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ from workbench.core.tolerance import Tolerance
 from workbench.diagnosis.invariance.batch import BatchAxis
 from workbench.diagnosis.invariance.result import Invariance
 from workbench.diagnosis.invariance.verb import invariance
+from workbench.diagnosis.investigation.result import Investigation
+from workbench.diagnosis.investigation.verb import investigate
+from workbench.execution.monitor import Ending
 from workbench.execution.targets.function import Restoring
 from workbench.measure.loop import MAX_RUNS
 from workbench.measure.rates import runs_to_exclude
@@ -76,6 +79,34 @@ def assert_deterministic(
     return study
 
 
+def assert_reproducible(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    steps: int | None = None,
+    budget: float | None = None,
+    report: PathLike | Literal[False] | None = None,
+) -> Investigation:
+    """Raise an AssertionError, with each line and cause, unless `investigate` says "reproducible". Returns its result.
+
+    Examples
+    --------
+    >>> assert_reproducible(sum, ([0.1, 0.2],)).verdict
+    'reproducible'
+    """
+    __tracebackhide__ = True
+    place = report if report is None or report is False else as_path(report)
+    case = investigate(fn, args, kwargs=kwargs, steps=steps, budget=budget, progress=False)
+    if case.stopped == Ending.INTERRUPTED.value:
+        raise KeyboardInterrupt
+    if not case.reproducible:
+        lines = verdict.findings(case) | ({} if place is False else {"report": _write_report(case, place)})
+        raise AssertionError(verdict.message(f"{case.title}: {case.summary}", lines))
+    running.record(" ".join([case.summary, *case.notes, f"[{case.provenance.describe()}]"]))
+    return case
+
+
 def assert_invariant(
     fn: Callable[..., Any],
     args: Sequence[Any] = (),
@@ -118,7 +149,7 @@ def _planned_runs(runs: int | None, rate: float | None) -> int:
     return runs_to_exclude(rate, MAX_RUNS)
 
 
-def _write_report(result: Study | Invariance, path: Path | None) -> str:
+def _write_report(result: Study | Investigation | Invariance, path: Path | None) -> str:
     """Trouble with the report must not hide the failure that it is about."""
     try:
         return str(result.to_html(path or _new_report_path(result.title)).absolute())

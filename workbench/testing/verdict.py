@@ -12,6 +12,7 @@ from workbench.core.folds.statistics import LeafStatistics
 from workbench.core.leaf import not_compared
 from workbench.core.tolerance import Tolerance
 from workbench.diagnosis.invariance.result import Invariance
+from workbench.diagnosis.investigation.result import Investigation
 from workbench.measure import rates, wording, workers
 from workbench.measure.comparing.diff import Diff
 from workbench.measure.study import Study
@@ -74,6 +75,18 @@ def evidence(study: Study) -> dict[str, str]:
     if study.workers:
         lines["workers"] = workers.finding(study.table)
     return lines | context
+
+
+def findings(case: Investigation) -> dict[str, str]:
+    """By label, what a failure of `assert_reproducible` shows."""
+    lines = {}
+    for number, finding in enumerate(case.findings, 1):
+        where = finding.where
+        place = [f"{where.file}:{where.line}  {where.text or ''}"] if where and where.line else []
+        lines[f"{number}. {finding.cause}"] = "\n".join([*place, finding.explanation, finding.remedy])
+    if fix := next((finding.fix for finding in case.findings if finding.fix), None):
+        lines["fix"] = fix.shareable_code or fix.name
+    return lines | ({"notes": "\n".join(case.notes)} if case.notes else {}) | {"where": case.provenance.describe()}
 
 
 def trials(found: Invariance) -> dict[str, str]:

@@ -28,7 +28,8 @@ def page(case: Investigation) -> Page:
 def _facts(case: Investigation) -> dict[str, str]:
     """The verdict counts only the unmodified runs, so the two counts are told apart."""
     unmodified = {} if case.diagnosis is None else {"unmodified runs": f"{case.diagnosis.runs:,}"}
-    return unmodified | {"total runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"}
+    files = {} if case.is_isolated is None else {"your files": "unchanged" if case.is_isolated else "changed in place"}
+    return unmodified | {"total runs": f"{case.runs:,}", "time": f"{case.seconds:.0f} s"} | files
 
 
 def _highlights(case: Investigation) -> Iterator[StaticBlock]:

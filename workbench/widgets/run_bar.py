@@ -18,7 +18,7 @@ from workbench.widgets.pacing import Pacer
 
 _LIMITS = {
     "budget": (1, 1_000_000, "Seconds after which Investigate, Diagnose and Try fixes start no further run"),
-    "steps": (1, 1_000_000_000, "Investigate ends each run of a PyTorch program after so many optimizer steps"),
+    "steps": (1, 1_000_000_000, "Investigate ends each run after so many optimizer steps, or else printed lines"),
 }
 
 

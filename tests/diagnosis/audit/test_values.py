@@ -25,7 +25,10 @@ SUMS = np.float32([1234.567, 89.01234, 5.678901])
     ],
 )
 def test_printed_text(one, other, cause):
-    assert cause_of_outputs([ProgramOutcome.of_a_run(wb.Command(["echo", text])) for text in (one, other)])[0] == cause
+    assert (
+        cause_of_outputs([ProgramOutcome.of_a_run(wb.Command(["echo", text]), list) for text in (one, other)])[0]
+        == cause
+    )
 
 
 @pytest.mark.parametrize(

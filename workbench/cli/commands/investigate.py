@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_target(parser)
     options.add_budget(parser)
-    parser.add_argument("--steps", type=int, metavar="N", help="end each run after so many of its optimizer's steps")
+    parser.add_argument(
+        "--steps", type=int, metavar="N", help="end each run after so many optimizer steps, or printed lines"
+    )
 
 
 def execute(given: argparse.Namespace) -> Answer:
@@ -37,8 +39,8 @@ def execute(given: argparse.Namespace) -> Answer:
     on_update = _announce_the_latest if terminal.is_watched() else None
     choices = {"steps": given.steps, "budget": given.budget, "progress": terminal.is_watched(), "on_update": on_update}
     case = investigate(**find_target(given), **choices)
-    differs, decided = case.verdict in ("varies", "fragile"), case.verdict == "reproducible" and not case.stopped
-    answer = answer_for(with_whole_fixes(case), ExitCode.of(differs=differs, decided=decided))
+    status = ExitCode.of(differs=case.verdict in ("varies", "fragile"), decided=case.reproducible)
+    answer = answer_for(with_whole_fixes(case), status)
     return dataclasses.replace(answer, result=case)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import polars as pl
 
 from workbench.core.phrases import counted
@@ -10,11 +12,16 @@ from workbench.diagnosis.causes.result import Verdict
 from workbench.diagnosis.fixes.from_recordings import verified_fix
 from workbench.diagnosis.investigation.result import EVIDENCE, Fault, Investigation
 from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded.runs import PRINTED_LINE, RecordedRuns
 from workbench.diagnosis.recorded.search import RecordedSearch
 from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.formats.runs.layout import Kind
 
 _MOST_OUTPUTS_NAMED = 2
+_ONLY_PRINTED = (
+    "The job is long and has no optimizer's steps, so it was ended early and its files were not compared. "
+    "`--steps` or `steps=` chooses the number of lines. A job that prints fewer is run whole, and its files count."
+)
 
 
 def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
@@ -38,11 +45,23 @@ def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
         evidence=evidence_of(search),
         symptom=symptom,
         verification=_verification(search),
-        steps=search.runs.cut_after,
         gap=recorded,
         stopped=stopped,
         notes=[*search.notes, *runner.target.notes],
     )
+
+
+def with_its_reach(case: Investigation, runs: RecordedRuns) -> Investigation:
+    """Say how far the runs went. Printed digits alone clear no program."""
+    steps, unit = runs.reach
+    case = replace(case, steps=steps, unit=unit, is_isolated=not runs.runner.target.workspace.in_place)
+    if unit != PRINTED_LINE:
+        return case
+    case = replace(case, notes=[_ONLY_PRINTED, *case.notes])
+    if case.verdict != "reproducible":
+        return case
+    symptom = ": it printed the same in every run, but its files and final results were not compared"
+    return replace(case, verdict="inconclusive", symptom=symptom, verification="")
 
 
 def evidence_of(search: RecordedSearch) -> pl.DataFrame:
@@ -76,7 +95,9 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]
 def _verification(search: RecordedSearch) -> str:
     if search.equal is None or not search.is_verified:
         return ""
-    values = f"all {counted(search.equal.gap.values, 'recorded value')}" if search.equal.is_recorded else "all outputs"
+    values = "those lines" if search.runs.reach[1] == PRINTED_LINE else "all outputs"
+    if search.equal.is_recorded:
+        values = f"all {counted(search.equal.gap.values, 'recorded value')}"
     if not search.confirmed:
         return f"{values.capitalize()} were equal."
     causes = "these causes" if len(search.confirmed) > 1 else "that cause"

@@ -49,12 +49,21 @@ class Investigation(Result):
     verification: str = ""
     steps: int | None = None
     """The steps after which each run was ended. None if the runs went to their end."""
+    unit: str = "step"
+    """What `steps` counts: "step", "model call" or "printed line"."""
+    is_isolated: bool | None = None
+    """Whether the runs of a program left the user's files alone. None for a function."""
     gap: RunComparison | None = None
     """Between two baseline runs."""
     diagnosis: Diagnosis | None = None
     """That of the wider search, if that was needed."""
     stopped: str | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def reproducible(self) -> bool:
+        """Whether that is the verdict, and the work was finished."""
+        return self.verdict == "reproducible" and not self.stopped
 
     @property
     def causes(self) -> list[str]:
@@ -65,7 +74,7 @@ class Investigation(Result):
         causes = (
             f" The {'causes are' if len(self.causes) > 1 else 'cause is'} {listed(self.causes)}." if self.causes else ""
         )
-        reach = "" if self.steps is None else f" Only the first {counted(self.steps, 'step')} were run."
+        reach = "" if self.steps is None else f" Only the first {counted(self.steps, self.unit)} were run."
         stopped = f" ({self.stopped})" if self.stopped else ""
         return f"{self.verdict.capitalize()}{self.symptom}{stopped}.{causes}{reach}"
 

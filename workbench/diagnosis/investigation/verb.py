@@ -10,7 +10,7 @@ import polars as pl
 
 from workbench.core.errors import WorkbenchError, require_integer
 from workbench.diagnosis.investigation import wider_search
-from workbench.diagnosis.investigation.conclusion import conclude, evidence_of
+from workbench.diagnosis.investigation.conclusion import conclude, evidence_of, with_its_reach
 from workbench.diagnosis.investigation.result import EVIDENCE, Investigation
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
 from workbench.execution.children.child import refuse_in_a_child
@@ -40,8 +40,8 @@ def investigate(
     Parameters
     ----------
     steps
-        End each run of a PyTorch program after so many of its optimizer's steps. By default, after those that it
-        makes in 20 seconds.
+        End each run of a program after so many of its optimizer's steps, by default those of 20 seconds. Without an
+        optimizer, a long job's model calls or printed lines count.
     budget
         Seconds after which no further run is started.
     progress
@@ -72,6 +72,11 @@ def investigate(
 def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
     monitor = runner.monitor
     search = RecordedSearch(runner, steps, lambda: monitor.update(lambda: conclude(search, Ending.RUNNING.value)))
+    return with_its_reach(_searched(search), search.runs)
+
+
+def _searched(search: RecordedSearch) -> Investigation:
+    runner, monitor = search.runner, search.runner.monitor
     try:
         search.run()
         if search.is_worth_pricing:

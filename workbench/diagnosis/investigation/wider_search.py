@@ -23,6 +23,7 @@ from workbench.measure import wording
 def search(runner: Runner, evidence: pl.DataFrame, notes: Sequence[str]) -> Investigation:
     """`evidence` and `notes` are those of the recorded runs that came before."""
     whole = runner.monitor
+    whole.describe("")
     runner.monitor = whole.for_a_part(None if whole.has_default_budget else max(whole.budget_left / 2, 1e-3))
     try:
         found, fixes = diagnose_with(runner), None

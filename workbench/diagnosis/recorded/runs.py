@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
@@ -36,10 +36,11 @@ from workbench.execution.injection.seeds import Event
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
 from workbench.execution.programs.command import Command
+from workbench.execution.programs.first_lines import FirstLines, StillRunning
 from workbench.execution.programs.history import RunHistory
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
-from workbench.execution.recorder.probing import chosen_steps
+from workbench.execution.recorder.probing import HAS_PYTORCH, Unit, chosen_last
 from workbench.execution.targets.target import CannotRun
 from workbench.formats.runs.layout import Kind, Level, Window
 from workbench.formats.runs.reading import OF_OPERATIONS, RecordedRun, read_run
@@ -49,6 +50,9 @@ from workbench.measure.runs.scanning import TABLE
 from workbench.measure.runs.verb import compare_recordings
 
 SECONDS_OF_STEPS = 20.0
+LONG_SECONDS = 120.0
+"""A job without an optimizer's steps that ends sooner is run whole, since its results may all come at its end."""
+PRINTED_LINE = "printed line"
 SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
@@ -198,7 +202,9 @@ class RecordedRuns:
     def __init__(self, runner: ProgramRunner, steps: int | None) -> None:
         self.runner, self._steps, self.count = runner, steps, 0
         self._folder = Path(runner.enter_context(tempfile.TemporaryDirectory(prefix="workbench-")))
+        self._calls: int | None = None
         self.cut_after: int | None = None
+        """The steps, or the calls of a model, after which the recorder ends a run. Any other run goes further."""
         self.is_native = _is_a_binary(runner.target)
         self._least_seconds = math.inf
 
@@ -211,24 +217,55 @@ class RecordedRuns:
     @property
     def are_ended_early(self) -> bool:
         """Whether the whole job may take far longer than these runs."""
-        return self._steps is not None
+        return self._steps is not None or self._calls is not None
+
+    @property
+    def reach(self) -> tuple[int | None, str]:
+        """How many of which unit were run. None if the job was run to its end."""
+        if (first_lines := self.runner.target.first_lines) is not None and first_lines.count is not None:
+            return first_lines.count, PRINTED_LINE
+        return self.cut_after, (Unit.STEP if self._calls is None else Unit.MODEL_CALL).value
 
     def first_run(self, *, may_end_early: bool) -> Run:
-        seconds = SECONDS_OF_STEPS if may_end_early else None
-        run = self.run(Treatment(), seconds=seconds)
+        if may_end_early and self.runner.target.can_be_ended_early:
+            patience = 0.0 if self._steps and self.is_native else self._patience
+            self.runner.target.first_lines = FirstLines(patience, SECONDS_OF_STEPS, self._steps)
+        run = self._run_for_the_first_time(may_end_early)
         if self.is_native == bool(self.runner.situation().libraries):  # as where a shell starts a binary
             self.is_native = not self.is_native
-            run = self.run(Treatment(), seconds=seconds)
+            run = self._run_for_the_first_time(may_end_early)
         if self.is_native:
             return run
-        self._steps = self._steps or chosen_steps(run.recording.folder)
+        if calls := chosen_last(Unit.MODEL_CALL, run.recording.folder):
+            self.cut_after = self._calls = self._steps or math.ceil(calls * SECONDS_OF_STEPS / LONG_SECONDS)
+            return self.run(NO_TREATMENT)
+        self._steps = self._steps or chosen_last(Unit.STEP, run.recording.folder)
         is_cut = self._steps is not None and any(each.steps == self._steps for each in run.recording.processes)
         self.cut_after = self._steps if is_cut else None
         return run
 
-    def run(self, treatment: Treatment, level: Level = Level.OPERATION, seconds: float | None = None) -> Run:
+    @property
+    def _patience(self) -> float:
+        return SECONDS_OF_STEPS if self._steps else LONG_SECONDS
+
+    def _run_for_the_first_time(self, may_end_early: bool) -> Run:
+        while True:
+            recorded = self._recorded(NO_TREATMENT, Level.OPERATION)
+            if may_end_early:
+                recorded = replace(recorded, seconds=SECONDS_OF_STEPS, patience=self._patience)
+            if (first_lines := self.runner.target.first_lines) is not None:
+                first_lines.unless = recorded.folder / HAS_PYTORCH
+            try:
+                return self._run(NO_TREATMENT, recorded)
+            except StillRunning:
+                self.count += 1
+                self.runner.monitor.advance()
+
+    def run(self, treatment: Treatment, level: Level = Level.OPERATION) -> Run:
         """Raises CannotRun if the program fails."""
-        recorded = self._recorded(treatment, level, seconds)
+        return self._run(treatment, self._recorded(treatment, level))
+
+    def _run(self, treatment: Treatment, recorded: Recorded) -> Run:
         watchers = GivenSeeds(is_native=self.is_native), ThreadTiming(), GpuWork(self.is_native)
         started = monotonic()
         outcome = self.runner.run(treatment.conditions(recorded, *watchers, *self._tuning_folder(treatment)))
@@ -251,7 +288,7 @@ class RecordedRuns:
         """Make an audit's run."""
         own: list[Control[Any]] = self._tuning_folder(treatment)
         if self.cut_after is not None:
-            own.append(self._recorded(treatment, Level.STEP, None))
+            own.append(self._recorded(treatment, Level.STEP))
         before = self.runner.runs_made
         try:
             digest, logs = watched(self.runner, Mode.REPLAY, *treatment.conditions(*own).controls)
@@ -268,10 +305,10 @@ class RecordedRuns:
         doubts += ["Most of the kernels could not be replayed."] if found.is_mostly_unchecked else []
         return Replays(found.rows, culprits, digest, next(iter(doubts), None))
 
-    def _recorded(self, treatment: Treatment, level: Level, seconds: float | None) -> Recorded:
+    def _recorded(self, treatment: Treatment, level: Level) -> Recorded:
         folder = self._folder / f"run {self.count}"
         claim(folder, level, Window(), None, -1, 1)
-        return Recorded(folder, level, self._steps, seconds, treatment.fill)
+        return Recorded(folder, level, self._steps, calls=self._calls, fill=treatment.fill)
 
     def _tuning_folder(self, treatment: Treatment) -> list[Control[Any]]:
         if PINNED_AUTOTUNING not in treatment.controls:

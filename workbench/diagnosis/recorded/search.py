@@ -122,6 +122,7 @@ class RecordedSearch:
 
         As a shortcut for another verb it takes only a slow program, and runs that to its end.
         """
+        self._announce("unmodified")
         try:
             first = self.runs.first_run(may_end_early=not is_a_shortcut)
             if not self.has_suspects(first):
@@ -174,6 +175,7 @@ class RecordedSearch:
 
     def price(self) -> None:
         """Time the treatments by a step, or else by a run, with only the cheapest level recorded."""
+        self._announce("timing the fix")
         if self.runs.is_native:  # a recorded run has the injected library, which is a part of a remedy's price
             unwatched = self.runner.observe(RunLimits.exactly(self.runner.as_written.runs + 1))
             self._set_price("run", unwatched.times[-1], self.runs.run(self._treatment).outcome.seconds, new_runs=2)
@@ -241,6 +243,7 @@ class RecordedSearch:
 
     def _replay(self) -> Sequence[Row]:
         if (treatment := self._treatment) not in self._replayed:
+            self._announce("replays")
             self._replayed[treatment] = self.runs.replay(treatment)
             self.trials.append(Trial("replays", 1, self._replayed[treatment].in_words))
         return self._replayed[treatment].culprits
@@ -251,6 +254,7 @@ class RecordedSearch:
             self.notes.append(_NO_SANITIZER)
             return False
         for tool in sanitizer.TOOLS if own else ():
+            self._announce("compute-sanitizer")
             reading = sanitizer.check_program(tool, self.runner, Conditions(), own, self.runner.patience(1.0))
             self.runs.count += 1
             self.runner.monitor.advance()
@@ -275,6 +279,7 @@ class RecordedSearch:
                 self.notes.append(_ONLY_AN_EDIT)
                 self._confirm(group, pair)
                 return None
+            self._announce(_title(group))
             try:
                 later = self.runs.pair(_together([*self.confirmed, *group]), pair.provocation)
             except OutOfTime:
@@ -314,6 +319,7 @@ class RecordedSearch:
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
         for title, provocation, cause, on_the_gpu in provocations(equal.a, self.runner.situation(), self.confirmed):
+            self._announce(title)
             pair = compared(equal.a, self._run_provoked(provocation.plus(on_the_gpu)))
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             self._note(title, 1, pair)
@@ -374,6 +380,7 @@ class RecordedSearch:
     def _repeat(self, equal: Pair) -> Pair | None:
         """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
         limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
+        self._announce("more runs")
         least = limits.least if self.confirmed else limits.least - 1  # an unwatched run follows
         while not equal.is_recorded and self.equal_runs < limits.most:
             if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
@@ -390,6 +397,7 @@ class RecordedSearch:
         """Recording slows the host, which can hide a race. If it changes the result, that takes two runs to tell."""
         if self.runs.cut_after is not None:
             return
+        self._announce("not recorded")
         seen = self.runner.observe(RunLimits.exactly(1))
         if seen.digests[0] == recorded.outcome.digest:
             self.equal_runs += 1
@@ -417,6 +425,9 @@ class RecordedSearch:
         self._cured |= dict.fromkeys(suspects, cured.progress)
         self.confirmed += suspects
         self._on_finding()
+
+    def _announce(self, experiment: str) -> None:
+        self.runner.monitor.describe(experiment.replace("`", ""))
 
     def _note(self, experiment: str, runs: int, pair: Pair) -> None:
         self.has_varied |= pair.varies

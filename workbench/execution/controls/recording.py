@@ -25,10 +25,12 @@ class Recorded(AtStart[Any]):
     level: Level
     steps: int | None = None
     seconds: float | None = None
+    calls: int | None = None
+    patience: float | None = None
     fill: float | None = None
 
     def at_start(self, launch: Launch, report: Any) -> None:
-        probing = {"steps": self.steps, "seconds": self.seconds, "fill": self.fill}
+        probing = {name: getattr(self, name) for name in ("steps", "seconds", "calls", "patience", "fill")}
         launch.variables |= recording(self.folder, self.level, Window(), launch.given, probing)
         launch.shared.append(self.folder)
 

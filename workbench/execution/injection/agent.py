@@ -127,10 +127,12 @@ def _record(folder: str, level: str, window: list[Any], probing: dict[str, Any])
     if _records_kernels():
         os.environ.pop(LIBRARY, None)  # its operations say more than its kernels, for far less
     try:
-        from workbench.execution.recorder.probing import Probing
+        from workbench.execution.recorder.probing import HAS_PYTORCH, Probing
         from workbench.execution.recorder.recorder import Recorder
         from workbench.formats.runs.layout import Level, Window
 
+        if probing:
+            Path(folder, HAS_PYTORCH).touch()
         Recorder(Path(folder), Level(level), Window(*window), probing=Probing(**probing)).last_until_exit()
     except Exception as error:
         print(f"workbench: this process is not recorded ({error}). The job goes on.", file=sys.stderr)

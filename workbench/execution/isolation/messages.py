@@ -32,10 +32,24 @@ class Folders(NamedTuple):
         return False
 
 
+class EarlyEnd(NamedTuple):
+    """When to end a job that may take hours. All that is given must hold."""
+
+    seconds: float = 0.0
+    lines: int = 0
+    streams: tuple[str, ...] = ("stdout", "stderr")
+    """One of these must have that many lines."""
+    while_printing: bool = False
+    """Whether it must be printing steadily, as a job does that is in its main loop."""
+    unless: Path | None = None
+    """A file that the job makes if it can be ended in a better way."""
+
+
 class RunRequest(NamedTuple):
     words: list[str]
     environment: dict[str, str]
     timeout: float | None
+    early_end: EarlyEnd | None
     method: Method
     folders: Folders
     scratch: Path
@@ -52,6 +66,8 @@ class RunReport(NamedTuple):
     """By the path that the program meant, where each file that it wrote is."""
     cut_off: list[str]
     """The processes that it left waiting, and that might yet have given a result."""
+    was_ended_early: bool = False
+    """Then its status is 0, its streams end with a whole line, and none of its files is listed."""
 
 
 class RunFailed(Exception):

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
+from time import monotonic
 
 VARIABLE = "WORKBENCH_STREAMS"
 NAMES = ("stdout", "stderr")
 
 _BLOCK_BYTES = 1 << 16
+_STEADY_SECONDS = 5
 
 
 class Streams:
@@ -23,6 +26,13 @@ class Streams:
         self._known: set[str] = set()
         self.open: dict[int, int] = {}
         """For each pipe that may yet give something, its file."""
+        self._names: dict[int, str] = {}
+        self.lines: Counter[str] = Counter()
+        """By stream, with those of the first rank."""
+        self._line_ends: Counter[str] = Counter()
+        """By the name of a file, the size that it has up to its last whole line."""
+        self._started = monotonic()
+        self._printing_seconds: list[int] = []
         for name in NAMES:
             os.mkfifo(self._pipes / name)
         self.accept_pipes()
@@ -34,14 +44,41 @@ class Streams:
             self._known.add(name)
             pipe = os.open(self._pipes / name, os.O_RDONLY | os.O_NONBLOCK)
             self.open[pipe] = os.open(self._folder / name, os.O_WRONLY | os.O_CREAT, 0o600)
+            self._names[pipe] = name
 
     def copy(self, pipe: int) -> None:
         data = os.read(pipe, _BLOCK_BYTES)
         if not data:
             os.close(self.open.pop(pipe))
             os.close(pipe)
+        elif b"\n" in data:
+            self._count_lines(pipe, data)
         while data:
             data = data[os.write(self.open[pipe], data) :]
+
+    @property
+    def is_printing_steadily(self) -> bool:
+        """Whether lines came in several seconds of the run's latter half, unlike a banner or a final report."""
+        seconds = self._printing_seconds
+        return len(seconds) >= _STEADY_SECONDS and 2 * seconds[-_STEADY_SECONDS] >= monotonic() - self._started
+
+    def sizes(self) -> Counter[str]:
+        return self._line_ends.copy()
+
+    def cut_back(self, sizes: Counter[str]) -> None:
+        """Drop what was printed since `sizes`, and all that other ranks than the first have printed."""
+        for name in self._known:
+            os.truncate(self._folder / name, sizes[name])
+
+    def _count_lines(self, pipe: int, data: bytes) -> None:
+        name = self._names[pipe]
+        stream, rank, *_ = *name.split("."), "0"
+        if rank != "0":
+            return
+        self.lines[stream] += data.count(b"\n")
+        self._line_ends[name] = os.lseek(self.open[pipe], 0, os.SEEK_CUR) + data.rindex(b"\n") + 1
+        if (second := int(monotonic() - self._started)) not in self._printing_seconds[-1:]:
+            self._printing_seconds.append(second)
 
     def join_ranks(self) -> None:
         """Append what each rank printed to its stream, in the order of the ranks."""

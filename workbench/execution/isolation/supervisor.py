@@ -87,8 +87,10 @@ class _Run:
         self._wake_on_exits()
         self._start()
         try:
-            self._wait(lambda: self._status is not None)
+            self._wait(lambda: self._status is not None or self._is_far_enough())
             seconds = monotonic() - self._started
+            if self._status is None:
+                return self._end_early(seconds)
             cut_off = self._wait_for_stragglers()
         except BaseException:
             self._end_all()
@@ -100,6 +102,24 @@ class _Run:
             probe.write(bytes(_PROBE_BYTES))
         assert self._status is not None
         return RunReport(self._status, seconds, written.find(), cut_off)
+
+    def _is_far_enough(self) -> bool:
+        end, streams = self._request.early_end, self._streams
+        if end is None or monotonic() - self._started < end.seconds:
+            return False
+        if all(streams.lines[name] < end.lines for name in end.streams):
+            return False
+        if end.while_printing and not streams.is_printing_steadily:
+            return False
+        return end.unless is None or not end.unless.exists()
+
+    def _end_early(self, seconds: float) -> RunReport:
+        """What it says on being ended is no result, and its files may be half written."""
+        sizes = self._streams.sizes()
+        self._end_all()
+        self._streams.cut_back(sizes)
+        self._streams.join_ranks()
+        return RunReport(0, seconds, {}, [], was_ended_early=True)
 
     def _isolate(self) -> dict[Path, Path]:
         """Returns the folders that receive the program's writes."""

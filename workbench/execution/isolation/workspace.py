@@ -10,14 +10,22 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.core.errors import WorkbenchError
 from workbench.execution.isolation import caches, services
-from workbench.execution.isolation.messages import Folders, Method, MethodUnsuitable, RunFailed, RunReport, RunRequest
+from workbench.execution.isolation.messages import (
+    EarlyEnd,
+    Folders,
+    Method,
+    MethodUnsuitable,
+    RunFailed,
+    RunReport,
+    RunRequest,
+)
 from workbench.execution.isolation.named_paths import named_paths
 from workbench.execution.isolation.supervisor import remove
 from workbench.execution.isolation.written_files import is_unchanged_copy
@@ -40,6 +48,9 @@ class Invocation(NamedTuple):
     """Files and folders that it is known to write."""
     shared: Sequence[Path] = ()
     """The workbench's own folders, which it writes to for real."""
+    early_end: EarlyEnd | None = None
+    meanwhile: Callable[[], None] = lambda: None
+    """It is called several times a second. What it raises ends the run."""
 
 
 class FinishedRun(NamedTuple):
@@ -129,9 +140,9 @@ class Workspace:
                 raise _no_room(error) from error
             folders = _folders(invocation, [supervisor.scratch, *filter(None, [self._carried])])
             words = list(invocation.words)
-            report = supervisor.ask(
-                RunRequest(words, environment, invocation.timeout, method, folders, scratch, changes)
-            )
+            limits = invocation.timeout, invocation.early_end
+            request = RunRequest(words, environment, *limits, method, folders, scratch, changes)
+            report = supervisor.ask(request, invocation.meanwhile)
             results, links = {}, {}
             for meant, path in report.written.items():
                 if folders.is_left_alone(meant):
@@ -189,14 +200,14 @@ class _Supervisor:
     def is_alive(self) -> bool:
         return self.dismiss.alive
 
-    def ask(self, request: RunRequest) -> RunReport:
+    def ask(self, request: RunRequest, meanwhile: Callable[[], None]) -> RunReport:
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         try:
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()
             while not select.select([self._process.stdout], [], [], 0.1)[0]:  # another thread may take the signal
-                pass
+                meanwhile()
             report = pickle.load(self._process.stdout)
         except BaseException as error:
             self.dismiss()

@@ -8,7 +8,7 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from workbench.core.files import PathLike, as_path
 from workbench.core.privacy import scrub, scrub_command
 from workbench.core.provenance import Provenance
 from workbench.core.version import VERSION
-from workbench.execution.isolation.workspace import Invocation, Workspace
+from workbench.execution.isolation.workspace import FinishedRun, Invocation, Workspace
+from workbench.execution.programs.first_lines import FirstLines
 from workbench.execution.programs.history import Failure, RunHistory, backdated, terminating_as_interrupt
 from workbench.execution.programs.program_output import STREAM_LABELS, OutputReader
 from workbench.execution.programs.program_parts import ReadingOptions
@@ -97,6 +98,8 @@ class Command(Target):
         self.workspace = Workspace(in_place=require_choice("in_place", in_place, (False, True)))
         self._shared: Sequence[Path] = ()
         self._is_bound = self._must_succeed = False
+        self.first_lines: FirstLines | None = None
+        """If set, a long job is ended early, in every variant too."""
         self._forget_runs()
 
     @property
@@ -126,19 +129,37 @@ class Command(Target):
     def latest_seconds(self) -> float | None:
         return self.history.latest_seconds
 
+    @property
+    def can_be_ended_early(self) -> bool:
+        """In place, that could leave a real file half written. And a named file is complete only at the end."""
+        reads_streams = set(self._outputs) <= set(STREAM_LABELS) and self._reading.dtype is None
+        return reads_streams and not self.workspace.in_place
+
     def __call__(self) -> Any:
+        return self.run(lambda: None)
+
+    def run(self, meanwhile: Callable[[], None]) -> Any:
+        """Make one run, and call `meanwhile` several times a second."""
         cwd = (self.cwd or Path()).absolute()
         files = [Path(os.path.realpath(cwd / name)) for name in self._outputs if name not in STREAM_LABELS]
         invocation = Invocation(self.words, self.environment, cwd, self._timeout, files, self._shared)
+        invocation = invocation._replace(meanwhile=meanwhile)
+        if self.first_lines is not None:
+            invocation = self.first_lines.limited(invocation)
         self.history.wait_for_turn()
         with ExitStack() as stack:
             for path in files if self.workspace.in_place else ():
                 stack.enter_context(backdated(path))
             run = stack.enter_context(self.workspace.run(invocation))
-            self.history.add(run.report.seconds, failure := Failure.of(run))
-            if failure is not None and (self._must_succeed or self.history.is_hopeless):
-                raise failure.error(self.words[0])
-            return self.reader.read(run, failure)
+            if (compared := self.first_lines.cut(run, self._reading.ignore) if self.first_lines else run) is not None:
+                return self._read(compared)
+        return self.run(meanwhile)
+
+    def _read(self, run: FinishedRun) -> Any:
+        self.history.add(run.report.seconds, failure := Failure.of(run))
+        if failure is not None and (self._must_succeed or self.history.is_hopeless):
+            raise failure.error(self.words[0])
+        return self.reader.read(run, failure)
 
     def __repr__(self) -> str:
         options: dict[str, Any] = {name: each[0] if len(each) == 1 else each for name, each in self._options().items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,8 +29,8 @@ class ProgramOutcome(Outcome):
     """For each stream and file, its text as it was compared, or else its digest."""
 
     @classmethod
-    def of_a_run(cls, command: Command) -> ProgramOutcome:
-        output, reader = command(), command.reader
+    def of_a_run(cls, command: Command, meanwhile: Callable[[], None]) -> ProgramOutcome:
+        output, reader = command.run(meanwhile), command.reader
         texts = reader.latest_texts
         outcome = cls.of(_with_facets(reader.latest_values, texts))
         outcome.output, outcome.paths_of_bytes = output, reader.as_bytes

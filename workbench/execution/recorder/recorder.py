@@ -190,6 +190,11 @@ class Recorder(ExitStack):
         """Hear that the model has computed something since the optimizer's step."""
         self._write_added()
 
+    def note_model_call(self) -> None:
+        self.note_work()
+        if self.probing.is_over_at_a_call(self.folder):
+            end_the_job()
+
     def reopen_step(self) -> bool:
         """Go back into the step that an optimizer has just ended, for a second optimizer of the same step."""
         if is_reopened := self._optimizer_ended_step:

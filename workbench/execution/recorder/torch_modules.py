@@ -210,7 +210,7 @@ class ModuleWatcher:
         recorder, phase = self._recorder, "recomputation"
         if is_outermost:
             phase = "forward" if torch.is_grad_enabled() else "evaluation"
-            recorder.note_work()
+            recorder.note_model_call()
             if threading.get_ident() != self._first_thread:
                 recorder.facts[THREADED] = True
             if module not in self._buffers_of_model and not is_capturing():

@@ -47,8 +47,12 @@ class OptimizerWatcher:
         self._on_load = hooks.uncompiled(self._expect_state)
         recorder.callback(register_optimizer_step_pre_hook(hooks.uncompiled(self._before_step)).remove)
         recorder.callback(register_optimizer_step_post_hook(hooks.uncompiled(self._after_step)).remove)
+        hooks.around(torch.optim.Optimizer, "__init__", after=self._note_optimizer)
         hooks.around(torch.autograd, "backward", before=self._add_loss)
         hooks.around(torch.amp.GradScaler, "scale", after=self._add_scale)
+
+    def _note_optimizer(self, args: Any, kwargs: Any) -> None:
+        self._recorder.probing.has_an_optimizer = True
 
     def _add_loss(self, args: Any, kwargs: Any) -> None:
         if torch._C._current_graph_task_id() >= 0:  # checkpointing's own

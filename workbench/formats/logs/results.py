@@ -81,6 +81,11 @@ class Results:
         return text if self.is_whole else f"{text}and more, with the hash h{self.digest}\n"
 
     @property
+    def line_numbers(self) -> list[int]:
+        """Of the lines that hold results, as far as they were kept."""
+        return self._lines["line"].sort().to_list()
+
+    @property
     def _lines(self) -> pl.DataFrame:
         empty = pl.DataFrame(schema={"line": pl.Int64, "rank": pl.Int64, "text": pl.String})
         return pl.concat(self._kept).sort("rank", maintain_order=True) if self._kept else empty
