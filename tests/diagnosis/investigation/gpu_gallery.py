@@ -161,7 +161,7 @@ LATE = [
         "jax_projections.py",
         ("jax",),
         "process-dependent",
-        (),
+        ("@ basis",),
         "pin-autotuning",
         {"import jax\n": 'import os\n\nos.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"\nimport jax\n'},
     ),

@@ -13,6 +13,7 @@ from workbench.core.leaf import Leaf
 from workbench.core.provenance import Provenance
 from workbench.core.usercode import UserCode
 from workbench.diagnosis.audit.rows import Row, Symptom
+from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import provocations
 from workbench.diagnosis.recorded.runs import RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.suspects import Suspects
@@ -150,11 +151,12 @@ def test_a_handicap_tips_only_a_close_race(rival, chosen, monkeypatch):
 
 
 @pytest.mark.slow
-def test_jax_takes_the_pinned_folder_and_its_scatters_get_their_lines(tmp_path):
+def test_jax_takes_the_pinned_folder_and_its_scatters_and_products_get_their_lines(tmp_path, monkeypatch):
     pytest.importorskip("jax")
     source = """import os, jax, jax.numpy as jnp
 def loss(table, rows):
     picked = table[rows]
+    picked = picked @ table
     return jnp.take_along_axis(picked, rows[:, None], 1).sum()
 jax.jit(jax.grad(loss))(jnp.ones((2, 2)), jnp.array([1, 1, 0]))
 open(os.environ["XLA_FLAGS"].split('"')[1] + "/choice", "x")
@@ -164,7 +166,9 @@ open(os.environ["XLA_FLAGS"].split('"')[1] + "/choice", "x")
         runs, pinned = RecordedRuns(runner, None), Treatment((PINNED_AUTOTUNING,))
         run = runs.run(pinned)
         assert [each.name for each in runs._folder.glob("autotuning/xla/*")] == ["choice"]
-    assert [entry["line"] for entry in run.logged["compiled"]] == [3]
+        monkeypatch.setattr(runner, "situation", lambda: Situation(frozenset({"jax", "random"}), gpu=True))
+        suspects = list(KernelSuspects(runner, compared(run, run), list).unrecorded())
+    assert [(each.remedy, each.where.line) for each in suspects] == [("pin-autotuning", 4), ("xla-deterministic", 3)]
 
 
 def test_a_line_that_comes_late_is_delayed_though_others_have_used_up_the_time(monkeypatch, tmp_path):

@@ -48,7 +48,11 @@ def job(tmp_path, monkeypatch):
 
 
 def test_a_script_gets_its_cause_line_and_fix_from_its_first_lines(job, tmp_path):
-    case = wb.investigate(job(SOLVER.replace("Random(7)", "Random()")), steps=20, progress=False)
+    source = SOLVER.replace("Random(7)", "Random()").replace(
+        "= generator.random()", "= (step > 4) * generator.random()"
+    )
+    case = wb.investigate(job(source), steps=20, progress=False)
+    assert case.summary.startswith("Varies from step 5 (the printed text).")
     (finding,) = case.findings
     assert (case.verdict, finding.cause, finding.where.line) == ("varies", "unseeded-rng", 3)
     assert finding.fix.name == "seed-new-generators"

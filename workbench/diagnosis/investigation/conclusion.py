@@ -73,7 +73,8 @@ def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]
         return "inconclusive", ": no two runs could be compared"
     if pair.varies:
         results = pair.differing_results
-        since = f" from step {results['step'].min()!r}" if results.height else ""
+        step = f"step {results['step'].min()!r}" if results.height else pair.first_printed_step
+        since = f" from {step}" if step else ""
         outputs = sorted(pair.differing_outputs, key=lambda name: name in STREAM_LABELS.values())
         names = [*results.filter(kind=Kind.LOSS)["name"].head(1), *outputs[:_MOST_OUTPUTS_NAMED]]
         if len(outputs) > _MOST_OUTPUTS_NAMED:

@@ -19,7 +19,7 @@ import polars as pl
 from workbench.core.cuda.cxx_names import short_name
 from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import listed
-from workbench.core.privacy import scrub
+from workbench.core.privacy import anonymous, scrub
 from workbench.core.provenance import Provenance
 from workbench.diagnosis.audit.rows import Row, tally
 from workbench.diagnosis.audit.watching import watched
@@ -42,6 +42,7 @@ from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.execution.recorder.probing import HAS_PYTORCH, Unit, chosen_last
 from workbench.execution.targets.target import CannotRun
+from workbench.formats.logs.results import Results
 from workbench.formats.runs.layout import Kind, Level, Window
 from workbench.formats.runs.reading import OF_OPERATIONS, RecordedRun, read_run
 from workbench.formats.runs.writing import claim
@@ -151,6 +152,16 @@ class Pair:
             return ["the output"]
         a, b = self._parts
         return [name for name in a | b if a.get(name) != b.get(name)]
+
+    @property
+    def first_printed_step(self) -> str | None:
+        """Such as "epoch 3", where the printed text first differs and counts its steps."""
+        for label in STREAM_LABELS.values():
+            a, b = (Results([parts.get(label, "")]) for parts in self._parts)
+            for line in a.first_difference(b) or ():
+                if line is not None and line.step:
+                    return anonymous(line.step)
+        return None
 
     @property
     def differs(self) -> bool:

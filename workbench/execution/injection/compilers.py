@@ -18,6 +18,7 @@ from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import is_of_the_script, scripts_line
 
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (\S+)')
+_TUNED_BY_XLA = ("dot_general", "conv_general_dilated")
 _FIELDS = ("operation", "file", "line", "function", "library_line", "is_backward", "is_atomic")
 
 
@@ -68,11 +69,13 @@ class CompilerWatcher:
         self._log_xla_once()
         with suppress(AttributeError, KeyError):
             for equation in jaxpr.eqns:
-                if equation.primitive.name == "scatter-add" and _adds_floats_in_any_order(equation):
+                name = equation.primitive.name
+                is_atomic = name == "scatter-add" and _adds_floats_in_any_order(equation)
+                if is_atomic or name in _TUNED_BY_XLA:
                     frames = equation.source_info.traceback.frames
                     own = [(each.file_name, each.line_num) for each in frames if is_of_the_script(each.file_name)]
                     file, line = own[0] if own else (None, None)
-                    self._log_once("scatter-add", file, line, None, None, False, True)
+                    self._log_once(name, file, line, None, None, False, is_atomic)
         return lower(context, jaxpr, *args, **kwargs)
 
 
