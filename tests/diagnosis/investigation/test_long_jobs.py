@@ -10,7 +10,10 @@ import pytest
 import workbench as wb
 from workbench.diagnosis.recorded import runs
 from workbench.execution.isolation import streams
+from workbench.execution.monitor import Monitor
 from workbench.execution.programs.first_lines import FirstLines, StillRunning
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
 
 pytestmark = pytest.mark.slow
 
@@ -116,13 +119,25 @@ def test_a_job_is_not_killed_while_it_writes_a_real_or_a_named_file(options, job
     assert (case.steps, case.is_isolated) == (None, "in_place" not in options)
 
 
-@pytest.mark.parametrize(("seed", "verdict"), [("batch", "reproducible"), ("", "varies")])
-def test_an_evaluation_is_ended_after_some_calls_of_its_model(seed, verdict, job, monkeypatch):
+@pytest.mark.parametrize(
+    ("seed", "steps", "verdict"), [("batch", None, "inconclusive"), ("batch", 5, "reproducible"), ("", 5, "varies")]
+)
+def test_an_evaluation_is_ended_after_some_calls_of_its_model(seed, steps, verdict, job, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setattr(wb.Command, "can_be_ended_early", False)  # importing PyTorch takes more than a second
-    case = wb.investigate(job(EVALUATION.replace("rng(batch)", f"rng({seed})")), progress=False)
-    assert (case.verdict, case.unit, case.steps > 1) == (verdict, "model call", True)
+    case = wb.investigate(job(EVALUATION.replace("rng(batch)", f"rng({seed})")), steps=steps, progress=False)
+    assert (case.verdict, case.unit) == (verdict, "model call")
+    assert case.steps == steps if steps else case.steps > 0
     assert [finding.where.line for finding in case.findings] == ([] if seed else [5])
+
+
+def test_more_steps_than_it_has_calls_run_it_whole(job, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(wb.Command, "can_be_ended_early", False)
+    source = "import time\n" + EVALUATION.replace("10**9", "8") + "    time.sleep(0.2)\nprint('score', 0.5)"
+    with runner_for(as_target(job(source), (), None), Monitor()) as runner:
+        run = (recorded := runs.RecordedRuns(runner, 100)).first_run(may_end_early=True)
+        assert (recorded.reach[0], run.outcome.parts["the printed text"]) == (None, "score 0.5\n")
 
 
 def test_an_evaluation_before_the_first_step_does_not_end_a_training_job(job):

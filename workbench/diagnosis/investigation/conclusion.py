@@ -15,12 +15,17 @@ from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.runs import PRINTED_LINE, RecordedRuns
 from workbench.diagnosis.recorded.search import RecordedSearch
 from workbench.execution.programs.program_output import STREAM_LABELS
+from workbench.execution.recorder.probing import Unit
 from workbench.formats.runs.layout import Kind
 
 _MOST_OUTPUTS_NAMED = 2
 _ONLY_PRINTED = (
     "The job is long and has no optimizer's steps, so it was ended early and its files were not compared. "
     "`--steps` or `steps=` chooses the number of lines. A job that prints fewer is run whole, and its files count."
+)
+_ONLY_CALLS = (
+    "The job is long and had made no optimizer. If these calls are all that matters, give their number as `--steps` "
+    "or `steps=`. With a number beyond its last call, it is run whole."
 )
 
 
@@ -51,17 +56,22 @@ def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
     )
 
 
-def with_its_reach(case: Investigation, runs: RecordedRuns) -> Investigation:
-    """Say how far the runs went. Printed digits alone clear no program."""
+def with_its_reach(case: Investigation, runs: RecordedRuns, *, was_asked_for: bool) -> Investigation:
+    """Say how far the runs went. Printed digits clear no program, and nor does a loop that may not be its main one."""
     steps, unit = runs.reach
     case = replace(case, steps=steps, unit=unit, is_isolated=not runs.runner.target.workspace.in_place)
-    if unit != PRINTED_LINE:
-        return case
-    case = replace(case, notes=[_ONLY_PRINTED, *case.notes])
-    if case.verdict != "reproducible":
-        return case
-    symptom = ": it printed the same in every run, but its files and final results were not compared"
-    return replace(case, verdict="inconclusive", symptom=symptom, verification="")
+    if unit == PRINTED_LINE:
+        case = replace(case, notes=[_ONLY_PRINTED, *case.notes])
+        symptom = ": it printed the same in every run, but its files and final results were not compared"
+        return _in_doubt(case, symptom) if case.verdict == "reproducible" else case
+    if unit == Unit.MODEL_CALL and case.verdict == "reproducible" and not was_asked_for:
+        case = replace(case, notes=[_ONLY_CALLS, *case.notes])
+        return _in_doubt(case, ": the runs were equal, but they were ended before any training step or final result")
+    return case
+
+
+def _in_doubt(case: Investigation, symptom: str) -> Investigation:
+    return replace(case, verdict="inconclusive", symptom=symptom)
 
 
 def evidence_of(search: RecordedSearch) -> pl.DataFrame:

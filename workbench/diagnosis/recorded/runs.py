@@ -239,7 +239,9 @@ class RecordedRuns:
 
     def first_run(self, *, may_end_early: bool) -> Run:
         if may_end_early and self.runner.target.can_be_ended_early:
-            patience = 0.0 if self._steps and self.is_native else self._patience
+            patience = LONG_SECONDS
+            if self._steps is not None:  # a script still needs the time to import PyTorch
+                patience = 0.0 if self.is_native else SECONDS_OF_STEPS
             self.runner.target.first_lines = FirstLines(patience, SECONDS_OF_STEPS, self._steps)
         run = self._run_for_the_first_time(may_end_early)
         if self.is_native == bool(self.runner.situation().libraries):  # as where a shell starts a binary
@@ -248,22 +250,22 @@ class RecordedRuns:
         if self.is_native:
             return run
         if calls := chosen_last(Unit.MODEL_CALL, run.recording.folder):
-            self.cut_after = self._calls = self._steps or math.ceil(calls * SECONDS_OF_STEPS / LONG_SECONDS)
-            return self.run(NO_TREATMENT)
+            self._calls = self._steps or math.ceil(calls * SECONDS_OF_STEPS / LONG_SECONDS)
+            run = self.run(NO_TREATMENT)
+            if chosen_last(Unit.MODEL_CALL, run.recording.folder):
+                self.cut_after = self._calls
+                return run
+            self._calls = None
         self._steps = self._steps or chosen_last(Unit.STEP, run.recording.folder)
         is_cut = self._steps is not None and any(each.steps == self._steps for each in run.recording.processes)
         self.cut_after = self._steps if is_cut else None
         return run
 
-    @property
-    def _patience(self) -> float:
-        return SECONDS_OF_STEPS if self._steps else LONG_SECONDS
-
     def _run_for_the_first_time(self, may_end_early: bool) -> Run:
         while True:
             recorded = self._recorded(NO_TREATMENT, Level.OPERATION)
             if may_end_early:
-                recorded = replace(recorded, seconds=SECONDS_OF_STEPS, patience=self._patience)
+                recorded = replace(recorded, seconds=SECONDS_OF_STEPS, patience=LONG_SECONDS)
             if (first_lines := self.runner.target.first_lines) is not None:
                 first_lines.unless = recorded.folder / HAS_PYTORCH
             try:

@@ -54,14 +54,21 @@ class Probing:
         if self.patience is not None and self.calls is None:
             self.calls = self._last(Unit.MODEL_CALL, self._calls_made, self.patience, folder)
         self._calls_made += 1
-        return self.calls is not None and self._calls_made > self.calls
+        if self.calls is None or self._calls_made <= self.calls:
+            return False
+        _choose(Unit.MODEL_CALL, self.calls, folder)  # which tells this job from one that has ended by itself
+        return True
 
     def _last(self, unit: Unit, done: int, seconds: float, folder: Path) -> int | None:
         """The first rank whose time is up tells the others through the folder, so that all end at one place."""
         if time.monotonic() > self._began.setdefault(unit, time.monotonic()) + seconds:
-            with suppress(FileExistsError), (folder / f"last {unit}").open("x") as file:
-                file.write(str(done + _MARGIN))
+            _choose(unit, done + _MARGIN, folder)
         return chosen_last(unit, folder)
+
+
+def _choose(unit: Unit, last: int, folder: Path) -> None:
+    with suppress(FileExistsError), (folder / f"last {unit}").open("x") as file:
+        file.write(str(last))
 
 
 def _can_end_the_job() -> bool:
