@@ -31,7 +31,7 @@ def draw_as_png(outputs):
         kaleido.write_fig_from_object_sync(jobs, kopts=browser, cancel_on_error=True)
         for output, job in zip(outputs, jobs, strict=True):
             output.data = {"image/png": base64.b64encode(job["path"].read_bytes()).decode()}
-            output.metadata = {}
+            output.metadata = dict(notebook.STORED_FIGURE)
 
 
 def refresh(path, *, run, draw):

@@ -23,6 +23,13 @@ BEYOND_THE_PAGE = """selector => [...document.querySelectorAll(selector)].filter
     range.selectNodeContents(part);
     return range.getBoundingClientRect().right > document.body.getBoundingClientRect().right + 1;
 }).map((part) => part.textContent)"""
+WORDS_ON_TWO_LINES = """selector => [...document.querySelectorAll(selector)].flatMap((part) =>
+    [...part.firstChild.data.matchAll(/\\w+/g)].filter(({ 0: word, index }) => {
+        const range = new Range();
+        range.setStart(part.firstChild, index);
+        range.setEnd(part.firstChild, index + word.length);
+        return range.getClientRects().length > 1;
+    }).map(([word]) => word))"""
 ALL_DRAWN = "[...document.querySelectorAll('[data-figure]')].every((host) => host.querySelector('.main-svg[viewBox]'))"
 _SHADE_OF_CORNER = """async (png) => {
     const image = await createImageBitmap(new Blob([new Uint8Array(png)]));

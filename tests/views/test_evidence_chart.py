@@ -1,11 +1,14 @@
+import re
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import workbench as wb
 from workbench.core.installation import bundled
 from workbench.views import palette
+from workbench.views.diagnosis import evidence_table
 from workbench.views.page import page_of
 
 
@@ -30,6 +33,18 @@ def test_the_figure_accounts_for_the_experiments_that_the_card_counts():
     layout = found.plot_evidence().layout
     assert (page_of(found).facts["experiments made"], len(layout.yaxis.ticktext)) == ("8", 7)
     assert "7 of the 8" in layout.title.text
+
+
+@pytest.mark.parametrize("path", sorted(bundled("data").glob("cases/*/*diagnosis.wb")), ids=lambda path: path.stem)
+def test_a_notebooks_card_figure_table_and_caption_tell_of_the_same_experiments(path):
+    found = wb.load(path)
+    page, layout = page_of(found), found.plot_evidence().layout
+    made, drawn = int(page.facts["experiments made"]), len(layout.yaxis.ticktext)
+    assert drawn == made or f"{drawn} of the {made}" in layout.title.text
+    assert re.findall(r"(\d+) experiments", page.verdict) in ([], [str(made)])
+    table = evidence_table(found)
+    assert table.frame.filter(pl.col("experiment") != "unmodified runs").height == made + int(page.facts["not run"])
+    assert set(re.findall(r'"(.+?)"', table.caption)) <= set(table.frame["experiment"])
 
 
 def test_a_treatment_that_ends_the_variation_is_not_the_red_one():

@@ -9,9 +9,11 @@ import pytest
 import workbench as wb
 from tests.browser import chromium
 from tests.measure.traces.making import trace_of
-from tests.views.screen import ALL_DRAWN, CUT_OR_OVERLAPPING, UNDER_THE_TOOLBAR, has_dark_paper
+from tests.views.screen import ALL_DRAWN, BEYOND_THE_PAGE, CUT_OR_OVERLAPPING, UNDER_THE_TOOLBAR, has_dark_paper
 from workbench.cases import gpgpusim, nvbit
 from workbench.core.installation import bundled
+from workbench.views.page import Code
+from workbench.views.report import fragment
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
@@ -32,6 +34,23 @@ NUMBERS_ON_TWO_LINES = """() => {
         }
     }
     return broken;
+}"""
+
+FIGURES_ON_TWO_LINES = """() => [...document.querySelectorAll('td')].filter((cell) => {
+    const range = new Range();
+    range.selectNodeContents(cell);
+    return /^(\\d+ of \\d+|\\(\\d+, \\d+\\))$/.test(cell.textContent) && range.getClientRects().length > 1;
+}).map((cell) => cell.textContent)"""
+SHADOWS_THAT_MISLEAD = """() => [...document.querySelectorAll('.wb-table')]
+    .filter((box) => box.scrollWidth > box.clientWidth + 1 && getComputedStyle(box).boxShadow === 'none'
+        || box.scrollWidth === box.clientWidth && getComputedStyle(box).boxShadow !== 'none')
+    .map((box) => box.querySelector('thead').textContent)"""
+LEFT_EDGES_OF = """(code, word) => {
+    const texts = document.createTreeWalker(code, NodeFilter.SHOW_TEXT), range = new Range();
+    while (!texts.nextNode().data.includes(word));
+    range.setStart(texts.currentNode, texts.currentNode.data.indexOf(word));
+    range.setEnd(texts.currentNode, texts.currentNode.length);
+    return [...range.getClientRects()].map((line) => line.left);
 }"""
 
 
@@ -68,6 +87,7 @@ def address(tmp_path_factory):
         wb.compare_traces([gpgpusim.trace("original", host, seed=0) for host in hosts]),
         *(wb.load(bundled("data") / "cases" / name) for name in ("pipeline/diagnosis.wb", "training/audit.wb")),
         wb.compare(np.float64(1), np.float64(1.5)),  # whose exponent has the narrowest band
+        wb.compare(*({"encoder.layers.0.attention.weight" * 2: np.eye(64) * x, "bias": np.ones(2)} for x in (1, 2))),
         *with_long_names(),
         *files_with_long_names(tmp_path_factory.mktemp("files")),
     ]
@@ -83,6 +103,8 @@ def test_no_figure_is_cut_or_overlaps(address, width):
         assert page.evaluate(UNDER_THE_TOOLBAR) == []
         assert page.evaluate(CELLS_THAT_SPILL) == []
         assert page.evaluate(NUMBERS_ON_TWO_LINES) == []
+        assert page.evaluate(FIGURES_ON_TWO_LINES) == []
+        assert page.evaluate(SHADOWS_THAT_MISLEAD) == []
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert (page.outside, page.errors) == ([], [])
 
@@ -100,3 +122,25 @@ def test_figures_follow_a_dark_screen_and_are_light_and_whole_on_paper(address):
         assert not has_dark_paper(figure)
         assert page.evaluate(CUT_OR_OVERLAPPING) == []
         assert page.evaluate(TABLES_THAT_OVERFLOW) == []
+
+
+def test_on_a_phone_each_experiments_conclusion_is_in_sight(tmp_path):
+    diagnosis = wb.load(bundled("data") / "cases" / "pipeline" / "diagnosis.wb")
+    with chromium(width=390) as page:
+        page.goto(diagnosis.to_html(tmp_path / "r.html").as_uri())
+        assert page.get_by_role("cell", name="In float64 the variation is gone").is_visible()
+        assert page.evaluate(BEYOND_THE_PAGE, "td") == []
+        count = page.get_by_role("cell", name="13 of 13")
+        assert "treatment" in count.evaluate("cell => getComputedStyle(cell, '::before').content")
+
+
+def test_code_that_wraps_keeps_its_indentation_and_is_copied_as_it_is():
+    code = "def step(x):\n\n    with seed(0):\n        return " + " + ".join(["f(x) < 1"] * 12)
+    with chromium(width=390) as page:
+        page.set_content(fragment(Code(code)))
+        block = page.locator("pre")
+        start, *continued = block.evaluate(LEFT_EDGES_OF, "return")
+        assert continued
+        assert min(continued) > start
+        block.select_text()
+        assert page.evaluate("getSelection().toString()") == code

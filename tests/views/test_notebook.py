@@ -4,8 +4,9 @@ from bs4 import BeautifulSoup
 
 import workbench as wb
 from tests.browser import chromium, write_notebook
-from tests.views.screen import ALL_DRAWN, BEYOND_THE_PAGE, has_dark_paper
-from workbench.views import widget_stills
+from tests.views.screen import ALL_DRAWN, BEYOND_THE_PAGE, WORDS_ON_TWO_LINES, has_dark_paper
+from workbench.core.installation import bundled
+from workbench.views import notebook, widget_stills
 
 FIGURE = "import workbench as wb; wb.compare([1.0, 2.0], [1.0, 2.5]).plot_bits()"
 WIDGET = "wb.widgets.UlpPanel(wb.compare([1.0, 2.0], [1.0, 2.5]))"
@@ -44,6 +45,25 @@ def test_export_shows_everything_offline_on_any_screen_and_on_paper(tmp_path):
         assert not has_dark_paper(cell)
         assert page.evaluate(BEYOND_THE_PAGE, "th, td, pre") == []
         assert (page.outside, page.errors) == ([], [])
+
+
+@pytest.mark.slow
+@pytest.mark.browser
+def test_a_stored_notebook_is_dark_but_for_the_users_pictures_and_breaks_no_printed_word(tmp_path):
+    document = notebook.read(bundled("notebooks") / "00_tour.ipynb")
+    ours = next(output for output in document.cells[1].outputs if "image/png" in output.data)
+    document.cells[-2].outputs.append(nbformat.v4.new_output("display_data", ours.data))
+    nbformat.write(document, tmp_path / "n.ipynb")
+    with chromium(width=390) as page:
+        page.goto(wb.export_notebook(tmp_path / "n.ipynb", tmp_path / "n.html").as_uri())
+        pictures = page.locator(".jp-RenderedImage img")
+        assert not has_dark_paper(pictures.first)
+        page.emulate_media(color_scheme="dark")
+        assert (has_dark_paper(pictures.first), has_dark_paper(pictures.last)) == (True, False)
+        assert page.locator(".jp-RenderedText pre").count()
+        assert page.evaluate(WORDS_ON_TWO_LINES, ".jp-RenderedText pre") == []
+        page.emulate_media(media="print")
+        assert not has_dark_paper(pictures.first)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ from bs4 import BeautifulSoup
 import workbench as wb
 from tests.browser import chromium
 from workbench import WorkbenchError, repeat
+from workbench.core.installation import bundled
 from workbench.core.provenance import Provenance
 from workbench.views import theme
+from workbench.views.drift import page as drift_page
 from workbench.views.page import Bullets, Code, Page, Plot, Section, Table, Text
 from workbench.views.report import card, fragment, write_report
 
@@ -139,3 +141,22 @@ def test_a_findings_line_of_source_follows_its_place_and_not_its_remedy():
     card = BeautifulSoup(wb.load(RELEASED / "fixes.wb").diagnosis._repr_html_(), "html.parser")
     assert card.pre.find_previous("li").text.startswith("Where:")
     assert card.pre.find_next("li").text.startswith("Remedy:")
+
+
+def test_a_sample_of_elements_says_how_it_was_chosen():
+    where = wb.load(bundled("data") / "cases" / "pipeline" / "first_line.wb")
+    card = parse(where._repr_html_())
+    assert card.td.text == "total[0, 0]"
+    assert "The first 4 of 6,759 differing elements." in card.text
+    values = np.arange(20.0)  # the first has the most ULPs, and the last the widest gap
+    card = parse(wb.compare(values, values * 1.5 + 1)._repr_html_())
+    assert card.td.text == "output[19]"
+    assert "The 8 worst of 20 differing elements, by absolute difference." in card.text
+
+
+def test_a_logs_table_names_the_step_as_its_plot_does(tmp_path):
+    for name, loss in (("a.csv", 1), ("b.csv", 2)):
+        (tmp_path / name).write_text(f"epoch,loss\n1,1\n2,{loss}\n")
+    drift = wb.compare(tmp_path / "a.csv", tmp_path / "b.csv")
+    plot, table = drift_page(drift).all_sections()[0].blocks
+    assert table.frame.columns[0] == plot.draw().layout.xaxis.title.text == "epoch"

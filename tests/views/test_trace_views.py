@@ -86,26 +86,26 @@ def test_a_changed_launch_says_what_changed(before, after, words, tmp_path):
 @pytest.mark.parametrize(
     ("runs", "kernels"),
     [
-        (["abc", "abc", "acb"], {"Kernel in run 0": "b", "Kernel in run 2": "c"}),
-        (["ab", "a"], {"Kernel in run 0": "b", "Kernel in run 1": "none: the run has ended"}),
+        (["abc", "abc", "acb"], {"kernel in run 0": "b", "kernel in run 2": "c"}),
+        (["ab", "a"], {"kernel in run 0": "b", "kernel in run 1": "none: the run has ended"}),
     ],
 )
 def test_the_card_names_the_kernels_at_the_first_divergence(runs, kernels):
     facts = page_of(wb.compare_traces(map(timed, runs))).facts
-    assert {label: name for label, name in facts.items() if label.startswith("Kernel")} == kernels
+    assert {label: name for label, name in facts.items() if label.startswith("kernel")} == kernels
 
 
 def test_the_card_names_a_kernel_whose_launch_changed():
     order = wb.compare_traces([trace_of(["void ns::fill<int>(int)"], threads=[size]) for size in (64, 128)])
-    assert page_of(order).facts["Kernel"] == "fill<…>"
+    assert page_of(order).facts["kernel"] == "fill<…>"
 
 
 def test_different_work_alone_is_not_counted_as_another_finishing_order():
     order = wb.compare_traces(map(timed, ["abc", "ac", "ac"]))
     assert order.changes["finishing_order"] is False
-    assert "Finishing orders" not in page_of(order).facts
+    assert "finishing orders" not in page_of(order).facts
     assert order.plot_orders().layout.title.text == "2 launch sequences in 3 runs"
-    assert page_of(wb.compare_traces(map(timed, ["ab", "ba"]))).facts["Finishing orders"] == "2"
+    assert page_of(wb.compare_traces(map(timed, ["ab", "ba"]))).facts["finishing orders"] == "2"
 
 
 def test_the_histogram_counts_the_orders():

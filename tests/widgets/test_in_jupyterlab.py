@@ -15,9 +15,11 @@ from tests.widgets.lab import (
     save_and_reload,
     workbench_lab,
 )
+from workbench.core.installation import bundled
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
+DIAGNOSIS = bundled("data") / "cases" / "pipeline" / "diagnosis.wb"
 SETUP = """import time
 import numpy as np
 import workbench as wb
@@ -203,6 +205,28 @@ def test_prints_show_and_the_pasted_line_repeats_the_result(page):
     run_cell(page, 2, f"again = {bench.locator('.wb-code pre').inner_text()}")
     assert evaluate_in_kernel(page, "again.digest == bench.result.digest") == "True"
     assert "blocks of 2" in page.locator(".jp-CodeCell").nth(2).locator(".jp-OutputArea").inner_text()
+
+
+def test_a_function_is_named_has_a_budget_and_is_followed_when_it_is_redefined(page):
+    run_cell(page, 2, "def drawn(): return np.random.random()")
+    bench = widget_of(page, "bench = wb.Workbench(drawn, runs=3)\nbench")
+    assert bench.get_by_role("textbox", name="budget").is_editable()
+    assert bench.locator(".wb-name code").evaluate("name => getComputedStyle(name).fontSize") == "16px"
+    finish(page, bench)
+    bench.locator(".wb-card", has_text="Varies").wait_for()
+    run_cell(page, 2, "def drawn(): return np.random.default_rng(0).random()")
+    finish(page, bench)
+    bench.locator(".wb-card", has_text="Identical in 3 runs").wait_for()
+    assert bench.get_by_text("now runs the new definition").is_visible()
+
+
+def test_a_diagnosis_fits_a_phone(page):
+    bench = widget_of(page, "bench = wb.Workbench(float)\nbench")
+    evaluate_in_kernel(page, f"setattr(bench, 'result', wb.load({str(DIAGNOSIS)!r}))")
+    set_width(page, 390)
+    bench.get_by_role("cell", name="In float64 the variation is gone").wait_for()
+    assert bench.locator(".wb-table").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+    set_width(page, 1366)
 
 
 @pytest.mark.parametrize(("width", "is_stacked"), [(1366, False), (960, True), (700, True), (390, True)])

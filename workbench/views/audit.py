@@ -137,7 +137,7 @@ def _sections(audit: Audit) -> Iterator[Section]:
         operation=_cut(table["operation"].str.strip_prefix("aten.")),
         module="module",
         line=pl.format("{}:{}", "file", "line"),
-        checked=pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", "checked", "launches"),
+        checked=pl.format("{} of {}", "checked", "launches"),
     )
     shown = shown.select(column for column in shown.columns if shown[column].null_count() < shown.height)
     yield Section("Everything that ran", [Table(shown, max_rows=_MOST_ROWS, searchable=True)])

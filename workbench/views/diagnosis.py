@@ -22,9 +22,9 @@ _SHOWN_AS = {"run as written": "unmodified runs", "hold everything still": "fix 
 """Two experiments whose names in `evidence`, and so in stored results, are not the words that we show."""
 _COUNTS = (
     "Counts are the runs that differed, out of those made. Where a control is noisy itself, only runs far beyond "
-    "that noise count. Runs on other inputs are compared with one another, bit by bit. The control of "
-    '"fix everything at once" is the unmodified code.'
+    "that noise count. Runs on other inputs are compared with one another, bit by bit."
 )
+_ALL_FIXED = ' The control of "fix everything at once" is the unmodified code.'
 
 
 def page(found: Diagnosis) -> Page:
@@ -61,7 +61,8 @@ def evidence_table(found: Diagnosis) -> Table:
         .otherwise("Not run. " + pl.col("conclusion"))
         .str.replace_all("`", ""),
     )
-    return Table(frame, _COUNTS, max_rows=frame.height)
+    caption = _COUNTS + _ALL_FIXED if "fix everything at once" in frame["experiment"] else _COUNTS
+    return Table(frame, caption, max_rows=frame.height)
 
 
 def _experiment() -> pl.Expr:
@@ -69,7 +70,7 @@ def _experiment() -> pl.Expr:
 
 
 def _out_of(side: str) -> pl.Expr:
-    return pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", f"{side}_differing", f"{side}_runs")
+    return pl.format("{} of {}", f"{side}_differing", f"{side}_runs")
 
 
 def finding_blocks(found: Diagnosis) -> list[StaticBlock]:

@@ -105,10 +105,11 @@ def positions_chart(result: Diff | Study, leaf: LeafStatistics) -> Chart:
     return bit_charts.positions(leaf, next((part for part in held if part.path == leaf.path and part.is_excerpt), None))
 
 
-def first_elements(diff: Diff, count: int) -> Table:
+def first_elements(diff: Diff, count: int, name: str = "output") -> Table:
     scope = " in the kept excerpt" if diff.is_excerpt else ""
     caption = f"The first {count} of {diff.differing:,} differing elements{scope}." if diff.differing > count else ""
-    return side_by_side(diff, diff.elements(0, count), caption)
+    named = pl.col("element").str.replace("^output", name.replace("$", "$$"))
+    return side_by_side(diff, diff.elements(0, count).with_columns(named), caption)
 
 
 def examples(diff: Diff, path: str, count: int) -> Table:
@@ -125,7 +126,7 @@ def examples(diff: Diff, path: str, count: int) -> Table:
     if kept.is_excerpt and path not in diff.cut_tensors:
         where += " in the kept excerpt"
     worst = "The worst" if rows.height == 1 else f"The {rows.height} worst"
-    caption = f"{worst} of {leaf.spread.changed:,} differing elements{where}."
+    caption = f"{worst} of {leaf.spread.changed:,} differing elements{where}, by absolute difference."
     if rows.height == leaf.spread.changed:
         caption = f"{'The only difference' if rows.height == 1 else 'All differences'}{where}."
     return side_by_side(diff, rows, caption)

@@ -186,4 +186,7 @@ def _first_values(drift: Drift) -> Table:
     log = [pl.Series("log", drift.labels).gather(rows["run"])] if len(drift.labels) > 2 else []
     values = {first: pl.col("a").fill_null("absent"), other: pl.col("b").fill_null("absent")}
     frame = rows.select(*(["step"] if rows["step"].count() else []), *log, "column", **values, line="line")
+    counters = rows["counter"].drop_nulls().unique()
+    if counters.len() == 1 and counters[0] not in frame.columns:  # as the plot's axis names it
+        frame = frame.rename({"step": counters[0]}, strict=False)
     return Table(frame, "The first values that differ.", monospace=["column", *values], contrast=[(first, other)])

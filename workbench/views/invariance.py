@@ -113,7 +113,7 @@ def _sections(found: Invariance) -> Iterator[Section]:
         pl.col("dependence").str.replace("-", "\N{NO-BREAK SPACE}").alias("changed"),
         "trial",
         "status",
-        pl.format("{}\N{NO-BREAK SPACE}of\N{NO-BREAK SPACE}{}", "differing_rows", "rows").alias("rows that differ"),
+        pl.format("{} of {}", "differing_rows", "rows").alias("rows that differ"),
         pl.col("max_ulp").alias("max ULP"),
         *([pl.col("note").str.replace_all("`", "")] if found.table["note"].count() else []),
     )

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import polars as pl
-
 from workbench.core.cuda.cxx_names import short_name
-from workbench.measure.comparing.diff import Diff
 from workbench.measure.location import Location
-from workbench.views.diff import side_by_side
-from workbench.views.page import Code, Page, Plot, Section, StaticBlock, Table, Text
+from workbench.views.diff import first_elements
+from workbench.views.page import Code, Page, Plot, Section, StaticBlock, Text
 
 _CARD_ELEMENTS = 4
 _REPORT_ELEMENTS = 30
@@ -47,15 +44,11 @@ def _highlights(where: Location) -> Iterator[StaticBlock]:
         yield source_of(where)
     if where.diff is not None and not where.diff.equal:
         yield Text(where.diff.summary)
-        yield _elements(where, where.diff, _CARD_ELEMENTS)
+        yield first_elements(where.diff, _CARD_ELEMENTS, where.variable or "value")
 
 
 def _sections(where: Location) -> Iterator[Section]:
     if where.diff is not None and not where.diff.equal:
         plots = [Plot(where.plot_bits), Plot(where.plot_positions)]
-        yield Section("Bitwise differences", [*plots, _elements(where, where.diff, _REPORT_ELEMENTS)])
-
-
-def _elements(where: Location, diff: Diff, count: int) -> Table:
-    named = pl.lit(where.variable or "value") + pl.col("element").str.strip_prefix("output")
-    return side_by_side(diff, diff.elements(0, count).with_columns(element=named))
+        elements = first_elements(where.diff, _REPORT_ELEMENTS, where.variable or "value")
+        yield Section("Bitwise differences", [*plots, elements])

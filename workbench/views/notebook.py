@@ -13,10 +13,13 @@ from nbformat import NotebookNode
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.files import PathLike, as_path, replacing
-from workbench.views import report, theme
+from workbench.views import palette, report, theme
 from workbench.views.widget_stills import PLOTLY, WIDGET_FIGURES, replace_widgets
 
-__all__ = ["WIDGET_FIGURES", "export_notebook", "figure_outputs", "read", "replace_widgets", "run"]
+__all__ = ["STORED_FIGURE", "WIDGET_FIGURES", "export_notebook", "figure_outputs", "read", "replace_widgets", "run"]
+
+STORED_FIGURE = {"determinism-workbench": "figure"}
+"""The metadata of one of our figures that is stored as a PNG. Unlike a user's picture, it follows the dark theme."""
 
 _TEMPLATE = """{% extends 'lab/index.html.j2' %}
 {% block html_head_js %}{% endblock %}
@@ -26,8 +29,13 @@ _TEMPLATE = """{% extends 'lab/index.html.j2' %}
 <style media="screen and (prefers-color-scheme: dark)">
 {% include 'static/theme-dark.css' %}
 {{ resources.dark_figures | safe }}
+.wb-stored-figure img { filter: {{ resources.darken }}; }
 </style>
 <style>{{ resources.styles | safe }}</style>
+{% endblock %}
+{% block data_png scoped %}
+{% if output.metadata == resources.stored_figure %}<div class="wb-stored-figure">{{ super() }}</div>
+{% else %}{{ super() }}{% endif %}
 {% endblock %}
 {% block body_footer %}<script>
 for (const table of document.querySelectorAll(".jp-RenderedHTMLCommon table:not(.wb-table *)")) {
@@ -69,6 +77,8 @@ def export_notebook(notebook: PathLike, html_path: PathLike, *, execute: bool = 
         "figure_scripts": report.figure_scripts() if figures else "",
         "styles": report.style_sheet("tables.css") + report.style_sheet("notebook.css"),
         "dark_figures": theme.DARK_FIGURES_CSS,
+        "darken": palette.DARKEN,
+        "stored_figure": STORED_FIGURE,
         "metadata": {"name": source.stem, "path": str(source.parent)},
     }
     html, _ = HTMLExporter(raw_template=_TEMPLATE, embed_images=True).from_notebook_node(document, resources)

@@ -26,6 +26,10 @@ from workbench.views.page import Block, Page, Plot, Section, StaticBlock, Table,
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
 _LONG_WORD = re.compile(r"\S{28}")
 _SMALL_NUMBER = re.compile(r"\b\d(\.\d+)?e-\d+\b")
+_INDENT = re.compile(r" *(\d+  +)?")  # with the line's number, if it has one
+_DEEPEST_INDENT = 10
+_SHORT_CELL = 16
+_SENTENCE_WORDS = 8
 
 
 def card(page: Page) -> str:
@@ -166,6 +170,30 @@ def _wrapping(cell: str) -> str:
     return ";overflow-wrap:anywhere;min-width:14em" if _LONG_WORD.search(Markup(escape(cell)).striptags()) else ""
 
 
+def _keeping_together(cell: str) -> str:
+    """A style that keeps a count such as "3 of 12", or a shape, on one line."""
+    is_short_figure = len(cell) <= _SHORT_CELL and " " in cell and any(map(str.isdigit, cell))
+    return ";white-space:nowrap" if is_short_figure else ""
+
+
+def _ends_in_sentences(table: Table) -> bool:
+    """On a phone, such a column would lie out of sight, and leave tall and empty rows in view."""
+    if table.frame.width < 3 or table.frame.dtypes[-1] != pl.String or table.contrast:
+        return False
+    cells = table.frame.to_series(-1).head(table.max_rows).drop_nulls()
+    return any(len(cell.split()) >= _SENTENCE_WORDS for cell in cells)
+
+
+def _hanging(code: str) -> Markup:
+    """A line that wraps goes on to the right of where it began, so that it does not pass for a new statement."""
+    span = Markup('<span style="display:inline-block;padding-left:{0}ch;text-indent:-{0}ch">{1}</span>')
+    lines = []
+    for line in code.split("\n"):
+        indent = len(line) - len(_INDENT.sub("", line, count=1))
+        lines.append(span.format(min(indent, _DEEPEST_INDENT) + 2, line) if line else "")
+    return Markup("\n").join(lines)
+
+
 def _cells(table: Table) -> list[tuple[str, ...]]:
     columns = {column.name: _column_text(column) for column in table.frame.head(table.max_rows)}
     for left, right in table.contrast:
@@ -212,6 +240,9 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "breakable": _breakable,
         "cells": _cells,
+        "ends_in_sentences": _ends_in_sentences,
+        "hanging": _hanging,
+        "keeping_together": _keeping_together,
         "kind": lambda block: type(block).__name__,
         "numeric": lambda dtype: dtype.is_numeric(),
         "prose": _prose,

@@ -30,14 +30,14 @@ _ANSWERS = {True: "changed", False: "unchanged", None: "not in the traces"}
 
 
 def page(order: TraceComparison) -> Page:
-    facts = {"Runs": f"{order.runs:,}", f"{_noun(order).capitalize()}s": f"{order.distinct_orders:,}"}
+    facts = {"runs": f"{order.runs:,}", f"{_noun(order)}s": f"{order.distinct_orders:,}"}
     if _has_finishing_orders(order):
-        facts["Finishing orders"] = f"{order.distinct_finishing_orders:,}"
+        facts["finishing orders"] = f"{order.distinct_finishing_orders:,}"
     if order.first_divergence is not None:
-        facts["First divergence"] = f"position {order.first_divergence:,}"
+        facts["first divergence"] = f"position {order.first_divergence:,}"
         facts |= _first_kernels(order, order.first_divergence)
     if tables.has(order.launches, "instructions"):
-        facts["Tolerance for work"] = f"{100 * order.tolerance:g}%" if order.tolerance else "exact"
+        facts["tolerance for work"] = f"{100 * order.tolerance:g}%" if order.tolerance else "exact"
     is_doubtful = order.verdict == "identical" and (
         order.launches.is_empty() or order.signs.height or order.whole_graphs or any(order.changes.values())
     )
@@ -77,8 +77,8 @@ def _first_kernels(order: TraceComparison, position: int) -> dict[str, str]:
     there = order.launches.filter(pl.col("run").is_in([0, run]), position=position)
     names = dict(zip(there["run"], trace_names.shortened(there["name"]), strict=True))
     if names.get(0) == names.get(run):
-        return {"Kernel": names[0]}
-    return {f"Kernel in run {number}": names.get(number, "none: the run has ended") for number in (0, run)}
+        return {"kernel": names[0]}
+    return {f"kernel in run {number}": names.get(number, "none: the run has ended") for number in (0, run)}
 
 
 def _has_finishing_orders(order: TraceComparison) -> bool:

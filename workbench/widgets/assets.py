@@ -17,7 +17,7 @@ from workbench.views import theme
 _STATIC = Path(__file__).parent / "static"
 _TEMPLATES = Path(theme.__file__).parent / "templates"
 _SCRIPTS = (_TEMPLATES / "figure.js", _STATIC / "plot.js")
-_STYLES = (_TEMPLATES / "figures_on_paper.css", _STATIC / "widgets.css")
+_STYLES = (_TEMPLATES / "figures_on_paper.css", _TEMPLATES / "tables.css", _STATIC / "widgets.css")
 
 
 class Sender(Protocol):
