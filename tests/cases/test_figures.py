@@ -1,6 +1,7 @@
 """The figures that the notebooks' prose speaks of, on the recordings."""
 
 import numpy as np
+import pytest
 
 import workbench as wb
 from workbench.cases import checksum, cub, gpgpusim, kokkos, nvbit, training
@@ -58,3 +59,12 @@ def test_the_training_times_cover_the_script_and_both_fixes():
         ("changed", True),
         ("switched", True),
     ]
+
+
+@pytest.mark.parametrize("case", ["checksum", "cub", "kokkos", "pipeline", "training"])
+def test_the_times_that_a_notebook_compares_are_from_one_gpu(case):
+    results = map(wb.load, (bundled("data") / "cases" / case).glob("*.wb"))
+    timed = [result for result in results if result.kind in ("study", "sweep")]
+    studies = [study for result in timed for study in getattr(result, "studies", [result])]
+    gpus = {study.provenance.device.partition("NVIDIA ")[2] for study in studies}
+    assert len(gpus - {""}) == 1

@@ -7,6 +7,7 @@ from workbench.views.widget_stills import WIDGET
 
 _GPU = re.compile(r"\b(?:[ABHV]\d00|L40S?|RTX \d{4})\b")
 _SOURCE = re.compile(rf"(?:recorded|measured) on NVIDIA ({_GPU.pattern})")
+_OTHERS_GPU = re.compile(r"recorded on (an unnamed GPU|the reporter\S+ GPU)")
 _CLAIM_FOR_ALL = "The GPU results below were"
 _HEADING = re.compile(r"^#+ .*", re.MULTILINE)
 _PRESSED = re.compile(r"[Pp]ress(?:es)? \**(Try fixes|Capture order|To Python|[A-Z]\w+)")
@@ -16,7 +17,8 @@ _EDITED = re.compile(r"\b(?:[Ss]et|[Cc]hange|[Ll]ower|[Rr]aise) `(\w+)`(?: (?:to
 
 def wrong_gpus(document):
     """A GPU in the prose is that of the next result, and the prose owns up to each change of GPU."""
-    sources = [_SOURCE.findall(json.dumps(cell.get("outputs", []))) for cell in document.cells]
+    shown = [json.dumps(cell.get("outputs", [])) for cell in document.cells]
+    sources = [_SOURCE.findall(outputs) for outputs in shown]
     every = [gpu for gpus in sources for gpu in gpus]
     faults, named = [], set(every[:1])
     for at, cell in enumerate(document.cells):
@@ -24,8 +26,8 @@ def wrong_gpus(document):
         gpus = set(_GPU.findall(cell.source)) if cell.cell_type == "markdown" else set()
         if gpus and not (gpus <= set(every) and set(later[:1]) <= gpus):
             faults.append(f"cell {at} names {sorted(gpus)} above a result from {later[:1]}")
-        if _CLAIM_FOR_ALL in cell.source and len(set(later)) > 1:
-            faults.append(f"cell {at} names one GPU for results from {sorted(set(later))}")
+        if _CLAIM_FOR_ALL in cell.source and len(covered := {*later, *_OTHERS_GPU.findall(" ".join(shown[at:]))}) > 1:
+            faults.append(f"cell {at} names one GPU for results from {sorted(covered)}")
         named |= gpus
     return faults + [f"the prose does not say that some results are from {gpu}" for gpu in sorted(set(every) - named)]
 

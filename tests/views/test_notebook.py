@@ -6,7 +6,8 @@ import workbench as wb
 from tests.browser import chromium, write_notebook
 from tests.views.screen import ALL_DRAWN, BEYOND_THE_PAGE, WORDS_ON_TWO_LINES, has_dark_paper
 from workbench.core.installation import bundled
-from workbench.views import notebook, widget_stills
+from workbench.views import notebook, report, widget_stills
+from workbench.views.page import Code
 
 FIGURE = "import workbench as wb; wb.compare([1.0, 2.0], [1.0, 2.5]).plot_bits()"
 WIDGET = "wb.widgets.UlpPanel(wb.compare([1.0, 2.0], [1.0, 2.5]))"
@@ -52,7 +53,8 @@ def test_export_shows_everything_offline_on_any_screen_and_on_paper(tmp_path):
 def test_a_stored_notebook_is_dark_but_for_the_users_pictures_and_breaks_no_printed_word(tmp_path):
     document = notebook.read(bundled("notebooks") / "00_tour.ipynb")
     ours = next(output for output in document.cells[1].outputs if "image/png" in output.data)
-    document.cells[-2].outputs.append(nbformat.v4.new_output("display_data", ours.data))
+    added = [ours.data, {"text/html": report.fragment(Code("my code"))}]
+    document.cells[-2].outputs += [nbformat.v4.new_output("display_data", data) for data in added]
     nbformat.write(document, tmp_path / "n.ipynb")
     with chromium(width=390) as page:
         page.goto(wb.export_notebook(tmp_path / "n.ipynb", tmp_path / "n.html").as_uri())
@@ -62,6 +64,9 @@ def test_a_stored_notebook_is_dark_but_for_the_users_pictures_and_breaks_no_prin
         assert (has_dark_paper(pictures.first), has_dark_paper(pictures.last)) == (True, False)
         assert page.locator(".jp-RenderedText pre").count()
         assert page.evaluate(WORDS_ON_TWO_LINES, ".jp-RenderedText pre") == []
+        assert "monospace" in page.locator("pre", has_text="my code").evaluate(
+            "pre => getComputedStyle(pre).fontFamily"
+        )
         page.emulate_media(media="print")
         assert not has_dark_paper(pictures.first)
 
