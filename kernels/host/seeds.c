@@ -1,83 +1,30 @@
 // Preloaded into a native program, this logs the seed that each call site gives to the C library's generators or takes
 // from std::random_device. At the sites that WORKBENCH_FIXED_SEEDS lists, as in " 4521 4630 ", the seed is fixed.
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <execinfo.h>
-#include <link.h>
-#include <pthread.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include "sites.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define RANDOM_DEVICE "_ZNSt13random_device9_M_getvalEv"
 
-enum { MOST_SITES = 256, MOST_FRAMES = 8, FIXED_SEED = 1 };
+enum { FRAMES = 8, FIXED_SEED = 1 };
 
-// Without optimization, all draws from a std::random_device share their innermost call. So a site has its callers too.
-typedef struct {
-  const char* module;
-  unsigned long offsets[MOST_FRAMES];  // as addr2line takes them, and the same in every run
-  int count;
-  unsigned long id;
-} Site;
-
-static Site site_of(void* return_address) {
-  Site site = {0};
-  Dl_info module, other;
-  if (!dladdr(return_address, &module) || !module.dli_fbase) return site;
-  const ElfW(Ehdr)* header = module.dli_fbase;
-  const uintptr_t base = header->e_type == ET_EXEC ? 0 : (uintptr_t)header;
-  void* frames[MOST_FRAMES];
-  for (int frame = 0, count = backtrace(frames, MOST_FRAMES); frame < count; ++frame) {
-    if (!dladdr(frames[frame], &other) || other.dli_fbase != module.dli_fbase) continue;
-    site.offsets[site.count] = (uintptr_t)frames[frame] - 1 - base;
-    site.id = site.id * 1000003 + site.offsets[site.count++];
-  }
-  site.module = module.dli_fname;
-  return site;
-}
-
-static int is_first_call(const Site* site) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  static unsigned long seen[MOST_SITES];
-  static int count;
-  pthread_mutex_lock(&lock);
-  int place = 0;
-  while (place < count && seen[place] != site->id) ++place;
-  const int is_first = place == count && count < MOST_SITES;
-  if (is_first) seen[count++] = site->id;
-  pthread_mutex_unlock(&lock);
-  return is_first;
-}
-
-static void write_entry(FILE* log, const char* event, const char* name, const Site* site, unsigned long seed) {
-  fprintf(log, "{\"kind\": \"generator\", \"event\": \"%s\", \"name\": \"%s\", \"seed\": %lu, ", event, name, seed);
-  fprintf(log, "\"line\": %lu, \"frames\": [", site->id);
-  for (int frame = 0; frame < site->count; ++frame) fprintf(log, frame ? ", %lu" : "%lu", site->offsets[frame]);
-  fputs("], \"file\": \"", log);
-  for (const unsigned char* letter = (const unsigned char*)site->module; *letter; ++letter) {
-    fprintf(log, *letter < ' ' || strchr("\"\\", *letter) ? "\\u%04x" : "%c", *letter);
-  }
-  fputs("\"}\n", log);
+static void log_event(const Site* site, const char* event, const char* name, unsigned long seed) {
+  char fields[256];
+  const char* format = "\"kind\": \"generator\", \"event\": \"%s\", \"name\": \"%s\", \"seed\": %lu";
+  snprintf(fields, sizeof fields, format, event, name, seed);
+  log_site(site, fields);
 }
 
 static unsigned long seed_to_use(const char* name, void* return_address, unsigned long given, unsigned long fixed) {
-  const char *folder = getenv("WORKBENCH_INJECTION_FOLDER"), *fixed_sites = getenv("WORKBENCH_FIXED_SEEDS");
-  const Site site = site_of(return_address);
-  if (!folder || !fixed_sites || !site.count) return given;
-  char text[4096];
-  snprintf(text, sizeof text, " %lu ", site.id);
-  const int is_fixed = strstr(fixed_sites, text) != NULL;
-  snprintf(text, sizeof text, "%s/%d.operations", folder, getpid());
-  FILE* log = is_first_call(&site) ? fopen(text, "a") : NULL;
-  if (log) {
-    write_entry(log, "seeded", name, &site, is_fixed ? fixed : given);
+  const char* fixed_sites = getenv("WORKBENCH_FIXED_SEEDS");
+  void* calls[FRAMES];
+  const Site site = site_among(return_address, calls, calls_under_way(calls, FRAMES));
+  if (!fixed_sites || !site.count) return given;
+  const int is_fixed = is_listed(&site, fixed_sites);
+  Record* record = record_of(site.id);
+  if (record && !atomic_exchange(&record->state, 1)) {
+    log_event(&site, "seeded", name, is_fixed ? fixed : given);
+    char text[32];
     snprintf(text, sizeof text, "%lu", given);
-    if (is_fixed) write_entry(log, "replaced", text, &site, 0);
-    fclose(log);
+    if (is_fixed) log_event(&site, "replaced", text, 0);
   }
   return is_fixed ? fixed : given;
 }

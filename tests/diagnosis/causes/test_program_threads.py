@@ -47,8 +47,8 @@ def build(tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def built(loop):
-        words = ["c++", "-x", "c++", "-", "-fopenmp", "-o", tmp_path / "solver"]
-        subprocess.run(words, input=PROGRAM % loop, text=True, check=True)
+        (tmp_path / "solver.cpp").write_text(PROGRAM % loop)
+        subprocess.run(["c++", "-g", "solver.cpp", "-fopenmp", "-o", "solver"], cwd=tmp_path, check=True)
         return wb.Command(["./solver"], cwd=tmp_path)
 
     return built
@@ -58,12 +58,14 @@ def test_a_reduction_is_never_reproducible(build):
     found = wb.diagnose(build(REDUCTION))
     assert found.causes == ["rounding-order"]
     assert "the relative gap is at most" in found.findings[0].explanation
+    assert found.findings[0].where.text == "#pragma omp parallel for reduction(+ : total)"
 
 
 def test_an_update_in_place_is_not_rounding_and_one_thread_is_no_fix(build):
     found = wb.diagnose(command := build(IN_PLACE))
     assert found.causes == ["unknown"]
     assert "last digits" not in found.findings[0].explanation
+    assert found.findings[0].where.text == "#pragma omp parallel for"
     assert wb.try_fixes(command, diagnosis=found).best is None
 
 

@@ -1,4 +1,4 @@
-"""Finds the source line of a call or of a parallel region in a binary, from its debug information."""
+"""Finds the source lines and the functions behind addresses in a binary."""
 
 from __future__ import annotations
 
@@ -8,36 +8,39 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from workbench.core.cuda.cxx_names import short_name
 from workbench.execution.controls.listing_order import Line
 
 _LINE = re.compile(r"^(?!/usr/|.*/include/c\+\+/)([^?\n].*):([1-9]\d*)", re.MULTILINE)
-_REGION = re.compile(r"^ *\d+: ([0-9a-f]+) .* FUNC .*\._omp_fn\.\d+$", re.MULTILINE)
-_NEEDED = re.compile(r"\(NEEDED\).*\[(?:lib)?([^.\]]+)")
-_WITHOUT_OWN_THREADS = ("c", "m", "mvec", "dl", "rt", "pthread", "gomp", "gcc_s", "stdc++", "gfortran", "quadmath")
-_OTHER_THREADS = re.compile(r"pthread_create|thrd_create|_M_start_thread|dlopen|\b(?:system|popen|exec[lv]\w*)\b")
+_FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] (.+)$", re.MULTILINE)
+_SUFFIX = re.compile(r"(?:\.|::::).*")  # as of `dot._omp_fn.0`, or of a lambda in the function
+_OF_THE_RUNTIME = re.compile(r"(?:^| )(?:std::|__gnu_cxx::|_start$)")
 
 
 def source_line(binary: Path, offsets: Sequence[int]) -> Line | None:
     """Give the innermost line outside the system's headers. None without `-g` or addr2line."""
-    if shutil.which("addr2line") is None:
-        return None
-    words = ["addr2line", "--inlines", "--exe", str(binary), *map(hex, offsets)]
-    found = _LINE.search(subprocess.run(words, capture_output=True, text=True, errors="replace", check=False).stdout)
-    return (found[1], int(found[2])) if found else None
+    return next(iter(source_lines(binary, offsets)), None)
 
 
-def only_parallel_region(binary: Path) -> Line | None:
-    """Give the line of GCC's one OpenMP region. None if there are several, or if threads may come from elsewhere."""
-    if shutil.which("readelf") is None:
-        return None
-    words = ["readelf", "--wide", "--dynamic", "--syms", str(binary)]
-    tables = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False).stdout
-    libraries = [name for name in _NEEDED.findall(tables) if not name.startswith("ld-")]
-    if _OTHER_THREADS.search(tables) or any(name not in _WITHOUT_OWN_THREADS for name in libraries):
-        return None
-    lines = set()
-    for address in _REGION.findall(tables):
-        lines.add(source_line(binary, [int(address, 16)]))
-        if len(lines) > 1:
-            return None
-    return lines.pop() if lines else None
+def source_lines(binary: Path, offsets: Sequence[int]) -> list[Line]:
+    """Give all such lines, innermost first, with those of the calls that were inlined."""
+    text = _output_of("addr2line", "--inlines", "--exe", str(binary), *map(hex, offsets))
+    return [(file, int(line)) for file, line in _LINE.findall(text)]
+
+
+def function_names(binary: Path, offsets: Sequence[int]) -> list[str]:
+    """Give the functions that hold these, but for the C++ library's. That needs no `-g`, only an unstripped binary."""
+    symbols = _FUNCTION.findall(_output_of("nm", "--defined-only", "--print-size", "--demangle", str(binary)))
+    names = []
+    for offset in offsets:
+        holders = (name for start, size, name in symbols if 0 <= offset - int(start, 16) < int(size, 16))
+        name = _SUFFIX.sub("", short_name(next(holders, "")))
+        if name and not _OF_THE_RUNTIME.search(name):
+            names.append(name)
+    return names
+
+
+def _output_of(*words: str) -> str:
+    if shutil.which(words[0]) is None:
+        return ""
+    return subprocess.run(words, capture_output=True, text=True, errors="replace", check=False).stdout

@@ -93,7 +93,8 @@ def build_library(toolkit: Toolkit) -> Path:
 def build_preloaded(name: str, title: str) -> Path:
     """These are C, so that they bring no C++ runtime into a program that has another."""
     source = bundled("kernels") / "host" / name
-    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], source.read_text(encoding="utf-8"), {})
+    texts = [path.read_text(encoding="utf-8") for path in (source, *sorted(source.parent.glob("*.h")))]
+    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], texts, {})
 
 
 def _built(title: str, arguments: list[str], key: object, headers: dict[str, str]) -> Path:
