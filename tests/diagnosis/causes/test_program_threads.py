@@ -1,5 +1,6 @@
 """Threads of a native program, which a busy machine may run in the same order every time."""
 
+import platform
 import shutil
 import subprocess
 
@@ -63,7 +64,7 @@ def test_a_reduction_is_never_reproducible(build):
 
 def test_an_update_in_place_is_not_rounding_and_one_thread_is_no_fix(build):
     found = wb.diagnose(command := build(IN_PLACE))
-    assert found.causes == ["unknown"]
+    assert found.causes == ["race" if platform.machine() == "x86_64" else "unknown"]
     assert "last digits" not in found.findings[0].explanation
     assert found.findings[0].where.text == "#pragma omp parallel for"
     assert wb.try_fixes(command, diagnosis=found).best is None

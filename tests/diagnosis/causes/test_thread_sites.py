@@ -1,5 +1,6 @@
 """The line of a binary's threads. The preloaded library forces their order, so no test waits for a lucky run."""
 
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,10 +18,11 @@ from workbench.execution.program_runner import ProgramRunner
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not all(map(shutil.which, ["g++", "addr2line", "nm"])), reason="needs GCC"),
+    pytest.mark.skipif(not all(map(shutil.which, ["g++", "addr2line", "nm", "objdump"])), reason="needs GCC"),
 ]
 
 SOLVERS = Path(__file__).with_name("solvers")
+IN_PLACE = "race" if platform.machine() == "x86_64" else "unknown"
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def marks_of(culprits, source):
 
 
 def test_a_dynamic_loop_is_found_among_thirty_regions_in_few_runs(runner_of):
-    with runner_of("regions.cpp", "-g", "-DDYNAMIC") as runner:
+    with runner_of("regions.cpp", "-g", "-DDYNAMIC", "-DSOUND_LOOPS=29") as runner:
         assert marks_of(find_culprits(runner), "regions.cpp") == ["dynamic"]
         assert runner.runs_made < 62  # which two runs for each region would take
 
@@ -52,7 +54,7 @@ def test_a_sum_and_a_race_each_get_their_own_line_and_cause(runner_of):
     with runner_of("regions.cpp", "-g", "-DCRITICAL", "-DIN_PLACE") as runner:
         rows = list(native_threads.run(runner, Knowledge()))
     found = {row.where.text.partition("// ")[2]: row.cause for row in rows}
-    assert found == {"critical": "rounding-order", "in place": "unknown"}
+    assert found == {"critical": "rounding-order", "in place": IN_PLACE}
 
 
 @pytest.mark.parametrize("options", [[], ["-DNOISE"]], ids=["sound", "varies by itself"])

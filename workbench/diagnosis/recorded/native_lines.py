@@ -24,23 +24,29 @@ def source_line(binary: Path, offsets: Sequence[int]) -> Line | None:
 
 def source_lines(binary: Path, offsets: Sequence[int]) -> list[Line]:
     """Give all such lines, innermost first, with those of the calls that were inlined."""
-    text = _output_of("addr2line", "--inlines", "--exe", str(binary), *map(hex, offsets))
+    text = output_of("addr2line", "--inlines", "--exe", str(binary), *map(hex, offsets))
     return [(file, int(line)) for file, line in _LINE.findall(text)]
 
 
+def functions_in(binary: Path) -> dict[range, str]:
+    """Give each one's addresses and name. That needs no `-g`, only an unstripped binary."""
+    symbols = _FUNCTION.findall(output_of("nm", "--defined-only", "--print-size", "--demangle", str(binary)))
+    return {range(int(start, 16), int(start, 16) + int(size, 16)): name for start, size, name in symbols}
+
+
 def function_names(binary: Path, offsets: Sequence[int]) -> list[str]:
-    """Give the functions that hold these, but for the C++ library's. That needs no `-g`, only an unstripped binary."""
-    symbols = _FUNCTION.findall(_output_of("nm", "--defined-only", "--print-size", "--demangle", str(binary)))
-    names = []
+    """Give the functions that hold these, but for the C++ library's."""
+    functions, names = functions_in(binary), []
     for offset in offsets:
-        holders = (name for start, size, name in symbols if 0 <= offset - int(start, 16) < int(size, 16))
+        holders = (name for code, name in functions.items() if offset in code)
         name = _SUFFIX.sub("", short_name(next(holders, "")))
         if name and not _OF_THE_RUNTIME.search(name):
             names.append(name)
     return names
 
 
-def _output_of(*words: str) -> str:
+def output_of(*words: str) -> str:
+    """Run one of the binutils. Its output is empty if it is not installed."""
     if shutil.which(words[0]) is None:
         return ""
     return subprocess.run(words, capture_output=True, text=True, errors="replace", check=False).stdout

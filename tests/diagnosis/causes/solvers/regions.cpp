@@ -1,10 +1,14 @@
-// Thirty sound parallel regions around those that the defines choose. The last digits of a sum show its order.
+// Sound parallel regions around those that the defines choose. The last digits of a sum show its order.
 #include <omp.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
 #include <vector>
+
+#ifndef SOUND_LOOPS
+#define SOUND_LOOPS 1
+#endif
 
 constexpr int size = 4000;
 std::vector<double> x(size);
@@ -53,7 +57,7 @@ void smooth_in_place(std::vector<double>& y) {
 int main() {
   for (int i = 0; i < size; ++i) x[i] = std::sin(i * 0.01) * std::exp(i % 7);
   std::vector<double> y = x;
-  scale<29>();
+  scale<SOUND_LOOPS>();
   for (int step = 0; step < 6; ++step) {
     double total = step / 3.0, smooth = 0;
 #ifdef CRITICAL

@@ -29,6 +29,11 @@ _FIXED_ORDER = (
     "Give the sum a fixed order, which OpenMP's `reduction`, an atomic and a lock all lack: keep a partial sum for "
     "each fixed block of the work, and add those up in order afterwards."
 )
+_RACE = Cause.RACE, "That region has no atomic, lock or dynamic schedule, so one thread uses what another writes."
+_ONE_WRITER = (
+    "Read one array and write another, and update none in place. Give a shared count or sum a copy for each "
+    "thread, and make a shared temporary `private`. One thread would hide the race, and not cure it."
+)
 _NO_TIME = "There was no time to tell a race from rounding."
 _SUBJECT = "the host's threads"
 
@@ -87,8 +92,8 @@ def _with_all_sites(runner: Runner) -> list[list[Outcome]]:
 
 def _judged(culprits: list[Culprit], groups: list[list[Outcome]]) -> list[tuple[Cause, str]]:
     """`groups` are runs with all sites at work. A wide gap in those that no site accounts for may be any site's."""
-    judged = [cause_of_outputs(culprit.outcomes) for culprit in culprits]
-    if any(cause is Cause.UNKNOWN for cause, _ in judged):
+    judged = [_RACE if culprit.is_race else cause_of_outputs(culprit.outcomes) for culprit in culprits]
+    if any(cause in (Cause.RACE, Cause.UNKNOWN) for cause, _ in judged):
         return judged
     return [_widest([culprit.outcomes, *groups]) for culprit in culprits]
 
@@ -117,6 +122,8 @@ def _in_words(culprit: Culprit, place: Place) -> str:
 def _remedy(runner: Runner, cause: Cause) -> str | None:
     if cause is Cause.UNKNOWN:
         return _THREADS_UNCLEAR
+    if cause is Cause.RACE:
+        return _ONE_WRITER
     return _FIXED_ORDER if cause is Cause.ROUNDING_ORDER and not runner.situation().libraries else None
 
 
