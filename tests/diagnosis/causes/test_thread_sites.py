@@ -72,8 +72,11 @@ def test_a_sum_under_a_mutex_gets_its_cause_and_the_start_of_its_threads(runner_
 
 
 def test_a_helper_that_also_starts_sound_threads_is_named_by_its_caller(runner_of):
+    """Only the baseline has varied here, and not the unmodified runs."""
     with runner_of("workers.cpp", "-g", "-DHELPER") as runner:
-        assert marks_of(find_culprits(runner), "workers.cpp") == ["helper"]
+        runner.baseline().extend(runner.run(runner.held().plus(ThreadTurns(order))) for order in range(4))
+        (row,) = native_threads.run(runner, Knowledge())
+    assert row.where.text.partition("// ")[2] == "helper"
 
 
 def test_no_line_is_named_beside_a_thread_that_cannot_run_serially(runner_of):

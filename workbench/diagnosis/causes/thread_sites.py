@@ -82,7 +82,7 @@ class _Search:
             return
         suspects: Sequence[Site] = self._others
         tries: Sequence[int] = _TRIES
-        while (found := self._bisect(suspects, tries)) and self._differs_again(found):
+        while (suspect := self._bisect(suspects, tries)) and (found := self._confirm(suspect)):
             found.outcomes.extend(self._run(found.sites, order) for order in ORDERS[1:] if order != found.order)
             is_noisy = bool(varying_paths(self._runner.baseline()))
             if not self._is_stable_when_serial(_SERIAL_RUNS_IF_NOISY if is_noisy else _SERIAL_RUNS):
@@ -153,6 +153,13 @@ class _Search:
                 if (outcome := self._run(sites, order)).digest != forward[index].digest:
                     return _Difference(sites, order, [forward[index], outcome])
         return None
+
+    def _confirm(self, suspect: _Difference) -> _Difference | None:
+        """On a busy machine an order can differ once by luck, so another gets a chance."""
+        if self._differs_again(suspect):
+            return suspect
+        other = self._first_to_differ([suspect.sites], [order for order in _TRIES if order != suspect.order])
+        return other if other and self._differs_again(other) else None
 
     def _differs_again(self, found: _Difference) -> bool:
         differing = equal = 0

@@ -53,12 +53,16 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     found = contrast(runner, [runner.held().minus(OneThread, "its usual threads")], tries=runner.affordable(12, 3))
     varied = found.treated if found.treatment is not None and varying_paths(found.treated) else []
     try:
-        ordered = _in_other_orders(runner)
+        ordered, is_new = _in_other_orders(runner)
     except CannotRun as error:
         if not varied and (error.lacked_time or found.treatment is not None):
             raise
-        ordered = []
-    groups = [group for group in (varied, ordered) if group]
+        ordered, is_new = [], False
+    groups = [group for group in (varied, ordered if is_new else []) if group]
+    has_a_lead = groups or (varying_paths(ordered) and not knowledge.causes)  # its own threads vary the baseline too
+    if has_a_lead and not is_unexplained and (culprits := find_culprits(runner)):
+        yield from _of_culprits(runner, culprits, _judged(culprits, [found.baseline, varied, ordered]))
+        return
     if not groups:
         if found.treatment is None:
             yield evidence_of(
@@ -67,9 +71,6 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
         else:
             conclusion = "Threads: the output is different with one thread, but stable with either, in any order tried."
             yield evidence_of(found, conclusion, is_sensitivity=True)
-        return
-    if not is_unexplained and (culprits := find_culprits(runner)):
-        yield from _of_culprits(runner, culprits, _judged(culprits, groups))
         return
     cause, reason = _widest(groups)
     how = "with its usual number of threads" if varied else "when its threads take turns in other orders"
@@ -132,8 +133,8 @@ def _orders(runner: Runner) -> list[Conditions]:
     return [usual.plus(ThreadTurns(order)) for order in ORDERS[: runner.affordable(len(ORDERS), 3)]]
 
 
-def _in_other_orders(runner: Runner) -> list[Outcome]:
-    """Give runs whose threads take turns in several orders, if those differ where the baseline never does."""
+def _in_other_orders(runner: Runner) -> tuple[list[Outcome], bool]:
+    """Give runs whose threads take turns in several orders, and whether those differ where the baseline never does."""
     held, orders = runner.held(), _orders(runner)
     runs = len(orders)
 
@@ -144,6 +145,6 @@ def _in_other_orders(runner: Runner) -> list[Outcome]:
     if all(outcome.error for outcome in outcomes):
         raise CannotRun(f"The program fails when its threads take turns: {outcomes[0].error}")
     if not differ(outcomes, runner.baseline()):
-        return []
+        return outcomes, False
     again = runner.series(orders, runs)
-    return outcomes + again if differ(again, runner.baseline() + runner.series([held], runs)) else []
+    return outcomes + again, differ(again, runner.baseline() + runner.series([held], runs))
