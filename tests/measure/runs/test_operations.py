@@ -157,3 +157,33 @@ def test_unusual_tensors_do_not_end_the_recording(device, capfd):
 
     assert compared(work).equal
     assert "workbench" not in capfd.readouterr().err
+
+
+def test_the_compilers_own_operations_are_left_out():
+    """A second run, with a warm cache, would not have them."""
+
+    def work(_):
+        with torch._guards.compile_context(torch._guards.CompileContext(None)):
+            torch.rand(3).numpy()
+        torch.ones(3).numpy()
+
+    assert compared(work).equal
+
+
+@pytest.mark.slow
+def test_the_recorder_is_not_compiled_where_the_compiler_gives_up_on_a_function():
+    def draw():
+        for _ in range(2):
+            torch._dynamo.graph_break()
+            torch.rand(3).numpy()
+
+    def work(_):
+        torch._dynamo.reset()
+        torch._dynamo.utils.counters.clear()
+        torch.compile(draw, backend="eager")()
+        frames_compiled.append(torch._dynamo.utils.counters["frames"]["total"])
+
+    frames_compiled = []
+    work(0)
+    assert compared(work).first.operation == "aten.rand"
+    assert frames_compiled == [1, 1, 1]

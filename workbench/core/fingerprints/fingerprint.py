@@ -39,10 +39,7 @@ class Memory(NamedTuple):
 
 
 Slot = tuple[Any, int]
-"""The bytes and the offset at which a fingerprint is, or will be once the GPU has got that far.
-
-It is a plain tuple, which the garbage collector stops tracking. Thousands of named ones would set it off.
-"""
+"""The bytes and the offset at which a fingerprint is, or will be once the GPU has got that far."""
 
 
 def in_lanes(axes: Sequence[tuple[int, int]], lanes: int) -> list[tuple[int, int]]:
@@ -61,8 +58,8 @@ def read(slot: Slot) -> Any:
     return np.frombuffer(slot[0], FINGERPRINT, 1, slot[1])[0].copy()
 
 
-def is_done(slot: Slot) -> bool:
-    return bool(slot[0][slot[1] + _DONE_AT])
+def is_done(buffer: Any, offset: int) -> bool:
+    return bool(buffer[offset + _DONE_AT])
 
 
 def lane_type(fmt: Format) -> str:

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,7 +110,7 @@ class Journal:
         """Write the rows that are done, up to the first that is not, and count them."""
         with self._lock:
             rows = self._take_finished()
-            sites = {row[1] for row in rows} | {row[5][2] for row in rows if row[5]}
+            sites = {row[1] for row in rows} | {row[-1] for row in rows}  # and those of their sources
             new_sites = sites - self._written_sites
             entries = [self._entries.popleft() for _ in range(len(self._entries))]
             self._files.append_entries([*entries, *map(self._site_entry, new_sites)])
@@ -125,10 +126,10 @@ class Journal:
         for _ in range(min(len(waiting), _ROWS_AT_ONCE)):
             row = waiting[0]
             if isinstance(row, Total):
-                if not all(map(is_done, row.parts)):
+                if not all(starmap(is_done, row.parts)):
                     break
-                row = row.step, row.site, row.size, total_of(row.parts), SKETCH, None
-            elif not is_done(row[3]):
+                row = row.step, row.site, row.size, *total_of(row.parts), SKETCH, None, None, None
+            elif not is_done(row[3], row[4]):
                 break
             rows.append(row)
             waiting.popleft()

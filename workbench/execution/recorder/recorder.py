@@ -13,7 +13,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -34,7 +34,7 @@ from workbench.execution.recorder.generators import Generators
 from workbench.execution.recorder.journal import Journal, Total
 from workbench.execution.recorder.probing import Probing, end_the_job
 from workbench.formats.runs.layout import Kind, Level, Site, Window
-from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SKETCH, USED_GENERATOR, Flow, Row
+from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SKETCH, USED_GENERATOR, Row
 
 _SKETCHED_FIRST_STEPS, _SKETCHED_EVERY = 128, 32
 
@@ -52,7 +52,8 @@ class Recorder(ExitStack):
         super().__init__()
         self.probing = probing or Probing()
         self.folder, self.level, self.window, self.user = folder, level, window, user or UserCode()
-        self.step_number, self.worker = 0, -1
+        self.worker = -1
+        self._go_to_step(0)
         self.facts: dict[str, object] = {}
         """Settings that only show while the job computes, such as autocast."""
         self.generators = Generators()
@@ -121,10 +122,6 @@ class Recorder(ExitStack):
     def is_recording(self) -> bool:
         return not (self._is_closed or self._journal.has_failed)
 
-    @property
-    def level_now(self) -> Level:
-        return self.level if self.window.has(self.step_number) else Level.STEP
-
     def guarded(self, function: Callable[..., Any], within: Callable[[], Any] = nullcontext) -> Callable[..., Any]:
         """Give a function whose failure ends the recording, and not the job. It runs `within` such a context."""
 
@@ -156,29 +153,28 @@ class Recorder(ExitStack):
                 self._sites.append(site)
         return number
 
-    def row_of(self, site: int, array: Memory) -> Row:
+    def write_row(self, site: int, array: Memory) -> Row:
         """Start on its fingerprint."""
-        kept = SKETCH if array.format.name in WITH_SKETCH else DIGEST
-        return self.step_number, site, array.size, fingerprint(array), kept, None
+        (buffer, offset), kept = fingerprint(array), SKETCH if array.format.name in WITH_SKETCH else DIGEST
+        row = self.step_number, site, array.size, buffer, offset, kept, None, None, None
+        self.write((row,))
+        return row
 
-    def rows_of(
-        self, sites: Sequence[int], arrays: Sequence[Memory], flows: Sequence[Flow] = (), *, are_many: bool = False
-    ) -> list[Row]:
+    def rows_of(self, sites: Sequence[int], arrays: Sequence[Memory], *, are_many: bool = False) -> list[Row]:
         """Start on their fingerprints. Of a model's many parameters, most steps keep only the sketch of the total."""
         step, kept = self.step_number, SKETCH
         if are_many and self.level_now is Level.STEP and step >= _SKETCHED_FIRST_STEPS and step % _SKETCHED_EVERY:
             kept = NORM
         return [
-            (step, site, array.size, slot, kept if array.format.name in WITH_SKETCH else DIGEST, flow)
-            for site, array, slot, flow in zip_longest(sites, arrays, fingerprints(arrays), flows)
+            (step, site, size, buffer, offset, kept if fmt.name in WITH_SKETCH else DIGEST, None, None, None)
+            for site, (_, fmt, size, _, _, _, _), (buffer, offset) in zip(
+                sites, arrays, fingerprints(arrays), strict=True
+            )
         ]
 
     def total_of(self, site: Site, rows: Sequence[Row]) -> Total:
-        size, parts = sum(size for _, _, size, _, _, _ in rows), [slot for _, _, _, slot, _, _ in rows]
+        size, parts = sum(row[2] for row in rows), [row[3:5] for row in rows]
         return Total(self.step_number, self.number_of(site._replace(is_total=True)), size, parts)
-
-    def write(self, rows: Sequence[Row | Total]) -> None:
-        self._journal.add(rows)
 
     def note_unread(self, what: str) -> None:
         """Say that something could not be fingerprinted, so that no comparison calls the runs equal."""
@@ -198,7 +194,7 @@ class Recorder(ExitStack):
     def reopen_step(self) -> bool:
         """Go back into the step that an optimizer has just ended, for a second optimizer of the same step."""
         if is_reopened := self._optimizer_ended_step:
-            self.step_number -= 1
+            self._go_to_step(self.step_number - 1)
             self._write_added(1)
         return is_reopened
 
@@ -208,13 +204,17 @@ class Recorder(ExitStack):
             self._add_generators()
         if self.step_number == 0:
             self._describe()
-        self.step_number += 1
+        self._go_to_step(self.step_number + 1)
         self._optimizer_ended_step = by_optimizer
         if self._torch is not None:
             self._torch.follow_level()
         self._step_ends.append(time.perf_counter())
         if self.probing.is_over(self.step_number, self.folder):
             end_the_job()
+
+    def _go_to_step(self, number: int) -> None:
+        self.step_number: int = number
+        self.level_now = self.level if self.window.has(number) else Level.STEP
 
     def _add(self, site: Site, value: Any) -> None:
         try:
@@ -258,7 +258,7 @@ class Recorder(ExitStack):
         for state, was_drawn_from in self.generators.since_last_time():
             site = self.number_of(Site(Kind.GENERATOR, state.name))
             kept = USED_GENERATOR if was_drawn_from else IDLE_GENERATOR
-            rows.append((self.step_number, site, 1, of_digest(state.digest), kept, None))
+            rows.append((self.step_number, site, 1, *of_digest(state.digest), kept, None, None, None))
         self.write(rows)
 
     def _describe(self) -> None:
@@ -286,11 +286,13 @@ class Recorder(ExitStack):
         self._step_ends: deque[float] = deque(maxlen=_TIMED_STEPS)
         self._added_since_the_optimizer = []
         self._journal = Journal(self.folder, self._sites, surroundings.rank_and_ranks()[1], self._identify)
+        self.write = self._journal.add
 
     def _after_fork(self) -> None:
         self._begin_process()
         self.began_after_window = self.window.stop is not None and self.step_number >= self.window.stop
-        self.step_number, self._optimizer_ended_step = 0, False
+        self._go_to_step(0)
+        self._optimizer_ended_step = False
         with suppress(Exception):
             list(self.generators.since_last_time())
 

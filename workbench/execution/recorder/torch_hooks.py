@@ -70,14 +70,13 @@ class Hooks:
         """Record one tensor, if it has values."""
         if (memory := memory_of(tensor)) is None or (memory.stream and self._is_capturing()):
             return None
-        row = self._recorder.row_of(probe[dtype := memory.format.name], memory)
-        self._recorder.write([row])
-        return row, dtype
+        dtype = memory.format.name
+        return self._recorder.write_row(probe[dtype], memory), dtype
 
     def add_again(self, probe: Probe, taken: Taken) -> None:
         """Record at another site what has just been recorded, without reading it again."""
-        (step, _, size, slot, kept, flow), dtype = taken
-        self._recorder.write([(step, probe[dtype], size, slot, kept, flow)])
+        row, dtype = taken
+        self._recorder.write([(row[0], probe[dtype], *row[2:])])
 
     def rows_of(self, tensors: Sequence[tuple[Probe, Any]], *, are_many: bool = False) -> list[Row]:
         """Start on the fingerprints of those that have values."""

@@ -7,11 +7,13 @@ import itertools
 import re
 import sys
 import zlib
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from workbench.core.fingerprints.fingerprint import Memory, of_digest
+from workbench.core.fingerprints.fingerprint import WITH_SKETCH, Memory, of_digest
+from workbench.core.fingerprints.taking import fingerprints
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.recorder.recorder import Recorder
 from workbench.execution.recorder.torch_hooks import Hooks
@@ -19,7 +21,7 @@ from workbench.execution.recorder.torch_tensors import memory_of, storage_of
 from workbench.execution.tracers.place import Place
 from workbench.execution.tracers.torch_mode import Observer, Operation, is_capturing
 from workbench.formats.runs.layout import Kind, Level, Site
-from workbench.formats.runs.writing import DIGEST, Flow, Row
+from workbench.formats.runs.writing import DIGEST, SKETCH, Row
 
 _IGNORING_SELF = re.compile(
     r"(_foreach_)?(copy|fill|zero)_|(normal|uniform|bernoulli|random|exponential|geometric|cauchy|log_normal)_"
@@ -38,11 +40,13 @@ _COLLECTIVES = (
 _WRITER = "_recorded_writer"
 _MOST_PARTS = 4096
 _LISTS, _NUMBERS = (list, tuple), (int, float)
-_READ, _WRITTEN = Kind.READ, Kind.WRITTEN
+_READ, _WRITTEN, _ARGUMENTS, _OPERATION = Kind.READ, Kind.WRITTEN, Kind.ARGUMENTS, Level.OPERATION
+_COMPILER_STATE = torch._guards._TLS
 _OF_A_PLACE = ("module", "operation", "file", "line", "function", "library_line")
 
 
-class _Roles(NamedTuple):
+@dataclass(slots=True)
+class _Roles:
     """What an operation does with its arguments, by their names."""
 
     names: tuple[str, ...]
@@ -57,18 +61,19 @@ class _Roles(NamedTuple):
     """Its results arrive later, and are recorded where they are read."""
 
 
-class _Writer(NamedTuple):
+@dataclass(slots=True)
+class _Writer:
     """The operation that last wrote all of a storage. It is an attribute of the storage, and so ends with it."""
 
     recorder: object
     call: int | None
     site: int | None
     is_scratch: bool
-    overwritten: dict[int, int]
+    overwritten: dict[int, int] | None = None
     """The size of each part that has been written since, by its address."""
 
 
-_NOBODY = _Writer(None, None, None, False, {})
+_NOBODY = _Writer(None, None, None, False)
 
 
 class _Sites(dict[tuple[Kind, int, str], int]):
@@ -86,15 +91,16 @@ class _Sites(dict[tuple[Kind, int, str], int]):
         return number
 
 
-class _Call(NamedTuple):
+@dataclass(slots=True)
+class _Call:
     """One call's rows, and the arrays whose fingerprints are yet to be started."""
 
     number: int
     site: _Sites
     rows: list[Row]
-    sites: list[int]
     arrays: list[Memory]
-    flows: list[Flow]
+    sources: list[tuple[int, int | None, int | None]]
+    """For each of those arrays, its row's `site`, `source` and `source_site`."""
 
 
 class OperationRecorder(Observer):
@@ -105,8 +111,9 @@ class OperationRecorder(Observer):
 
     def is_watching(self) -> bool:
         recorder = self._recorder
-        is_due = recorder.worker >= 0 or recorder.level_now is Level.OPERATION
-        is_compiling = torch._guards.CompileContext.try_get() is not None  # which a warm cache would spare
+        is_due = recorder.worker >= 0 or recorder.level_now is _OPERATION
+        # A warm cache spares the compiler's operations. `CompileContext.try_get` is slow: it catches an exception.
+        is_compiling = _COMPILER_STATE.__dict__.get("compile_context") is not None
         return is_due and recorder.is_recording and not (is_compiling or is_capturing() or torch._C._is_tracing())
 
     def wants(self, operation: Any, tensors: list[Any]) -> bool:
@@ -116,7 +123,7 @@ class OperationRecorder(Observer):
         roles = _roles(operation.function)
         if self._recorder.step_number == 0 and operation.place.module is None and _is_initializing():
             operation = operation._replace(place=operation.place._replace(phase="start"))
-        arguments = dict(zip(roles.names, operation.args, strict=False), **operation.kwargs)
+        arguments = dict(zip(roles.names, operation.args), **operation.kwargs)  # noqa: B905 (`strict` is slow)
         call = self._before(operation, roles, arguments)
         returned = operation.run()
         if call is not None:
@@ -125,26 +132,26 @@ class OperationRecorder(Observer):
 
     def _read(self, operation: Operation, roles: _Roles, arguments: dict[str, Any]) -> _Call:
         place, number, unread = operation.place, next(self._calls), roles.unread
-        call = _Call(number, self._sites_at(place), [], [], [], [])
+        call = _Call(number, self._sites_at(place), [], [], [])
         if roles.only_allocates or roles.is_collective:
             return call
         if "beta" in arguments and arguments["beta"] == 0 and "mm" in str(place.operation):
             unread |= {"self"}
-        numbers = []
+        numbers, arrays = [], call.arrays
         for name, given in arguments.items():
             for value in given if isinstance(given, _LISTS) else (given,):
                 if type(value) in _NUMBERS:
                     numbers.append(value)
                 elif isinstance(value, torch.Tensor) and name not in unread:
-                    writer = self._writer_of(storage_of(value)) or _NOBODY
+                    writer = self._writer_of(storage_of(value))
                     if not writer.is_scratch and (memory := memory_of(value)):
-                        call.sites.append(call.site[_READ, len(call.sites), memory.format.name])
-                        call.arrays.append(memory)
-                        call.flows.append((number, writer.call, writer.site))
+                        site = call.site[_READ, len(arrays), memory.format.name]
+                        call.sources.append((site, writer.call, writer.site))
+                        arrays.append(memory)
         if not roles.keeps_its_inputs:  # otherwise they share a launch with its results
             self._take(call)
         if numbers:
-            call.rows.append(self._digest_row(call.site[Kind.ARGUMENTS, 0, ""], number, repr(numbers).encode()))
+            call.rows.append(self._digest_row(call.site[_ARGUMENTS, 0, ""], number, repr(numbers).encode()))
         if roles.is_random and (generator := _generator(operation, arguments)) is not None:
             with torch._C._DisableTorchDispatch():
                 state = generator.get_state().numpy()
@@ -164,7 +171,7 @@ class OperationRecorder(Observer):
                 _fill(new, fill)
             self._mark(new, None, call.site[Kind.ALLOCATED, 0, ""])
             return
-        if roles.is_collective or _is_copy_under_way(operation, arguments, changed or new):
+        if roles.is_collective or (arguments.get("non_blocking") and _is_copy_to_host(operation, changed or new)):
             self._mark([*changed, *new, *(operation.tensors if roles.is_collective else ())], None, None)
             return
         if roles.has_scratch:
@@ -172,41 +179,46 @@ class OperationRecorder(Observer):
             del new[1:]
         for index, tensor in enumerate(changed + new):
             if (memory := memory_of(tensor)) is not None:
-                call.sites.append(site := call.site[_WRITTEN, index, memory.format.name])
-                call.arrays.append(memory)
+                site = call.site[_WRITTEN, index, memory.format.name]
                 replaced = self._overwrite(tensor, call.number, site, is_new=index >= len(changed))
-                call.flows.append((call.number, replaced, None))
+                call.sources.append((site, replaced, None))
+                call.arrays.append(memory)
         self._take(call)
         self._recorder.write(call.rows)
 
     def _take(self, call: _Call) -> None:
-        call.rows.extend(self._recorder.rows_of(call.sites, call.arrays, call.flows))
-        del call.sites[:], call.arrays[:], call.flows[:]
+        step, arrays, sources = self._recorder.step_number, call.arrays, call.sources
+        for index, (buffer, offset) in enumerate(fingerprints(arrays)):
+            array, (site, source, source_site) = arrays[index], sources[index]
+            kept = SKETCH if array.format.name in WITH_SKETCH else DIGEST
+            call.rows.append((step, site, array.size, buffer, offset, kept, call.number, source, source_site))
+        call.arrays, call.sources = [], []
 
     def _digest_row(self, site: int, call: int, data: Any) -> Row:
-        return self._recorder.step_number, site, 1, of_digest(zlib.crc32(data)), DIGEST, (call, None, None)
+        return self._recorder.step_number, site, 1, *of_digest(zlib.crc32(data)), DIGEST, call, None, None
 
     def _overwrite(self, tensor: Any, call: int, site: int, *, is_new: bool) -> int | None:
         """Note who has written the tensor, and give the call whose result is now wholly gone, if there is one."""
         if (storage := storage_of(tensor)) is None:
             return None
-        earlier = None if is_new else self._writer_of(storage)
-        if earlier is not None and tensor.nbytes < storage.nbytes():
-            if len(earlier.overwritten) < _MOST_PARTS:
-                earlier.overwritten[tensor.data_ptr()] = tensor.nbytes
-            if sum(earlier.overwritten.values()) < storage.nbytes():
+        earlier = _NOBODY if is_new else self._writer_of(storage)
+        if earlier is not _NOBODY and tensor.nbytes < storage.nbytes():
+            parts = earlier.overwritten = earlier.overwritten or {}
+            if len(parts) < _MOST_PARTS:
+                parts[tensor.data_ptr()] = tensor.nbytes
+            if sum(parts.values()) < storage.nbytes():
                 return None
-        setattr(storage, _WRITER, _Writer(self._token, call, site, False, {}))
-        return None if earlier is None else earlier.call
+        setattr(storage, _WRITER, _Writer(self._token, call, site, False))
+        return earlier.call
 
     def _mark(self, tensors: list[Any], call: int | None, site: int | None, *, is_scratch: bool = False) -> None:
         for storage in map(storage_of, tensors):
             if storage is not None:
-                setattr(storage, _WRITER, _Writer(self._token, call, site, is_scratch, {}))
+                setattr(storage, _WRITER, _Writer(self._token, call, site, is_scratch))
 
-    def _writer_of(self, storage: Any) -> _Writer | None:
-        writer = getattr(storage, _WRITER, None)
-        return writer if writer is not None and writer.recorder is self._token else None
+    def _writer_of(self, storage: Any) -> _Writer:
+        writer: _Writer = getattr(storage, _WRITER, _NOBODY)
+        return writer if writer.recorder is self._token else _NOBODY
 
 
 @functools.cache
@@ -231,7 +243,7 @@ def _roles(function: Any) -> _Roles:
 
 
 def _is_initializing() -> bool:
-    frames = itertools.islice(frames_of_the_call(sys._getframe(2)), 10)
+    frames = itertools.islice(frames_of_the_call(sys._getframe(2)), 8)
     return any(frame.f_code.co_filename == torch.nn.init.__file__ for frame in frames)
 
 
@@ -262,6 +274,6 @@ def _generator(operation: Operation, arguments: dict[str, Any]) -> Any:
     return generators[torch.cuda.current_device() if device.index is None else device.index] if generators else None
 
 
-def _is_copy_under_way(operation: Operation, arguments: dict[str, Any], written: list[Any]) -> bool:
-    """The host's side of a copy from the GPU that nobody has waited for yet."""
-    return bool(arguments.get("non_blocking")) and written[0].is_cpu and any(each.is_cuda for each in operation.tensors)
+def _is_copy_to_host(operation: Operation, written: list[Any]) -> bool:
+    """If it does not block, its result is not there until somebody has waited for the GPU."""
+    return written[0].is_cpu and any(each.is_cuda for each in operation.tensors)

@@ -81,7 +81,7 @@ def memory_of(tensor: Any) -> Memory | None:
         return None
     axes: tuple[tuple[int, int], ...] = ()
     if not tensor.is_contiguous():
-        axes = tuple(zip(tensor.shape, tensor.stride(), strict=True))
+        axes = tuple(zip(tensor.shape, tensor.stride()))  # noqa: B905 (`strict` is slow)
         if len(axes) > _MOST_AXES:
             return _of_a_plain_copy(tensor)
     fmt = fmt or FORMATS[_BY_WIDTH[tensor.itemsize]]

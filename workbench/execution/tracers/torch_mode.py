@@ -19,7 +19,9 @@ _BOOKKEEPING = re.compile("resize|assert|check_errors|_print|record_stream|is_pi
 _NOT_COMPUTING = re.compile("empty|pin_memory|_local_scalar_dense|lift_fresh$")
 _LISTS = (list, tuple)
 _FILLING = {"copy_", "clone", "_to_copy", "fill_", "zero_", "uniform_", "normal_"}
-_KEY, _excluding = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+_KERNELS_KEYS = [getattr(torch._C.DispatchKey, name) for name in ("ZeroTensor", "Conjugate", "Negative")]
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+_set_excluded = torch._C._dispatch_tls_set_dispatch_key_excluded
 _ITEM = torch.ops.aten._local_scalar_dense.default
 _TRACING = [getattr(torch._C._TorchDispatchModeKey, name) for name in ("FAKE", "PROXY", "FUNCTIONAL")]
 
@@ -71,30 +73,50 @@ class OperationMode(TorchDispatchMode):
         """Or `torch.compile` would run its functions eagerly, with other kernels."""
         return True
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """PyTorch would wrap each call in `torch.compiler.disable`. The mark below does the same at no cost."""
+        return False
+
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(operation, "is_view", False):  # it runs no kernel
             return self._dispatch(operation, types, args, kwargs or {})
         # PyTorch turns these off for a mode, though its kernels count on them. A kernel that calls another would read
         # through the null pointer of a zero tensor, or take a conjugate for the plain number.
-        with _excluding(_KEY.ZeroTensor, False), _excluding(_KEY.Conjugate, False), _excluding(_KEY.Negative, False):
+        excluded = list(filter(_is_excluded, _KERNELS_KEYS))
+        try:  # PyTorch's guards do the same, but are slow to make
+            for key in excluded:
+                _set_excluded(key, False)
             return self._dispatch(operation, types, args, kwargs or {})
+        finally:
+            for key in excluded:
+                _set_excluded(key, True)
 
     def _dispatch(self, operation: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if not isinstance(operation, torch._ops.OpOverload) or _is_tracing():
             return operation(*args, **kwargs)
         if operation is _ITEM and not isinstance(args[0], torch.Tensor):
             return args[0]  # `jit.trace` asks this of a wrapped number, which reaches a mode unwrapped
-        if any(map(has_own_dispatch, types)):
+        if types and any(map(has_own_dispatch, types)):
             return NotImplemented  # the subclass goes first, and we see what it does with its plain tensors
         if not self._observer.is_watching():
             return operation(*args, **kwargs)
-        tensors = None if _only_rearranges(operation) else arguments_of(torch.Tensor, args, kwargs)
+        name = _name_if_computing(operation)
+        tensors = None if name is None else arguments_of(torch.Tensor, args, kwargs)
         if tensors is None or not self._observer.wants(operation, tensors) or (tensors and tensors[0].is_meta):
             self._places.follow()
             self._observer.pass_over(args, kwargs)
             return operation(*args, **kwargs)
-        place = _of_operation(self._places.here(), operation)
+        place = _of_operation(self._places.here(), name)
         return self._observer.observe(Operation(operation, args, kwargs, tensors, place))
+
+
+if hasattr(TorchDispatchMode, "_should_skip_dynamo"):  # an older PyTorch has neither the wrapper nor the mark
+    from torch._dynamo.eval_frame import set_code_exec_strategy
+    from torch._dynamo.types import FrameAction, FrameExecStrategy
+
+    _WITH_ALL_IT_CALLS = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+    set_code_exec_strategy(OperationMode.__torch_dispatch__.__code__, _WITH_ALL_IT_CALLS)
 
 
 def arguments_of(kind: Any, args: Any, kwargs: Any) -> list[Any]:
@@ -125,11 +147,15 @@ def is_capturing() -> bool:
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def _of_operation(place: Place, operation: Any) -> Place:
-    return place._replace(operation=str(operation.overloadpacket))
+def _of_operation(place: Place, name: str) -> Place:
+    return place._replace(operation=name)
 
 
 @functools.cache
+def _name_if_computing(operation: Any) -> str | None:
+    return None if _only_rearranges(operation) else str(operation.overloadpacket)
+
+
 def _only_rearranges(operation: Any) -> bool:
     """`lift_fresh` counts as a view, but is how a list or a NumPy array becomes a tensor."""
     if operation is torch.ops.aten.lift_fresh.default:

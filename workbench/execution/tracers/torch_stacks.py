@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import NamedTuple
 
 import torch
 
@@ -21,7 +21,8 @@ _MOST_CODES = 1 << 16
 _OTHER, _OWN, _LIBRARY, _MODULE, _APPLY, _OPTIMIZER, _END = range(7)
 
 
-class Stack(NamedTuple):
+@dataclass(slots=True)
+class Stack:
     own: FrameType | None
     """The innermost frame of the user's code."""
     library: FrameType | None

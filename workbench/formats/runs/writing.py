@@ -9,27 +9,28 @@ import os
 import secrets
 import shutil
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from workbench.core import version
 from workbench.core.errors import WorkbenchError
-from workbench.core.fingerprints.fingerprint import BUCKETS, FINGERPRINT, Slot
+from workbench.core.fingerprints.fingerprint import BUCKETS
 from workbench.formats.runs.layout import COLUMNS, ENTRIES, FORMAT, MANIFESTS, ROWS, VERSION, Level, Window
 
-_HEAD = struct.Struct("<QQdQ")
+_FINGERPRINT = struct.Struct(f"<QQd8x{8 * BUCKETS}s")
 _SKETCH = struct.Struct(f"<{BUCKETS}d")
 
 
 DIGEST, NORM, SKETCH, IDLE_GENERATOR, USED_GENERATOR = range(5)
 """What a row keeps of its fingerprint. A generator has a digest, and the value 0 or 1."""
 
-Flow = tuple[int, int | None, int | None]
-"""For an operation's row: `call`, `source` and `source_site`."""
-Row = tuple[int, int, int, Slot, int, Flow | None]
-"""The step, the site, the size, the fingerprint, what is kept and the flow. It is plain, as a Slot is."""
+Row = tuple[int, int, int, Any, int, int, int | None, int | None, int | None]
+"""The step, the site, the size, a Slot's bytes and offset, what is kept, `call`, `source` and `source_site`.
+
+It is one plain tuple, since the garbage collector makes a pass for every 700 that wait to be written.
+"""
 
 
 def claim(folder: Path, level: Level, window: Window, command: list[str] | None, rank: int, ranks: int) -> None:
@@ -67,25 +68,25 @@ class ProcessFiles:
 
     def __init__(self, folder: Path, writers: int) -> None:
         self._stem, self._writers, self._bytes = folder / secrets.token_hex(6), writers, 0
-        self._header = ",".join(COLUMNS) + "\n"
+        self._header = ",".join(COLUMNS).encode() + b"\n"
 
     def append_entries(self, entries: Iterable[dict[str, Any]]) -> None:
-        self._append(ENTRIES, "".join(json.dumps(entry) + "\n" for entry in entries))
+        self._append(ENTRIES, "".join(json.dumps(entry) + "\n" for entry in entries).encode())
 
     def append_rows(self, rows: Iterable[Row]) -> None:
-        text = self._header + "".join(map(_line, rows))
+        text = b"".join([self._header, *_lines(rows)])
         # The job's own checkpoints need the room more.
         if (self._bytes + len(text)) * self._writers > shutil.disk_usage(self._stem.parent).free:
             raise OSError("it would take over half of the room that was left on the disk")
         self._append(ROWS, text)
-        self._header = ""
+        self._header = b""
 
-    def _append(self, suffix: str, text: str) -> None:
+    def _append(self, suffix: str, text: bytes) -> None:
         if not text:
             return
         file = os.open(self._stem.with_suffix(suffix), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         try:
-            rest = memoryview(text.encode())
+            rest = memoryview(text)
             while rest:
                 rest = rest[os.write(file, rest) :]
         finally:
@@ -93,17 +94,21 @@ class ProcessFiles:
         self._bytes += len(text)
 
 
-def _line(row: Row) -> str:
-    step, site, size, (buffer, offset), kept, flow = row
-    digest, non_finite, squares, _ = _HEAD.unpack_from(buffer, offset)
-    calls = ",,"
-    if flow is not None:
-        call, source, source_site = flow
-        calls = f"{call},{'' if source is None else source},{'' if source_site is None else source_site}"
-    if kept not in (NORM, SKETCH):
-        return f"{step},{site},{size},{digest},,,{'' if kept == DIGEST else kept - IDLE_GENERATOR},{calls},\n"
-    value = sum(_SKETCH.unpack_from(buffer, offset + _HEAD.size)) if size == 1 and not non_finite else ""
-    sketch = "\n"
-    if kept == SKETCH:
-        sketch = binascii.b2a_base64(buffer[offset + _HEAD.size : offset + FINGERPRINT.itemsize]).decode()
-    return f"{step},{site},{size},{digest},{math.sqrt(squares):.7g},{non_finite},{value},{calls},{sketch}"
+def _lines(rows: Iterable[Row]) -> Iterator[bytes]:
+    for step, site, size, buffer, offset, kept, call, source, source_site in rows:
+        digest, non_finite, squares, sketch = _FINGERPRINT.unpack_from(buffer, offset)
+        flow = b",," if call is None else _flow(call, source, source_site)
+        if kept in (NORM, SKETCH):
+            norm = math.sqrt(squares)
+            value = b"%r" % sum(_SKETCH.unpack(sketch)) if size == 1 and not non_finite else b""
+            end = binascii.b2a_base64(sketch) if kept == SKETCH else b"\n"
+            yield b"%d,%d,%d,%d,%.7g,%d,%b,%b,%b" % (step, site, size, digest, norm, non_finite, value, flow, end)
+        else:
+            value = b"" if kept == DIGEST else b"%d" % (kept - IDLE_GENERATOR)
+            yield b"%d,%d,%d,%d,,,%b,%b,\n" % (step, site, size, digest, value, flow)
+
+
+def _flow(call: int, source: int | None, source_site: int | None) -> bytes:
+    if source_site is None:
+        return b"%d,," % call if source is None else b"%d,%d," % (call, source)
+    return b"%d,,%d" % (call, source_site) if source is None else b"%d,%d,%d" % (call, source, source_site)
