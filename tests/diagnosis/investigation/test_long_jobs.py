@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import threading
+import uuid
+from contextlib import suppress
 
 import pytest
 
 import workbench as wb
 from workbench.diagnosis.recorded import runs
-from workbench.execution.isolation import streams
 from workbench.execution.monitor import Monitor
 from workbench.execution.programs.first_lines import FirstLines, StillRunning
 from workbench.execution.runner_for import runner_for
@@ -23,7 +24,7 @@ generator = random.Random(7)
 log = open("energy.csv", "w", buffering=1)
 for step in range(10**9):
     energy = generator.random()
-    print(f"step {step} energy {energy:.6f}")
+    print(f"step {step} energy {energy:.6f}", flush=True)
     print(energy, file=log)
     time.sleep(0.02)
 """
@@ -72,45 +73,104 @@ def test_equal_lines_do_not_clear_a_job_whose_files_were_not_compared(job):
 
 def test_a_binary_that_buffers_its_lines_is_ended_with_no_flag(job, tmp_path):
     (tmp_path / "walk.c").write_text(
-        "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main(void) {\nsrand(getpid());\n"
-        'for (;;) { printf("position %.6f\\n", rand() / 1e9); usleep(200000); } }'
+        "#include <stdio.h>\n#include <stdio_ext.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main(void) {\n"
+        'srand(getpid());\nfor (;;) { printf("position %.6f, flushed %d\\n", rand() / 1e9, !!__flbf(stdout));\n'
+        "usleep(3000); } }"
     )
     subprocess.run(["g++", "-g", "walk.c", "-o", "walk"], cwd=tmp_path, check=True)
-    command = wb.Command(["./walk"], cwd=tmp_path).bound((), None)
-    command.first_lines = FirstLines(0.3, 0.3, None)
-    with pytest.raises(StillRunning):
-        command()
-    command()
-    assert streams._STEADY_SECONDS <= command.first_lines.count < 4096 / len("position 0.123456\n")
+    command = ended_early(wb.Command(["./walk"], cwd=tmp_path))
+    lines = command.reader.latest_texts["the printed text"].splitlines()
+    assert len(lines) == command.first_lines.count
+    assert lines[-1].endswith("flushed 1")
     (finding,) = wb.investigate(wb.Command(["./walk"], cwd=tmp_path), steps=2, progress=False).findings
-    assert (finding.cause, finding.where.line) == ("unseeded-rng", 5)
+    assert (finding.cause, finding.where.line) == ("unseeded-rng", 6)
 
 
-def test_a_job_that_prints_only_at_its_start_and_end_is_run_whole(job):
+def ended_early(command, lines=None):
+    """After its first run that has a result."""
+    command = command.bound((), None)
+    command.first_lines = FirstLines(0.3, 0.3, lines)
+    for _ in range(3):
+        with suppress(StillRunning):
+            command()
+            return command
+    pytest.fail("No run had a result.")
+
+
+def test_a_job_that_prints_only_at_its_start_and_end_is_never_ended(job):
     source = (
-        "import os, time\nfor line in range(30): print('option', line, 0.5)\ntime.sleep(1.5)\n"
-        "for line in range(30): print('result', line, 0.5)\nopen('result.txt', 'w').write(str(os.getpid() / 7))"
+        "import os, time\nfor line in range(30): print('option', line, 0.5, flush=True)\ntime.sleep(4)\n"
+        "print('result', 0.5)\nopen('result.txt', 'w').write(str(os.getpid() / 7))"
     )
     command = job(source).bound((), None)
     command.first_lines = FirstLines(0.3, 0.3, None)
-    with pytest.raises(StillRunning):
-        command()
     command(), command()
     assert (command.first_lines.count, command.differences) == (None, ["result.txt"])
+
+
+def test_a_job_that_is_run_whole_after_all_buffers_its_lines_as_before(job):
+    source = SOLVER.replace("10**9", "250") + "print('unbuffered', sys.stdout.write_through)"
+    command = ended_early(job(source), lines=1000)
+    assert command.first_lines.count is None
+    assert command.reader.latest_texts["the printed text"].endswith("unbuffered False\n")
+
+
+def test_a_job_that_would_leave_shared_memory_behind_is_never_ended(job):
+    name = f"/dev/shm/test-{uuid.uuid4()}"
+    source = f"import mmap\nfile = open({name!r}, 'xb+', 0)\nfile.write(b'0')\nmemory = mmap.mmap(file.fileno(), 1)\n"
+    command = job(source + SOLVER.replace("10**9", "250") + f"os.remove({name!r})").bound((), None)
+    command.first_lines = FirstLines(0.3, 0.3, 5)
+    command()
+    assert (command.first_lines.count, os.path.exists(name)) == (None, False)
+
+
+def test_no_run_waits_for_lines_beyond_those_that_were_seen(job):
+    """After them it computes in silence."""
+    source = SOLVER.replace("10**9", "250") + "time.sleep(600)"
+    command = ended_early(job(source, timeout=60), lines=250)
+    command()
+    assert (command.first_lines.count, command.differences) == (250, [])
+
+
+def test_the_other_stream_is_not_compared(job, numbered_runs):
+    """Where its line comes among those of stdout is a matter of timing."""
+    source = "import os\nruns = open(os.environ['RUNS'], 'a', buffering=1)\nruns.write('\\n')\n" + SOLVER
+    source += "    if step == 100 * (runs.tell() - 2): print('checked', 0.5, file=sys.stderr)"
+    command = ended_early(job(source), lines=20)
+    command()
+    assert (command.first_lines.count, command.differences) == (20, [])
+
+
+def test_a_job_without_a_rank_0_is_ended_too(job, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    assert ended_early(job(SOLVER, timeout=60), lines=20).first_lines.count == 20
 
 
 def test_lines_that_are_left_out_do_not_move_the_end(job, numbered_runs):
     """Each run prints more of them than the one before."""
     source = (
         "import os, time\nruns = open(os.environ['RUNS'], 'a', buffering=1)\nruns.write('\\n')\n"
-        "for step in range(10**9):\n    print('waiting\\n' * runs.tell() ** 2 + f'loss {1 / (1 + step):.4f}')\n"
-        "    time.sleep(0.02)"
+        "for step in range(10**9):\n"
+        "    print('waiting\\n' * runs.tell() ** 2 + f'loss {1 / (1 + step):.4f}', flush=True)\n    time.sleep(0.02)"
     )
-    command = job(source, ignore="waiting").bound((), None)
-    command.first_lines = FirstLines(0, 0, 10)
-    command(), command()
+    command = ended_early(job(source, ignore="waiting"), lines=10)
+    command()
     assert command.differences == []
     assert command.reader.latest_texts["the printed text"].split()[-1] == f"{1 / command.first_lines.count:.4f}"
+
+
+@pytest.mark.parametrize(
+    ("last_lines", "step"),
+    [
+        ("print('epoch 3 loss', noise)", "epoch 3"),
+        ("print('test score', noise)", None),
+        ("print('epoch 3 loss', noise); print('epoch 1 gain', noise, file=sys.stderr)", None),
+    ],
+)
+def test_a_step_is_named_only_if_the_first_difference_is_known_to_be_in_it(last_lines, step, job):
+    source = "import os, sys\nnoise = os.getpid() / 7\nfor epoch in range(3): print('epoch', epoch, 'loss 0.5')\n"
+    with runner_for(as_target(job(source + last_lines), (), None), Monitor()) as runner:
+        assert runs.RecordedRuns(runner, None).pair(runs.NO_TREATMENT).first_printed_step == step
 
 
 @pytest.mark.parametrize("options", [{"in_place": True}, {"output": "energy.csv"}], ids=str)
@@ -120,7 +180,7 @@ def test_a_job_is_not_killed_while_it_writes_a_real_or_a_named_file(options, job
 
 
 @pytest.mark.parametrize(
-    ("seed", "steps", "verdict"), [("batch", None, "inconclusive"), ("batch", 5, "reproducible"), ("", 5, "varies")]
+    ("seed", "steps", "verdict"), [("batch", None, "inconclusive"), ("batch", 5, "inconclusive"), ("", 5, "varies")]
 )
 def test_an_evaluation_is_ended_after_some_calls_of_its_model(seed, steps, verdict, job, monkeypatch):
     pytest.importorskip("torch")

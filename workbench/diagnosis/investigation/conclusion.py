@@ -24,8 +24,8 @@ _ONLY_PRINTED = (
     "`--steps` or `steps=` chooses the number of lines. A job that prints fewer is run whole, and its files count."
 )
 _ONLY_CALLS = (
-    "The job is long and had made no optimizer. If these calls are all that matters, give their number as `--steps` "
-    "or `steps=`. With a number beyond its last call, it is run whole."
+    "The job is long and had made no optimizer, so it was ended early. `--steps` or `steps=` chooses the number of "
+    "calls. With a number beyond its last call, it is run whole."
 )
 
 
@@ -56,7 +56,7 @@ def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
     )
 
 
-def with_its_reach(case: Investigation, runs: RecordedRuns, *, was_asked_for: bool) -> Investigation:
+def with_its_reach(case: Investigation, runs: RecordedRuns) -> Investigation:
     """Say how far the runs went. Printed digits clear no program, and nor does a loop that may not be its main one."""
     steps, unit = runs.reach
     case = replace(case, steps=steps, unit=unit, is_isolated=not runs.runner.target.workspace.in_place)
@@ -64,7 +64,7 @@ def with_its_reach(case: Investigation, runs: RecordedRuns, *, was_asked_for: bo
         case = replace(case, notes=[_ONLY_PRINTED, *case.notes])
         symptom = ": it printed the same in every run, but its files and final results were not compared"
         return _in_doubt(case, symptom) if case.verdict == "reproducible" else case
-    if unit == Unit.MODEL_CALL and case.verdict == "reproducible" and not was_asked_for:
+    if unit == Unit.MODEL_CALL and case.verdict == "reproducible":
         case = replace(case, notes=[_ONLY_CALLS, *case.notes])
         return _in_doubt(case, ": the runs were equal, but they were ended before any training step or final result")
     return case

@@ -72,7 +72,7 @@ def investigate(
 def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
     monitor = runner.monitor
     search = RecordedSearch(runner, steps, lambda: monitor.update(lambda: conclude(search, Ending.RUNNING.value)))
-    return with_its_reach(_searched(search), search.runs, was_asked_for=steps is not None)
+    return with_its_reach(_searched(search), search.runs)
 
 
 def _searched(search: RecordedSearch) -> Investigation:

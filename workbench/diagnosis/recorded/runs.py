@@ -155,13 +155,14 @@ class Pair:
 
     @property
     def first_printed_step(self) -> str | None:
-        """Such as "epoch 3", where the printed text first differs and counts its steps."""
+        """Such as "epoch 3", if the first line that differs gives its step, and in both streams the same."""
+        steps: set[str | None] = set()
         for label in STREAM_LABELS.values():
             a, b = (Results([parts.get(label, "")]) for parts in self._parts)
-            for line in a.first_difference(b) or ():
-                if line is not None and line.step:
-                    return anonymous(line.step)
-        return None
+            lines = filter(None, a.first_difference(b) or ())
+            steps.update(line.step if line.has_own_step else None for line in lines)
+        step = steps.pop() if len(steps) == 1 else None
+        return step and anonymous(step)
 
     @property
     def differs(self) -> bool:
@@ -239,9 +240,8 @@ class RecordedRuns:
 
     def first_run(self, *, may_end_early: bool) -> Run:
         if may_end_early and self.runner.target.can_be_ended_early:
-            patience = LONG_SECONDS
-            if self._steps is not None:  # a script still needs the time to import PyTorch
-                patience = 0.0 if self.is_native else SECONDS_OF_STEPS
+            # A script may yet import PyTorch, and the steps are then its optimizer's.
+            patience = SECONDS_OF_STEPS if self._steps is not None and self.is_native else LONG_SECONDS
             self.runner.target.first_lines = FirstLines(patience, SECONDS_OF_STEPS, self._steps)
         run = self._run_for_the_first_time(may_end_early)
         if self.is_native == bool(self.runner.situation().libraries):  # as where a shell starts a binary

@@ -39,8 +39,8 @@ class EarlyEnd(NamedTuple):
     lines: int = 0
     streams: tuple[str, ...] = ("stdout", "stderr")
     """One of these must have that many lines."""
-    while_printing: bool = False
-    """Whether it must be printing steadily, as a job does that is in its main loop."""
+    bursts: int = 0
+    """It must have printed in so many seconds of its latter half, as a job does that is in its main loop."""
     unless: Path | None = None
     """A file that the job makes if it can be ended in a better way."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 from collections import defaultdict
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from workbench.execution.isolation.system_calls import call
 
+SHARED_MEMORY = Path("/dev/shm")
 _SET_CHILD_SUBREAPER = 36
 
 
@@ -39,6 +41,16 @@ def descendants() -> list[Descendant]:
     for process in found:
         found += children[process.id]
     return found
+
+
+def mapped_shared_memory() -> set[Path]:
+    """The objects that the descendants use, and that still have a name."""
+    found: set[str] = set()
+    for process in descendants():
+        with suppress(OSError):
+            maps = Path(f"/proc/{process.id}/maps").read_text(errors="surrogateescape")
+            found.update(re.findall(f" ({SHARED_MEMORY}/[^/\n]*)", maps))
+    return {path for path in map(Path, found) if path.exists()}
 
 
 def send(number: signal.Signals, processes: list[int]) -> None:

@@ -16,7 +16,6 @@ VARIABLE = "WORKBENCH_STREAMS"
 NAMES = ("stdout", "stderr")
 
 _BLOCK_BYTES = 1 << 16
-_STEADY_SECONDS = 5
 
 
 class Streams:
@@ -27,10 +26,9 @@ class Streams:
         self.open: dict[int, int] = {}
         """For each pipe that may yet give something, its file."""
         self._names: dict[int, str] = {}
-        self.lines: Counter[str] = Counter()
-        """By stream, with those of the first rank."""
+        self._lines: Counter[str] = Counter()
         self._line_ends: Counter[str] = Counter()
-        """By the name of a file, the size that it has up to its last whole line."""
+        """By the name of a file, its lines, and the size that it has up to the last whole one."""
         self._started = monotonic()
         self._printing_seconds: list[int] = []
         for name in NAMES:
@@ -56,26 +54,31 @@ class Streams:
         while data:
             data = data[os.write(self.open[pipe], data) :]
 
-    @property
-    def is_printing_steadily(self) -> bool:
-        """Whether lines came in several seconds of the run's latter half, unlike a banner or a final report."""
+    def lines(self, stream: str) -> int:
+        """Count those of the launcher and the first rank."""
+        return sum(self._lines[name] for name in self._of_the_first_rank() if name.startswith(stream))
+
+    def has_printed_lately(self, bursts: int) -> bool:
+        """Whether lines came in so many seconds of the run's latter half, unlike a banner or a final report."""
         seconds = self._printing_seconds
-        return len(seconds) >= _STEADY_SECONDS and 2 * seconds[-_STEADY_SECONDS] >= monotonic() - self._started
+        return len(seconds) >= bursts and 2 * seconds[-bursts] >= monotonic() - self._started
 
     def sizes(self) -> Counter[str]:
-        return self._line_ends.copy()
+        return Counter({name: self._line_ends[name] for name in self._of_the_first_rank()})
 
     def cut_back(self, sizes: Counter[str]) -> None:
         """Drop what was printed since `sizes`, and all that other ranks than the first have printed."""
         for name in self._known:
             os.truncate(self._folder / name, sizes[name])
 
+    def _of_the_first_rank(self) -> list[str]:
+        ranks = {name: int(name.split(".")[1]) for name in self._known if name not in NAMES}
+        first = min(ranks.values(), default=0)
+        return [*NAMES, *(name for name, rank in ranks.items() if rank == first)]
+
     def _count_lines(self, pipe: int, data: bytes) -> None:
         name = self._names[pipe]
-        stream, rank, *_ = *name.split("."), "0"
-        if rank != "0":
-            return
-        self.lines[stream] += data.count(b"\n")
+        self._lines[name] += data.count(b"\n")
         self._line_ends[name] = os.lseek(self.open[pipe], 0, os.SEEK_CUR) + data.rindex(b"\n") + 1
         if (second := int(monotonic() - self._started)) not in self._printing_seconds[-1:]:
             self._printing_seconds.append(second)

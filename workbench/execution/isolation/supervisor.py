@@ -79,6 +79,7 @@ class _Run:
         self._guard: WriteGuard | None = None
         self._status: int | None = None
         self._has_children = True
+        self._earlier_shared_memory = set(process_tree.SHARED_MEMORY.glob("*") if request.early_end else ())
 
     def make(self) -> RunReport:
         request = self._request
@@ -107,11 +108,16 @@ class _Run:
         end, streams = self._request.early_end, self._streams
         if end is None or monotonic() - self._started < end.seconds:
             return False
-        if all(streams.lines[name] < end.lines for name in end.streams):
+        if all(streams.lines(name) < end.lines for name in end.streams):
             return False
-        if end.while_printing and not streams.is_printing_steadily:
+        if end.bursts and not streams.has_printed_lately(end.bursts):
             return False
-        return end.unless is None or not end.unless.exists()
+        if end.unless is not None and end.unless.exists():
+            return False
+        if process_tree.mapped_shared_memory() - self._earlier_shared_memory:  # it would outlast the job
+            self._request = self._request._replace(early_end=None)
+            return False
+        return True
 
     def _end_early(self, seconds: float) -> RunReport:
         """What it says on being ended is no result, and its files may be half written."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 import os
 import re
 import shutil
@@ -17,11 +18,12 @@ from workbench.formats.logs.results import Results
 
 _MARGIN = 1.25
 """A run goes this much further than needed, since some of its lines may be progress bars."""
+_BUFFERED_BURSTS, _STEADY_BURSTS = 2, 5
 _FRACTION = re.compile(r"\d\.\d")
 
 
 class StillRunning(Exception):
-    """The run was ended without a result. Make it again."""
+    """The run has no result that later ones could be compared with. Make it again."""
 
 
 class _Stage(enum.Enum):
@@ -33,63 +35,64 @@ class _Stage(enum.Enum):
 
 
 class FirstLines:
+    """Only the stream with the most results is compared, since nothing says how far the other has got by then."""
+
     def __init__(self, patience: float, seconds: float, lines: int | None) -> None:
         """A job that outlasts its `patience` is ended after these `lines`, or else after those of so many `seconds`."""
         self._patience, self._seconds, self._wanted = patience, seconds, lines
-        self._stage = _Stage.WAITING if patience else _Stage.CHOOSING
-        self._is_line_buffered = not patience
-        self._counts: dict[str, int] = {}
-        """By stream, the lines with results that are compared."""
-        self._end = EarlyEnd()
+        self._stage, self._end = _Stage.WAITING, EarlyEnd()
+        self.count: int | None = None
+        """The lines with results that stand for the job. None if it goes to its end."""
         self.unless: Path | None = None
         """A file that the next run makes if it counts its own steps."""
 
-    @property
-    def count(self) -> int | None:
-        """The lines that stand for the job. None if it goes to its end."""
-        return max(self._counts.values()) if self._stage is _Stage.CUT else None
-
     def limited(self, invocation: Invocation) -> Invocation:
-        steadily = EarlyEnd(self._seconds, while_printing=True, unless=self.unless)
-        ends = {
-            _Stage.WAITING: EarlyEnd(self._patience, unless=self.unless),
-            _Stage.CHOOSING: EarlyEnd(lines=self._wanted, unless=self.unless) if self._wanted else steadily,
-            _Stage.CUT: self._end,
-        }
-        environment = _line_buffered(invocation.environment) if self._is_line_buffered else invocation.environment
-        return invocation._replace(environment=environment, early_end=ends.get(self._stage))
+        if self._stage is _Stage.WHOLE:
+            return invocation
+        if self._stage is _Stage.WAITING:
+            return invocation._replace(early_end=EarlyEnd(self._patience, bursts=_BUFFERED_BURSTS, unless=self.unless))
+        end = self._end
+        if self._stage is _Stage.CHOOSING and self._wanted:
+            end = EarlyEnd(lines=self._wanted, unless=self.unless)
+        elif self._stage is _Stage.CHOOSING:
+            end = EarlyEnd(self._seconds, bursts=_STEADY_BURSTS, unless=self.unless)
+        return invocation._replace(environment=_line_buffered(invocation.environment), early_end=end)
 
     def cut(self, run: FinishedRun, ignore: Sequence[re.Pattern[str]]) -> FinishedRun | None:
         """Give what is compared of a run. None if it was ended too soon, and the next one will go further."""
-        if self._stage is not _Stage.CUT and not run.report.was_ended_early:
-            self._stage = _Stage.WHOLE
-            return run
+        was_ended = run.report.was_ended_early
         if self._stage is _Stage.WAITING:
-            self._stage, self._is_line_buffered = _Stage.CHOOSING, True
+            self._stage = _Stage.CHOOSING if was_ended else _Stage.WHOLE
+            if was_ended:
+                raise StillRunning
+        if self._stage is _Stage.WHOLE:
+            return run
+        paths = {"stdout": run.stdout, "stderr": run.stderr}
+        if self._stage is _Stage.CHOOSING and not (was_ended and self._choose(paths, ignore)):
+            self._stage = _Stage.WHOLE  # in which its lines are buffered as the user has them
             raise StillRunning
-        streams = {"stdout": run.stdout, "stderr": run.stderr}
-        results = {name: Results(_lines(path, ignore)) for name, path in streams.items()}
-        if self._stage is _Stage.CHOOSING:
-            self._choose(streams, results)
-        numbers = {name: results[name].line_numbers[: self._counts[name]] for name in streams}
-        is_whole = all(len(numbers[name]) == self._counts[name] for name in self._end.streams)
-        if run.report.was_ended_early and not is_whole:
+        (stream,) = self._end.streams
+        numbers = Results(_lines(paths[stream], ignore)).line_numbers[: self.count]
+        if was_ended and len(numbers) != self.count:
             self._end = self._end._replace(lines=2 * self._end.lines)
             return None
-        for name, path in streams.items():
-            _keep_lines(path, max(numbers[name], default=0))
-        return run._replace(report=run.report._replace(status=0 if is_whole else run.report.status, written={}))
+        for name, path in paths.items():
+            _keep_lines(path, max(numbers, default=0) if name == stream else 0)
+        return run._replace(report=run.report._replace(written={}))
 
-    def _choose(self, streams: Mapping[str, Path], results: Mapping[str, Results]) -> None:
-        if not (self._wanted or any(_FRACTION.search(each.text) for each in results.values())):
-            self._stage = _Stage.WHOLE  # it prints only its progress
-            raise StillRunning
-        for name, found in results.items():
-            count = len(found.line_numbers) if found.is_whole else len(found.line_numbers) // 2
-            self._counts[name] = min(count, self._wanted or count)
-        longer = max(streams, key=lambda name: results[name].line_count)
-        printed = sum(1 for _ in _lines(streams[longer], ()))
-        self._stage, self._end = _Stage.CUT, EarlyEnd(lines=int(_MARGIN * printed) + 1, streams=(longer,))
+    def _choose(self, paths: Mapping[str, Path], ignore: Sequence[re.Pattern[str]]) -> bool:
+        """False if it prints only its progress. No run must print more than this one, for it may then fall silent."""
+        results = {name: Results(_lines(path, ignore)) for name, path in paths.items()}
+        fractions = {name: len(_FRACTION.findall(each.text)) for name, each in results.items()}
+        stream = max(paths, key=lambda name: (fractions[name], results[name].line_count))
+        numbers = results[stream].line_numbers
+        if not numbers or not (self._wanted or fractions[stream]):
+            return False
+        share = 1 / _MARGIN if results[stream].is_whole else 1 / 2
+        self.count = min(self._wanted, len(numbers)) if self._wanted else math.ceil(share * len(numbers))
+        lines = min(math.ceil(_MARGIN * numbers[self.count - 1]), numbers[-1])
+        self._stage, self._end = _Stage.CUT, EarlyEnd(lines=lines, streams=(stream,))
+        return True
 
 
 def _lines(path: Path, ignore: Sequence[re.Pattern[str]]) -> Iterator[str]:

@@ -34,6 +34,7 @@ class Line(NamedTuple):
     text: str
     step: str | None
     """Such as "step 30", if a line before it gives that."""
+    has_own_step: bool
     has_a_secret: bool
 
 
@@ -189,4 +190,5 @@ def _line(lines: pl.DataFrame, place: int) -> Line | None:
     if before["braces"].sum() > 0:  # a record that is laid out over lines may give its step last
         record = after.filter((pl.col("braces") != 0).cum_sum() == 0)["step"].drop_nulls()
         steps = record.tail(1) if len(record) else steps
-    return Line(row["line"], row["text"], steps[0] if len(steps) else None, row["has_a_secret"])
+    step = steps[0] if len(steps) else None
+    return Line(row["line"], row["text"], step, row["step"] is not None, row["has_a_secret"])
