@@ -36,6 +36,7 @@ from workbench.formats.runs.layout import Level
 _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
 """The equal runs that a cure must give where no operation is recorded."""
+_MOST_RUNS_TO_DIFFER_AGAIN = 8
 _LEAST_TIMED_STEPS, _STEPS_FOR_A_SMALL_COST = 3, 50
 _ONLY_OUTPUTS = (
     "Only PyTorch's operations are recorded, so this program was judged by what it prints and saves. A difference that "
@@ -289,9 +290,21 @@ class RecordedSearch:
                 continue
             self._note(_title(group), 2, later)
             if later.progress > pair.progress and not _changed_no_kernel(later):
+                if _may_be_the_usual_result(group, pair, later) and not self._differs_again(later.a):
+                    return None
                 self._confirm(self._without_the_needless(group, later), pair)
                 return later
         return None
+
+    def _differs_again(self, treated: Run) -> bool:
+        """Any suspect seems to cure a difference that is rare, so it must come back without the treatment."""
+        self._announce(title := "without that again")
+        for count in range(1, _MOST_RUNS_TO_DIFFER_AGAIN + 1):
+            pair = compared(treated, self.runs.run(self._treatment))
+            if pair.differs or count == _MOST_RUNS_TO_DIFFER_AGAIN:
+                self._note(title, count, pair)
+                break
+        return pair.differs
 
     def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
         """Give each suspect once, and only when it is due, since to find the next may take a run."""
@@ -442,6 +455,14 @@ def _with_those_of_the_host(failed: Sequence[Suspect]) -> Iterator[list[Suspect]
     of_the_host = [each for each in failed if each.is_on_the_host]
     if of_the_host and failed[-1].changes_kernels:
         yield [*of_the_host, failed[-1]]
+
+
+def _may_be_the_usual_result(suspects: Sequence[Suspect], untreated: Pair, treated: Pair) -> bool:
+    """Whether only outputs speak against these suspects, and the treated ones are also those of an untreated run."""
+    if untreated.gap.first is not None or untreated.provocation != NO_TREATMENT:
+        return False
+    is_the_same = any(not compared(run, treated.a).differs for run in (untreated.a, untreated.b))
+    return is_the_same and all(each.is_on_the_host for each in suspects)
 
 
 def _changed_no_kernel(pair: Pair) -> bool:
