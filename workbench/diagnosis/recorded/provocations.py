@@ -62,7 +62,7 @@ def _on_the_host(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> lis
     controls = [control for each in confirmed for control in each.treatment.controls]
     if run.thread_lines and not any(isinstance(each, ThreadTiming) for each in controls):
         for timing in (Timing.LATE, Timing.EARLY):
-            found.append(Provocation(f"threads run {timing}", Treatment((ThreadTiming(timing),)), Cause.RACE))
+            found.append(Provocation(f"workers run {timing}", Treatment((ThreadTiming(timing),)), Cause.RACE))
     return found
 
 

@@ -86,7 +86,8 @@ class Run:
     outcome: ProgramOutcome
     generators: list[Entry]
     """What its processes logged of seeds and draws."""
-    thread_lines: list[Line]
+    thread_lines: dict[Line, str]
+    """What each starts: a "thread" or a "worker process"."""
     logged: dict[str, list[Entry]]
     """What they logged of GPU work, by its kind."""
 
@@ -293,9 +294,9 @@ class RecordedRuns:
         recording.processes = [each for each in recording.processes if each.sites]
         logs = read_logs(self.runner.injection.folder)
         generators = [entry for log in logs for entry in log.entries["generator"]]
-        threads = dict.fromkeys((entry["file"], entry["line"]) for log in logs for entry in log.entries["thread"])
+        threads = {(each["file"], each["line"]): each["worker"] for log in logs for each in log.entries["thread"]}
         logged = {kind: [entry for log in logs for entry in log.entries[kind]] for kind in _LOGGED}
-        return Run(recording, outcome, generators, list(threads), logged)
+        return Run(recording, outcome, generators, threads, logged)
 
     def replay(self, treatment: Treatment) -> Replays:
         """Make an audit's run."""

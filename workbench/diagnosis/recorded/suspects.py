@@ -26,6 +26,7 @@ from workbench.execution.program_runner import ProgramRunner
 from workbench.formats.runs.layout import Kind
 
 _IN_A_WORKER = "Seed it from `torch.initial_seed()`, which differs by worker and by epoch."
+_IN_ORDER = "`map` and `imap` keep that order, unlike `as_completed`, `imap_unordered`, a callback or a queue."
 
 
 class Suspects(Clues):
@@ -114,19 +115,20 @@ class Suspects(Clues):
             yield from self._with_remedy("sort-listings", Cause.FILE_ORDER, explanation, edit, where)
 
     def threads(self) -> Iterator[Suspect]:
-        if not (lines := self._pair.a.thread_lines):
+        if not (lines := list(started := self._pair.a.thread_lines)):
             return
+        worker, among = listed(sorted(set(started.values())), joint="or"), self._among(lines)
         if self._pair.differs_only_in_the_order_of_lines:
-            cause, explanation = Cause.OUTPUT_ORDER, f"Threads give their lines in any order{self._among(lines)}."
-            edit = "Write from one thread, in the order of the tasks: use `map`, and not `as_completed`."
-        elif self._pair.is_recorded and self._first is None:
+            cause, explanation = Cause.OUTPUT_ORDER, f"The order of the lines depends on when a {worker} runs{among}."
+            edit = f"Write from the main thread, in the order of the tasks. {_IN_ORDER}"
+        elif self._pair.is_recorded and self._first is None and worker == "thread":
             cause, edit = Cause.RACE, "Give it a copy, such as `copy.deepcopy(model.state_dict())`, or wait for it."
-            explanation = f"A thread saves state while training goes on changing it{self._among(lines)}."
+            explanation = f"A thread saves state while training goes on changing it{among}."
         else:
-            cause, explanation = Cause.RACE, f"The result depends on when a thread runs{self._among(lines)}."
-            edit = "Give it data and a generator of its own, and take results in the order of their tasks."
+            cause, explanation = Cause.RACE, f"The result depends on when a {worker} runs{among}."
+            edit = f"Give each task its own data and seed, and take results in the order of the tasks. {_IN_ORDER}"
         where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((ThreadTiming(Timing.EARLY),))
-        yield Suspect(cause, explanation, edit, where, "threads are waited for", treatment)
+        yield Suspect(cause, explanation, edit, where, "workers are waited for", treatment)
 
     @property
     def _is_a_draw(self) -> bool:

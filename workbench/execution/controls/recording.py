@@ -52,7 +52,7 @@ class GivenSeeds(AtStart[Any]):
 
 @dataclass(frozen=True)
 class ThreadTiming(AtStart[Any]):
-    """Logs the lines at which a script starts threads, and has those run early or late."""
+    """Logs the lines at which a script starts threads or processes, and has those run early or late."""
 
     timing: Timing = Timing.USUAL
 
