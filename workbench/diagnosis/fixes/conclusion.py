@@ -93,7 +93,7 @@ def _note(search: FixSearch, chosen: Combination, trial: Trial) -> str:
     if trial.error:
         return f"Fails: {trial.error}"
     if trial.varies:
-        return " ".join([STILL_VARIES, *(remedy.meaning for remedy in chosen if len(chosen) == 1)])
+        return " ".join([STILL_VARIES, *(f"What was tried: {each.meaning}" for each in chosen if len(chosen) == 1)])
     if trial.seen.inconclusive:
         return f"What was compared was equal, but {trial.seen.inconclusive}."
     if _has_spare(search, chosen):
