@@ -38,7 +38,7 @@ batch = staging.to("cuda", non_blocking=True)
 
 def run_with(settings=(), **logged):
     process = SimpleNamespace(settings=dict(settings), sites={})
-    return Run(SimpleNamespace(processes=[process]), None, [], [], defaultdict(list, logged))
+    return Run(SimpleNamespace(processes=[process]), None, [], {}, defaultdict(list, logged))
 
 
 @pytest.fixture

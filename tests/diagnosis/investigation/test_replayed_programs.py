@@ -49,12 +49,12 @@ def program(tmp_path, monkeypatch):
     given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed="same", unwatched="same", seeds=list)
     given.output = lambda treatment: "same"
 
-    def run(recorded, treatment, *_, **__):
+    def run(recorded, treatment, _):
         recorded.count, recorded._least_seconds = recorded.count + 1, 9.0
         digest, launches = given.output(treatment), exact_atomics.Launches
         outcome = SimpleNamespace(digest=digest, parts={}, seconds=0.0, has_output=True, inconclusive=None)
         outcome.report = lambda _: launches.logged_in([])
-        return runs.Run(SimpleNamespace(processes=[]), outcome, given.seeds(), [], defaultdict(list))
+        return runs.Run(SimpleNamespace(processes=[]), outcome, given.seeds(), {}, defaultdict(list))
 
     def watched(*_):
         if isinstance(given.replayed, Exception):
@@ -67,7 +67,7 @@ def program(tmp_path, monkeypatch):
             log.write(given.report)
         return SimpleNamespace(error=None)
 
-    monkeypatch.setattr(runs.RecordedRuns, "run", run)
+    monkeypatch.setattr(runs.RecordedRuns, "_run", run)
     monkeypatch.setattr(runs.RunHistory, "wait_for_turn", lambda _: None)
     monkeypatch.setattr(runs, "watched", watched)
     monkeypatch.setattr(runs, "tally", lambda *_: Tallied(given.rows))

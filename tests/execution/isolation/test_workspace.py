@@ -39,7 +39,7 @@ def soon(condition):
 
 
 def test_where_no_method_works_nothing_is_run(folder, monkeypatch):
-    def refuse(self, request):
+    def refuse(self, request, meanwhile):
         raise MethodUnsuitable(f"no {request.method.name.lower()} here")
 
     monkeypatch.setattr(workspace._Supervisor, "ask", refuse)
