@@ -1,5 +1,7 @@
 import importlib.util
+import os
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -46,3 +48,14 @@ def test_in_child_processes(name):
 
 def test_the_gallery_has_every_cause():
     assert {cause for each in GALLERY.values() for cause in each.causes} == set(Cause)
+
+
+def test_unwritten_memory_that_varies_only_in_the_child_is_named():
+    parent = os.getpid()
+
+    def reads_what_was_freed():
+        np.frombuffer(bytes(64) if os.getpid() == parent else os.urandom(64), np.uint8).copy()
+        return np.ndarray(64, np.uint8).tobytes()
+
+    found = wb.diagnose(reads_what_was_freed, budget=120)
+    assert (found.verdict, found.causes) == ("fragile", ["uninitialized-memory"])

@@ -11,6 +11,7 @@ from workbench.diagnosis.causes.evidence import Evidence, Experiment, ProcessExp
 from workbench.execution.children.child import StillStarting
 from workbench.execution.children.children import MAIN_CHILD
 from workbench.execution.controls.control import Conditions
+from workbench.execution.controls.fill import Fill
 from workbench.execution.function_runner import FunctionRunner
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import Observation, RunLimits
@@ -50,14 +51,15 @@ def choose_process(runner: FunctionRunner) -> tuple[Evidence, bool]:
     runner.put_back()
     runs = min(max(int(_TRIAL_SECONDS / (here.seconds + 1e-6)), 1), _TRIAL_RUNS)
     try:
-        (there,) = runner.perform_in(runner.ready(MAIN_CHILD, runner.children.start_up_deadline), _observe, runs)
+        child = runner.ready(MAIN_CHILD, runner.children.start_up_deadline)
+        there, *zeroed = runner.perform_in(child, _observe, runs, here.varies)
     except OutOfTime:
         raise
     except CannotRun as error:
         if not isinstance(error, StillStarting):
             runner.children.give_up(error)
         return stay_here(runner, str(error)), False
-    if not here.varies and len(set(there.digests[1:])) > 2:
+    if zeroed and _keeps_changing(zeroed[0]):
         reason = "It varies in a child process but not in this one, which must be set up differently."
         return stay_here(runner, reason), False
     conclusion = "The experiments were made in a child process, on a copy of the function and its data."
@@ -74,9 +76,15 @@ def wait_for_late_children(runner: FunctionRunner) -> None:
     runner.children.start_up_deadline = math.inf
 
 
-def _observe(runner: FunctionRunner, runs: int) -> Iterator[Observation]:
+def _observe(runner: FunctionRunner, runs: int, varies_in_the_parent: bool) -> Iterator[Observation]:
     runner.harness.stage(runner.from_the_start())
     seen = runner.repeat(Conditions(), RunLimits(min(runs, 3), runs, _TRIAL_SECONDS))
     if seen.runs == 1 and seen.error:
         raise CannotRun(f"In a child process the function fails, with {seen.error}")
     yield seen
+    if not varies_in_the_parent and _keeps_changing(seen):  # unwritten memory may hold the same bytes only there
+        yield runner.repeat(Conditions().plus(Fill()), RunLimits.exactly(seen.runs))
+
+
+def _keeps_changing(seen: Observation) -> bool:
+    return len(set(seen.digests[1:])) > 2
