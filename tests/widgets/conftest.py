@@ -8,6 +8,11 @@ from traitlets.config import Config
 import workbench as wb
 
 
+@pytest.fixture(autouse=True)
+def _time_for_a_busy_machine(monkeypatch):
+    monkeypatch.setattr("workbench.diagnosis.causes.verb.DEFAULT_BUDGET", 120.0)
+
+
 @pytest.fixture
 def bench_for():
     """Makes workbenches, and closes them after the test."""

@@ -30,7 +30,8 @@ def blocked_sum(x, block=64):
 
 x, args = np.random.default_rng(0).normal(size=4096).astype(np.float32), (np.ones(64),)"""
 OWN = "bench = wb.Workbench(blocked_sum, (x,), over={'block': [2, 1024]}, runs=3)\nbench"
-ENDLESS = "bench = wb.Workbench(time.perf_counter, runs=10_000_000)\nbench"
+# A task that never lets go of the GIL slows the kernel's answers, and a reloaded page can then take minutes.
+ENDLESS = "bench = wb.Workbench(lambda: time.sleep(0.02) or time.perf_counter(), runs=10_000_000)\nbench"
 PLOTTED_RUNS = """() => {
     const plot = document.querySelectorAll('.wb-bench .js-plotly-plot')[1];
     return plot?.data?.[0]?.y.reduce((total, count) => total + count) ?? 0;
