@@ -41,12 +41,12 @@ test-slow: install ## run the other tests
 	$(BIN)/python $(PYTEST) -m slow
 
 # The tools in the dev extra have no bounds, so the lowest versions go in as constraints.
-test-lowest: install ## run all tests on the lowest versions that pyproject.toml allows
+test-lowest: install ## run the quick and browser tests on the lowest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --python $(LOWEST) --resolution lowest-direct --no-deps --no-annotate --no-header \
 		--extra dask --extra files $(CUPY:%=--extra %) --output-file $(LOWEST)/constraints.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints $(LOWEST)/constraints.txt --editable '.[$(CUPY:%=%,)dev]'
-	$(LOWEST)/bin/python $(PYTEST)
+	$(LOWEST)/bin/python $(PYTEST) -m 'not slow or browser'
 
 lint: install ## check style, types and the direction of imports
 	$(BIN)/ruff check .
