@@ -299,11 +299,11 @@ class RecordedSearch:
     def _differs_again(self, treated: Run) -> bool:
         """Any suspect seems to cure a difference that is rare, so it must come back without the treatment."""
         self._announce(title := "without that again")
-        for count in range(1, _MOST_RUNS_TO_DIFFER_AGAIN + 1):
-            pair = compared(treated, self.runs.run(self._treatment))
-            if pair.differs or count == _MOST_RUNS_TO_DIFFER_AGAIN:
-                self._note(title, count, pair)
+        before = self.runs.count
+        for _ in range(_MOST_RUNS_TO_DIFFER_AGAIN):
+            if (pair := compared(treated, self.runs.run(self._treatment))).differs:
                 break
+        self._note(title, self.runs.count - before, pair)
         return pair.differs
 
     def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
@@ -461,8 +461,9 @@ def _may_be_the_usual_result(suspects: Sequence[Suspect], untreated: Pair, treat
     """Whether only outputs speak against these suspects, and the treated ones are also those of an untreated run."""
     if untreated.gap.first is not None or untreated.provocation != NO_TREATMENT:
         return False
-    is_the_same = any(not compared(run, treated.a).differs for run in (untreated.a, untreated.b))
-    return is_the_same and all(each.is_on_the_host for each in suspects)
+    if not all(each.is_on_the_host for each in suspects):
+        return False
+    return any(not compared(run, treated.a).differs for run in (untreated.a, untreated.b))
 
 
 def _changed_no_kernel(pair: Pair) -> bool:
