@@ -122,6 +122,7 @@ class Replay : public Check {
     bool has_strayed = std::any_of(elsewhere.begin(), elsewhere.end(), [](u64 digest) { return digest; });
     u64 distinct = std::max<u64>(results.size(), has_strayed || reads_unwritten ? 2 : 1);
     record.with("distinct", distinct).with("shared", reads_unwritten);
+    record.with("has_shared_memory", launch_.has_shared_memory());
     varies_ = distinct > 1;
   }
 

@@ -1,6 +1,7 @@
 """What clears a slow GPU program without PyTorch. Stand-ins give its runs, so that no GPU is needed."""
 
 from collections import defaultdict
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,9 +82,12 @@ def program(tmp_path, monkeypatch):
         yield given
 
 
-@pytest.mark.parametrize(("name", "checks"), [("fingerprints", 2), ("cupy_sum", 0)])
-def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, checks, program):
-    program.rows = [kernel(name)]
+@pytest.mark.parametrize(
+    ("name", "launches_have_shared_memory", "checks"),
+    [("step", [True, False], 2), ("step", [None], 2), ("step", [False], 1), ("cupy_sum", [True], 0)],
+)
+def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, launches_have_shared_memory, checks, program):
+    program.rows = [replace(kernel(name), has_shared_memory=each) for each in launches_have_shared_memory]
     case = program.search()
     assert (case.verdict, case.evidence["experiment"].str.contains("sanitizer").sum()) == ("reproducible", checks)
 

@@ -45,6 +45,8 @@ class Row:
     """Two versions of what varied."""
     has_type: bool = False
     """Otherwise the values are bytes."""
+    has_shared_memory: bool | None = None
+    """None unless the kernel was replayed."""
     stays_inside: bool = False
     """Whether the kernel's operation gave equal results all the same."""
     lines: list[tuple[str, int]] = field(default_factory=list)
@@ -180,6 +182,7 @@ class ProcessTally:
 
     def _add_replay(self, row: Row, replay: Entry, call: Entry, last_call: int) -> None:
         row.checked, row.runs, row.distinct = row.checked + 1, replay["runs"], replay["distinct"]
+        row.has_shared_memory = bool(row.has_shared_memory or replay.get("has_shared_memory", True))
         if replay["distinct"] == 1:
             return
         self.describe(row, replay["launch"], last_call)

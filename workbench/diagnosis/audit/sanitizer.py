@@ -60,13 +60,20 @@ class Reading(NamedTuple):
 
 def own_kernels(rows: Iterable[Row]) -> list[Row]:
     launched = (row for row in rows if row.place.grid and not row.place.operation)
-    return list({row.symbol: row for row in launched if not _is_library_kernel(row.place.kernel or "")}.values())
+    return [row for row in launched if not _is_library_kernel(row.place.kernel or "")]
+
+
+def tools_for(own: Sequence[Row]) -> list[str]:
+    """Each takes a run, and racecheck looks at shared memory only."""
+    may_share = any(row.has_shared_memory is not False for row in own)
+    return [tool for tool in TOOLS if own and (may_share or tool != "racecheck")]
 
 
 def check_program(tool: str, runner: Runner, conditions: Conditions, own: Sequence[Row], seconds: float) -> Reading:
     """Make one run under the tool. Raises CannotRun if that is not installed."""
-    folder, named = runner.injection.folder, own if len(own) <= _MOST_CHOSEN_KERNELS else ()
-    chosen = [word for row in named for word in ("--kernel-name", f"kne={row.symbol}")]
+    folder, symbols = runner.injection.folder, dict.fromkeys(row.symbol for row in own)
+    named = symbols if len(symbols) <= _MOST_CHOSEN_KERNELS else {}
+    chosen = [word for symbol in named for word in ("--kernel-name", f"kne={symbol}")]
     words = (*command(tool, folder / tool), *chosen, "--target-processes", "all")
     error = runner.run(conditions.plus(Tool(words, folder, seconds))).error
     return read_report(tool, report_in(folder / tool), CannotRun(f"Under the tool: {error}") if error else None)

@@ -254,7 +254,7 @@ class RecordedSearch:
         if own and not sanitizer.find_program():
             self.notes.append(_NO_SANITIZER)
             return False
-        for tool in sanitizer.TOOLS if own else ():
+        for tool in sanitizer.tools_for(own):
             self._announce("compute-sanitizer")
             reading = sanitizer.check_program(tool, self.runner, Conditions(), own, self.runner.patience(1.0))
             self.runs.count += 1

@@ -132,7 +132,7 @@ def _reason_to_skip(runner: FunctionRunner) -> str | None:
     if not any(origin.is_argument for origin, _ in runner.cold.reachable.arrays):
         return "The function has no array arguments."
     if varying_paths(runner.baseline()):
-        return "The output varies even with everything held, which would hide this."
+        return "The output varies even with seeds and other known influences fixed, which would hide this."
     if not runner.is_disposable:
         raise CannotRun("Compiled code may not survive it, so it is made only in a child process.")
     return None

@@ -18,6 +18,7 @@ from workbench.diagnosis.audit.sanitizer import (
     own_kernels,
     read_report,
     report_in,
+    tools_for,
 )
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, not_needed, not_run
 from workbench.diagnosis.causes.experiments.delays import NO_RAW_KERNEL
@@ -69,7 +70,7 @@ def of_a_program(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     if not (own := own_kernels(replays(runner).rows)):
         yield not_needed("The program launches only libraries' kernels.")
         return
-    for tool in TOOLS:
+    for tool in tools_for(own):
         reading = check_program(tool, runner, runner.held(), own, max(runner.monitor.seconds_left / 2, 1))
         culprit = reading.culprit_among(own)
         yield replace(_evidence(reading), where=place_of(runner, culprit) if culprit else None)
