@@ -4,15 +4,34 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
+Actions = Mapping[str, Callable[[ModuleType], None]]
 
-class AfterImport:
-    """For `sys.meta_path`. Where one of these modules imports another, both actions wait until the outer is whole."""
 
-    def __init__(self, actions: Mapping[str, Callable[[ModuleType], None]]) -> None:
+def once_imported(actions: Actions) -> Callable[[], None]:
+    """Act on each of these modules, at once if it is imported already. Gives a function that stops the waiting."""
+    imported = [name for name in actions if name in sys.modules]
+    stop_waiting = when_imported({name: action for name, action in actions.items() if name not in imported})
+    for name in imported:
+        actions[name](sys.modules[name])
+    return stop_waiting
+
+
+def when_imported(actions: Actions) -> Callable[[], None]:
+    """As `once_imported`, for imports from now on only."""
+    finder = _Finder(actions)
+    sys.meta_path.insert(0, finder)
+    return functools.partial(sys.meta_path.remove, finder)
+
+
+class _Finder:
+    """Where one of these modules imports another, both actions wait until the outer is whole."""
+
+    def __init__(self, actions: Actions) -> None:
         self._actions, self._is_finding, self._depth = actions, False, 0
         self._due: list[ModuleType] = []
 

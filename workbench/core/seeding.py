@@ -24,7 +24,7 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core import lineage
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import when_imported
 from workbench.core.errors import require_integer
 from workbench.core.global_generators import GLOBAL_GENERATORS, is_seeded_by_the_program
 from workbench.core.lineage import Fixed, Stream
@@ -291,9 +291,7 @@ class _Patches:
         ]
         for replacement in replacements:
             self.replace(*replacement)
-        finder: Any = AfterImport(dict.fromkeys(GLOBAL_GENERATORS, self._on_import))
-        sys.meta_path.insert(0, finder)
-        self._undo.callback(sys.meta_path.remove, finder)
+        self._undo.callback(when_imported(dict.fromkeys(GLOBAL_GENERATORS, self._on_import)))
         for name in GLOBAL_GENERATORS.keys() & sys.modules.keys():
             self._patch_library(sys.modules[name])
 

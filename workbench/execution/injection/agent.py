@@ -43,7 +43,7 @@ from types import ModuleType
 from typing import Any, BinaryIO
 
 from workbench.core import listings
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.execution.injection.script_lines import scripts_line
 
 PREFIX = "WORKBENCH_INJECTION_"
@@ -115,7 +115,7 @@ def start_in_a_script() -> None:
     if code := os.environ.get(f"{PREFIX}CODE"):
         _run_after_imports(json.loads(code))
     if recording := os.environ.get(f"{PREFIX}RECORD"):
-        sys.meta_path.insert(0, AfterImport({"torch": lambda _: _record(*json.loads(recording))}))
+        once_imported({"torch": lambda _: _record(*json.loads(recording))})
 
 
 def _records_kernels() -> bool:
@@ -143,11 +143,8 @@ def _run_after_imports(code: dict[str, str]) -> None:
         exec(compile(code[module.__name__], "<workbench fix>", "exec"), {})
 
     importlib.import_module("random")  # the code for it stands for code that every script runs at once
-    imported = [sys.modules[name] for name in code if name in sys.modules]
     # cupyx imports CuPy before it is whole itself, and code for CuPy may need it.
-    sys.meta_path.insert(0, AfterImport({"cupyx": lambda _: None} | dict.fromkeys(code, run)))
-    for module in imported:
-        run(module)
+    once_imported({"cupyx": lambda _: None} | dict.fromkeys(code, run))
 
 
 def _watch(agent: Agent, mode: Mode) -> None:
@@ -187,7 +184,7 @@ def _watch(agent: Agent, mode: Mode) -> None:
         except Exception as error:
             agent.log("error", reason=f"PyTorch's operations could not be watched ({type(error).__name__}: {error})")
 
-    sys.meta_path.insert(0, AfterImport(dict.fromkeys(os.environ[f"{PREFIX}LIBRARIES"].split(), on_import)))
+    once_imported(dict.fromkeys(os.environ[f"{PREFIX}LIBRARIES"].split(), on_import))
 
 
 def _watch_listings(agent: Agent, order: int | None, only: list[Any] | None) -> None:

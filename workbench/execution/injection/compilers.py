@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import functools
 import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import is_of_the_script, scripts_line
 
@@ -30,7 +29,7 @@ class CompilerWatcher:
         self._log_call_once = functools.cache(lambda file, line: log("compiled_call", file=file, line=line))
         self._log_xla_once = functools.cache(lambda: log("xla"))
         watchers = {"torch._inductor.graph": self._watch_inductor, "jax._src.interpreters.mlir": self._watch_jax}
-        sys.meta_path.insert(0, AfterImport(watchers))
+        once_imported(watchers)
 
     def _watch_inductor(self, module: ModuleType) -> None:
         with suppress(AttributeError):

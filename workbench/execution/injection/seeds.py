@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core import lineage
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import scripts_line
 
@@ -52,7 +52,7 @@ class SeedWatcher:
         self._watch(random)
         watch(random.Random, "seed", functools.partial(self._seed, "random.Random", 1))
         watch(random, "_urandom", self._entropy)
-        sys.meta_path.insert(0, AfterImport({name: self._watch for name in _SEEDERS if name != "random"}))
+        once_imported({name: self._watch for name in _SEEDERS if name != "random"})
 
     def _watch(self, module: ModuleType) -> None:
         name = module.__name__

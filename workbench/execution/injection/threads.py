@@ -17,7 +17,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import OUR_FOLDER, scripts_line
 
@@ -50,9 +50,7 @@ class ThreadWatcher:
         }
         if timing is Timing.EARLY:
             actions["concurrent.futures"] = lambda module: watch(module, "as_completed", _in_the_given_order)
-        for name in actions.keys() & sys.modules.keys():
-            actions.pop(name)(sys.modules[name])
-        sys.meta_path.insert(0, AfterImport(actions))
+        once_imported(actions)
 
     def _watch_pools(self, module: ModuleType) -> None:
         self._ordered_imap = module.Pool.imap

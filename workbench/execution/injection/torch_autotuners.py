@@ -13,7 +13,7 @@ from contextlib import nullcontext
 from types import ModuleType
 from typing import Any
 
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import is_of_the_script, scripts_line
 
@@ -33,7 +33,7 @@ class AutotunerWatcher:
             "triton.runtime.autotuner": self._watch_triton,
             "torch._inductor.runtime.triton_heuristics": self._watch_inductor,
         }
-        sys.meta_path.insert(0, AfterImport(watchers))
+        once_imported(watchers)
 
     def _watch_triton(self, module: ModuleType) -> None:
         watch(module.Autotuner, "run", self._run_triton)

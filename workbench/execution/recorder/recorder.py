@@ -19,7 +19,7 @@ from types import FrameType
 from typing import Any
 
 from workbench.core import devices
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.core.arrays import is_cupy, on_device
 from workbench.core.bits import has_format
 from workbench.core.errors import WorkbenchError, brief
@@ -86,11 +86,7 @@ class Recorder(ExitStack):
         self.callback(_active.clear)
         self.push(lambda _, error, __: self._finish(error))
         self.assign(os, "_exit", functools.partial(self._exit, os._exit))  # as a forked process ends
-        if "torch" in sys.modules:
-            self._watch_torch()
-        else:
-            sys.meta_path.insert(0, finder := AfterImport({"torch": lambda _: self._watch_torch()}))
-            self.callback(sys.meta_path.remove, finder)
+        self.callback(once_imported({"torch": lambda _: self._watch_torch()}))
         return self
 
     # What follows is for the workbench's own use.

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import once_imported
 from workbench.core.frameworks import is_array
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks
@@ -25,11 +25,7 @@ class SavingWatcher:
         self._recorder, self._hooks, self._modules = recorder, hooks, modules
         self._thread = threading.get_ident()
         hooks.around(torch, "save", before=self._add_saved)
-        if _SAFETENSORS in sys.modules:
-            self._watch_safetensors(sys.modules[_SAFETENSORS])
-        else:
-            sys.meta_path.insert(0, finder := AfterImport({_SAFETENSORS: self._watch_safetensors}))
-            recorder.callback(sys.meta_path.remove, finder)
+        recorder.callback(once_imported({_SAFETENSORS: self._watch_safetensors}))
 
     def add_final_state(self) -> None:
         tensors: dict[int, Any] = {}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
-from workbench.core.after_import import AfterImport
+from workbench.core.after_import import when_imported
 from workbench.core.privacy import described
 from workbench.ops.switch.kernels import raw, triton
 from workbench.ops.switch.kernels.launches import RefusedLaunch
@@ -25,7 +25,7 @@ def patched(handler: AnyCallable) -> Iterator[dict[str, str]]:
         except Exception as error:
             broken[name] = described(error)
 
-    def when_imported(_triton: ModuleType) -> None:
+    def intercept_late(_triton: ModuleType) -> None:
         intercept("Triton", triton)
         if reason := broken.get("Triton"):
             handler(RefusedLaunch("Triton", f"it cannot be intercepted ({reason})."), lambda: None, (), {})
@@ -35,6 +35,5 @@ def patched(handler: AnyCallable) -> Iterator[dict[str, str]]:
         if "triton" in sys.modules:
             intercept("Triton", triton)
         else:
-            sys.meta_path.insert(0, finder := AfterImport({"triton": when_imported}))
-            patches.callback(sys.meta_path.remove, finder)
+            patches.callback(when_imported({"triton": intercept_late}))
         yield broken
