@@ -1,6 +1,6 @@
 """Whole GPU programs with one fault each, and the edit that mends it. The causes and the lines are model-labelled."""
 
-from tests.diagnosis.investigation.gallery import Known
+from tests.diagnosis.investigation.gallery import TORCHRUN, Known
 
 DETERMINISTIC = {"torch.manual_seed(0)": "torch.manual_seed(0)\ntorch.use_deterministic_algorithms(True)"}
 EITHER = ("varies", "fragile")
@@ -172,6 +172,50 @@ LATE = [
         ("cudaMemcpyHostToDevice",),
         None,
         {"cudaMemcpy(frame,": "cudaMemcpyAsync(frame,", "cudaMemcpyHostToDevice": "cudaMemcpyHostToDevice, stream"},
+        EITHER,
+    ),
+    Known(
+        "torchrun_taxonomy.py",
+        ("torch",),
+        "process-dependent",
+        (".species()",),
+        None,
+        {"list(Taxon(": "sorted(Taxon(", "4).species())": "4).species(), key=lambda taxon: taxon.name)"},
+        launcher=TORCHRUN,
+    ),
+    Known(
+        "torchrun_speech_frames.py",
+        ("torch",),
+        "rounding-order",
+        ("repeat_interleave",),
+        "wb-deterministic-torch",
+        {"hidden.repeat_interleave(durations, dim=0)": "hidden[torch.repeat_interleave(durations)]"},
+        launcher=TORCHRUN,
+    ),
+    Known(
+        "trainer_recordings.py",
+        ("torch", "transformers", "accelerate"),
+        "race",
+        ("as_completed", "examples.extend", "pool.submit"),
+        None,
+        {"concurrent.futures.as_completed(jobs)": "jobs"},
+        EITHER,
+    ),
+    Known(
+        "lightning_adapters.py",
+        ("lightning",),
+        "process-dependent",
+        ("hash(name)", "generator=generator"),
+        "hash-seed",
+        {"import time\n": "import time\nimport zlib\n", "hash(name)": "zlib.crc32(name.encode())"},
+    ),
+    Known(
+        "background_model.cu",
+        (),
+        "file-order",
+        ("directory_iterator", "shards.push_back"),
+        None,
+        {"  float* background;": "  std::sort(shards.begin(), shards.end());\n  float* background;"},
         EITHER,
     ),
 ]
