@@ -77,6 +77,11 @@ NO_RESULTS = [
     "Training took <3.2§4.1> minutes",
     "Computing the loss took <3.2§4.1> s",
     "Epoch 1 finished in <12.5§9.1> seconds",
+    "tuned in <1.2§1.4> s",
+    "extracted 384 spectra in <0.52§0.61> s",
+    "built an index of 1000 vectors in <1.2§1.4> s",
+    "feature extraction time: <1.2§1.4> s",
+    "trained for <12.5§9.1> s",
     "Time taken for 1 epoch <12.5§9.1> secs",
     "Kernel time: <0.52§0.61> ms, bandwidth <812.5§700.1> GB/s, <12.1§11.0> TFLOPS",
     "matmul: <0.52§0.61> ms",
@@ -201,6 +206,7 @@ RESULTS = [
 ]
 DOUBTS = [
     "mean waiting time <3.2§4.1> s",
+    "reached 3 goals in <3.2§4.1> s",
     "CPU: <1.25§1.5> GPU: 1.25",
     "RSS: <12.3§14.1>",
     "eta <0.53§0.61>",

@@ -42,11 +42,13 @@ _WORK = _vocabulary(
     " real user sys system clock perf performance benchmark profile program script job model pure taken spent used"
     " finished completed done start started end ended finish stamp log logging overall e2e mpi task core process"
     " presolve progress processed download tokenization sampling rollout learn grads params send recv backprop gc"
+    " extraction tuning render rendering sort sorting clustering embedding parse parsing indexing factorization"
+    " conversion quantization calibration compression export upload warm trained"
 )
 _QUALIFIERS = _vocabulary(
     "total avg average mean median max maximum min minimum std sum cumulative current last this per in of for on at to"
     " the is was so far since all one each and utc left remaining estimated approx p50 p90 p95 p99 self main rank"
-    " pct percent percentage value across ranks"
+    " pct percent percentage value across ranks up"
 )
 _SECONDS = _vocabulary("ms us µs μs msec msecs usec millis milliseconds microseconds sec secs second seconds")
 _SECONDS |= _vocabulary("mins minutes hours hrs")
@@ -109,7 +111,11 @@ _BUSY = re.compile(
 _FINISHED_IN = re.compile(
     r"(?:^|\b(?:done|finished|complete|completed|passed|failed|skipped|deselected|xfailed|warnings?|errors?|tests?|ran"
     r"|loaded|saved|written|wrote|read|built|compiled|trained|computed|processed|generated|executed|solved|evaluated"
-    r"|initialized|created|steps|iterations|epochs|samples|tokens)\b.*)\bin$"
+    r"|initiali[sz]ed|created|steps|iterations|epochs|samples|tokens|tuned|finetuned|extracted|fitted|indexed|encoded"
+    r"|decoded|embedded|rendered|parsed|downloaded|uploaded|fetched|sorted|shuffled|scored|tokeni[sz]ed|assembled"
+    r"|factori[sz]ed|sampled|predicted|classified|clustered|optimi[sz]ed|validated|tested|preprocessed|converted"
+    r"|exported|imported|cached|quanti[sz]ed|compressed|transcribed|translated|searched|prepared|examples|images"
+    r"|batches|sentences|documents|files|rows)\b.*)\bin$"
 )
 _DATE = re.compile(
     r"\b(?:date|day|today|time|when|eta|remaining|created|updated|modified|started|finished|built|compiled|ts)\b"

@@ -83,6 +83,7 @@ _COUNTS_WORK = re.compile(
     r"(?i).*\b(?:took\0 (?!for|to|on|in|with)[a-z]{3}"
     r"|(?:elapsed|runtime|time|duration)\0 (?:steps|iterations)\b(?![:=]| ?$))"
 )
+_THINGS_IN = re.compile(r"(?:[\w-]+ ){1,2}in")
 _PHASES = ("data", "fwd", "bwd", "forward", "backward")
 _ETA = re.compile(r"(?i)\b(?:eta|remaining)\b")
 _COUNT = re.compile(rf"(?:\b\w+[ :\[(]+)?({N}) ?/ ?({N})")
@@ -184,6 +185,8 @@ class _Line:
         elif unit:
             name = f"{key} ({unit})"
         role = columns.role_of(name)
+        if role is Role.DOUBTFUL and self._numbers and _THINGS_IN.fullmatch(key):  # "indexed 12 vectors in 0.5 s"
+            role = max(role, columns.role_of(f"{self._numbers[-1].name} {name}"))
         if self._section and role is not Role.ASIDE and columns.counter_rank(name, None) is None:
             role = max(role, columns.role_of(f"{self._section} {name}"))
             if columns.lists_timings(self._heading) and not columns.names_a_result(name):
