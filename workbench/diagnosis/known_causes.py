@@ -93,8 +93,8 @@ ADVICE = {
     ),
     Cause.FILE_ORDER: Advice(
         "Files are taken in the order in which the file system lists them, which is another on the next disk or copy.",
-        "Sort the listing: write `sorted(...)` around `os.listdir`, `glob` or `iterdir`, and sort both lists that "
-        "`os.walk` gives. `wb.sorted_listings()` does so everywhere, inside libraries too.",
+        "Sort the listing. In Python, write `sorted(...)` around `os.listdir`, `glob` or `iterdir`, and sort both "
+        "lists that `os.walk` gives. `wb.sorted_listings()` does so everywhere, inside libraries too.",
     ),
     Cause.UNKNOWN: Advice(
         "The result varies, and no experiment explains it.",

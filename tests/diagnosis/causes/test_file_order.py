@@ -11,6 +11,12 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from workbench.core.listings import REVERSED, SORTED
+from workbench.execution.controls.control import Conditions
+from workbench.execution.controls.listing_order import ListingOrder
+from workbench.execution.monitor import Monitor
+from workbench.execution.runner_for import runner_for
+from workbench.execution.targets.function import as_target
 
 SOURCE = """import glob, os, pathlib
 def compute():
@@ -79,3 +85,46 @@ def test_every_way_of_listing_is_sorted_and_put_back():
         with pytest.raises(FileNotFoundError):
             os.listdir("data")
     assert (os.listdir, os.scandir) == before
+
+
+BINARY = r"""#include <algorithm>
+#include <cstdio>
+#include <dirent.h>
+#include <filesystem>
+#include <vector>
+int main() {
+  int count = 0;
+  DIR* folder = opendir("data");
+  for (int pass = 0; pass < 2; ++pass, rewinddir(folder)) while (readdir(folder)) ++count;
+  closedir(folder);
+  std::vector<std::filesystem::path> names;
+  for (const auto& entry : std::filesystem::directory_iterator("data")) names.push_back(entry.path().filename());
+  SORT
+  printf("%d ", count);
+  for (const auto& name : names) printf("%s", name.c_str());
+}
+"""
+
+
+def binary(sort=""):
+    Path("shards.cpp").write_text(BINARY.replace("SORT", sort))
+    subprocess.run(["g++", "-std=c++17", "-g", "shards.cpp", "-o", "shards"], check=True)
+    return wb.Command(["./shards"])
+
+
+def test_a_binary_gets_each_entry_once_in_the_order_that_is_asked_for():
+    with runner_for(as_target(binary(), (), None), Monitor()) as runner:
+        on_disk, by_name, reversed_, shuffled = (
+            runner.run(Conditions().plus(ListingOrder(order, is_native=True))).parts["the printed text"].split()
+            for order in (None, SORTED, REVERSED, 2)
+        )
+    assert [on_disk, by_name, reversed_] == [["18", "".join(os.listdir("data"))], ["18", "1234569"], ["18", "9654321"]]
+    assert sorted(shuffled[1]) == list("1234569")
+    assert shuffled not in (by_name, reversed_)
+
+
+@pytest.mark.slow
+def test_a_binarys_listing_that_matters_is_named_and_a_sorted_one_is_no_fault():
+    found = wb.diagnose(binary(), progress=False)
+    assert (found.verdict, found.causes, found.findings[0].where.line) == ("fragile", ["file-order"], 12)
+    assert wb.diagnose(binary("std::sort(names.begin(), names.end());"), progress=False).verdict == "reproducible"

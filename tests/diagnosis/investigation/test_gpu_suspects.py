@@ -123,8 +123,8 @@ def test_what_only_hides_a_bug_is_no_remedy(suspects):
 
 def test_all_gpu_work_and_listings_are_provoked_in_two_runs():
     hazards = [{"hazard": name} for name in ("upload", "download", "side_stream")]
-    run = run_with(hazard=hazards, choice=[{"tuning": "total 0", "config": "a"}])
-    uses = Situation(frozenset({"torch"}), gpu=True, listing_lines=(("train.py", 1),))
+    run = run_with(hazard=hazards, choice=[{"tuning": "total 0", "config": "a"}], listing=[{"line": 1}])
+    uses = Situation(frozenset({"torch"}), gpu=True)
     found = provocations(run, uses, [])
     assert [(len(each.on_the_gpu.controls), each.cause) for each in found] == [(2, "file-order"), (1, "file-order")]
 

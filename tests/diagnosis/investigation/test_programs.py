@@ -88,6 +88,7 @@ def test_steps_are_refused_for_a_function():
         ("names = {w for w in text}\nfor name in names: pass", [2]),
         ("self.labels = list(set(a) | set(b))", [1]),
         ("x = 1\ny = [k for k in a.keys() - b]", [2]),
+        ("def leaves(n):\n    return {x for c in n for x in leaves(c)} if n else {n}\nall = list(leaves(root))", [3]),
         ("bucket = hash(word) % 8", [1]),
         ("a = sorted(list(set(b)))\nc = len({1, 2})\nd = x in set(y)", []),
     ],

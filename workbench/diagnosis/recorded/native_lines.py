@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from workbench.core.cuda.cxx_names import short_name
 from workbench.execution.controls.listing_order import Line
+from workbench.execution.injection.logs import Entry
 
 _LINE = re.compile(r"^(?!/usr/|.*/include/c\+\+/)([^?\n].*):([1-9]\d*)", re.MULTILINE)
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] (.+)$", re.MULTILINE)
@@ -20,6 +21,15 @@ _OF_THE_RUNTIME = re.compile(r"(?:^| )(?:std::|__gnu_cxx::|_start$)")
 def source_line(binary: Path, offsets: Sequence[int]) -> Line | None:
     """Give the innermost line outside the system's headers. None without `-g` or addr2line."""
     return next(iter(source_lines(binary, offsets)), None)
+
+
+def lines_of_calls(entries: Iterable[Entry], folder: Path) -> dict[Line, Line | None]:
+    """Give the source line of each call that a script or a binary in `folder` has logged, by its logged place."""
+    lines: dict[Line, Line | None] = {}
+    for entry in entries:
+        if (call := (entry["file"], entry["line"])) not in lines:
+            lines[call] = source_line(folder / entry["file"], entry["frames"]) if "frames" in entry else call
+    return lines
 
 
 def source_lines(binary: Path, offsets: Sequence[int]) -> list[Line]:

@@ -56,9 +56,10 @@ def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> lis
 
 def _on_the_host(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
     found = []
-    if uses.listing_lines and all(each.cause is not Cause.FILE_ORDER for each in confirmed):
+    if run.logged["listing"] and all(each.cause is not Cause.FILE_ORDER for each in confirmed):
         for word, order in (("reversed", listings.REVERSED), ("sorted", listings.SORTED)):
-            found.append(Provocation(f"listings {word}", Treatment((ListingOrder(order),)), Cause.FILE_ORDER))
+            reordered = Treatment((ListingOrder(order, is_native=not uses.libraries),))
+            found.append(Provocation(f"listings {word}", reordered, Cause.FILE_ORDER))
     controls = [control for each in confirmed for control in each.treatment.controls]
     if run.thread_lines and not any(isinstance(each, ThreadTiming) for each in controls):
         for timing in (Timing.LATE, Timing.EARLY):

@@ -27,7 +27,7 @@ from workbench.execution.controls.control import Conditions, Control, Setting
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.gpu_work import GpuWork, TuningFolder
 from workbench.execution.controls.libraries import PINNED_AUTOTUNING
-from workbench.execution.controls.listing_order import Line
+from workbench.execution.controls.listing_order import Line, ListingOrder
 from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
 from workbench.execution.injection.agent import Mode
@@ -58,7 +58,7 @@ SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 _FRAMEWORKS = {"torch", "jax"}
-_LOGGED = ("choice", "compiled", "compiled_call", "hazard", "xla")
+_LOGGED = ("choice", "compiled", "compiled_call", "hazard", "listing", "xla")
 _RECORDERS_KERNEL = "fingerprint"
 
 
@@ -89,7 +89,7 @@ class Run:
     thread_lines: dict[Line, str]
     """What each starts: a "thread" or a "worker process"."""
     logged: dict[str, list[Entry]]
-    """What they logged of GPU work, by its kind."""
+    """What they logged of GPU work and of listings, by its kind."""
 
     @property
     def is_recorded(self) -> bool:
@@ -280,7 +280,9 @@ class RecordedRuns:
         return self._run(treatment, self._recorded(treatment, level))
 
     def _run(self, treatment: Treatment, recorded: Recorded) -> Run:
-        watchers = GivenSeeds(is_native=self.is_native), ThreadTiming(), GpuWork(self.is_native)
+        is_native = self.is_native
+        listings = ListingOrder(None, is_native=is_native)
+        watchers = GivenSeeds(is_native=is_native), ThreadTiming(), GpuWork(is_native), listings
         started = monotonic()
         outcome = self.runner.run(treatment.conditions(recorded, *watchers, *self._tuning_folder(treatment)))
         self.count += 1

@@ -43,7 +43,8 @@ def _lines(tree: ast.AST) -> Iterator[int]:
     nodes = list(ast.walk(tree))
     assignments = [node for node in nodes if isinstance(node, ast.Assign) and _is_set(node.value, set())]
     names = {ast.unparse(target) for node in assignments for target in node.targets}
-    sorted_away = {id(inner) for node in nodes if _called(node) in ("sorted", "set", "len") for inner in ast.walk(node)}
+    names |= {f"{node.name}()" for node in nodes if isinstance(node, ast.FunctionDef) and _returns_a_set(node, names)}
+    sorted_away = {id(inner) for node in nodes if _drops_the_order(node) for inner in ast.walk(node)}
     for node in nodes:
         if id(node) in sorted_away:
             continue
@@ -55,7 +56,19 @@ def _lines(tree: ast.AST) -> Iterator[int]:
                 yield node.lineno
 
 
+def _drops_the_order(node: ast.AST) -> bool:
+    return isinstance(node, ast.SetComp) or _called(node) in ("sorted", "set", "len")
+
+
+def _returns_a_set(function: ast.FunctionDef, names: set[str]) -> bool:
+    returned = (node.value for node in ast.walk(function) if isinstance(node, ast.Return) and node.value)
+    return any(_is_set(value, names) for value in returned)
+
+
 def _is_set(node: ast.AST, names: set[str]) -> bool:
+    """`names` are those of variables that hold one, and with "()" those of functions that return one."""
+    if isinstance(node, ast.IfExp):
+        return _is_set(node.body, names) or _is_set(node.orelse, names)
     if isinstance(node, ast.BinOp):
         is_of_keys = isinstance(node.op, ast.BitAnd | ast.BitOr | ast.Sub) and _called(node.left) == "keys"
         return is_of_keys or _is_set(node.left, names) or _is_set(node.right, names)
@@ -65,7 +78,8 @@ def _is_set(node: ast.AST, names: set[str]) -> bool:
         return not all(isinstance(item, ast.Constant) and isinstance(item.value, int | float) for item in node.elts)
     if isinstance(node, ast.Call) and node.args and _called(node) == "set" and _called(node.args[0]) == "range":
         return False
-    return isinstance(node, ast.SetComp) or _called(node) in {"set", "frozenset", *_OF_SETS}
+    is_returned = f"{_called(node)}()" in names
+    return is_returned or isinstance(node, ast.SetComp) or _called(node) in {"set", "frozenset", *_OF_SETS}
 
 
 def _called(node: ast.AST) -> str | None:

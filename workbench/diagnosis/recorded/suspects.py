@@ -13,13 +13,14 @@ from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
-from workbench.diagnosis.recorded.native_lines import source_line
+from workbench.diagnosis.recorded.native_lines import lines_of_calls
 from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Pair, Run, Treatment
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
 from workbench.diagnosis.recorded.sync_suspects import SyncSuspects
 from workbench.execution.controls.fill import Fill
-from workbench.execution.controls.listing_order import Line
-from workbench.execution.controls.recording import GivenSeeds, ThreadTiming
+from workbench.execution.controls.listing_order import Line, ListingOrder
+from workbench.execution.controls.recording import FixedObjectHashes, GivenSeeds, ThreadTiming
+from workbench.execution.injection.logs import Entry
 from workbench.execution.injection.seeds import Event
 from workbench.execution.injection.threads import Timing
 from workbench.execution.program_runner import ProgramRunner
@@ -91,6 +92,7 @@ class Suspects(Clues):
         yield from self.listings()
         if not is_only_in_outputs:
             yield from self.threads()
+        yield from self._object_hashes()
 
     @property
     def has_unfixed_randomness(self) -> bool:
@@ -108,11 +110,18 @@ class Suspects(Clues):
         return Suspect(cause, explanation, ADVICE[cause].remedy, None, "fresh memory is zeroed", Treatment((Fill(),)))
 
     def listings(self) -> Iterator[Suspect]:
-        if lines := self._case.uses.listing_lines:
-            explanation = f"A folder's files are taken in the order in which it is listed{self._among(lines)}."
+        if not (entries := self._pair.a.logged["listing"]):
+            return
+        cause, lines = Cause.FILE_ORDER, self._in_the_source(entries)
+        explanation = f"A folder's files are taken in the order in which it is listed{self._among(lines)}."
+        where = self._at(lines, may_be_in_a_worker=False)
+        if self._case.uses.libraries:
             edit = "Put `sorted(...)` around the listing."
-            where = self._at(lines, may_be_in_a_worker=False)
-            yield from self._with_remedy("sort-listings", Cause.FILE_ORDER, explanation, edit, where)
+            yield from self._with_remedy("sort-listings", cause, explanation, edit, where)
+        else:
+            edit = "Collect the names, and sort them first." + ("" if lines else " To see the line, compile with `-g`.")
+            treatment = Treatment((ListingOrder(is_native=True),))
+            yield Suspect(cause, explanation, edit, where, "listings are sorted", treatment)
 
     def threads(self) -> Iterator[Suspect]:
         if not (lines := list(started := self._pair.a.thread_lines)):
@@ -154,7 +163,7 @@ class Suspects(Clues):
         if not (lines := [line for line in a if line in b and a[line] != b[line]]):
             return
         is_native = not self._case.uses.libraries
-        shown = self._in_the_source(lines) if is_native else lines
+        shown = self._in_the_source([each for each in self._pair.a.generators if (each["file"], each["line"]) in lines])
         edit = "Derive it from a fixed seed and the rank." if self._is_on_a_rank else "Derive it from a fixed seed."
         explanation = f"The seed changes from run to run{self._among(shown)}, as the clock or a process id does."
         if a[lines[0]][0][0] == "std::random_device":
@@ -166,10 +175,10 @@ class Suspects(Clues):
         edit = _IN_A_WORKER if self._is_in_a_worker else edit
         yield Suspect(Cause.UNSEEDED_RNG, explanation, edit, self._at(shown), "that seed is fixed", treatment)
 
-    def _in_the_source(self, calls: Sequence[Line]) -> list[Line]:
-        frames = {(entry["file"], entry["line"]): entry["frames"] for entry in self._pair.a.generators}
-        found = (source_line(self._folder / call[0], frames[call]) for call in calls)
-        return list(dict.fromkeys(filter(None, found)))
+    def _in_the_source(self, calls: Sequence[Entry]) -> list[Line]:
+        """Give none if one is unknown, since the others may be innocent."""
+        lines = list(lines_of_calls(calls, self._folder).values())
+        return list(dict.fromkeys(filter(None, lines))) if all(lines) else []
 
     def _new_generators(self) -> Iterator[Suspect]:
         if lines := list(_lines(self._pair.a, Event.UNSEEDED)):
@@ -208,6 +217,13 @@ class Suspects(Clues):
         edit = "Sort this set, or use `hashlib`." if lines else ADVICE[Cause.PROCESS_DEPENDENT].remedy
         where = self._at(lines, may_be_in_a_worker=False)
         yield from self._with_remedy("hash-seed", Cause.PROCESS_DEPENDENT, explanation, edit, where)
+
+    def _object_hashes(self) -> Iterator[Suspect]:
+        if lines := self._set_lines:
+            explanation = f"A set of objects is ordered by their addresses, which change{self._among(lines)}."
+            edit = "Sort it by a key such as a name, or use `dict.fromkeys`, which keeps the order."
+            where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((FixedObjectHashes(),))
+            yield Suspect(Cause.PROCESS_DEPENDENT, explanation, edit, where, "objects get fixed hashes", treatment)
 
     @property
     def _is_in_a_worker(self) -> bool:

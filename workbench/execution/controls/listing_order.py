@@ -12,6 +12,7 @@ from typing import Any
 from workbench.core import listings
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.controls.control import AtStart, InProcess, Launch, Lines, Run, Setting
+from workbench.execution.controls.preloading import preload
 
 Line = tuple[str, int]
 
@@ -28,12 +29,17 @@ class ListingOrder(InProcess[dict[Line, None]], AtStart[dict[Line, None]]):
 
     new_report = dict
 
-    order: int = listings.SORTED
+    order: int | None = listings.SORTED
+    """None only has a program's listings logged."""
     only: Line | None = None
     """The one line that gets this order. The others get their listings sorted."""
+    is_native: bool = False
+    """Then a line is a binary, and the number of a call site in it."""
 
     def at_start(self, launch: Launch, report: dict[Line, None]) -> None:
         launch.tell_the_agent("LISTINGS", json.dumps([self.order, self.only]))
+        if self.is_native:
+            preload(launch, "listings.c", "The library that reorders listings")
 
     def apply(self, run: Run, report: dict[Line, None]) -> None:
         def choose(path: Any) -> int | None:

@@ -13,4 +13,5 @@ def preload(launch: Launch, source: str, title: str) -> None:
         library = build_preloaded(source, title)
     except WorkbenchError as error:
         raise CannotRun(str(error)) from error
-    launch.variables["LD_PRELOAD"] = f"{launch.given.get('LD_PRELOAD', '')} {library}".strip()
+    earlier = launch.variables.get("LD_PRELOAD") or launch.given.get("LD_PRELOAD", "")
+    launch.variables["LD_PRELOAD"] = f"{earlier} {library}".strip()

@@ -58,3 +58,11 @@ class ThreadTiming(AtStart[Any]):
 
     def at_start(self, launch: Launch, report: Any) -> None:
         launch.tell_the_agent("THREADS", self.timing)
+
+
+@dataclass(frozen=True)
+class FixedObjectHashes(AtStart[Any]):
+    """Gives a set of objects the same order in every run."""
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        launch.tell_the_agent("OBJECT_HASHES", 1)

@@ -14,6 +14,7 @@ The library and the agent read their settings from variables whose names start w
     SEED          a seed for the global and the new generators, and for the system's entropy
     GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged
     THREADS       a `Timing` for the threads that the script starts; if it is set, their lines are logged
+    OBJECT_HASHES if it is set, objects are not hashed by their addresses
     GPU_WORK      if it is set, autotuners' choices, the lines of compiled operations and PyTorch's hazards are logged
     PLAIN_COPIES  if it is set, a native program's hazards are logged
     AWAIT_*       if it is set, the `Hazard` that it ends in is waited for
@@ -163,6 +164,10 @@ def _watch(agent: Agent, mode: Mode) -> None:
         from workbench.execution.injection.threads import ThreadWatcher, Timing
 
         ThreadWatcher(agent.log, Timing(timing))
+    if os.environ.get(f"{PREFIX}OBJECT_HASHES"):
+        from workbench.execution.injection.object_hashes import ObjectHashes
+
+        ObjectHashes()
     if os.environ.get(f"{PREFIX}GPU_WORK"):
         from workbench.execution.injection.compilers import CompilerWatcher
         from workbench.execution.injection.torch_autotuners import AutotunerWatcher
