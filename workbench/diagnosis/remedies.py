@@ -167,13 +167,13 @@ REMEDIES = (
     ),
     Remedy(
         "torch-deterministic",
-        "PyTorch's deterministic algorithms; an operation without one raises.",
+        "PyTorch uses its deterministic algorithms, and an operation without one raises.",
         lambda case: libraries.pytorchs_flag(on_gpu=case.uses.gpu) if "torch" in case.uses.libraries else None,
         _OF_KERNELS,
     ),
     Remedy(
         "wb-deterministic-torch",
-        "PyTorch's deterministic algorithms, with our kernels where it has none or a slow one.",
+        "PyTorch uses its deterministic algorithms, and our kernels where it has none or a slow one.",
         _on_gpu("torch", libraries.SWITCH_FOR_PYTORCH),
         _OF_KERNELS,
     ),

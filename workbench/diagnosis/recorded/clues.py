@@ -19,6 +19,12 @@ from workbench.execution.tracers.place import Place
 from workbench.measure.location import Location
 
 _OF_THE_HOST = ("seeds", "seed-new-generators", "hash-seed", "sort-listings")
+_USUAL_EDITS = {
+    "cudnn-deterministic": "Set `torch.backends.cudnn.deterministic = True`, and leave `benchmark` off.",
+    "torch-deterministic": "Call `torch.use_deterministic_algorithms(True)` at the top of the script.",
+    "wb-deterministic": "Run the script's work within `with wb.deterministic():`.",
+    "wb-deterministic-torch": "Run the script's work within `with wb.deterministic(torch=True):`.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +74,8 @@ class Clues:
         for remedy in REMEDIES:
             if remedy.name == name and (control := remedy.control(self._case)) is not None:
                 treatment = Treatment((control,))
-                yield Suspect(cause, explanation, edit or remedy.meaning, where, f"`{name}`", treatment, name)
+                edit = edit or _USUAL_EDITS.get(name, remedy.meaning)
+                yield Suspect(cause, explanation, edit, where, f"`{name}`", treatment, name)
 
     def _places(self, lines: Sequence[Line]) -> list[Place]:
         """Of several, one in the function where the difference enters is taken for the cause."""
