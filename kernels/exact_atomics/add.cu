@@ -14,12 +14,14 @@ __device__ __forceinline__ int add_and_carry(u64* sum, i64 addend) {
 // Because of the carries, there is no limit to the number of addends.
 template <class T> __device__ __forceinline__ void add_to_word(Shadow shadow, u64 address, int word, i64 addend) {
   if (addend == 0) return;
-  if (u64* const sum = shadow.word_at_first_probe<T>(address, word)) addend = add_and_carry(sum, addend), word += 2;
+  u64* sum = shadow.word_at_first_probe<T>(address, word);
+  const u32 lanes = __activemask();
+  if (!sum) sum = shadow.word_of<T>(address, word);
+  __syncwarp(lanes);  // so that those which had to claim a tile need no atomic of their own
+  if (!sum) return;
 #pragma unroll 1
-  for (; addend != 0; word += 2) {
-    u64* const sum = shadow.word_of<T>(address, word);
-    if (!sum) return;
-    addend = add_and_carry(sum, addend);
+  for (i64 carry = add_and_carry(sum, addend); carry != 0; carry = add_and_carry(sum, carry)) {
+    if (!(sum = shadow.word_of<T>(address, word += 2))) return;
   }
 }
 

@@ -17,6 +17,15 @@ __device__ __forceinline__ int lane_in_any_block() {
   return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP;
 }
 
+// Among the active lanes. An older GPU takes one value at a time.
+__device__ __forceinline__ bool is_first_lane_with(u32 value) {
+#if __CUDA_ARCH__ >= 700
+  return lane_in_any_block() == __ffs(__match_any_sync(__activemask(), value)) - 1;
+#else
+  return lane_in_any_block() == __ffs(__activemask()) - 1;
+#endif
+}
+
 template <class T> struct Words {
   static constexpr int HIGHEST_POSITION = int(Layout<T>::INFINITE >> Layout<T>::MANTISSA) - 2;
   // A float64 addend spans two words, and a word that overflows carries into the next but one.
@@ -86,7 +95,7 @@ struct Shadow {
       const u32 tile = probes.next(tiles);
       u64 holder = keys()[tile];  // a stale 0 from the cache only costs the atomic
       for (; holder == 0; holder = *(volatile u64*)(keys() + tile)) {
-        if (lane_in_any_block() == __ffs(__activemask()) - 1) claim(tile, key);  // the others mostly want the same
+        if (is_first_lane_with(tile)) claim(tile, key);
       }
       if (holder == key.bits) return tile;
       if (tried % 16 == 0 && *(volatile u32*)&tally()->failures) return NO_TILE;
