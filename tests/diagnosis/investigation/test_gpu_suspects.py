@@ -129,6 +129,15 @@ def test_all_gpu_work_and_listings_are_provoked_in_two_runs():
     assert [(len(each.on_the_gpu.controls), each.cause) for each in found] == [(2, "file-order"), (1, "file-order")]
 
 
+def test_workers_share_those_two_runs_and_can_be_left_out_again():
+    run = run_with(listing=[{"line": 1}])
+    run.thread_lines = {("train.py", 2): "thread"}
+    found = provocations(run, Situation(frozenset({"torch"}), gpu=False), [])
+    kinds = [[type(control).__name__ for control in each.treatment.controls] for each in found]
+    assert kinds == [["ListingOrder", "ThreadTiming"]] * 2
+    assert [(each.cause, each.without_workers.cause) for each in found] == [("race", "file-order")] * 2
+
+
 @pytest.mark.parametrize(("rival", "chosen"), [(1.02, "rival"), (1.2, "winner")])
 def test_a_handicap_tips_only_a_close_race(rival, chosen, monkeypatch):
     class Autotuner:

@@ -27,6 +27,12 @@ class Provocation(NamedTuple):
     """The one on the host that it exposes."""
     on_the_gpu: Treatment = NO_TREATMENT
     """The suspects tell what this has exposed."""
+    without_workers: Provocation | None = None
+    """If it changes both listings and the workers' timing, the rest, which tells the two apart."""
+
+    @property
+    def treatment(self) -> Treatment:
+        return self.on_the_host.plus(self.on_the_gpu)
 
     def plus(self, other: Provocation) -> Provocation:
         return Provocation(
@@ -38,15 +44,32 @@ class Provocation(NamedTuple):
 
 
 def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
-    """Each on the GPU shares a run with one on the host, and NaN in fresh memory shares the first."""
-    pairs = zip_longest(_on_the_gpu(run), _on_the_host(run, uses, confirmed), fillvalue=Provocation())
-    found = [on_the_gpu.plus(on_the_host) for on_the_gpu, on_the_host in pairs]
+    """Those of different kinds share a run, so that two runs serve all."""
+    found = _side_by_side(_on_the_gpu(run), _of_listings(run, uses, confirmed))
+    found = _with_filled_memory(found, run, uses, confirmed)
+    found = [_with_workers(*pair) for pair in zip_longest(found, _of_workers(run, confirmed), fillvalue=Provocation())]
+    return found or ([Provocation("once more")] if run.is_recorded else [])
+
+
+def _side_by_side(some: list[Provocation], others: list[Provocation]) -> list[Provocation]:
+    return [one.plus(other) for one, other in zip_longest(some, others, fillvalue=Provocation())]
+
+
+def _with_workers(rest: Provocation, workers: Provocation) -> Provocation:
+    if rest.cause is None or workers.cause is None:
+        return rest.plus(workers)
+    return rest.plus(workers)._replace(cause=workers.cause, without_workers=rest)
+
+
+def _with_filled_memory(
+    found: list[Provocation], run: Run, uses: Situation, confirmed: Sequence[Suspect]
+) -> list[Provocation]:
     if run.is_recorded and all(each.treatment.fill is None for each in confirmed):
         title, fill = "NaN in fresh memory", Treatment(fill=math.nan)
     elif not run.is_recorded and all(each.cause is not Cause.UNINITIALIZED_MEMORY for each in confirmed):
         title, fill = "fresh memory filled", Treatment((FILLED_MEMORY,))
     else:
-        return found or ([Provocation("once more")] if run.is_recorded else [])
+        return found
     first, *others = found or [Provocation()]
     # A diagnosis says more about memory on the host, but would start anew, without what has been confirmed.
     if first.on_the_gpu != NO_TREATMENT or (not run.is_recorded and (uses.gpu or confirmed)):
@@ -54,17 +77,22 @@ def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> lis
     return [Provocation(title, fill).plus(first), *others]
 
 
-def _on_the_host(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
+def _of_listings(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
+    if not run.logged["listing"] or any(each.cause is Cause.FILE_ORDER for each in confirmed):
+        return []
     found = []
-    if run.logged["listing"] and all(each.cause is not Cause.FILE_ORDER for each in confirmed):
-        for word, order in (("reversed", listings.REVERSED), ("sorted", listings.SORTED)):
-            reordered = Treatment((ListingOrder(order, is_native=not uses.libraries),))
-            found.append(Provocation(f"listings {word}", reordered, Cause.FILE_ORDER))
-    controls = [control for each in confirmed for control in each.treatment.controls]
-    if run.thread_lines and not any(isinstance(each, ThreadTiming) for each in controls):
-        for timing in (Timing.LATE, Timing.EARLY):
-            found.append(Provocation(f"workers run {timing}", Treatment((ThreadTiming(timing),)), Cause.RACE))
+    for word, order in (("reversed", listings.REVERSED), ("sorted", listings.SORTED)):
+        reordered = Treatment((ListingOrder(order, is_native=not uses.libraries),))
+        found.append(Provocation(f"listings {word}", reordered, Cause.FILE_ORDER))
     return found
+
+
+def _of_workers(run: Run, confirmed: Sequence[Suspect]) -> list[Provocation]:
+    controls = [control for each in confirmed for control in each.treatment.controls]
+    if not run.thread_lines or any(isinstance(each, ThreadTiming) for each in controls):
+        return []
+    timings = Timing.LATE, Timing.EARLY
+    return [Provocation(f"workers run {each}", Treatment((ThreadTiming(each),)), Cause.RACE) for each in timings]
 
 
 def _on_the_gpu(run: Run) -> list[Provocation]:

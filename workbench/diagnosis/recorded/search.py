@@ -13,7 +13,7 @@ from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
-from workbench.diagnosis.recorded.provocations import provocations
+from workbench.diagnosis.recorded.provocations import Provocation, provocations
 from workbench.diagnosis.recorded.runs import (
     FILLED_MEMORY,
     NO_TREATMENT,
@@ -331,11 +331,9 @@ class RecordedSearch:
 
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
-        for title, provocation, cause, on_the_gpu in provocations(equal.a, self.runner.situation(), self.confirmed):
-            self._announce(title)
-            pair = compared(equal.a, self._run_provoked(provocation.plus(on_the_gpu)))
+        for planned in provocations(equal.a, self.runner.situation(), self.confirmed):
+            (_, provocation, cause, on_the_gpu, _), pair = self._make(planned, equal)
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
-            self._note(title, 1, pair)
             if not is_exposed:
                 self.equal_runs += 0 if pair.differs else 1
                 continue
@@ -363,6 +361,16 @@ class RecordedSearch:
             self._note(suspect.experiment, 2, later := self.runs.pair(self._treatment))
             return later
         return None
+
+    def _make(self, provocation: Provocation, equal: Pair) -> tuple[Provocation, Pair]:
+        """Give its run beside an earlier one; or the run without its workers' timing, if that differs too."""
+        self._announce(provocation.title)
+        self._note(provocation.title, 1, pair := compared(equal.a, self._run_provoked(provocation.treatment)))
+        if pair.differs and provocation.without_workers is not None:
+            rest, alone = self._make(provocation.without_workers, equal)
+            if alone.differs:
+                return rest, alone
+        return provocation, pair
 
     def _without_the_fill(self, equal: Pair, provocation: Treatment) -> tuple[Treatment, Pair]:
         """No recorded operation shows whether the fill made the difference. If it did, a diagnosis names the memory."""
