@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import gc
 import pkgutil
 from collections.abc import Callable
 from types import ModuleType
@@ -17,6 +19,14 @@ def watch(owner: type | ModuleType, name: str, watcher: Callable[..., Any]) -> C
     else:
         setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs)))
     return functools.partial(setattr, owner, name, original)
+
+
+def watch_compiled_method(owner: type, name: str, watcher: Callable[..., Any]) -> None:
+    """As `watch`, for good, on a class that refuses new attributes. A subclass in its place would get into pickles."""
+    original = getattr(owner, name)
+    (attributes,) = gc.get_referents(vars(owner))
+    attributes[name] = functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs))
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
 
 
 class _WatchedFunction:

@@ -77,6 +77,12 @@ NO_RESULTS = [
     "Training took <3.2§4.1> minutes",
     "Computing the loss took <3.2§4.1> s",
     "Epoch 1 finished in <12.5§9.1> seconds",
+    "step 10 loss 0.6763 (<71§136> examples a second)",
+    "finished 150 updates in <0.07§0.06>s => <2100.5§2400.1> updates/sec",
+    "Performance: <595.121§329.134> Mpairs/s",
+    "all done, that was <5.00§2.95> seconds",
+    "\repoch 0:   0%| | 0/2 [00:00<?, ?it/s]\repoch 0:   0%| | 0/2 [00:00<?, ?it/s, loss=0.7]"
+    "<\repoch 0:   0%| | 0/2 [00:00<00:00, ?it/s, loss=0.6]§>\repoch 0: 100%|#| 2/2 [00:00<00:00, 9it/s, loss=0.6]",
     "tuned in <1.2§1.4> s",
     "extracted 384 spectra in <0.52§0.61> s",
     "built an index of 1000 vectors in <1.2§1.4> s",

@@ -32,7 +32,7 @@ from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
 from workbench.execution.injection.agent import Mode
 from workbench.execution.injection.logs import Entry, errors_in, read_logs
-from workbench.execution.injection.seeds import Event
+from workbench.execution.injection.seeds import Event, without_discarded_entropy
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
 from workbench.execution.programs.command import Command
@@ -58,7 +58,7 @@ SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 _FRAMEWORKS = {"torch", "jax"}
-_LOGGED = ("choice", "compiled", "compiled_call", "hazard", "listing", "xla")
+_LOGGED = ("choice", "compiled", "compiled_call", "hazard", "listing", "random_name", "xla")
 _RECORDERS_KERNEL = "fingerprint"
 
 
@@ -89,7 +89,7 @@ class Run:
     thread_lines: dict[Line, str]
     """What each starts: a "thread" or a "worker process"."""
     logged: dict[str, list[Entry]]
-    """What they logged of GPU work and of listings, by its kind."""
+    """What they logged of GPU work, listings and random names, by its kind."""
 
     @property
     def is_recorded(self) -> bool:
@@ -205,7 +205,7 @@ class Pair:
         rows = self.gap.table.filter(
             pl.col("kind") != Kind.GENERATOR, pl.col("rank").eq_missing(first.rank), step=first.step or 0
         )
-        is_here = (rows["name"] == first.variable) & ~rows["equal"]
+        is_here = rows["name"].eq_missing(first.variable) & ~rows["equal"]  # it has none where one run ends sooner
         return 0, first.step or 0, (is_here if is_here.any() else ~rows["equal"]).arg_max() or 0
 
 
@@ -295,7 +295,7 @@ class RecordedRuns:
         recording = read_run(recorded.folder)
         recording.processes = [each for each in recording.processes if each.sites]
         logs = read_logs(self.runner.injection.folder)
-        generators = [entry for log in logs for entry in log.entries["generator"]]
+        generators = without_discarded_entropy([entry for log in logs for entry in log.entries["generator"]])
         threads = {(each["file"], each["line"]): each["worker"] for log in logs for each in log.entries["thread"]}
         logged = {kind: [entry for log in logs for entry in log.entries[kind]] for kind in _LOGGED}
         return Run(recording, outcome, generators, threads, logged)

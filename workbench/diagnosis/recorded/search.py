@@ -27,6 +27,7 @@ from workbench.diagnosis.recorded.runs import (
 from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.exact_atomics import CHANGED_NO_KERNEL, ExactAtomics
+from workbench.execution.controls.recording import FIXED_DURATIONS
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
@@ -47,6 +48,7 @@ _NO_SANITIZER = (
     "The program's kernels were not checked for a missing barrier or a read out of bounds. That takes "
     "compute-sanitizer, which comes with the CUDA toolkit."
 )
+_MAY_BE_TIMINGS = "Those numbers are computed from durations. If they are no results, hide them with `--mask`."
 _OTHER_WHEN_RECORDED = "The outputs equal each other, but not the recorded ones: recording changes this program."
 
 
@@ -83,6 +85,9 @@ class RecordedSearch:
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
         self._replayed: dict[Treatment, Replays] = {}
+        self._without_timings: Treatment | None = None
+        """What keeps the script's own timings from differing. None until that has been tried."""
+        self._doubt_of_timings: str | None = None
         runner.memo[RecordedSearch] = self
 
     @property
@@ -106,7 +111,8 @@ class RecordedSearch:
         """Why the unmodified runs, though equal, do not show that the program repeats."""
         pair = self.as_written
         assert pair is not None
-        return pair.gap.inconclusive or pair.b.outcome.inconclusive or self.runner.as_written.inconclusive
+        of_the_outputs = self._doubt_of_timings or pair.b.outcome.inconclusive or self.runner.as_written.inconclusive
+        return pair.gap.inconclusive or of_the_outputs
 
     @property
     def is_worth_pricing(self) -> bool:
@@ -141,7 +147,7 @@ class RecordedSearch:
                 raise  # the wider search would run the whole job, dozens of times
             raise NeedsTheWiderSearch(f"Two recorded runs could not be compared: {error}") from error
         self.explain()
-        if self.equal is not None and not self.confirmed:
+        if self.equal is not None and not (self.confirmed or self._doubt_of_timings):
             self._run_unwatched(pair.a)
 
     def has_suspects(self, first: Run) -> bool:
@@ -158,6 +164,7 @@ class RecordedSearch:
         pair = self.as_written
         assert pair is not None
         for _ in range(_MOST_FAULTS + 1):
+            pair = self._set_timings_aside(pair)
             if not pair.differs:
                 self.equal, self.equal_runs = pair, 3 if self._is_replay_equal and not self.confirmed else 2
                 if (exposed := self._provoke(pair) or self._repeat(pair)) is None:
@@ -270,7 +277,37 @@ class RecordedSearch:
 
     @property
     def _treatment(self) -> Treatment:
-        return _together(self.confirmed)
+        return self._treatment_with([])
+
+    def _treatment_with(self, suspects: Sequence[Suspect]) -> Treatment:
+        treatment = self._without_timings or NO_TREATMENT
+        for suspect in (*self.confirmed, *suspects):
+            treatment = treatment.plus(suspect.treatment)
+        return treatment
+
+    def _set_timings_aside(self, pair: Pair) -> Pair:
+        """Give two runs whose durations repeat, if that is all that differs. A number that is not even named like a
+        timing may still be a result, and leaves a doubt."""
+        if self._without_timings is not None or not Suspects(self.runner, pair).may_be_timings:
+            return pair
+        self._announce(title := "durations repeat")
+        self._without_timings, fixed = NO_TREATMENT, Treatment((FIXED_DURATIONS,))
+        try:
+            held = self.runs.pair(self._treatment.plus(fixed))
+        except OutOfTime:
+            raise
+        except CannotRun:
+            return pair
+        self._note(title, 2, held)
+        if held.differs or held.b.outcome.inconclusive:
+            return pair
+        self._without_timings = fixed
+        if pair.differs:
+            self._doubt_of_timings = f"numbers in {listed(pair.differing_outputs)} follow the time that a run takes"
+            self.notes += [*pair.b.outcome.notes, _MAY_BE_TIMINGS]
+        if pair is self.as_written:
+            self.as_written = held
+        return held
 
     def _try_suspects(self, pair: Pair) -> Pair | None:
         """Give two runs that diverge later or not at all, under the treatment of the suspect that brings that about."""
@@ -282,7 +319,7 @@ class RecordedSearch:
                 return None
             self._announce(_title(group))
             try:
-                later = self.runs.pair(_together([*self.confirmed, *group]), pair.provocation)
+                later = self.runs.pair(self._treatment_with(group), pair.provocation)
             except OutOfTime:
                 raise
             except CannotRun as error:
@@ -325,7 +362,7 @@ class RecordedSearch:
         for suspect in reversed(group if len(group) > 2 else ()):
             rest = [each for each in needed if each is not suspect]
             if len(rest) > 1:
-                self._note(_title(rest), 2, pair := self.runs.pair(_together([*self.confirmed, *rest])))
+                self._note(_title(rest), 2, pair := self.runs.pair(self._treatment_with(rest)))
                 needed = rest if pair.progress >= with_all.progress else needed
         return needed
 
@@ -476,13 +513,6 @@ def _may_be_the_usual_result(suspects: Sequence[Suspect], untreated: Pair, treat
 
 def _changed_no_kernel(pair: Pair) -> bool:
     return pair.b.outcome.inconclusive == CHANGED_NO_KERNEL
-
-
-def _together(suspects: Sequence[Suspect]) -> Treatment:
-    treatment = Treatment()
-    for suspect in suspects:
-        treatment = treatment.plus(suspect.treatment)
-    return treatment
 
 
 def _title(suspects: Sequence[Suspect]) -> str:

@@ -12,11 +12,16 @@ _OF_SETS = {"union", "intersection", "difference", "symmetric_difference"}
 
 
 def lines_that_follow_the_hash_seed(files: Iterable[str]) -> list[tuple[str, int]]:
-    found = []
-    for file in dict.fromkeys(files):
+    return [(file, line) for file, tree in parsed(files).items() for line in sorted(set(_lines(tree)))]
+
+
+def parsed(files: Iterable[str]) -> dict[str, ast.AST]:
+    """Leave out those that cannot be read."""
+    trees: dict[str, ast.AST] = {}
+    for file in files:
         with suppress(OSError, SyntaxError, ValueError):
-            found += [(file, line) for line in sorted(set(_lines(ast.parse(Path(file).read_bytes()))))]
-    return found
+            trees[file] = ast.parse(Path(file).read_bytes())
+    return trees
 
 
 def with_their_own_modules(files: Iterable[str]) -> list[str]:
@@ -51,13 +56,15 @@ def _lines(tree: ast.AST) -> Iterator[int]:
         if isinstance(node, ast.For | ast.comprehension) and _is_set(node.iter, names):
             yield node.iter.lineno
         elif isinstance(node, ast.Call):
-            goes_through_a_set = _called(node) in _KEEPING_THE_ORDER and any(_is_set(arg, names) for arg in node.args)
-            if goes_through_a_set or _called(node) == "hash":
+            goes_through_a_set = called_name(node) in _KEEPING_THE_ORDER and any(
+                _is_set(arg, names) for arg in node.args
+            )
+            if goes_through_a_set or called_name(node) == "hash":
                 yield node.lineno
 
 
 def _drops_the_order(node: ast.AST) -> bool:
-    return isinstance(node, ast.SetComp) or _called(node) in ("sorted", "set", "len")
+    return isinstance(node, ast.SetComp) or called_name(node) in ("sorted", "set", "len")
 
 
 def _returns_a_set(function: ast.FunctionDef, names: set[str]) -> bool:
@@ -70,19 +77,19 @@ def _is_set(node: ast.AST, names: set[str]) -> bool:
     if isinstance(node, ast.IfExp):
         return _is_set(node.body, names) or _is_set(node.orelse, names)
     if isinstance(node, ast.BinOp):
-        is_of_keys = isinstance(node.op, ast.BitAnd | ast.BitOr | ast.Sub) and _called(node.left) == "keys"
+        is_of_keys = isinstance(node.op, ast.BitAnd | ast.BitOr | ast.Sub) and called_name(node.left) == "keys"
         return is_of_keys or _is_set(node.left, names) or _is_set(node.right, names)
     if isinstance(node, ast.Name | ast.Attribute):
         return ast.unparse(node) in names
     if isinstance(node, ast.Set):  # numbers hash alike in every process
         return not all(isinstance(item, ast.Constant) and isinstance(item.value, int | float) for item in node.elts)
-    if isinstance(node, ast.Call) and node.args and _called(node) == "set" and _called(node.args[0]) == "range":
+    if isinstance(node, ast.Call) and node.args and called_name(node) == "set" and called_name(node.args[0]) == "range":
         return False
-    is_returned = f"{_called(node)}()" in names
-    return is_returned or isinstance(node, ast.SetComp) or _called(node) in {"set", "frozenset", *_OF_SETS}
+    is_returned = f"{called_name(node)}()" in names
+    return is_returned or isinstance(node, ast.SetComp) or called_name(node) in {"set", "frozenset", *_OF_SETS}
 
 
-def _called(node: ast.AST) -> str | None:
+def called_name(node: ast.AST) -> str | None:
     if not isinstance(node, ast.Call):
         return None
     return getattr(node.func, "id", None) or getattr(node.func, "attr", None)

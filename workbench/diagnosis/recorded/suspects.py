@@ -11,6 +11,7 @@ import polars as pl
 from workbench.core.phrases import listed
 from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import ADVICE, Cause
+from workbench.diagnosis.recorded.clock_lines import lines_that_decide_by_the_clock, reads_the_clock
 from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.native_lines import lines_of_calls
@@ -19,11 +20,18 @@ from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_se
 from workbench.diagnosis.recorded.sync_suspects import SyncSuspects
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.listing_order import Line, ListingOrder
-from workbench.execution.controls.recording import FixedObjectHashes, GivenSeeds, ThreadTiming
+from workbench.execution.controls.recording import (
+    FIXED_DURATIONS,
+    FIXED_NAMES,
+    FIXED_OBJECT_HASHES,
+    GivenSeeds,
+    ThreadTiming,
+)
 from workbench.execution.injection.logs import Entry
 from workbench.execution.injection.seeds import Event
 from workbench.execution.injection.threads import Timing
 from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.formats.runs.layout import Kind
 
 _IN_A_WORKER = "Seed it from `torch.initial_seed()`, which differs by worker and by epoch."
@@ -79,6 +87,8 @@ class Suspects(Clues):
         may_derive_a_seed = self._may_derive_a_seed
         if is_only_in_outputs:
             yield from self.threads()
+        if first is not None and first.variable is None:  # one run ends sooner
+            yield from self._deadlines()
         if not may_derive_a_seed:
             yield from self._given_seeds()
         # Where an operation draws from a generator in another state, that is the one to blame.
@@ -93,11 +103,25 @@ class Suspects(Clues):
         if not is_only_in_outputs:
             yield from self.threads()
         yield from self._object_hashes()
+        yield from self._random_names()
+        if not is_only_in_outputs:
+            yield from self._deadlines()
 
     @property
     def has_unfixed_randomness(self) -> bool:
         """Whether a generator had no seed, or another in each run, whatever that did to the outputs."""
         return self._may_derive_a_seed or any(self._given_seeds())
+
+    @property
+    def may_be_timings(self) -> bool:
+        """Whether all that differs may be durations that the script measures. A thread's saves are likelier a race."""
+        pair = self._pair
+        if self._first is not None or pair.provocation.controls or not reads_the_clock(self._python_files):
+            return False
+        if not pair.differs:
+            return bool(pair.b.outcome.inconclusive)
+        is_printed = not set(pair.differing_outputs).isdisjoint(STREAM_LABELS.values())
+        return pair.is_recorded and not pair.differs_only_in_when_it_prints and (is_printed or not pair.a.thread_lines)
 
     def uninitialized(self) -> Suspect:
         cause, explanation = Cause.UNINITIALIZED_MEMORY, "Memory from `empty` is read before it is written."
@@ -222,8 +246,25 @@ class Suspects(Clues):
         if lines := self._set_lines:
             explanation = f"A set of objects is ordered by their addresses, which change{self._among(lines)}."
             edit = "Sort it by a key such as a name, or use `dict.fromkeys`, which keeps the order."
-            where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((FixedObjectHashes(),))
+            where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((FIXED_OBJECT_HASHES,))
             yield Suspect(Cause.PROCESS_DEPENDENT, explanation, edit, where, "objects get fixed hashes", treatment)
+
+    def _random_names(self) -> Iterator[Suspect]:
+        if entries := self._pair.a.logged["random_name"]:
+            lines, sources = self._in_the_source(entries), sorted({f"`{each['name']}`" for each in entries})
+            explanation = f"The result depends on what {listed(sources, joint='or')} gives, which no seed reaches"
+            edit = "Number the items, or derive each name from its content, and keep random names out of any order."
+            where, treatment = self._at(lines), Treatment((FIXED_NAMES,))
+            yield Suspect(
+                Cause.UNSEEDED_RNG, f"{explanation}{self._among(lines)}.", edit, where, "names repeat", treatment
+            )
+
+    def _deadlines(self) -> Iterator[Suspect]:
+        if lines := lines_that_decide_by_the_clock(self._python_files):
+            explanation = f"The clock decides how much is computed{self._among(lines)}."
+            edit = "Decide by a count of steps, and not by the time that has passed."
+            where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((FIXED_DURATIONS,))
+            yield Suspect(Cause.UNKNOWN, explanation, edit, where, "durations repeat", treatment)
 
     @property
     def _is_in_a_worker(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.execution.controls.control import InProcess, Run
+from workbench.execution.injection.durations import CLOCKS
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Clock(InProcess[dict[str, None]]):
             now = self.start + next(reads) * self.tick
             return int(now * 1e9) if in_nanoseconds else now
 
-        for name in ("time", "monotonic", "perf_counter", "process_time"):
+        for name in CLOCKS:
             run.during_call.replace(time, name, functools.partial(read, False))
             run.during_call.replace(time, f"{name}_ns", functools.partial(read, True))
 

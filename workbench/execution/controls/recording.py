@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbench.execution.controls.control import AtStart, Launch, Phase
+from workbench.execution.controls.control import AtStart, Launch, Phase, Setting
 from workbench.execution.controls.preloading import preload
+from workbench.execution.injection.agent import PREFIX
 from workbench.execution.injection.session import recording
 from workbench.execution.injection.threads import Timing
 from workbench.formats.runs.layout import Level, Window
+
+# These change what a script means, so only an experiment on recorded runs may use them.
+FIXED_OBJECT_HASHES = Setting(((f"{PREFIX}OBJECT_HASHES", "1"),))
+FIXED_NAMES = Setting(((f"{PREFIX}FIXED_NAMES", "1"),))
+FIXED_DURATIONS = Setting(((f"{PREFIX}DURATIONS", "1"),))
 
 
 @dataclass(frozen=True)
@@ -58,11 +64,3 @@ class ThreadTiming(AtStart[Any]):
 
     def at_start(self, launch: Launch, report: Any) -> None:
         launch.tell_the_agent("THREADS", self.timing)
-
-
-@dataclass(frozen=True)
-class FixedObjectHashes(AtStart[Any]):
-    """Gives a set of objects the same order in every run."""
-
-    def at_start(self, launch: Launch, report: Any) -> None:
-        launch.tell_the_agent("OBJECT_HASHES", 1)

@@ -15,6 +15,8 @@ The library and the agent read their settings from variables whose names start w
     GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged
     THREADS       a `Timing` for the threads that the script starts; if it is set, their lines are logged
     OBJECT_HASHES if it is set, objects are not hashed by their addresses
+    FIXED_NAMES   if it is set with GIVEN_SEEDS, the script's UUIDs, tokens and temporary names repeat
+    DURATIONS     if it is set, the durations that the script measures repeat
     GPU_WORK      if it is set, autotuners' choices, the lines of compiled operations and PyTorch's hazards are logged
     PLAIN_COPIES  if it is set, a native program's hazards are logged
     AWAIT_*       if it is set, the `Hazard` that it ends in is waited for
@@ -157,8 +159,10 @@ def _watch(agent: Agent, mode: Mode) -> None:
         fix_everything(int(seed))
 
     if fixed := os.environ.get(f"{PREFIX}GIVEN_SEEDS"):
+        from workbench.execution.injection.random_names import NameWatcher
         from workbench.execution.injection.seeds import SeedWatcher
 
+        NameWatcher(agent.log, are_fixed=f"{PREFIX}FIXED_NAMES" in os.environ)
         SeedWatcher(agent.log, json.loads(fixed))
     if timing := os.environ.get(f"{PREFIX}THREADS"):
         from workbench.execution.injection.threads import ThreadWatcher, Timing
@@ -168,6 +172,10 @@ def _watch(agent: Agent, mode: Mode) -> None:
         from workbench.execution.injection.object_hashes import ObjectHashes
 
         ObjectHashes()
+    if os.environ.get(f"{PREFIX}DURATIONS"):
+        from workbench.execution.injection.durations import hold_durations
+
+        hold_durations()
     if os.environ.get(f"{PREFIX}GPU_WORK"):
         from workbench.execution.injection.compilers import CompilerWatcher
         from workbench.execution.injection.torch_autotuners import AutotunerWatcher

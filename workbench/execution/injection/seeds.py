@@ -18,15 +18,21 @@ from typing import Any
 
 from workbench.core import lineage
 from workbench.core.after_import import once_imported
-from workbench.core.watching import watch
+from workbench.core.watching import watch, watch_compiled_method
 from workbench.execution.injection.script_lines import scripts_line
 
+_RANDOM_STATE, _ANY_GENERATOR = "numpy.random.RandomState", "a generator"
 _SEEDERS = {
     "random": ("seed",),
     "numpy.random": ("seed", "default_rng"),
     "torch": ("manual_seed",),
     "jax.random": ("key", "PRNGKey"),
 }
+_OF_COMPILED_CLASSES = {
+    "numpy.random": ("MT19937", "_legacy_seeding", _RANDOM_STATE),
+    "torch": ("Generator", "manual_seed", "torch.Generator.manual_seed"),
+}
+"""The class and the method through which a generator of one's own is seeded, and the name that a script calls."""
 _DRAWS = {
     "random": "random uniform randint randrange choice choices sample shuffle gauss",
     "numpy.random": "rand randn random uniform normal standard_normal randint choice shuffle permutation beta",
@@ -41,6 +47,12 @@ class Event(enum.StrEnum):
     DRAWN = enum.auto()
     REPLACED = enum.auto()
     """Its name is the seed that the script gave, and may print."""
+
+
+def without_discarded_entropy(entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """`RandomState(seed)` first makes a generator without a seed, and then seeds that."""
+    seeded = {(e["file"], e["line"]) for e in entries if (e["event"], e["name"]) == (Event.SEEDED, _RANDOM_STATE)}
+    return [each for each in entries if each["name"] != _ANY_GENERATOR or (each["file"], each["line"]) not in seeded]
 
 
 class SeedWatcher:
@@ -58,6 +70,9 @@ class SeedWatcher:
         name = module.__name__
         for function in _SEEDERS[name]:
             watch(module, function, functools.partial(self._seed, f"{name}.{function}", 0))
+        if name in _OF_COMPILED_CLASSES:
+            owner, method, shown = _OF_COMPILED_CLASSES[name]
+            watch_compiled_method(getattr(module, owner), method, functools.partial(self._seed, shown, 1))
         for function in _DRAWS.get(name, "").split():
             watch(module, function, functools.partial(self._draw, name))
 
@@ -69,7 +84,7 @@ class SeedWatcher:
             return original(*args, **kwargs)
         if seed is None:
             self._note(Event.UNSEEDED, name, line)
-        elif isinstance(seed, numbers.Number | str | bytes | list | tuple):
+        elif isinstance(seed, numbers.Number | str | bytes | list | tuple) or hasattr(seed, "tolist"):
             if line in self._fixed:
                 self._note(Event.REPLACED, str(seed), line)
                 others = {key: value for key, value in kwargs.items() if key not in ("seed", "a")}
@@ -78,9 +93,9 @@ class SeedWatcher:
         return original(*args, **kwargs)
 
     def _entropy(self, original: Any, size: int) -> Any:
-        """As `RandomState()` and `SeedSequence()` ask for it, which cannot be wrapped."""
+        """As `RandomState()` and `SeedSequence()` ask for it, whose calls cannot be wrapped."""
         if _OF_A_GENERATOR.issuperset(lineage.callers()[:-1]) and (line := scripts_line()) is not None:
-            self._note(Event.UNSEEDED, "a generator", line)
+            self._note(Event.UNSEEDED, _ANY_GENERATOR, line)
         return original(size)
 
     def _draw(self, name: str, original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -48,7 +48,7 @@ _WORK = _vocabulary(
 _QUALIFIERS = _vocabulary(
     "total avg average mean median max maximum min minimum std sum cumulative current last this per in of for on at to"
     " the is was so far since all one each and utc left remaining estimated approx p50 p90 p95 p99 self main rank"
-    " pct percent percentage value across ranks up"
+    " pct percent percentage value across ranks up that"
 )
 _SECONDS = _vocabulary("ms us µs μs msec msecs usec millis milliseconds microseconds sec secs second seconds")
 _SECONDS |= _vocabulary("mins minutes hours hrs")
@@ -81,18 +81,19 @@ _ITEM = (
 _SPAN = r"(?:[muµμ]?s(?:ecs?|econds?)?|min(?:ute)?s?)"
 _LONG_SPAN = r"(?:h(?:ou)?rs?|h|days?)"
 _PROGRESS = r"(?:ns|tau|(?:time)?steps?|iter(?:ation)?s?|epochs?|tokens)"
-_PER = r"(?: ?/ ?|[ _-]per[ _-])"
+_PER = r"(?: ?/ ?|[ _-]per[ _-]| a (?=sec|min))"
 _RATE = re.compile(
     rf"(?<![a-z])(?:{_ITEM}(?:{_PER}(?:gpu|device))?(?:{_PER}{_SPAN}|_s(?:ec)?|ps)|(?!min[ _]){_SPAN}{_PER}{_ITEM}"
     rf"|{_PROGRESS}{_PER}{_LONG_SPAN}|{_LONG_SPAN}{_PER}{_PROGRESS}|[st]/cpu)(?![a-z])(?P<rest>.*)"
 )
 _OTHER_RATE = re.compile(rf"(?<![a-z])(?!(?:[kcmn]?m|rad|deg|k?g|ft|mol|l)/)[a-z]+{_PER}s(?:ec(?:ond)?)?\)?$")
+_MANY_A_SECOND = re.compile(r"\b[kMG][a-z]{3,}s/s")  # "Mpairs/s"
 UNIT = re.compile(
     rf" ?((?:[a-z*-]{{1,12}}{_PER}(?:{_SPAN}|{_LONG_SPAN})|{_SPAN}{_PER}{_ITEM}|(?:hour|day)s?/ns)(?:/[a-z]+)?"
     r"|\((?:m?s|sec)\)|(?:m?s|sec)/$"  # before a number, as in "0.7s/100 iters"
     r"|(?-i:[muµμn]s|s)|(?<! )(?:m?s|h)|[mu]?secs?|(?:milli|micro)?seconds?|min(?:ute)?s?|hours?|hrs?"
     r"|[kmgt]i?b|[kmg]?bytes|[gt]flops|(?<! )(?-i:[MG])|% (?:cpu|gpu|mfu|bf16 mfu))"
-    r"(?![\w/]|-\w|(?! : [a-z]) *[:=](?!=))",
+    r"(?![\w/]|-\w|(?! : [a-z]) *[:=](?![=>]))",
     re.IGNORECASE,
 )
 """A unit of time, speed or memory, after a number."""
@@ -198,7 +199,7 @@ def _as_time(name: str, words: list[str]) -> Role:
     if words[-2:] in (["time", "step"], ["time", "steps"]) and "/" not in name:
         return Role.RESULT
     if _OTHER_RATE.search(name.casefold()):
-        return Role.DOUBTFUL
+        return Role.ASIDE if _MANY_A_SECOND.search(name) or "performance" in words else Role.DOUBTFUL
     if words in (["wall"], ["dt", "ms"], ["ts"]):
         return Role.LIKELY_CLOCK
     if words[-1:] in (["wall"], ["speed"], ["s"], ["times"]) and len(words) > 1:

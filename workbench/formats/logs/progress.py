@@ -36,7 +36,7 @@ class Bars:
         self._last: tuple[int, str] | None = None
         self._description, self._line = "", 0
         self._recent: deque[str] = deque(maxlen=1000)
-        self._is_done = False
+        self._is_done = self._is_at_zero = False
         self._may_wrap = False
         self._is_redrawn = False  # a copy of the screen has one line for each bar, and none for its start
         self._follows_a_bar = False
@@ -76,12 +76,15 @@ class Bars:
     def _add_bar(self, number: int, line: str, bar: re.Match[str]) -> Iterator[tuple[int, str]]:
         done = bar["done"] or bar["percent"]
         is_done = done == (bar["all"] if bar["done"] else "100")
-        description, starts = line[: bar.start()], done.strip("0.") == "" and not is_done
+        description, is_at_zero = line[: bar.start()], done.strip("0.") == "" and not is_done
         is_the_same = _DIGITS.sub("", description) == self._description and (self._is_redrawn or self._line == number)
+        # `set_postfix` redraws a bar at once, and its count moves only as time passes.
+        starts = is_at_zero and not (self._is_at_zero and is_the_same)
         if starts or (self._is_done and not (is_done and is_the_same)):
             yield from self.finish()
         self._is_redrawn |= starts or (bar.re is _KERAS and done == "1" and not is_done)
         self._description, self._line = _DIGITS.sub("", description), number
         shown = " ".join(f"{description} {bar['metrics'] or ''}".split())
         self._last = (number, shown) if is_done or bar.re is _TQDM else None
+        self._is_at_zero = is_at_zero
         self._is_done, self._may_wrap, self._follows_a_bar = is_done, bar.re is _RICH, True

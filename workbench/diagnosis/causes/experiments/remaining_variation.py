@@ -26,8 +26,9 @@ _OWN_THREADS = (
     "those up in order."
 )
 _ELSEWHERE = (
-    "Look for seeds from the clock, the network, generators inside a library, and threads that the program asks for "
-    "itself. If what differs is no result, leave it out with `--mask`, `--ignore` or `--output`."
+    "Look for seeds from the clock, the network, generators inside a library, threads that the program asks for "
+    "itself, and containers that are ordered by pointers, which repeat under `setarch -R`. "
+    "If what differs is no result, leave it out with `--mask`, `--ignore` or `--output`."
 )
 _TRACED_RUNS, _MOST_TRACED_RUNS = 4, 40
 _MOST_RUNS = 2000
