@@ -19,6 +19,7 @@ class Cause(enum.StrEnum):
     UNSEEDED_RNG = "unseeded-rng"
     PROCESS_DEPENDENT = "process-dependent"
     FILE_ORDER = "file-order"
+    DEADLINE = "deadline"
     UNKNOWN = "unknown"
 
 
@@ -95,6 +96,10 @@ ADVICE = {
         "Files are taken in the order in which the file system lists them, which is another on the next disk or copy.",
         "Sort the listing. In Python, write `sorted(...)` around `os.listdir`, `glob` or `iterdir`, and sort both "
         "lists that `os.walk` gives. `wb.sorted_listings()` does so everywhere, inside libraries too.",
+    ),
+    Cause.DEADLINE: Advice(
+        "The clock decides how much is computed.",
+        "Decide by a count of steps, and not by the time that has passed.",
     ),
     Cause.UNKNOWN: Advice(
         "The result varies, and no experiment explains it.",

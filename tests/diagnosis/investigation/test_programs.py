@@ -29,7 +29,7 @@ def script(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", variants.GALLERY)
-def test_the_verdict_and_each_cause_line_and_fix(name, script):
+def test_the_verdict_and_each_cause_line_and_fix(name, script, numbered_runs):
     known = variants.GALLERY[name]
     case = wb.investigate(script(known.edits), progress=False)
     print(case.summary, case.runs, *case.evidence.rows(), sep="\n")
@@ -42,6 +42,15 @@ def test_the_verdict_and_each_cause_line_and_fix(name, script):
     assert "700" not in name or findings[0].where.step == 700
     assert case.diagnosis is None
     assert sorted(os.listdir()) == ["data", "train.py"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("words", "verdict"), [("idle time %f s", "reproducible"), ("x is %f", "inconclusive")])
+def test_a_number_from_the_clock_is_set_aside_only_if_it_is_named_like_a_timing(words, verdict, script):
+    printed = f"print('{words}' % (time.time() - started))\nPath(\"out\").mkdir"
+    case = wb.investigate(script({'Path("out").mkdir': printed}), progress=False)
+    assert (case.verdict, case.findings, case.diagnosis) == (verdict, [], None), case.evidence.rows()
+    assert not case.evidence["experiment"].str.contains("workers").any(), "the recorder's thread is not the script's"
 
 
 @pytest.mark.slow

@@ -93,6 +93,22 @@ GALLERY = {
         "varies",
         [("unseeded-rng", "default_rng(", "seed-new-generators")],
     ),
+    "a random name": Known(
+        {"import logging,": "import uuid, logging,", "random.uniform(0.9, 1.1)": "(uuid.uuid4().int % 1000)"},
+        "varies",
+        [("unseeded-rng", "uuid4", None)],
+    ),
+    "a deadline": Known(
+        {
+            "6, 0": "600, 0",
+            "    started = ": "    began = began if step else time.time()\n"
+            "    if time.time() - began > 5 or step == 4:\n        break\n"
+            "    time.sleep(5.1 * (os.path.getsize(os.environ['RUNS']) == 1))\n    started = ",
+            "model = Model()": "print(file=open(os.environ['RUNS'], 'a'), flush=True)\nmodel = Model()",
+        },
+        "varies",
+        [("deadline", "began > 5", None)],
+    ),
     "two faults": Known(
         UNSEEDED | UNSORTED_SET,
         "varies",

@@ -163,7 +163,7 @@ class Pair:
             lines = filter(None, a.first_difference(b) or ())
             steps.update(line.step if line.has_own_step else None for line in lines)
         step = steps.pop() if len(steps) == 1 else None
-        return step and anonymous(step)
+        return step and anonymous(step).removeprefix("… ")
 
     @property
     def differs(self) -> bool:

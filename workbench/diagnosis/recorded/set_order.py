@@ -1,4 +1,4 @@
-"""Looks in a script's source for the lines that go through a set, or take a `hash`."""
+"""Looks in a script's source for the lines that go through a set, take a `hash`, or sort a listing."""
 
 from __future__ import annotations
 
@@ -9,10 +9,19 @@ from pathlib import Path
 
 _KEEPING_THE_ORDER = {"list", "tuple", "enumerate", "zip", "iter", "map", "array", "join", "extend", "sum", "fromkeys"}
 _OF_SETS = {"union", "intersection", "difference", "symmetric_difference"}
+_LISTERS = {"listdir", "scandir", "iterdir", "glob", "iglob", "rglob"}
 
 
 def lines_that_follow_the_hash_seed(files: Iterable[str]) -> list[tuple[str, int]]:
     return [(file, line) for file, tree in parsed(files).items() for line in sorted(set(_lines(tree)))]
+
+
+def sorts_its_listings(file: str, line: int) -> bool:
+    """A sort by a key may leave ties in the order of the disk."""
+    nodes = [node for tree in parsed([file]).values() for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    listings = {node for node in nodes if called_name(node) in _LISTERS and node.lineno == line}
+    sorts = [node for node in nodes if called_name(node) == "sorted" and not node.keywords]
+    return bool(listings) and listings <= {inner for node in sorts for inner in ast.walk(node)}
 
 
 def parsed(files: Iterable[str]) -> dict[str, ast.AST]:

@@ -16,7 +16,7 @@ from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.native_lines import lines_of_calls
 from workbench.diagnosis.recorded.runs import FILLED_MEMORY, Pair, Run, Treatment
-from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed
+from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed, sorts_its_listings
 from workbench.diagnosis.recorded.sync_suspects import SyncSuspects
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.listing_order import Line, ListingOrder
@@ -28,6 +28,7 @@ from workbench.execution.controls.recording import (
     ThreadTiming,
 )
 from workbench.execution.injection.logs import Entry
+from workbench.execution.injection.random_names import COMPILED_CODE
 from workbench.execution.injection.seeds import Event
 from workbench.execution.injection.threads import Timing
 from workbench.execution.program_runner import ProgramRunner
@@ -137,6 +138,7 @@ class Suspects(Clues):
         if not (entries := self._pair.a.logged["listing"]):
             return
         cause, lines = Cause.FILE_ORDER, self._in_the_source(entries)
+        lines = [line for line in lines if not sorts_its_listings(*line)] or lines
         explanation = f"A folder's files are taken in the order in which it is listed{self._among(lines)}."
         where = self._at(lines, may_be_in_a_worker=False)
         if self._case.uses.libraries:
@@ -250,21 +252,22 @@ class Suspects(Clues):
             yield Suspect(Cause.PROCESS_DEPENDENT, explanation, edit, where, "objects get fixed hashes", treatment)
 
     def _random_names(self) -> Iterator[Suspect]:
-        if entries := self._pair.a.logged["random_name"]:
-            lines, sources = self._in_the_source(entries), sorted({f"`{each['name']}`" for each in entries})
-            explanation = f"The result depends on what {listed(sources, joint='or')} gives, which no seed reaches"
-            edit = "Number the items, or derive each name from its content, and keep random names out of any order."
-            where, treatment = self._at(lines), Treatment((FIXED_NAMES,))
-            yield Suspect(
-                Cause.UNSEEDED_RNG, f"{explanation}{self._among(lines)}.", edit, where, "names repeat", treatment
-            )
+        if not (entries := self._pair.a.logged["random_name"]):
+            return
+        lines, sources = self._in_the_source(entries), sorted({each["name"] for each in entries})
+        what = listed([name if name == COMPILED_CODE else f"`{name}`" for name in sources], joint="or")
+        explanation = f"The result depends on what {what} draws without a seed{self._among(lines)}."
+        edit = "Number the items, or derive each name from its content, and keep random names out of any order."
+        if sources == [COMPILED_CODE]:
+            edit = "Seed its own generator. For Numba, call `np.random.seed` within a compiled function."
+        yield Suspect(Cause.UNSEEDED_RNG, explanation, edit, self._at(lines), "names repeat", Treatment((FIXED_NAMES,)))
 
     def _deadlines(self) -> Iterator[Suspect]:
         if lines := lines_that_decide_by_the_clock(self._python_files):
             explanation = f"The clock decides how much is computed{self._among(lines)}."
-            edit = "Decide by a count of steps, and not by the time that has passed."
+            edit = ADVICE[Cause.DEADLINE].remedy
             where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((FIXED_DURATIONS,))
-            yield Suspect(Cause.UNKNOWN, explanation, edit, where, "durations repeat", treatment)
+            yield Suspect(Cause.DEADLINE, explanation, edit, where, "durations repeat", treatment)
 
     @property
     def _is_in_a_worker(self) -> bool:

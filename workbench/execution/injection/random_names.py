@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
+import linecache
 import os
 import random
 import sys
@@ -17,6 +18,8 @@ from workbench.core.after_import import once_imported
 from workbench.core.watching import watch
 from workbench.execution.injection.script_lines import is_of_the_script, scripts_line
 
+COMPILED_CODE = "compiled code"
+"""It has no frame, so it seems to be the script that asks. Numba seeds its generators that way."""
 _NAMING = {"uuid", "secrets", "tempfile", "random"}
 
 
@@ -40,10 +43,13 @@ class NameWatcher:
     def _note_call(self) -> bool:
         """Give whether the script itself asks, and not a library."""
         *through, caller = lineage.callers()
+        if through == ["random"]:  # a new generator asks, which `SeedWatcher` logs
+            return False
         file = getattr(sys.modules.get(caller), "__file__", None)
         if not (_NAMING.issuperset(through) and file and is_of_the_script(file) and (line := scripts_line())):
             return False
-        self._log_once(through[-1] if through else "os.urandom", *line)
+        is_named = "urandom" in linecache.getline(*line)
+        self._log_once(through[-1] if through else "os.urandom" if is_named else COMPILED_CODE, *line)
         return True
 
     def _fixed(self, size: int) -> bytes:

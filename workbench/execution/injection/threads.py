@@ -59,7 +59,8 @@ class ThreadWatcher:
             watch(module.Pool, name, self._map)
 
     def _start(self, start: Callable[..., None], worker: Any) -> None:
-        if isinstance(worker, threading.Timer) or (line := self._note_caller(worker)) is None:
+        is_ours = worker.name.startswith("workbench")  # the recorder's starts within the script's first operation
+        if is_ours or isinstance(worker, threading.Timer) or (line := self._note_caller(worker)) is None:
             return start(worker)
         if self._is_delayed(line):
             worker.run = functools.partial(_after_a_pause, worker.run)

@@ -106,8 +106,11 @@ class Command(Target):
     def name(self) -> str:
         """Its program's, and for Python its script's too."""
         program = Path(self.words[0]).name
-        scripts = [Path(word).name for word in self.words[1:] if program.startswith("python") and word.endswith(".py")]
-        return " ".join([program, *scripts[:1]])
+        if not program.startswith("python"):
+            return program
+        scripts = [Path(word).name for word in self.words[1:] if word.endswith(".py")]
+        module = self.words[1:3] if "-m" in self.words[1:2] else ()
+        return " ".join([program, *(scripts[:1] or module)])
 
     @property
     def notes(self) -> list[str]:

@@ -112,7 +112,7 @@ _BUSY = re.compile(
 _FINISHED_IN = re.compile(
     r"(?:^|\b(?:done|finished|complete|completed|passed|failed|skipped|deselected|xfailed|warnings?|errors?|tests?|ran"
     r"|loaded|saved|written|wrote|read|built|compiled|trained|computed|processed|generated|executed|solved|evaluated"
-    r"|initiali[sz]ed|created|steps|iterations|epochs|samples|tokens|tuned|finetuned|extracted|fitted|indexed|encoded"
+    r"|initiali[sz]ed|created|steps|iterations|epochs|\w*samples|tokens|tuned|finetuned|extracted|fitted|indexed|encoded"
     r"|decoded|embedded|rendered|parsed|downloaded|uploaded|fetched|sorted|shuffled|scored|tokeni[sz]ed|assembled"
     r"|factori[sz]ed|sampled|predicted|classified|clustered|optimi[sz]ed|validated|tested|preprocessed|converted"
     r"|exported|imported|cached|quanti[sz]ed|compressed|transcribed|translated|searched|prepared|examples|images"
