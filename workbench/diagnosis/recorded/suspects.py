@@ -161,7 +161,7 @@ class Suspects(Clues):
             explanation = f"A thread saves state while training goes on changing it{among}."
         else:
             cause, explanation = Cause.RACE, f"The result depends on when a {worker} runs{among}."
-            edit = f"Give each task its own data and seed, and take results in the order of the tasks. {_IN_ORDER}"
+            edit = f"Have tasks share no data or generator, and return their results in order. {_IN_ORDER}"
         where, treatment = self._at(lines, may_be_in_a_worker=False), Treatment((ThreadTiming(Timing.EARLY),))
         yield Suspect(cause, explanation, edit, where, "workers are waited for", treatment)
 

@@ -104,11 +104,11 @@ class Command(Target):
 
     @property
     def name(self) -> str:
-        """Its program's, and for Python its script's too."""
+        """Its program's, and for Python or a shell its script's too."""
         program = Path(self.words[0]).name
-        if not program.startswith("python"):
+        if not (program.startswith("python") or program in ("sh", "bash")):
             return program
-        scripts = [Path(word).name for word in self.words[1:] if word.endswith(".py")]
+        scripts = [Path(word).name for word in self.words[1:] if word.endswith((".py", ".sh")) and " " not in word]
         module = self.words[1:3] if "-m" in self.words[1:2] else ()
         return " ".join([program, *(scripts[:1] or module)])
 
