@@ -17,12 +17,12 @@ __device__ __forceinline__ int lane_in_any_block() {
   return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP;
 }
 
-// Among the active lanes. An older GPU takes one value at a time.
-__device__ __forceinline__ bool is_first_lane_with(u32 value) {
+// Picks one of the active lanes for each value. On an older GPU a lane cannot wait for another, so each is picked.
+__device__ __forceinline__ bool speaks_for(u32 value) {
 #if __CUDA_ARCH__ >= 700
   return lane_in_any_block() == __ffs(__match_any_sync(__activemask(), value)) - 1;
 #else
-  return lane_in_any_block() == __ffs(__activemask()) - 1;
+  return true;
 #endif
 }
 
@@ -93,9 +93,11 @@ struct Shadow {
     Probes probes(key);
     for (u32 tried = 1;; tried++) {
       const u32 tile = probes.next(tiles);
-      u64 holder = keys()[tile];  // a stale 0 from the cache only costs the atomic
-      for (; holder == 0; holder = *(volatile u64*)(keys() + tile)) {
-        if (is_first_lane_with(tile)) claim(tile, key);
+      const volatile u64* const held_by = keys() + tile;
+      u64 holder = *held_by;
+      if (holder == 0) {
+        if (speaks_for(tile)) claim(tile, key);
+        while ((holder = *held_by) == 0) continue;
       }
       if (holder == key.bits) return tile;
       if (tried % 16 == 0 && *(volatile u32*)&tally()->failures) return NO_TILE;
