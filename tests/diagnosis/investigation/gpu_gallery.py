@@ -164,6 +164,7 @@ LATE = [
         ("@ basis",),
         "pin-autotuning",
         {"import jax\n": 'import os\n\nos.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"\nimport jax\n'},
+        EITHER,
     ),
     Known(
         "frame_upload.cu",

@@ -90,6 +90,8 @@ class Suspects(Clues):
             yield from self.threads()
         if first is not None and first.variable is None:  # one run ends sooner
             yield from self._deadlines()
+        if not set(self._changing_seeds).isdisjoint(self._set_lines):  # the seed is a `hash`
+            yield from self._hash_seed()
         if not may_derive_a_seed:
             yield from self._given_seeds()
         # Where an operation draws from a generator in another state, that is the one to blame.
@@ -111,7 +113,7 @@ class Suspects(Clues):
     @property
     def has_unfixed_randomness(self) -> bool:
         """Whether a generator had no seed, or another in each run, whatever that did to the outputs."""
-        return self._may_derive_a_seed or any(self._given_seeds())
+        return self._may_derive_a_seed or bool(self._changing_seeds)
 
     @property
     def may_be_timings(self) -> bool:
@@ -184,19 +186,25 @@ class Suspects(Clues):
                 return True
         return False
 
-    def _given_seeds(self) -> Iterator[Suspect]:
+    @cached_property
+    def _changing_seeds(self) -> dict[Line, str]:
+        """For each line whose seed is another in each run, the function that takes it."""
         a, b = (_lines(run, Event.SEEDED) for run in (self._pair.a, self._pair.b))
-        if not (lines := [line for line in a if line in b and a[line] != b[line]]):
+        return {line: seeds[0][0] for line, seeds in a.items() if line in b and seeds != b[line]}
+
+    def _given_seeds(self) -> Iterator[Suspect]:
+        if not (lines := list(self._changing_seeds)):
             return
+        seeder = self._changing_seeds[lines[0]]
         is_native = not self._case.uses.libraries
         shown = self._in_the_source([each for each in self._pair.a.generators if (each["file"], each["line"]) in lines])
         edit = "Derive it from a fixed seed and the rank." if self._is_on_a_rank else "Derive it from a fixed seed."
         explanation = f"The seed changes from run to run{self._among(shown)}, as the clock or a process id does."
-        if a[lines[0]][0][0] == "std::random_device":
+        if seeder == "std::random_device":
             explanation = f"`std::random_device` gives other numbers in every run{self._among(shown)}."
             edit = "Seed the engine with a constant in its place."
         if not shown:
-            edit += f" To see the line of `{a[lines[0]][0][0]}`, compile with `-g`."
+            edit += f" To see the line of `{seeder}`, compile with `-g`."
         treatment = Treatment((GivenSeeds(tuple(lines), is_native),))
         edit = _IN_A_WORKER if self._is_in_a_worker else edit
         yield Suspect(Cause.UNSEEDED_RNG, explanation, edit, self._at(shown), "that seed is fixed", treatment)

@@ -114,10 +114,10 @@ class OperationRecorder(Observer):
         is_due = recorder.worker >= 0 or recorder.level_now is _OPERATION
         # A warm cache spares the compiler's operations. `CompileContext.try_get` is slow: it catches an exception.
         is_compiling = _COMPILER_STATE.__dict__.get("compile_context") is not None
-        return is_due and recorder.is_recording and not (is_compiling or is_capturing() or torch._C._is_tracing())
+        return is_due and recorder.is_recording and not (is_compiling or torch._C._is_tracing())
 
     def wants(self, operation: Any, tensors: list[Any]) -> bool:
-        return True
+        return not is_capturing()  # asked here, since that spares the many views a call into the driver
 
     def observe(self, operation: Operation) -> Any:
         roles = _roles(operation.function)
