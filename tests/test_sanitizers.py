@@ -80,8 +80,8 @@ def cases(cupy):
     for walk in kokkos.WALKS.values():
         wb.algorithms.get(walk).run(2, "gpu", size=5003, grid=64)
     kokkos.locks_found_held(kokkos.particle_walks.pool_size_here())
-    tally = wb.Kernel(nvrtc.source("cases/tally.cu"), "tally", grid=8, block=64)
-    tally(cupy.linspace(0, 15.99, 5003, dtype=np.float32), cupy.zeros(kokkos.LAYERS, np.float32), 5003)
+    depths, layers = cupy.linspace(0, 15.99, 5003, dtype=np.float32), cupy.zeros(kokkos.LAYERS, np.float32)
+    nvrtc.kernel("cases/tally.cu", "tally")((8,), (64,), (depths, layers, np.int32(5003)))
     checksum.launch(*checksum.arguments("gpu"))
     for optimize in ("memory", "compute"):
         cub.operator_calls(cupy.asarray(cub.permutations(20_011, 5)), optimize)

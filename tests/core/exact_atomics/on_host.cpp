@@ -24,6 +24,7 @@ static std::barrier<>* block_barrier;
 static const void* not_global;
 
 static void __syncthreads() { block_barrier->arrive_and_wait(); }
+static void __syncwarp(unsigned) {}
 static bool __isGlobal(const void* address) { return address != not_global; }
 static int __ffs(unsigned word) { return __builtin_ffs(word); }
 static int __clzll(long long word) { return __builtin_clzll(word); }
