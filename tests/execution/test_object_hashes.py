@@ -11,6 +11,9 @@ class Node:
 class Slotted:
     __slots__ = ("name",)
     def __init__(self, name): self.name = name
+class Frozen(type):
+    def __setattr__(cls, name, value): raise TypeError("immutable")
+class Sentinel(metaclass=Frozen): pass
 class Mixin: pass
 class Word(Mixin, str): pass
 @dataclasses.dataclass(frozen=True)

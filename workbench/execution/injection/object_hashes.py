@@ -6,6 +6,7 @@ import builtins
 import itertools
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -29,10 +30,13 @@ class ObjectHashes:
     def _build_class(self, build: Callable[..., Any], body: Any, /, *args: Any, **kwargs: Any) -> Any:
         built = build(body, *args, **kwargs)
         if is_of_the_script(body.__code__.co_filename) and _is_hashed_by_address(built):
-            # A subclass may get its `==` from another base, and must then get its hash there too.
-            built.__hash__ = lambda each: (
-                self._hash(each) if type(each).__eq__ is object.__eq__ else super(built, each).__hash__()
-            )
+
+            def its_hash(each: Any) -> int:
+                """A subclass may get its `==` from another base, and must then get its hash there too."""
+                return self._hash(each) if type(each).__eq__ is object.__eq__ else super(built, each).__hash__()
+
+            with suppress(Exception):  # a metaclass may refuse
+                built.__hash__ = its_hash
         return built
 
     def _change_torch(self, torch: ModuleType) -> None:
