@@ -65,6 +65,19 @@ def test_a_difference_that_does_not_come_back_is_blamed_on_no_suspect(start, scr
         assert [trial.runs for trial in search.trials] == [2, 2, 8]
 
 
+def test_a_race_that_showed_once_is_brought_back_by_a_late_thread(script):
+    source = """import threading, time
+state, run = [1.5], os.path.getsize(os.environ['RUNS'])
+saver = threading.Thread(target=lambda: (time.sleep(run == 2), print('x', state[0])))
+saver.start()
+saver.join(0.7)
+state[0] = 2.5
+"""
+    case = wb.investigate(script(source), progress=False)
+    assert (case.verdict, case.causes, case.findings[0].where.text) == ("varies", ["race"], "saver.start()")
+    assert "without that again" not in case.evidence["experiment"]
+
+
 def test_a_binary_is_searched_for_seeds_once():
     with runner_for(as_target(wb.Command(["echo", "1"]), (), None), Monitor()) as runner:
         with pytest.raises(NeedsTheWiderSearch):

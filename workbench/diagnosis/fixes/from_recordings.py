@@ -10,6 +10,7 @@ from workbench.core.privacy import scrub
 from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.fixes.pasting import pasteable
 from workbench.diagnosis.fixes.result import Fix, Fixes, FixesVerdict
+from workbench.diagnosis.recorded import pricing
 from workbench.diagnosis.recorded.search import RecordedSearch
 from workbench.diagnosis.remedies import REMEDIES
 from workbench.execution.controls.control import Setting
@@ -77,10 +78,10 @@ def fixes_of(search: RecordedSearch, stopped: str | None = None) -> Fixes:
 
 def _price(search: RecordedSearch) -> list[str]:
     """Set the search's slowdown, and give the notes on it."""
-    if search.is_worth_pricing:
+    if pricing.is_worth_pricing(search):
         with suppress(CannotRun):
-            search.price()
+            pricing.price(search)
     if search.slowdown is not None:
         return []
-    search.price_roughly()
+    pricing.price_roughly(search)
     return [_ROUGH_PRICE]

@@ -12,6 +12,7 @@ from workbench.core.errors import WorkbenchError, require_integer
 from workbench.diagnosis.investigation import wider_search
 from workbench.diagnosis.investigation.conclusion import conclude, evidence_of, with_its_reach
 from workbench.diagnosis.investigation.result import EVIDENCE, Investigation
+from workbench.diagnosis.recorded import pricing
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.monitor import Ending, Monitor, OutOfTime, Progress
@@ -79,8 +80,8 @@ def _searched(search: RecordedSearch) -> Investigation:
     runner, monitor = search.runner, search.runner.monitor
     try:
         search.run()
-        if search.is_worth_pricing:
-            search.price()
+        if pricing.is_worth_pricing(search):
+            pricing.price(search)
     except NeedsTheWiderSearch as reason:
         return wider_search.search(runner, evidence_of(search), [str(reason)] if reason.args else [])
     except OutOfTime:

@@ -43,6 +43,10 @@ class Provocation(NamedTuple):
         )
 
 
+LATE_WORKERS = Provocation("workers run late", Treatment((ThreadTiming(Timing.LATE),)), Cause.RACE)
+_EARLY_WORKERS = Provocation("workers run early", Treatment((ThreadTiming(Timing.EARLY),)), Cause.RACE)
+
+
 def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
     """Those of different kinds share a run, so that two runs serve all."""
     found = _side_by_side(_on_the_gpu(run), _of_listings(run, uses, confirmed))
@@ -91,8 +95,7 @@ def _of_workers(run: Run, confirmed: Sequence[Suspect]) -> list[Provocation]:
     controls = [control for each in confirmed for control in each.treatment.controls]
     if not run.thread_lines or any(isinstance(each, ThreadTiming) for each in controls):
         return []
-    timings = Timing.LATE, Timing.EARLY
-    return [Provocation(f"workers run {each}", Treatment((ThreadTiming(each),)), Cause.RACE) for each in timings]
+    return [LATE_WORKERS, _EARLY_WORKERS]
 
 
 def _on_the_gpu(run: Run) -> list[Provocation]:

@@ -13,7 +13,7 @@ from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
-from workbench.diagnosis.recorded.provocations import Provocation, provocations
+from workbench.diagnosis.recorded.provocations import LATE_WORKERS, Provocation, provocations
 from workbench.diagnosis.recorded.runs import (
     FILLED_MEMORY,
     NO_TREATMENT,
@@ -32,13 +32,11 @@ from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.targets.target import CannotRun
-from workbench.formats.runs.layout import Level
 
 _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
 """The equal runs that a cure must give where no operation is recorded."""
 _MOST_RUNS_TO_DIFFER_AGAIN = 8
-_LEAST_TIMED_STEPS, _STEPS_FOR_A_SMALL_COST = 3, 50
 _ONLY_OUTPUTS = (
     "Only PyTorch's operations are recorded, so this program was judged by what it prints and saves. A difference that "
     "rounding hides there, or that shows in few runs, was not seen. `diagnose` with a budget makes more experiments."
@@ -114,16 +112,6 @@ class RecordedSearch:
         of_the_outputs = self._doubt_of_timings or pair.b.outcome.inconclusive or self.runner.as_written.inconclusive
         return pair.gap.inconclusive or of_the_outputs
 
-    @property
-    def is_worth_pricing(self) -> bool:
-        """A seed costs so little that the noise of a few steps would be taken for its price."""
-        if self.equal is None or not any(each.remedy for each in self.confirmed):
-            return False
-        changes_kernels = any(each.changes_kernels for each in self.confirmed)
-        if self.runs.is_native:
-            return changes_kernels
-        return self.equal.gap.steps >= (_LEAST_TIMED_STEPS if changes_kernels else _STEPS_FOR_A_SMALL_COST)
-
     def run(self, *, is_a_shortcut: bool = False) -> None:
         """Raises NeedsTheWiderSearch, or CannotRun if a run fails later on.
 
@@ -181,36 +169,6 @@ class RecordedSearch:
         if self.runs.cut_after is None and not (self.confirmed and pair.is_recorded):
             raise NeedsTheWiderSearch("No suspect explained the first difference between two recorded runs.")
 
-    def price(self) -> None:
-        """Time the treatments by a step, or else by a run, with only the cheapest level recorded."""
-        self._announce("timing the fix")
-        if self.runs.is_native:  # a recorded run has the injected library, which is a part of a remedy's price
-            unwatched = self.runner.observe(RunLimits.exactly(self.runner.as_written.runs + 1))
-            self._set_price("run", unwatched.times[-1], self.runs.run(self._treatment).outcome.seconds, new_runs=2)
-            return
-        plain, fixed = (self.runs.run(each, Level.STEP) for each in (Treatment(), self._treatment))
-        self._compare_times([plain], [fixed], new_runs=2)
-
-    def price_roughly(self) -> None:
-        """Take the times of the runs that were made anyway, though recording has slowed them."""
-        assert self.as_written is not None
-        assert self.equal is not None
-        self._compare_times([self.as_written.a, self.as_written.b], [self.equal.a, self.equal.b], new_runs=0)
-
-    def _compare_times(self, unmodified: Sequence[Run], treated: Sequence[Run], *, new_runs: int) -> None:
-        noun = "step" if all(run.step_seconds for run in (*unmodified, *treated)) else "run"
-        plain, fixed = (
-            min((run.step_seconds if noun == "step" else run.outcome.seconds) or 0.0 for run in runs)
-            for runs in (unmodified, treated)
-        )
-        self._set_price(noun, plain, fixed, new_runs)
-
-    def _set_price(self, noun: str, plain: float, fixed: float, new_runs: int) -> None:
-        if plain and fixed:
-            self.slowdown = fixed / plain
-            result = f"{plain * 1e3:,.1f} ms unmodified, {fixed * 1e3:,.1f} ms fixed."
-            self.trials.append(Trial(f"{noun} time", new_runs, result))
-
     def _judge_by_outputs(self, equal: Pair) -> None:
         """Equal outputs say less than equal operations, so few runs clear only a slow program without suspects."""
         uses = self.runner.situation()
@@ -218,7 +176,7 @@ class RecordedSearch:
             raise NeedsTheWiderSearch()
         if not (self.runs.are_slow or equal.a.logged["hazard"]):
             raise NeedsTheWiderSearch()
-        if Suspects(self.runner, equal).has_unfixed_randomness:  # rounded outputs may have agreed by chance
+        if Suspects(self.runner, equal).on_the_host.has_unfixed_randomness:  # rounded outputs may have agreed by chance
             raise NeedsTheWiderSearch()
         if uses.gpu and not equal.a.uses_xla and self._blames_a_kernel(equal):
             return
@@ -250,7 +208,7 @@ class RecordedSearch:
         return bool(replays and pair and not replays.doubt and replays.digest == pair.a.outcome.digest)
 
     def _replay(self) -> Sequence[Row]:
-        if (treatment := self._treatment) not in self._replayed:
+        if (treatment := self.treatment) not in self._replayed:
             self._announce("replays")
             self._replayed[treatment] = self.runs.replay(treatment)
             self.trials.append(Trial("replays", 1, self._replayed[treatment].in_words))
@@ -276,7 +234,8 @@ class RecordedSearch:
         return False
 
     @property
-    def _treatment(self) -> Treatment:
+    def treatment(self) -> Treatment:
+        """What removes all that has been confirmed."""
         return self._treatment_with([])
 
     def _treatment_with(self, suspects: Sequence[Suspect]) -> Treatment:
@@ -293,7 +252,7 @@ class RecordedSearch:
         self._announce(title := "durations repeat")
         self._without_timings, fixed = NO_TREATMENT, Treatment((FIXED_DURATIONS,))
         try:
-            held = self.runs.pair(self._treatment.plus(fixed))
+            held = self.runs.pair(self.treatment.plus(fixed))
         except OutOfTime:
             raise
         except CannotRun:
@@ -312,6 +271,7 @@ class RecordedSearch:
     def _try_suspects(self, pair: Pair) -> Pair | None:
         """Give two runs that diverge later or not at all, under the treatment of the suspect that brings that about."""
         self._acquit_the_lucky(pair)
+        is_a_race = False
         for group in self._groups(pair):
             if group[0].is_proven:
                 self.notes.append(_ONLY_AN_EDIT)
@@ -327,18 +287,30 @@ class RecordedSearch:
                 continue
             self._note(_title(group), 2, later)
             if later.progress > pair.progress and not _changed_no_kernel(later):
-                if _may_be_the_usual_result(group, pair, later) and not self._differs_again(later.a):
-                    return None
+                if _may_be_the_usual_result(group, pair, later):
+                    is_a_race = is_a_race or self._differs_with_late_workers(later.a)
+                    if is_a_race and all(each.cause is not Cause.RACE for each in group):
+                        continue  # the threads' turn will come
+                    if not (is_a_race or self._differs_again(later.a)):
+                        return None
                 self._confirm(self._without_the_needless(group, later), pair)
                 return later
         return None
+
+    def _differs_with_late_workers(self, treated: Run) -> bool:
+        """A race that shows rarely by itself can be brought back at once."""
+        if not treated.thread_lines:
+            return False
+        self._announce(LATE_WORKERS.title)
+        self._note(LATE_WORKERS.title, 1, late := compared(treated, self._run_provoked(LATE_WORKERS.treatment)))
+        return late.differs and not late.differs_only_in_when_it_prints
 
     def _differs_again(self, treated: Run) -> bool:
         """Any suspect seems to cure a difference that is rare, so it must come back without the treatment."""
         self._announce(title := "without that again")
         before = self.runs.count
         for _ in range(_MOST_RUNS_TO_DIFFER_AGAIN):
-            if (pair := compared(treated, self.runs.run(self._treatment))).differs:
+            if (pair := compared(treated, self.runs.run(self.treatment))).differs:
                 break
         self._note(title, self.runs.count - before, pair)
         return pair.differs
@@ -390,12 +362,13 @@ class RecordedSearch:
                 self._acquit_the_lucky(pair)
                 suspect = suspects.uninitialized()
             elif cause is not None and self._is_exposed_again(provocation, cause, pair):
-                suspect = next(suspects.listings() if cause is Cause.FILE_ORDER else suspects.threads())
+                on_the_host = suspects.on_the_host
+                suspect = next(on_the_host.listings() if cause is Cause.FILE_ORDER else on_the_host.threads())
             else:
                 return pair  # it varies by itself, and the first two runs agreed by luck
             self.equal = None
             self._confirm([suspect], pair)
-            self._note(suspect.experiment, 2, later := self.runs.pair(self._treatment))
+            self._note(suspect.experiment, 2, later := self.runs.pair(self.treatment))
             return later
         return None
 
@@ -420,13 +393,13 @@ class RecordedSearch:
     def _run_provoked(self, provocation: Treatment) -> Run:
         """A program may refuse NaN. Then it has read that memory, and any other value shows where."""
         try:
-            return self.runs.run(self._treatment.plus(provocation))
+            return self.runs.run(self.treatment.plus(provocation))
         except OutOfTime:
             raise
         except CannotRun:
             if provocation.fill is None:
                 raise
-            return self.runs.run(self._treatment.plus(provocation._replace(fill=0.5)))
+            return self.runs.run(self.treatment.plus(provocation._replace(fill=0.5)))
 
     def _is_exposed_again(self, provocation: Treatment, cause: Cause, provoked: Pair) -> bool:
         """The same listings give the same run. A late thread need not, but it never gives the unprovoked one."""
@@ -443,7 +416,7 @@ class RecordedSearch:
         while not equal.is_recorded and self.equal_runs < limits.most:
             if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
                 break
-            if (pair := compared(equal.a, self.runs.run(self._treatment))).differs:
+            if (pair := compared(equal.a, self.runs.run(self.treatment))).differs:
                 self._note("more runs", self.equal_runs - before + 1, pair)
                 return pair
             self.equal_runs += 1
