@@ -7,6 +7,7 @@ import pytest
 import workbench as wb
 from workbench.diagnosis.recorded import runs, shortcut
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
+from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.monitor import Monitor
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target
@@ -76,6 +77,16 @@ state[0] = 2.5
     case = wb.investigate(script(source), progress=False)
     assert (case.verdict, case.causes, case.findings[0].where.text) == ("varies", ["race"], "saver.start()")
     assert "without that again" not in case.evidence["experiment"]
+
+
+def test_a_doubtful_number_that_may_be_drawn_is_not_taken_for_a_timing(script):
+    source = "import time; time.time(), random.random(); run = os.path.getsize(os.environ['RUNS'])\n"
+    source += "print('waiting time', 2.5 if run == 2 else 1.5, 's')"
+    with runner_for(as_target(script(source), (), None), Monitor()) as runner:
+        search = RecordedSearch(runner)
+        pair = search.compare_with_a_second(search.runs.first_run(may_end_early=False))
+        assert pair.b.outcome.inconclusive
+        assert not Suspects(runner, pair).may_be_timings
 
 
 def test_a_binary_is_searched_for_seeds_once():

@@ -65,6 +65,8 @@ class Suspects(Clues):
         pair = self._pair
         if self._first is not None or pair.provocation.controls or not reads_the_clock(self._python_files):
             return False
+        if self.on_the_host.has_unfixed_randomness:  # its draws could agree by chance in the next two runs
+            return False
         if not pair.differs:
             return bool(pair.b.outcome.inconclusive)
         is_printed = not set(pair.differing_outputs).isdisjoint(STREAM_LABELS.values())
