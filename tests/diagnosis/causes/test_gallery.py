@@ -46,8 +46,8 @@ def test_in_child_processes(name):
     assert evidence.filter(experiment="move to a child process")["status"].to_list() == ["ran"]
 
 
-def test_the_gallery_has_every_cause():
-    assert {cause for each in GALLERY.values() for cause in each.causes} == set(Cause)
+def test_the_gallery_has_every_cause_that_a_function_can_get():
+    assert {cause for each in GALLERY.values() for cause in each.causes} == set(Cause) - {Cause.DEADLINE}
 
 
 def test_unwritten_memory_that_varies_only_in_the_child_is_named():
