@@ -24,12 +24,16 @@ def source_line(binary: Path, offsets: Sequence[int]) -> Line | None:
 
 
 def lines_of_calls(entries: Iterable[Entry], folder: Path) -> dict[Line, Line | None]:
-    """Give the source line of each call that a script or a binary in `folder` has logged, by its logged place."""
-    lines: dict[Line, Line | None] = {}
-    for entry in entries:
-        if (call := (entry["file"], entry["line"])) not in lines:
-            lines[call] = source_line(folder / entry["file"], entry["frames"]) if "frames" in entry else call
-    return lines
+    """Give the source line of each, by its logged place."""
+    calls = {(entry["file"], entry["line"]): entry for entry in entries}
+    return {call: line_of_call(entry, folder) for call, entry in calls.items()}
+
+
+def line_of_call(entry: Entry, folder: Path) -> Line | None:
+    """Give the source line of a call that a script, or a binary in `folder`, has logged."""
+    if "frames" in entry:
+        return source_line(folder / entry["file"], entry["frames"])
+    return (entry["file"], entry["line"]) if entry["file"] else None
 
 
 def source_lines(binary: Path, offsets: Sequence[int]) -> list[Line]:

@@ -49,14 +49,10 @@ _EARLY_WORKERS = Provocation("workers run early", Treatment((ThreadTiming(Timing
 
 def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
     """Those of different kinds share a run, so that two runs serve all."""
-    found = _side_by_side(_on_the_gpu(run), _of_listings(run, uses, confirmed))
-    found = _with_filled_memory(found, run, uses, confirmed)
+    pairs = zip_longest(_on_the_gpu(run), _of_listings(run, uses, confirmed), fillvalue=Provocation())
+    found = _with_filled_memory([on_the_gpu.plus(listing) for on_the_gpu, listing in pairs], run, uses, confirmed)
     found = [_with_workers(*pair) for pair in zip_longest(found, _of_workers(run, confirmed), fillvalue=Provocation())]
     return found or ([Provocation("once more")] if run.is_recorded else [])
-
-
-def _side_by_side(some: list[Provocation], others: list[Provocation]) -> list[Provocation]:
-    return [one.plus(other) for one, other in zip_longest(some, others, fillvalue=Provocation())]
 
 
 def _with_workers(rest: Provocation, workers: Provocation) -> Provocation:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from workbench.core.phrases import listed
 from workbench.diagnosis.known_causes import ADVICE, Advice, Cause
 from workbench.diagnosis.recorded.clues import Clues, Suspect
-from workbench.diagnosis.recorded.native_lines import source_line
+from workbench.diagnosis.recorded.native_lines import line_of_call
 from workbench.diagnosis.recorded.runs import Treatment
 from workbench.execution.controls.gpu_work import awaiting
 from workbench.execution.controls.listing_order import Line
@@ -101,9 +101,7 @@ class SyncSuspects(Clues):
         return [each for run in runs for each in run.logged["hazard"] if each["hazard"] == hazard]
 
     def _line(self, entry: Entry) -> Line | None:
-        if "frames" in entry:
-            return source_line(self._folder / entry["file"], entry["frames"])
-        return (entry["file"], entry["line"]) if entry["file"] else None
+        return line_of_call(entry, self._folder)
 
     def _is_first(self, entry: Entry) -> bool:
         if (first := self._first) is None or not (first.file and entry["file"]):

@@ -54,5 +54,6 @@ class ObjectHashes:
 
 def _is_hashed_by_address(built: Any) -> bool:
     """A class with annotations may yet become a dataclass, which would take our hash for its own."""
-    has_annotations = isinstance(built, type) and any(name.startswith("__annotat") for name in vars(built))
-    return isinstance(built, type) and built.__hash__ is object.__hash__ and not has_annotations
+    if not (isinstance(built, type) and built.__hash__ is object.__hash__):
+        return False
+    return not any(name.startswith("__annotat") for name in vars(built))
