@@ -4,14 +4,13 @@
 // A tile holds one word of each of the targets in a page. Tiles are found by hashing, and are claimed when first
 // written, so only the pages and exponents that a launch uses take room.
 #pragma once
+#include "exact_atomics/tally.h"
 #include "ops/exact.cuh"
 
 constexpr int PAGE_TARGETS = 128;
 constexpr int DIGIT_BITS = 32;
 constexpr int BIAS = 25;  // puts the float32 addends from 2^-23 to 2^9 into one word
 constexpr u32 NO_TILE = ~0u;
-
-enum Failure : u32 { OUT_OF_ROOM = 1, NOT_IN_GLOBAL_MEMORY = 2 };
 
 __device__ __forceinline__ int lane_in_any_block() {
   return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP;
@@ -66,10 +65,6 @@ struct Probes {
   }
 };
 
-struct Tally {
-  u32 claimed_tiles, failures;
-};
-
 // Its words and keys are zero between launches. `tiles` is a power of two, and half of them may be claimed.
 struct Shadow {
   u64* memory;
@@ -96,7 +91,11 @@ struct Shadow {
       const volatile u64* const held_by = keys() + tile;
       u64 holder = *held_by;
       if (holder == 0) {
-        if (speaks_for(tile)) claim(tile, key);
+        // At the start all warps may want the same few tiles. One lane from each finds them with far fewer atomics.
+        const u32 lanes = __activemask();
+        if (lane_in_any_block() == __ffs(lanes) - 1) claim(tile, key);
+        __syncwarp(lanes);
+        if (*held_by == 0 && speaks_for(tile)) claim(tile, key);
         while ((holder = *held_by) == 0) continue;
       }
       if (holder == key.bits) return tile;

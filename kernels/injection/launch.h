@@ -16,12 +16,15 @@ struct Launch {
   std::vector<u64> grid, block;
   unsigned dynamic_shared_bytes = 0;
   void **parameters = nullptr, **extra = nullptr;
-  std::function<CUresult()> again;
+  // Launches any kernel in the same shape.
+  std::function<CUresult(CUfunction, void** parameters, void** extra)> with;
   u64 number = 0;
   // Has the call launch another kernel. CUPTI does not promise that this takes effect.
   std::function<void(CUfunction, void** parameters)> replace;
   bool is_cooperative = false;
   bool signals_early = false;  // others may learn of its end, or change it, other than through its stream
+
+  CUresult again() const { return with(handle, parameters, extra); }
 
   // The runtime passes a CUkernel, whose module is loaded only now.
   CUfunction function() {
@@ -111,9 +114,9 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_Callback
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz: {
       auto p = *(const cuLaunchKernel_params*)call.functionParams;
       Launch launch = described(p, p.f, p.kernelParams, p.extra);
-      launch.again = [p, stream = launch.stream] {
-        return DRIVER(cuLaunchKernel)(p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ,
-                                      p.sharedMemBytes, stream, p.kernelParams, p.extra);
+      launch.with = [p, stream = launch.stream](CUfunction kernel, void** parameters, void** extra) {
+        return DRIVER(cuLaunchKernel)(kernel, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ,
+                                      p.sharedMemBytes, stream, parameters, extra);
       };
       launch.replace = replacing((cuLaunchKernel_params*)call.functionParams);
       return launch;
@@ -122,9 +125,9 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_Callback
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: {
       auto p = *(const cuLaunchCooperativeKernel_params*)call.functionParams;
       Launch launch = described(p, p.f, p.kernelParams, nullptr);
-      launch.again = [p, stream = launch.stream] {
-        return DRIVER(cuLaunchCooperativeKernel)(p.f, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY,
-                                                 p.blockDimZ, p.sharedMemBytes, stream, p.kernelParams);
+      launch.with = [p, stream = launch.stream](CUfunction kernel, void** parameters, void**) {
+        return DRIVER(cuLaunchCooperativeKernel)(kernel, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY,
+                                                 p.blockDimZ, p.sharedMemBytes, stream, parameters);
       };
       launch.replace = replacing((cuLaunchCooperativeKernel_params*)call.functionParams);
       launch.is_cooperative = true;
@@ -137,7 +140,9 @@ inline std::optional<Launch> launch_of(CUpti_CallbackId id, const CUpti_Callback
       CUlaunchConfig config = *p.config;
       Launch launch = described(config, p.f, p.kernelParams, p.extra);
       config.hStream = launch.stream;
-      launch.again = [p, config] { return DRIVER(cuLaunchKernelEx)(&config, p.f, p.kernelParams, p.extra); };
+      launch.with = [config](CUfunction kernel, void** parameters, void** extra) {
+        return DRIVER(cuLaunchKernelEx)(&config, kernel, parameters, extra);
+      };
       launch.replace = replacing((cuLaunchKernelEx_params*)call.functionParams);
       for (auto* each = config.attrs; each != config.attrs + config.numAttrs; ++each) {
         launch.is_cooperative |= each->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && each->value.cooperative;

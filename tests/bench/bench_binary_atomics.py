@@ -46,11 +46,28 @@ template <class Kernel> void measure(Kernel kernel, int targets, const float* x)
   cudaFree(k), cudaFree(out);
 }
 
+// The MiB that a launch takes, which adds to a thousand places in 1 GiB.
+void measure_memory(const float* x) {
+  std::vector<int> indices(1000);
+  for (int& index : indices) index = generator() % (1 << 28);
+  int* k = on_gpu(indices);
+  float* out;
+  size_t before, after, total;
+  CHECK(cudaMalloc(&out, 1 << 30));
+  cudaMemGetInfo(&before, &total);
+  SCATTER<<<4, 256>>>(out, x, k, indices.size());
+  CHECK(cudaDeviceSynchronize());
+  cudaMemGetInfo(&after, &total);
+  printf("%zu 0\n", (before - after) >> 20);
+  cudaFree(k), cudaFree(out);
+}
+
 int main() {
   std::vector<float> values(SIZE);
   std::normal_distribution<float> normal;
   for (float& value : values) value = normal(generator);
   const float* x = on_gpu(values);
+  measure_memory(x);
   CALLS
 }
 """
@@ -67,10 +84,13 @@ def kernels():
     calls = "".join(f"measure({name}, {targets}, x);" for name, targets, _ in ROWS)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernels.cu")
-        source.write_text(SOURCE + MAIN.replace("CALLS", calls).replace("SIZE", str(SIZE)))
+        main = MAIN.replace("CALLS", calls).replace("SCATTER", ROWS[1][0]).replace("SIZE", str(SIZE))
+        source.write_text(SOURCE + main)
         program = built(source)
+    (_, *plain_rows), ((mib, _), *exact_rows) = measured(program, exact=False), measured(program, exact=True)
+    print(f"1,000 addends, far apart in 1 GiB, take {mib:.0f} MiB")
     print(f"{'kernel':12} {'targets':>10} {'plain ms':>9} {'distinct':>8} {'exact ms':>9} {'distinct':>8} ratio limit")
-    rows = zip(ROWS, measured(program, exact=False), measured(program, exact=True), strict=True)
+    rows = zip(ROWS, plain_rows, exact_rows, strict=True)
     for (name, targets, _), (plain, varied), (exact, distinct) in rows:
         print(
             f"{name:12} {targets:10,} {plain:9.3f} {varied:8} {exact:9.3f} {distinct:8} {exact / plain:5.2f} {LIMIT:5}"

@@ -46,15 +46,21 @@ class Copy {
     return arguments;
   }
 
-  // Refuses arguments that may overlap where they must not. Returns the size of all that the atomics may add to.
-  u64 target_bytes(const std::vector<void*>& arguments) const {
+  struct Demand {
+    u64 target_bytes;  // of all that the atomics may add to
+    bool can_run_twice;
+  };
+
+  // Refuses arguments that may overlap where they must not.
+  Demand demand_of(const std::vector<void*>& arguments) const {
     std::vector<Region> regions;
     for (const Plan::Pointer& each : plan.pointers) {
       regions.push_back(region_of(fatbin::read<u64>((const char*)arguments.at(each.parameter) + each.offset)));
     }
     regions.insert(regions.end(), variables_.begin(), variables_.end());
+    auto may_hold = [&](const Plan::Conflict& each) { return regions[each.first].may_overlap(regions[each.second]); };
     for (const Plan::Conflict& conflict : plan.conflicts) {
-      if (regions[conflict.first].may_overlap(regions[conflict.second])) throw Skip(conflict.reason);
+      if (may_hold(conflict)) throw Skip(conflict.reason);
     }
     u64 known = 0;
     bool is_all_known = !plan.has_unknown_target;
@@ -62,7 +68,8 @@ class Copy {
       known += regions[target].bytes + ALIGNMENT_SLACK;
       is_all_known &= regions[target].bytes != UNKNOWN_SIZE;
     }
-    return is_all_known ? known : std::max(the<Allocations>().total_bytes(ALIGNMENT_SLACK), LEAST_IF_UNKNOWN);
+    return {is_all_known ? known : std::max(the<Allocations>().total_bytes(ALIGNMENT_SLACK), LEAST_IF_UNKNOWN),
+            plan.can_run_twice && std::none_of(plan.in_place.begin(), plan.in_place.end(), may_hold)};
   }
 
   void require_to_fit(const Launch& launch) const {

@@ -73,8 +73,10 @@ class ExactAtomics {
       Shadow& shadow = *context.shadow;
       std::vector<void*> arguments = kernel.copy->arguments_of(launch);
       kernel.copy->require_to_fit(launch);
-      shadow.make_room(kernel.copy->plan, kernel.copy->target_bytes(arguments));
+      const Plan& plan = kernel.copy->plan;
+      const Copy::Demand demand = kernel.copy->demand_of(arguments);
       shadow.begin_turn(launch.stream);
+      shadow.make_room(plan, shadow.ample_tiles(plan, demand.target_bytes), demand.can_run_twice, launch.stream);
       arguments.insert(arguments.end(), {&shadow.address, &shadow.tiles});
       turn_.emplace(Turn{std::move(lock), shadow, &kernel, launch, std::move(arguments)});
       launch.replace(kernel.copy->function, turn_->arguments.data());
@@ -169,7 +171,13 @@ class ExactAtomics {
     }
     if (result) return;
     try {
-      if (turn.kernel) turn.shadow.fold(turn.launch.stream, turn.kernel->number);
+      if (turn.kernel) {
+        const Copy& copy = *turn.kernel->copy;
+        while (turn.shadow.has_grown_after_a_trial(copy.plan, turn.launch.stream)) {
+          require(turn.launch.with(copy.function, turn.arguments.data(), nullptr), "A second launch");
+        }
+        turn.shadow.fold(turn.launch.stream, turn.kernel->number);
+      }
       turn.shadow.end_turn(turn.launch.stream);
     } catch (const Skip& reason) {
       end_the_program("the sums of `" + name_of(turn.launch.symbol) + "` were lost: " + reason.what());

@@ -25,9 +25,9 @@ struct Plan {
   std::vector<Pointer> pointers;
   std::vector<std::string> variables;
   std::vector<size_t> targets;
-  std::vector<Conflict> conflicts;
+  std::vector<Conflict> conflicts, in_place;
   std::vector<Room> rooms;
-  bool has_unknown_target = false, may_wait = false;
+  bool has_unknown_target = false, may_wait = false, can_run_twice = false;
 
   // Nothing unless the answer is whole.
   static std::optional<Plan> read(const std::string& answer) {
@@ -52,6 +52,7 @@ struct Plan {
     if (key == "variable") variables.push_back(value);
     if (key == "unknown_target") has_unknown_target = true;
     if (key == "may_wait") may_wait = true;
+    if (key == "can_run_twice") can_run_twice = true;
     if (key == "target") words >> targets.emplace_back();
     if (key == "pointer") {
       Pointer& pointer = pointers.emplace_back();
@@ -61,8 +62,8 @@ struct Plan {
       Room& room = rooms.emplace_back();
       words >> room.target_bytes >> room.tiles >> room.bytes;
     }
-    if (key == "conflict") {
-      Conflict& conflict = conflicts.emplace_back();
+    if (key == "conflict" || key == "in_place") {
+      Conflict& conflict = (key == "conflict" ? conflicts : in_place).emplace_back();
       getline(words >> conflict.first >> conflict.second >> std::ws, conflict.reason);
     }
   }

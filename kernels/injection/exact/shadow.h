@@ -1,6 +1,9 @@
 // A context's shadow, in which copies sum. Launches take turns with it, in the order in which the host makes them.
 #pragma once
 
+#include <chrono>
+
+#include "../../exact_atomics/tally.h"
 #include "plan.h"
 #include "trouble.h"
 
@@ -63,7 +66,8 @@ inline u64 capture_of(CUstream stream) {
 }
 
 class Shadow {
-  static constexpr u64 SHARE_OF_GPU_MEMORY = 16;
+  static constexpr u64 SHARE_OF_GPU_MEMORY = 16, FIRST_TRIAL_TILES = 1 << 14, GROWTH = 4;
+  static constexpr std::chrono::seconds LONGEST_WAIT{2};
 
   struct Pass {
     CUfunction kernel;
@@ -93,26 +97,38 @@ class Shadow {
     most_bytes_ = chosen ? chosen : total / SHARE_OF_GPU_MEMORY;
   }
 
-  // It grows to the room that always suffices for targets of this size, or as near as is allowed. The memory that it
-  // leaves is kept, since a graph may use it, and is less in all than the new.
-  void make_room(const Plan& plan, u64 target_bytes) {
-    size_t wanted = 0;
-    while (wanted + 1 < plan.rooms.size() && plan.rooms[wanted].target_bytes < target_bytes &&
-           plan.rooms[wanted + 1].bytes <= most_bytes_) {
-      ++wanted;
+  // What always suffices for targets of this size, or as near as is allowed.
+  u64 ample_tiles(const Plan& plan, u64 target_bytes) const {
+    size_t at = 0;
+    while (at + 1 < plan.rooms.size() && plan.rooms[at].target_bytes < target_bytes &&
+           plan.rooms[at + 1].bytes <= most_bytes_) {
+      ++at;
     }
-    for (size_t at = wanted + 1; at-- && plan.rooms[at].tiles > tiles;) {
-      const Plan::Room& room = plan.rooms[at];
-      SideStream side;
-      CUdeviceptr fresh;
-      if (!DRIVER(cuMemAlloc)(&fresh, room.bytes)) {
-        side.zero(fresh, room.bytes);
-        address = fresh, tiles = room.tiles, bytes = room.bytes;
-        return;
-      }
-      most_bytes_ = room.bytes - 1;
-    }
+    return plan.rooms[at].tiles;
+  }
+
+  // Within a turn. The host must wait for a trial, which it may not if the stream is waiting for the host.
+  void make_room(const Plan& plan, u64 ample, bool can_run_twice, CUstream stream) {
+    const u64 first = next_trial(0, ample);
+    const bool is_a_trial = can_run_twice && std::max<u64>(tiles, first) < ample && !capture_ && drains_soon(stream);
+    grow(plan, is_a_trial ? first : ample);
     if (!tiles) throw Skip("the GPU has no memory left for its sums");
+    trial_limit_ = is_a_trial ? ample : 0;
+  }
+
+  // After a copy. True if it was a trial that ran out of room, and must be launched again.
+  bool has_grown_after_a_trial(const Plan& plan, CUstream stream) {
+    if (tiles >= trial_limit_ || DRIVER(cuStreamSynchronize)(stream)) return false;
+    Tally tally;
+    CHECKED(cuMemcpyDtoHAsync, &tally, address, sizeof tally, stream);
+    CHECKED(cuStreamSynchronize, stream);
+    if (tally.failures != OUT_OF_ROOM) return false;
+    const u64 old_address = address, old_bytes = bytes;
+    grow(plan, next_trial(tiles, trial_limit_));
+    if (address == old_address) return false;
+    CHECKED(cuMemsetD8Async, old_address, 0, old_bytes, stream);  // a graph may still use it
+    CHECKED(cuMemsetD8Async, starts, 0, sizeof(unsigned), stream);
+    return true;
   }
 
   // Within a capture, the turns become edges of the graph. The graph then takes a turn as a whole.
@@ -146,6 +162,36 @@ class Shadow {
   }
 
  private:
+  // As in shadow.py.
+  static u64 next_trial(u64 too_few, u64 ample) {
+    const u64 trial = std::max(too_few * GROWTH, FIRST_TRIAL_TILES);
+    return trial * GROWTH >= ample ? ample : trial;
+  }
+
+  static bool drains_soon(CUstream stream) {
+    const auto deadline = std::chrono::steady_clock::now() + LONGEST_WAIT;
+    while (DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY) {
+      if (std::chrono::steady_clock::now() > deadline) return false;
+    }
+    return true;
+  }
+
+  // As near to `wanted` as the GPU allows. The memory that it leaves is kept, since a graph may use it, and is less in
+  // all than the new.
+  void grow(const Plan& plan, u64 wanted) {
+    for (auto room = plan.rooms.rbegin(); tiles < wanted && room != plan.rooms.rend() && room->tiles > tiles; ++room) {
+      if (room->tiles > wanted) continue;
+      SideStream side;
+      CUdeviceptr fresh;
+      if (DRIVER(cuMemAlloc)(&fresh, room->bytes)) {
+        most_bytes_ = room->bytes - 1;
+      } else {
+        side.zero(fresh, room->bytes);
+        address = fresh, tiles = room->tiles, bytes = room->bytes;
+      }
+    }
+  }
+
   // Its launch bounds give the size of its blocks.
   static Pass pass_of(CUmodule module, const char* name) {
     CUfunction kernel;
@@ -156,6 +202,6 @@ class Shadow {
 
   Pass fold_, clear_;
   CUfunction settle_;
-  u64 most_bytes_, capture_ = 0;
+  u64 most_bytes_, capture_ = 0, trial_limit_ = 0;
   std::map<u64, CUevent> last_turns_;  // by capture
 };

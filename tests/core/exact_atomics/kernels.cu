@@ -72,6 +72,19 @@ KERNEL searched_bins(float* out, const float* x, const float* edges, int bins, i
   }
 }
 
+KERNEL marks_its_particles(ARGUMENTS, float* squares) {
+  EACH(i) atomicAdd(out + k[i], x[i]), squares[i] = square(x[i]);
+}
+
+KERNEL moves_its_particles(ARGUMENTS) { EACH(i) atomicAdd(out + k[i]++, x[i]); }
+
+KERNEL counts_its_particles(ARGUMENTS, int* count) { EACH(i) atomicAdd(out + k[i], x[i]), atomicAdd(count, 1); }
+
+KERNEL moves_through_a_texture(float* out, float* x, cudaTextureObject_t of_x) {
+  x[threadIdx.x] = tex1Dfetch<float>(of_x, threadIdx.x) + 1;
+  atomicAdd(out, 1);
+}
+
 KERNEL in_assembly(ARGUMENTS) { asm volatile("/* one; more */ red.global.add.f32 [%0], 1.0;" ::"l"(out)); }
 
 KERNEL no_parameters() { atomicAdd(&energy, 1); }

@@ -4,7 +4,7 @@ import pytest
 from tests.core.exact_atomics.loading import DEPOSITS, FILE, exact, unmodified_and_exact
 from tests.core.exact_atomics.sums import CASES, case_arrays, ordinary, right_sums
 from workbench.core.cuda.exact_atomics.exact_kernel import CannotBeExact
-from workbench.core.cuda.exact_atomics.shadow import shadow_of
+from workbench.core.cuda.exact_atomics.shadow import bytes_for, shadow_of
 from workbench.core.errors import WorkbenchError
 
 pytestmark = pytest.mark.gpu
@@ -96,3 +96,38 @@ def test_a_shadow_that_runs_out_of_room_is_an_error(cupy, monkeypatch):
     with pytest.raises(WorkbenchError, match="none of its float atomics took effect"):
         exact("deposit")((64,), (256,), (out, x, k, np.int32(size)))
     assert not out.any()
+    shadow_of.cache_clear()
+
+
+@pytest.fixture
+def shadow_bytes(cupy):
+    """Starts with no shadow."""
+    shadow_of.cache_clear()
+    yield lambda: bytes_for(shadow_of(cupy.cuda.Device().id)._table.tiles)
+    shadow_of.cache_clear()
+
+
+@pytest.mark.parametrize(("written", "most_mib"), [(1000, 17), (20_000, 66), (100_000, 260)])
+def test_memory_follows_what_is_written(cupy, shadow_bytes, written, most_mib):
+    out, x = cupy.zeros(1 << 28, np.float32), cupy.ones(written, np.float32)
+    k, squares = cupy.arange(written, dtype=np.int32) * 2048, cupy.zeros_like(x)
+    for _ in range(2):
+        exact("marks_its_particles")((64,), (256,), (out, x, k, np.int32(written), squares))
+    assert (float(out.sum()), set(out[k].get()), set(squares.get())) == (2 * written, {2}, {1})
+    assert shadow_bytes() < most_mib << 20
+
+
+def test_a_kernel_that_updates_in_place_runs_once(cupy, shadow_bytes):
+    written = 20_000
+    out, x = cupy.zeros(128 * written, np.float32), cupy.ones(written, np.float32)
+    k = cupy.arange(written, dtype=np.int32) * 128
+    exact("moves_its_particles")((64,), (256,), (out, x, k, np.int32(written)))
+    assert (set(k.get() % 128), set(out[::128].get()), float(out.sum())) == ({1}, {1}, written)
+
+
+def test_a_gpu_that_is_nearly_full_gives_a_smaller_shadow(cupy, shadow_bytes, monkeypatch):
+    allocate = cupy.cuda.Memory
+    monkeypatch.setattr(cupy.cuda, "Memory", lambda nbytes: allocate(nbytes if nbytes < 10 << 20 else 1 << 50))
+    out, x, k = cupy.zeros(1 << 24, np.float32), cupy.ones(64, np.float32), cupy.zeros(64, np.int32)
+    exact("moves_its_particles")((2,), (32,), (out, x, k, np.int32(64)))
+    assert (out[0], shadow_bytes()) == (64, bytes_for(1 << 13))

@@ -13,6 +13,7 @@ from workbench.core.cuda import ptx
 from workbench.core.cuda.cuda_source import CudaSource, compiled
 from workbench.core.cuda.exact_atomics.exact_kernel import CannotBeExact, ExactKernel, adders
 from workbench.core.cuda.exact_atomics.hazards import Review, may_add_floats
+from workbench.core.cuda.exact_atomics.relaunching import plain_accesses
 from workbench.core.cuda.exact_atomics.rewriting import KERNEL, with_exact_copy
 from workbench.core.cuda.instrumented import is_library
 
@@ -139,6 +140,32 @@ def test_targets_are_traced_to_their_arrays():
 
 def test_only_a_kernel_that_can_see_other_blocks_may_wait_for_them():
     assert [reviewed(kernel)[0].may_wait for kernel in ("deposit", "queue_of_integers")] == [False, True]
+
+
+def can_run_twice(kernel, **moved):
+    review, arrays = reviewed(kernel)
+    accesses = plain_accesses(review)
+    return accesses is not None and accesses.are_idempotent(arrays | moved)
+
+
+@pytest.mark.parametrize("kernel", ["deposit", "through_a_table", "searched_bins", "marks_its_particles"])
+def test_a_kernel_that_stores_nothing_that_it_reads_can_run_twice(kernel):
+    assert can_run_twice(kernel)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        *("moves_its_particles", "counts_its_particles", "moves_through_a_texture"),
+        *("queue_of_integers", "neighbours_and_a_variable"),
+    ],
+)
+def test_a_kernel_that_updates_counts_or_prints_cannot_run_twice(kernel):
+    assert not can_run_twice(kernel)
+
+
+def test_a_kernel_that_is_given_its_input_as_its_output_cannot_run_twice():
+    assert not can_run_twice("marks_its_particles", marks_its_particles_param_4=range(1500, 1600))
 
 
 def test_a_debug_build_is_never_passed_as_free_of_atomics():

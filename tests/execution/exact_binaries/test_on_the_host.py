@@ -116,6 +116,15 @@ def test_a_copy_uses_the_programs_variables_and_assembles(text, tmp_path):
         subprocess.run(["ptxas", "-arch=sm_90", "copy.ptx"], cwd=tmp_path, check=True)
 
 
+def test_a_plan_says_which_pointers_must_lie_apart_for_a_second_launch():
+    source = 'extern "C" __global__ void k(float* out, float* to, float* from) { atomicAdd(out, *to = *from); }'
+    items = list(plan(compiled(CudaSource(source), "75").ptx, "k", "90", 32))
+    parameters = [int(value.split()[0]) for key, value in items if key == "pointer"]
+    (pair,) = (value.split() for key, value in items if key == "in_place")
+    assert ("can_run_twice", "") in items
+    assert {parameters[int(at)] for at in pair} == {1, 2}
+
+
 def test_each_launch_is_decided_by_its_pointers(mock):
     done = mock("deposit", "overlapping", "overlapping", "deposit")
     exact = ["copy", "fold", "clear"]

@@ -81,7 +81,8 @@ def find_compiler() -> list[str]:
 
 def build_library(toolkit: Toolkit) -> Path:
     folder = bundled("kernels") / "injection"
-    texts = [path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*")) if path.is_file()]
+    sources = [*sorted(folder.rglob("*")), bundled("kernels") / "exact_atomics/tally.h"]
+    texts = [path.read_text(encoding="utf-8") for path in sources if path.is_file()]
     includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
     arguments = ["-std=c++17", *includes, str(folder / "injection.cpp")]
     key = texts, toolkit, toolkit.cupti.stat().st_size

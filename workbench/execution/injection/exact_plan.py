@@ -12,6 +12,8 @@ its input. The answer is a series of items, each a line with a key and a length,
     unknown_target  they also add elsewhere
     conflict        two pointers or variables that must not overlap, and why the kernel must run as it is if they do
     may_wait        its blocks may wait for each other
+    can_run_twice   a launch that ran out of room may be made again
+    in_place        two pointers or variables that forbid this if they overlap
     room            bytes of targets, and the tiles and bytes of a shadow that always suffices for them; rising
     end
 """
@@ -28,6 +30,7 @@ from workbench.core.cuda.exact_atomics import rewriting, shadow
 from workbench.core.cuda.exact_atomics.exact_kernel import adders
 from workbench.core.cuda.exact_atomics.hazards import Review
 from workbench.core.cuda.exact_atomics.instructions import UnreadablePtx
+from workbench.core.cuda.exact_atomics.relaunching import plain_accesses
 from workbench.core.cuda.exact_atomics.standalone import standalone
 from workbench.core.cuda.exact_atomics.variables import program_variables
 from workbench.core.cuda.instrumented import is_library
@@ -68,6 +71,11 @@ def plan(text: str, symbol: str, arch: str, registers: int) -> Iterator[Item]:
             yield "conflict", f"{target} {other} it {obstacle}, as two of its pointers may be into one allocation"
     if review.may_wait:
         yield "may_wait", ""
+    if (accesses := plain_accesses(review)) and accesses.are_idempotent(apart):
+        yield "can_run_twice", ""
+        for first, second in itertools.combinations(range(len(arrays)), 2):
+            if not accesses.are_idempotent(apart | {arrays[second]: apart[arrays[first]]}):
+                yield "in_place", f"{first} {second}"
     yield from _rooms({8 if atomic.has("f64") else 4 for atomic in review.atomics})
 
 

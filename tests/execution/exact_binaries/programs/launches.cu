@@ -114,6 +114,10 @@ __global__ void float_tickets(float* out, const float* x, float* next) {
 
 __global__ void spread(float* out, const float* x) { EACH(i, N) atomicAdd(out + 64 * i, x[i]); }
 
+__global__ void far_apart(float* out, int* visits, const int* before, int count) {
+  EACH(i, count) atomicAdd(out + 2048 * i, 1), visits[i] = before[i] + 1;
+}
+
 cudaStream_t new_stream() {
   cudaStream_t stream;
   CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -371,6 +375,23 @@ CASE(one_allocation) {
 }
 
 CASE(many_targets) { RUN(spread, 0, on_gpu(std::vector<float>(64 * N)), x); }
+
+// Into 1 GiB, whose full room would be a sixteenth of the GPU. The first room is too small.
+void add_far_apart(bool is_in_place) {
+  constexpr int WRITTEN = 20000;
+  float* out;
+  CHECK(cudaMalloc(&out, 1 << 30));
+  CHECK(cudaMemset(out, 0, 1 << 30));
+  int *visits = on_gpu(std::vector<int>(WRITTEN)), *before = is_in_place ? visits : on_gpu(std::vector<int>(WRITTEN));
+  RUN(far_apart, 0, out, visits, before, WRITTEN);
+  std::vector<float> expected(2048 * WRITTEN);
+  for (int i = 0; i < WRITTEN; ++i) expected[2048 * i] = 1;
+  if (on_host(out, expected.size()) != expected || on_host(visits, WRITTEN) != std::vector<int>(WRITTEN, 1)) exit(1);
+}
+
+CASE(sparse) { add_far_apart(false); }
+
+CASE(sparse_in_place) { add_far_apart(true); }
 
 int main(int count, char** words) {
   for (int i = 0; i < N; ++i) {

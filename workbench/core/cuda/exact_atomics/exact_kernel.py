@@ -13,7 +13,14 @@ from workbench.core.cuda import nvrtc, ptx
 from workbench.core.cuda.cxx_names import demangled
 from workbench.core.cuda.exact_atomics import rewriting
 from workbench.core.cuda.exact_atomics.hazards import Obstacle, Review
-from workbench.core.cuda.exact_atomics.shadow import Failure, bytes_for, shadow_of, tiles_that_always_suffice
+from workbench.core.cuda.exact_atomics.relaunching import plain_accesses
+from workbench.core.cuda.exact_atomics.shadow import (
+    Failure,
+    bytes_for,
+    next_trial,
+    shadow_of,
+    tiles_that_always_suffice,
+)
 from workbench.core.cuda.exact_atomics.variables import program_variables
 from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.instrumented import is_library, loaded_ptx
@@ -43,6 +50,7 @@ class ExactKernel:
         parameters = ptx.parameters(text, symbol)
         self._array_parameters = {position: parameters[position].name for position in array_positions}
         self._review = Review(text, symbol, self._array_parameters.values(), is_library)
+        self._accesses = plain_accesses(self._review)
         self._target_sizes = {8 if atomic.has("f64") else 4 for atomic in self._review.atomics}
         # The copy is loaded as another module, with variables of its own.
         used = self._review.names.intersection(program_variables(text))
@@ -67,15 +75,20 @@ class ExactKernel:
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
         enough = self._tiles_that_suffice(arrays)
-        tiles = min(enough or shadow.most_tiles, shadow.most_tiles)
-        with shadow.turn(tiles) as table:
-            self._copy_constants()
-            copy(grid, block, (*args, np.uint64(table.address), np.uint32(table.tiles)), shared_bytes)
-            table.fold()
-            if tiles == enough or is_capturing():
-                table.trap_on_failure()
-            else:
-                self._refuse(table.wait_for_failures(), table.tiles)
+        can_run_twice = self._accesses is not None and self._accesses.are_idempotent(arrays) and not is_capturing()
+        too_few = 0
+        while True:
+            ample = min(enough or shadow.most_tiles, shadow.most_tiles)
+            with shadow.turn(next_trial(too_few, ample) if can_run_twice else ample) as table:
+                self._copy_constants()
+                copy(grid, block, (*args, np.uint64(table.address), np.uint32(table.tiles)), shared_bytes)
+                table.fold()
+                if (enough is not None and table.tiles >= enough) or is_capturing():
+                    return table.trap_on_failure()
+                failures = table.wait_for_failures()
+            if not (can_run_twice and failures == Failure.OUT_OF_ROOM and table.tiles < min(ample, shadow.most_tiles)):
+                return self._refuse(failures, table.tiles)
+            too_few = table.tiles
 
     def _why_not_launched(self, blocks: int, threads: int, shared_bytes: int) -> str | None:
         if self._variables:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from workbench.core.cuda import ptx
 from workbench.core.cuda.cuda_source import UNNAMED
 from workbench.core.cuda.exact_atomics.instructions import Function, Instruction, names_in
-from workbench.core.cuda.exact_atomics.origins import NOT_GLOBAL_SPACES, Origin, Origins, Unnamed
+from workbench.core.cuda.exact_atomics.origins import NOT_GLOBAL_SPACES, Origin, Origins, Unnamed, may_overlap
 from workbench.core.usercode import shown_path
 
 _ATOMICS = ("atom", "red", "multimem")
@@ -96,12 +96,19 @@ class Review:
         """Whether a block may wait for another, so that all must be resident at once."""
         return bool(self._waits)
 
+    def instructions_with_origins(self) -> Iterator[tuple[Instruction, Origins]]:
+        """Those of the kernel and of the functions that it calls."""
+        yield from ((each, self._origins) for each in self.kernel.instructions)
+        for callee in {function for callees in self._callees.values() for function in callees or []}:
+            origins = Origins(callee, (), self._variables)
+            yield from ((each, origins) for each in callee.instructions)
+
     def obstacle(self, arrays: Mapping[str, range]) -> Obstacle | None:
         """For a launch whose array parameters cover these addresses."""
         if self._obstacle is not None or not self.atomics:
             return self._obstacle
         for origin in sorted(self._later_accesses, key=lambda origin: origin is Unnamed.UNKNOWN):
-            if any(_may_overlap(origin, target, arrays) for target in self.targets):
+            if any(may_overlap(origin, target, arrays) for target in self.targets):
                 reason = "may read or write an atomic's target later in the same launch"
                 return Obstacle(reason, self._later_accesses[origin])
         if self._fence is not None:
@@ -109,7 +116,7 @@ class Review:
         for (origin, is_a_write), place in self._first_accesses.items():
             # Nearly every kernel reads through some pointer, so here a read counts only where both arrays are known.
             targets = (each for each in self.targets if is_a_write or Unnamed.UNKNOWN not in (origin, each))
-            if any(_may_overlap(origin, target, arrays) for target in targets):
+            if any(may_overlap(origin, target, arrays) for target in targets):
                 return Obstacle(f"{'may write to' if is_a_write else 'reads'} {_TOO_EARLY}", place)
         return self._read_through_a_target
 
@@ -258,14 +265,6 @@ def _accessed(instruction: Instruction, origins: Origins) -> set[Origin]:
     if instruction.has("nc"):  # the kernel has promised not to write there, unless the arguments break the promise
         reached.discard(Unnamed.UNKNOWN)
     return reached
-
-
-def _may_overlap(first: Origin, second: Origin, arrays: Mapping[str, range]) -> bool:
-    if first == second or isinstance(first, Unnamed) or isinstance(second, Unnamed):
-        return True
-    if first not in arrays or second not in arrays:
-        return False
-    return max(arrays[first].start, arrays[second].start) < min(arrays[first].stop, arrays[second].stop)
 
 
 def _reads(function: Function) -> Counter[str]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from workbench.core.cuda.exact_atomics.instructions import Function, Instruction, names_in
 
@@ -97,6 +97,14 @@ class Origins:
         if names[0] in self._written:
             return self._of_register[names[0]]
         return {names[0] if names[0] in self._variables else Unnamed.UNKNOWN}
+
+
+def may_overlap(first: Origin, second: Origin, arrays: Mapping[str, range]) -> bool:
+    if first == second or isinstance(first, Unnamed) or isinstance(second, Unnamed):
+        return True
+    if first not in arrays or second not in arrays:
+        return False
+    return max(arrays[first].start, arrays[second].start) < min(arrays[first].stop, arrays[second].stop)
 
 
 def _of_sum(firsts: set[Origin], seconds: set[Origin], *, subtracts: bool = False) -> set[Origin]:

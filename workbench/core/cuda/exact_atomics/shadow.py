@@ -21,6 +21,7 @@ WORDS = {4: 12, 8: 69}
 _TILE_BYTES = 8 * PAGE_TARGETS
 _BOOKKEEPING_BYTES = 12  # a tile's key, and its entry in the list of those claimed
 _FEWEST_TILES = 256
+_FIRST_TRIAL_TILES, _GROWTH = 1 << 14, 4
 _SHARE_OF_GPU_MEMORY = 16
 _FOLD = "exact_atomics/fold.cu"
 
@@ -43,6 +44,12 @@ def tiles_that_always_suffice(array_bytes: Iterable[int], target_sizes: Iterable
     sizes = list(target_sizes)
     claimed = sum((nbytes // (PAGE_TARGETS * size) + 2) * WORDS[size] for nbytes in array_bytes for size in sizes)
     return max(1 << (2 * claimed - 1).bit_length(), _FEWEST_TILES)
+
+
+def next_trial(tiles: int, ample: int) -> int:
+    """The room to try after `tiles` were too few. Near the `ample` room it takes that, as no launch must then wait."""
+    trial = max(tiles * _GROWTH, _FIRST_TRIAL_TILES)
+    return ample if trial * _GROWTH >= ample else trial
 
 
 class Table(NamedTuple):
@@ -97,7 +104,7 @@ class Shadow:
         self._lock = threading.Lock()
 
     def turn(self, tiles: int) -> AbstractContextManager[Table]:
-        """Within the block, launch one kernel on the current stream, and then `fold`."""
+        """Within the block, launch one kernel on the current stream, and then `fold`. A full GPU gives fewer tiles."""
         return self._in_graph(tiles) if is_capturing() else self._shared(tiles)
 
     @contextmanager
@@ -128,7 +135,13 @@ class Shadow:
         """Not from CuPy's pool, which an experiment may have replaced."""
         self._is_free.synchronize()
         self._memory, self._table = None, Table(0, 0)
-        self._memory = self._cuda.Memory(bytes_for(tiles))
+        while self._memory is None:
+            try:
+                self._memory = self._cuda.Memory(bytes_for(tiles))
+            except self._cuda.runtime.CUDARuntimeError as error:
+                if error.status != self._cuda.runtime.errorMemoryAllocation or tiles <= _FEWEST_TILES:
+                    raise
+                tiles = self.most_tiles = tiles // 2
         self._table = Table(self._memory.ptr, tiles)
         self._table.zero(bytes_for(tiles))
 
