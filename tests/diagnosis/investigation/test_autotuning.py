@@ -59,3 +59,30 @@ def test_a_choice_is_pinned_unless_it_is_clear(rival, verdict, most_runs, tmp_pa
     assert (case.verdict, found) == (verdict, expected), case.evidence.rows()
     assert case.runs == len(numbered_runs.read_text()) <= most_runs, case.evidence.rows()
     assert not (tmp_path / "autotuning").exists()
+
+
+ON_TRITON = """import itertools, torch, triton, triton.language as tl
+timings = itertools.cycle([1.0, RIVAL])
+CONFIGS = [triton.Config({"BLOCK": block}) for block in (64, 1024)]
+@triton.autotune(CONFIGS, key=[], do_bench=lambda call, quantiles: [next(timings)] * len(quantiles))
+@triton.jit
+def row_sums(rows, sums, BLOCK: tl.constexpr):
+    total = tl.zeros([BLOCK], tl.float32)
+    for start in range(0, 4096, BLOCK):
+        total += tl.load(rows + tl.program_id(0) * 4096 + start + tl.arange(0, BLOCK))
+    tl.store(sums + tl.program_id(0), tl.sum(total))
+torch.manual_seed(0)
+sums = torch.zeros(64, device="cuda")
+row_sums[(64,)](torch.randn(64, 4096).cuda(), sums)
+torch.save(sums.cpu(), "sums.pt")
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("rival", "findings"), [("1.02", [("process-dependent", 4, "pin-autotuning")]), ("1.5", [])])
+def test_a_close_race_in_triton_itself_is_tipped(rival, findings, tmp_path):
+    pytest.importorskip("triton")
+    (tmp_path / "job.py").write_text(ON_TRITON.replace("RIVAL", rival))
+    case = wb.investigate(wb.Command([sys.executable, "job.py"], cwd=tmp_path), progress=False)
+    assert [(each.cause, each.where.line, each.fix.name) for each in case.findings] == findings, case.evidence.rows()
+    assert case.verdict == ("fragile" if findings else "reproducible")

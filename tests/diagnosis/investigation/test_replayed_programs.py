@@ -17,6 +17,7 @@ from workbench.diagnosis.recorded import runs
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
 from workbench.execution.controls import exact_atomics
 from workbench.execution.controls.control import Situation
+from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.watch import Tool
 from workbench.execution.monitor import Monitor, OutOfTime
 from workbench.execution.runner_for import runner_for
@@ -47,8 +48,8 @@ def rounding(name="fingerprints"):
 def program(tmp_path, monkeypatch):
     """Its attributes say what the runs give, and `search()` gives the investigation."""
     (tmp_path / "solver.cu").write_text(SOURCE)
-    given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed="same", unwatched="same", seeds=list)
-    given.output = lambda treatment: "same"
+    given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed=None, unwatched="same", seeds=list)
+    given.output, given.sanitized = lambda treatment: "same", "same"
 
     def run(recorded, treatment, _):
         recorded.count, recorded._least_seconds = recorded.count + 1, 9.0
@@ -57,16 +58,17 @@ def program(tmp_path, monkeypatch):
         outcome.report = lambda _: launches.logged_in([])
         return runs.Run(SimpleNamespace(processes=[]), outcome, given.seeds(), {}, defaultdict(list))
 
-    def watched(*_):
+    def watched(runner, _, *controls):
+        runner.runs_made += 1
         if isinstance(given.replayed, Exception):
             raise given.replayed
-        return given.replayed, []
+        return given.replayed or given.output(runs.Treatment(controls)), []
 
     def under_the_tool(conditions):
         words = conditions.get(Tool).words
         with open(words[words.index("--log-file") + 1], "w") as log:
             log.write(given.report)
-        return SimpleNamespace(error=None)
+        return SimpleNamespace(error=None, digest=given.sanitized)
 
     monkeypatch.setattr(runs.RecordedRuns, "_run", run)
     monkeypatch.setattr(runs.RunHistory, "wait_for_turn", lambda _: None)
@@ -90,6 +92,14 @@ def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, launches_
     program.rows = [replace(kernel(name), has_shared_memory=each) for each in launches_have_shared_memory]
     case = program.search()
     assert (case.verdict, case.evidence["experiment"].str.contains("sanitizer").sum()) == ("reproducible", checks)
+    assert case.evidence["runs"].sum() == (made := 6 if checks == 2 else 5)
+    assert f"identical in {made} runs" in case.summary
+
+
+def test_a_fill_that_shares_the_replays_run_still_exposes_unwritten_memory(program):
+    program.output = lambda treatment: "nan" if treatment.conditions().get(Fill) == runs.FILLED_MEMORY else "same"
+    case = program.search()
+    assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"])
 
 
 @pytest.mark.parametrize(
@@ -98,10 +108,18 @@ def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, launches_
         {"replayed": WorkbenchError("It fails while it is watched.")},
         {"replayed": "another"},
         {"unwatched": "another"},
+        {"sanitized": "another"},
         {"rows": [kernel(checked=0)]},
         {"errors": ["CUPTI did not start"]},
     ],
-    ids=["a failed replay", "a changed output", "a change by watching", "a graph", "not watched"],
+    ids=[
+        "a failed replay",
+        "a changed output",
+        "a change by watching",
+        "or by the sanitizer",
+        "a graph",
+        "not watched",
+    ],
 )
 def test_replays_that_show_nothing_for_sure_do_not_clear_it(change, program):
     vars(program).update(change)
@@ -152,7 +170,7 @@ def test_two_equal_outputs_verify_no_cure(program):
             raise OutOfTime
         return outputs.pop(0)
 
-    program.rows, program.output = [rounding()], output
+    program.rows, program.output, program.replayed = [rounding()], output, "replayed"
     with pytest.raises(OutOfTime):
         program.search()
     case = conclude(program.searching, "out of time")

@@ -52,6 +52,8 @@ class Reading(NamedTuple):
     """Those at fault."""
     trouble: CannotRun | None = None
     """Why the report says nothing."""
+    digest: str | None = None
+    """Of a program's output in that run."""
 
     def culprit_among(self, rows: Iterable[Row]) -> Row | None:
         names = [name.partition("<")[0] for name in self.kernels]
@@ -75,8 +77,9 @@ def check_program(tool: str, runner: Runner, conditions: Conditions, own: Sequen
     named = symbols if len(symbols) <= _MOST_CHOSEN_KERNELS else {}
     chosen = [word for symbol in named for word in ("--kernel-name", f"kne={symbol}")]
     words = (*command(tool, folder / tool), *chosen, "--target-processes", "all")
-    error = runner.run(conditions.plus(Tool(words, folder, seconds))).error
-    return read_report(tool, report_in(folder / tool), CannotRun(f"Under the tool: {error}") if error else None)
+    outcome = runner.run(conditions.plus(Tool(words, folder, seconds)))
+    trouble = CannotRun(f"Under the tool: {outcome.error}") if outcome.error else None
+    return read_report(tool, report_in(folder / tool), trouble)._replace(digest=outcome.digest)
 
 
 def report_in(log: Path) -> str:

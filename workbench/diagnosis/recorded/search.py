@@ -13,7 +13,13 @@ from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
-from workbench.diagnosis.recorded.provocations import LATE_WORKERS, Provocation, provocations
+from workbench.diagnosis.recorded.provocations import (
+    LATE_WORKERS,
+    NO_PROVOCATION,
+    Provocation,
+    beside_replays,
+    provocations,
+)
 from workbench.diagnosis.recorded.runs import (
     FILLED_MEMORY,
     NO_TREATMENT,
@@ -83,6 +89,8 @@ class RecordedSearch:
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
         self._replayed: dict[Treatment, Replays] = {}
+        self._withstood: Provocation | None = None
+        """The one that the run with replays had as well, if its output stayed the same."""
         self._without_timings: Treatment | None = None
         """What keeps the script's own timings from differing. None until that has been tried."""
         self._doubt_of_timings: str | None = None
@@ -188,12 +196,14 @@ class RecordedSearch:
         if (replays := self._replayed.get(NO_TREATMENT)) and not self._is_replay_equal:
             raise NeedsTheWiderSearch(replays.doubt or "The output changed in the run whose kernels were replayed.")
         self._run_unwatched(equal.a)
-        if not (replays and self._sanitizer_blames_one_of(sanitizer.own_kernels(replays.rows), equal)):
+        if not self._sanitizer_blames_a_kernel(equal):
             self.notes.append(_ONLY_OUTPUTS)
 
     def _blames_a_kernel(self, equal: Pair) -> bool:
         """Printed digits may hide a kernel that varies."""
-        if not self._replay():
+        shared = beside_replays(equal.a, self.runner.situation())
+        if not self._replay(shared):
+            self._withstood = shared if self._is_replay_equal else None
             return False
         for suspect in KernelSuspects(self.runner, equal, self._replay).replayed():
             if suspect.is_proven and self.runs.are_slow:
@@ -207,16 +217,20 @@ class RecordedSearch:
         replays, pair = self._replayed.get(NO_TREATMENT), self.as_written
         return bool(replays and pair and not replays.doubt and replays.digest == pair.a.outcome.digest)
 
-    def _replay(self) -> Sequence[Row]:
+    def _replay(self, shared: Provocation = NO_PROVOCATION) -> Sequence[Row]:
         if (treatment := self.treatment) not in self._replayed:
-            self._announce("replays")
-            self._replayed[treatment] = self.runs.replay(treatment)
-            self.trials.append(Trial("replays", 1, self._replayed[treatment].in_words))
+            self._announce(title := Provocation("replays").plus(shared).title)
+            self._replayed[treatment] = self.runs.replay(treatment.plus(shared.treatment))
+            self.trials.append(Trial(title, 1, self._replayed[treatment].in_words))
         return self._replayed[treatment].culprits
 
-    def _sanitizer_blames_one_of(self, own: Sequence[Row], equal: Pair) -> bool:
+    @property
+    def _own_kernels(self) -> list[Row]:
+        return sanitizer.own_kernels(self._replayed.get(NO_TREATMENT, Replays()).rows)
+
+    def _sanitizer_blames_a_kernel(self, equal: Pair) -> bool:
         """A missing barrier or a read out of bounds can give the same bits in every run and replay on one GPU."""
-        if own and not sanitizer.find_program():
+        if (own := self._own_kernels) and not sanitizer.find_program():
             self.notes.append(_NO_SANITIZER)
             return False
         for tool in sanitizer.tools_for(own):
@@ -231,6 +245,10 @@ class RecordedSearch:
                 return True
             if reading.trouble is not None:
                 self.notes.append(scrub(f"The check by {reading.title} was not made. {reading.conclusion}"))
+            elif reading.digest == equal.a.outcome.digest:
+                self.equal_runs += 1
+            else:
+                raise NeedsTheWiderSearch(f"The output is another under {reading.title}.")
         return False
 
     @property
@@ -341,12 +359,17 @@ class RecordedSearch:
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
         for planned in provocations(equal.a, self.runner.situation(), self.confirmed):
+            if planned == self._withstood and not self.confirmed:
+                continue
             (_, provocation, cause, on_the_gpu, _), pair = self._make(planned, equal)
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             if not is_exposed:
                 self.equal_runs += 0 if pair.differs else 1
                 continue
-            if on_the_gpu != NO_TREATMENT:
+            # If the listings alone give that run again, one run has cleared the GPU's part and confirmed them.
+            is_mixed = cause is Cause.FILE_ORDER and on_the_gpu != NO_TREATMENT and not pair.is_recorded
+            is_of_listings = is_mixed and self._is_exposed_again(provocation, Cause.FILE_ORDER, pair)
+            if on_the_gpu != NO_TREATMENT and not is_of_listings:
                 alone = pair
                 if provocation != NO_TREATMENT:
                     self._note(
@@ -361,7 +384,7 @@ class RecordedSearch:
             if first is not None and "empty" in (first.operation or ""):
                 self._acquit_the_lucky(pair)
                 suspect = suspects.uninitialized()
-            elif cause is not None and self._is_exposed_again(provocation, cause, pair):
+            elif is_of_listings or (cause is not None and self._is_exposed_again(provocation, cause, pair)):
                 on_the_host = suspects.on_the_host
                 suspect = next(on_the_host.listings() if cause is Cause.FILE_ORDER else on_the_host.threads())
             else:
@@ -412,7 +435,8 @@ class RecordedSearch:
         """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
         limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
         self._announce("more runs")
-        least = limits.least if self.confirmed else limits.least - 1  # an unwatched run follows
+        tools = sanitizer.tools_for(self._own_kernels) if sanitizer.find_program() else []
+        least = limits.least if self.confirmed else limits.least - len(tools) - 1  # and an unwatched run follows
         while not equal.is_recorded and self.equal_runs < limits.most:
             if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
                 break

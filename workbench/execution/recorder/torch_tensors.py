@@ -80,7 +80,9 @@ def memory_of(tensor: Any) -> Memory | None:
     is_special = (fmt is None or fmt.lanes == 2) and (tensor.is_quantized or tensor.is_conj())
     if is_special or tensor.is_nested or tensor.is_neg() or not (is_on_gpu or tensor.is_cpu):
         return None if tensor.is_meta else _of_a_plain_copy(tensor)
-    if size and address < _LARGEST_STORAGE and address <= tensor.storage_offset() * tensor.itemsize:  # its storage starts at null
+    if (
+        size and address < _LARGEST_STORAGE and address <= tensor.storage_offset() * tensor.itemsize
+    ):  # its storage starts at null
         return None
     axes: tuple[tuple[int, int], ...] = ()
     if not tensor.is_contiguous():
