@@ -23,6 +23,7 @@ _BOOKKEEPING_BYTES = 12  # a tile's key, and its entry in the list of those clai
 _FEWEST_TILES = 256
 _FIRST_TRIAL_TILES, _GROWTH = 1 << 14, 4
 _SHARE_OF_GPU_MEMORY = 16
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _FOLD = "exact_atomics/fold.cu"
 
 
@@ -139,7 +140,7 @@ class Shadow:
             try:
                 self._memory = self._cuda.Memory(bytes_for(tiles))
             except self._cuda.runtime.CUDARuntimeError as error:
-                if error.status != self._cuda.runtime.errorMemoryAllocation or tiles <= _FEWEST_TILES:
+                if error.status != _OUT_OF_MEMORY or tiles <= _FEWEST_TILES:
                     raise
                 tiles = self.most_tiles = tiles // 2
         self._table = Table(self._memory.ptr, tiles)
