@@ -1,4 +1,4 @@
-// After a rewritten kernel, `fold` adds the shadow's sums to their targets, and `clear` frees its tiles.
+// After a rewritten kernel, `fold` adds the shadow's sums to their targets, and `clear` empties its tiles.
 // Both take blocks of PAGE_TARGETS threads.
 #include "exact_atomics/shadow.cuh"
 
@@ -68,9 +68,12 @@ extern "C" __global__ void __launch_bounds__(PAGE_TARGETS) clear(u64* memory, u3
   for (u32 claim = blockIdx.x; claim < shadow.tally()->claimed_tiles; claim += gridDim.x) {
     const u32 tile = shadow.claimed()[claim];
     shadow.words(tile)[threadIdx.x] = 0;
-    if (threadIdx.x == 0) shadow.keys()[tile] = 0;
+    if (threadIdx.x == 0 && !shadow.keeps_its_claims()) shadow.keys()[tile] = 0;
   }
 }
+
+// One thread, after `clear`.
+extern "C" __global__ void reset_tally(u64* memory, u32 tiles) { Shadow{memory, tiles}.reset_tally(); }
 
 // Ends the CUDA context, so that the program cannot go on with sums that are missing.
 extern "C" __global__ void trap_on_failure(u64* memory, u32 tiles) {

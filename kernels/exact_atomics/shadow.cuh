@@ -10,7 +10,7 @@
 constexpr int PAGE_TARGETS = 128;
 constexpr int DIGIT_BITS = 32;
 constexpr int BIAS = 25;  // puts the float32 addends from 2^-23 to 2^9 into one word
-constexpr u32 NO_TILE = ~0u;
+constexpr u32 NO_TILE = ~0u, MOST_KEPT_TILES = 1024;
 
 __device__ __forceinline__ int lane_in_any_block() {
   return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % WARP;
@@ -65,7 +65,7 @@ struct Probes {
   }
 };
 
-// Its words and keys are zero between launches. `tiles` is a power of two, and half of them may be claimed.
+// Its words are zero between launches. `tiles` is a power of two, and a launch may claim half of them.
 struct Shadow {
   u64* memory;
   u32 tiles;
@@ -76,11 +76,18 @@ struct Shadow {
   __device__ u64* keys() const { return words(tiles); }
   __device__ u32* claimed() const { return (u32*)(keys() + tiles); }
 
+  // All warps would fight for a small target's few tiles at the start of each launch, so those stay claimed.
+  __device__ u32 most_kept() const { return min(tiles / 4, MOST_KEPT_TILES); }
+  __device__ bool keeps_its_claims() const { return tally()->claimed_tiles <= most_kept(); }
+
+  // Once the tiles are cleared.
+  __device__ void reset_tally() const { *tally() = {keeps_its_claims() ? tally()->claimed_tiles : 0, 0}; }
+
   __device__ void claim(u32 tile, TileKey key) const {
     if (atomicCAS(keys() + tile, 0ull, key.bits) != 0) return;
     const u32 count = atomicAdd(&tally()->claimed_tiles, 1u);
     claimed()[count] = tile;
-    if (count >= tiles / 2) atomicOr(&tally()->failures, OUT_OF_ROOM);
+    if (count >= tiles / 2 + most_kept()) atomicOr(&tally()->failures, OUT_OF_ROOM);
   }
 
   // NO_TILE only after a failure.
@@ -91,11 +98,7 @@ struct Shadow {
       const volatile u64* const held_by = keys() + tile;
       u64 holder = *held_by;
       if (holder == 0) {
-        // At the start all warps may want the same few tiles. One lane from each finds them with far fewer atomics.
-        const u32 lanes = __activemask();
-        if (lane_in_any_block() == __ffs(lanes) - 1) claim(tile, key);
-        __syncwarp(lanes);
-        if (*held_by == 0 && speaks_for(tile)) claim(tile, key);
+        if (speaks_for(tile)) claim(tile, key);
         while ((holder = *held_by) == 0) continue;
       }
       if (holder == key.bits) return tile;

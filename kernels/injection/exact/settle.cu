@@ -4,9 +4,9 @@
 
 // Leaves the shadow ready for the next launch. Each copy adds one to `starts`, which proves that it ran, and alone.
 extern "C" __global__ void settle(u64* memory, u32 tiles, u32* starts, u32 kernel, volatile Trouble* on_host) {
-  Tally* const tally = Shadow{memory, tiles}.tally();
-  const u32 started = atomicExch(starts, 0), failures = tally->failures;
-  *tally = {};
+  const Shadow shadow{memory, tiles};
+  const u32 started = atomicExch(starts, 0), failures = shadow.tally()->failures;
+  shadow.reset_tally();
   __threadfence();  // the next copy may be a dependent launch, which does not wait for our writes
   if ((started == 1 && !failures) || on_host->kind != Trouble::none) return;
   on_host->kernel = kernel;

@@ -66,7 +66,12 @@ void add_all(u64* memory, u32 tiles, const u64* addresses, const void* values, u
     }
   });
 }
-void fold_and_clear(u64* memory, u32 tiles) { launch(fold, memory, tiles), launch(clear, memory, tiles); }
+u32 fold_and_clear(u64* memory, u32 tiles) {
+  launch(fold, memory, tiles), launch(clear, memory, tiles);
+  const u32 failures = Shadow{memory, tiles}.tally()->failures;
+  reset_tally(memory, tiles);
+  return failures;
+}
 void declare_not_global(const void* address) { not_global = address; }
 int words_of(int nbytes) { return 1 + (nbytes == 8 ? Words<double>::SPECIALS : Words<float>::SPECIALS); }
 }

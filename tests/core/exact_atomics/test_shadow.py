@@ -38,10 +38,10 @@ class HostShadow:
 
     def fold(self):
         """Returns the failures, and checks that it is ready for the next launch."""
-        self._library.fold_and_clear(self.memory.ctypes, self._tiles)
-        failures = Failure(int(self.memory[1]))
-        self.memory[:2] = 0
-        assert not self.memory[: -self._tiles].any()
+        failures = Failure(self._library.fold_and_clear(self.memory.ctypes, self._tiles))
+        keys = self.memory[-3 * self._tiles : -self._tiles].view(np.uint64)
+        assert not self.memory[1 : -3 * self._tiles].any()
+        assert np.count_nonzero(keys) == self.memory[0] <= self._tiles // 4
         return failures
 
 
@@ -90,7 +90,7 @@ def test_room_follows_the_pages_that_are_written(library):
     assert np.flatnonzero(targets).tolist() == index.tolist()
 
 
-@pytest.mark.parametrize("pages", [9, 1000])
+@pytest.mark.parametrize("pages", [13, 1000])
 def test_a_shadow_that_is_out_of_room_says_so_changes_no_target_and_serves_again(library, pages):
     targets, shadow = np.zeros(128 * pages, np.float32), HostShadow(library, 16)
     shadow.add(targets, 128 * np.arange(pages), np.ones(pages, np.float32))
@@ -99,6 +99,16 @@ def test_a_shadow_that_is_out_of_room_says_so_changes_no_target_and_serves_again
     shadow.add(targets, [3, 3], np.ones(2, np.float32))
     assert not shadow.fold()
     assert (targets[3], targets.sum()) == (2, 2)
+
+
+@pytest.mark.parametrize("counts", [(4, 8, 8), (1, 2, 1, 8, 3, 3)])
+def test_tiles_that_stay_claimed_take_no_room_from_the_next_launch_and_add_nothing(library, counts):
+    targets, shadow, first = np.zeros(128 * sum(counts), np.float32), HostShadow(library, 16), 0
+    for count in counts:
+        shadow.add(targets, 128 * np.arange(first, first + count), np.ones(count, np.float32))
+        assert not shadow.fold()
+        first += count
+    assert (set(targets[::128]), targets.sum()) == ({1}, sum(counts))
 
 
 def test_a_target_outside_global_memory_is_a_failure(library):

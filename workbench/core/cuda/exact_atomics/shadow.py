@@ -64,12 +64,12 @@ class Table(NamedTuple):
 
     def clear(self) -> None:
         self._launch_over_tiles("clear")
-        self.zero(ctypes.sizeof(_Tally))
+        launch_words(nvrtc.kernel(_FOLD, "reset_tally"), 1, 1, self)
 
-    def zero(self, nbytes: int) -> None:
+    def zero(self) -> None:
         from cupy import cuda
 
-        cuda.runtime.memsetAsync(self.address, 0, nbytes, cuda.get_current_stream().ptr)
+        cuda.runtime.memsetAsync(self.address, 0, bytes_for(self.tiles), cuda.get_current_stream().ptr)
 
     def trap_on_failure(self) -> None:
         """For a launch that nobody waits for."""
@@ -127,7 +127,7 @@ class Shadow:
         runtime, stream = self._cuda.runtime, self._cuda.get_current_stream().ptr
         table = Table(runtime.mallocAsync(bytes_for(tiles), stream), tiles)
         try:
-            table.zero(bytes_for(tiles))
+            table.zero()
             yield table
         finally:
             runtime.freeAsync(table.address, stream)
@@ -144,7 +144,7 @@ class Shadow:
                     raise
                 tiles = self.most_tiles = tiles // 2
         self._table = Table(self._memory.ptr, tiles)
-        self._table.zero(bytes_for(tiles))
+        self._table.zero()
 
 
 @functools.cache
