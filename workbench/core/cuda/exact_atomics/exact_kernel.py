@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,15 @@ class CannotBeExact(WorkbenchError):
         return CannotBeExact, (self.kernel, self.obstacle)
 
 
+class _Judgement(NamedTuple):
+    """Of a launch on certain arrays."""
+
+    obstacle: Obstacle | None
+    enough_tiles: int | None
+    """None if a target is not known."""
+    is_idempotent: bool
+
+
 class ExactKernel:
     """Each target of a launch's float atomics gets its old value plus the exact sum of its addends, rounded once.
 
@@ -57,6 +66,7 @@ class ExactKernel:
         self._constants = [each for each in ptx.variables(text, "const") if each.name in used]
         self._variables = sorted(used.difference(each.name for each in self._constants))
         self._copy: Any = None
+        self._judged = functools.lru_cache(maxsize=64)(self._judge)
 
     def __call__(
         self, grid: tuple[int, ...], block: tuple[int, ...], args: Sequence[Any], shared_bytes: int = 0
@@ -64,8 +74,8 @@ class ExactKernel:
         """Launch it on CuPy's current stream. It waits for the GPU only if the shadow might not hold all the sums."""
         import cupy
 
-        arrays = {name: _addresses(args[position]) for position, name in self._array_parameters.items()}
-        if obstacle := self._review.obstacle(arrays):
+        obstacle, enough, is_idempotent = self._judged(*(_addresses(args[at]) for at in self._array_parameters))
+        if obstacle:
             raise CannotBeExact(self._name, obstacle)
         if not self._review.atomics:
             self._original(grid, block, tuple(args), shared_bytes)
@@ -74,16 +84,15 @@ class ExactKernel:
             raise CannotBeExact(self._name, Obstacle(reason))
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
-        enough = self._tiles_that_suffice(arrays)
-        can_run_twice = self._accesses is not None and self._accesses.are_idempotent(arrays) and not is_capturing()
-        too_few = 0
+        is_captured, too_few = is_capturing(), 0
+        can_run_twice = is_idempotent and not is_captured
         while True:
             ample = min(enough or shadow.most_tiles, shadow.most_tiles)
             with shadow.turn(next_trial(too_few, ample) if can_run_twice else ample) as table:
                 self._copy_constants()
                 copy(grid, block, (*args, np.uint64(table.address), np.uint32(table.tiles)), shared_bytes)
                 table.fold()
-                if (enough is not None and table.tiles >= enough) or is_capturing():
+                if (enough is not None and table.tiles >= enough) or is_captured:
                     return table.trap_on_failure()
                 failures = table.wait_for_failures()
             if not (can_run_twice and failures == Failure.OUT_OF_ROOM and table.tiles < min(ample, shadow.most_tiles)):
@@ -100,10 +109,14 @@ class ExactKernel:
                 return f"may wait for other blocks, and with exact atomics only {of_copy:,} are resident at once"
         return None
 
-    def _tiles_that_suffice(self, arrays: dict[str, range]) -> int | None:
-        """None if a target is not known."""
-        known = [len(addresses) for name, addresses in arrays.items() if name in self._review.targets]
-        return tiles_that_always_suffice(known, self._target_sizes) if len(known) == len(self._review.targets) else None
+    def _judge(self, *addresses: range) -> _Judgement:
+        arrays, targets = dict(zip(self._array_parameters.values(), addresses, strict=True)), self._review.targets
+        known = [len(arrays[name]) for name in arrays if name in targets]
+        return _Judgement(
+            self._review.obstacle(arrays),
+            tiles_that_always_suffice(known, self._target_sizes) if len(known) == len(targets) else None,
+            self._accesses is not None and self._accesses.are_idempotent(arrays),
+        )
 
     def _loaded_copy(self) -> Any:
         if self._copy is None:
