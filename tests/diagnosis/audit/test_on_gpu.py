@@ -61,7 +61,7 @@ def test_a_kernel_that_is_given_other_arguments_is_not_blamed():
     ],
 )
 def test_a_native_program_is_diagnosed(fault, cause, kernel):
-    found = wb.diagnose(command(f"faults.cu {fault}"), budget=600)
+    found = wb.diagnose(command(f"faults.cu {fault}"))
     places = [(each.cause, each.where and each.where.kernel.partition("(")[0]) for each in found.findings]
     assert places == [(cause, kernel)] * bool(cause), found.evidence["conclusion"].to_list()
     assert found.verdict != "inconclusive", found.notes
