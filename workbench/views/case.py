@@ -35,7 +35,7 @@ def _facts(case: Investigation) -> dict[str, str]:
 def _highlights(case: Investigation) -> Iterator[StaticBlock]:
     for number, finding in enumerate(case.findings, 1):
         is_long = case.diagnosis is not None  # its explanations and remedies are a paragraph each
-        yield Text(f"{number}. {_place(finding)}{finding.explanation}{'' if is_long else f' {finding.remedy}'}")
+        yield Text(f"{number}. {_with_its_place(finding)}{'' if is_long else f' {finding.remedy}'}")
         if finding.where is not None and finding.where.text:
             yield source_of(finding.where)
         if is_long:
@@ -59,12 +59,12 @@ def _still_to_edit(numbers: Sequence[int]) -> str:
     return f"Findings {listed(list(map(str, numbers)))} still need their edits."
 
 
-def _place(finding: Fault) -> str:
+def _with_its_place(finding: Fault) -> str:
     where = finding.where
     if where is None or where.line is None:
-        return ""
+        return f"{finding.explanation} No single line could be named."
     details = "; ".join(filter(None, [where.moment, where.library_line]))
-    return f"`{where.file}:{where.line}`{f' ({details})' if details else ''}: "
+    return f"`{where.file}:{where.line}`{f' ({details})' if details else ''}: {finding.explanation}"
 
 
 def _sections(case: Investigation) -> Iterator[Section]:

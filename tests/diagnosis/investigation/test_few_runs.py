@@ -60,7 +60,7 @@ def test_equal_outputs_do_not_clear_it(source, script):
 def test_a_difference_that_does_not_come_back_is_blamed_on_no_suspect(start, script):
     once = "print('x', 2.5 if os.path.getsize(os.environ['RUNS']) == 2 else 1.5)"
     with runner_for(as_target(script(start + once), (), None), Monitor()) as runner:
-        with pytest.raises(NeedsTheWiderSearch, match="No suspect explained"):
+        with pytest.raises(NeedsTheWiderSearch, match="did not give the cause"):
             (search := RecordedSearch(runner)).run()
         assert (search.as_written.differs, search.confirmed) == (True, [])
         assert [trial.runs for trial in search.trials] == [2, 2, 8]

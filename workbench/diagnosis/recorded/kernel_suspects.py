@@ -118,9 +118,7 @@ class KernelSuspects(Clues):
         """XLA's flag removes both causes, so only the pin tells them apart."""
         lines = _lines_of(each for each in self._pair.a.logged["compiled"] if not each["is_atomic"])
         explanation = f"XLA chooses among kernels {_BY_TIMING}."
-        explanation += (
-            f" It tunes products and convolutions{self._among(lines)}." if lines else " No one line is to blame."
-        )
+        explanation += f" It tunes products and convolutions{self._among(lines)}." if lines else ""
         yield from self._pinning(explanation, "Pin the choices.", self._at(lines))
         lines = _lines_of(each for each in self._pair.a.logged["compiled"] if each["is_atomic"])
         subject = "A scatter, such as `.at[].add` or the gradient of an index," if lines else "One of XLA's kernels"

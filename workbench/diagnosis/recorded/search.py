@@ -175,7 +175,7 @@ class RecordedSearch:
                 break
         self.unexplained = pair
         if self.runs.cut_after is None and not (self.confirmed and pair.is_recorded):
-            raise NeedsTheWiderSearch("No suspect explained the first difference between two recorded runs.")
+            raise NeedsTheWiderSearch("A few recorded runs did not give the cause, so all experiments were made.")
 
     def _judge_by_outputs(self, equal: Pair) -> None:
         """Equal outputs say less than equal operations, so few runs clear only a slow program without suspects."""
