@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Literal
 
@@ -15,6 +17,7 @@ Device = Literal["auto", "gpu", "cpu"]
 
 # CUDA_ERROR_NOT_INITIALIZED, _DEINITIALIZED, _STUB_LIBRARY, _NO_DEVICE and _INVALID_CONTEXT
 _NO_CONTEXT = frozenset({3, 4, 34, 100, 201})
+_RELAXED_CAPTURE = 2
 _IN_CAPTURE = range(900, 909)  # from CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED to _WRONG_THREAD
 
 
@@ -24,6 +27,18 @@ def _driver() -> ctypes.CDLL | None:
         return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     except OSError:
         return None
+
+
+@contextmanager
+def beside_captures() -> Iterator[None]:
+    """Let this thread allocate and wait, which would otherwise spoil another stream's capture of a graph."""
+    driver, mode = _driver(), ctypes.c_int(_RELAXED_CAPTURE)
+    assert driver is not None
+    driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        driver.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
 
 
 def driver_version() -> tuple[int, int] | None:

@@ -7,18 +7,21 @@
 #include "plan.h"
 #include "trouble.h"
 
-// Lets this thread allocate and load while a graph is being captured, and orders none of the program's streams.
+// Lets this thread allocate, load and wait while another stream is captured into a graph.
+class BesideCaptures {
+ public:
+  BesideCaptures() { CHECKED(cuThreadExchangeStreamCaptureMode, &mode_); }
+  ~BesideCaptures() { DRIVER(cuThreadExchangeStreamCaptureMode)(&mode_); }
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+// Orders none of the program's streams.
 class SideStream {
  public:
-  SideStream() {
-    CHECKED(cuThreadExchangeStreamCaptureMode, &mode_);
-    DRIVER(cuStreamCreate)(&stream_, CU_STREAM_NON_BLOCKING);
-  }
-
-  ~SideStream() {
-    DRIVER(cuStreamDestroy)(stream_);
-    DRIVER(cuThreadExchangeStreamCaptureMode)(&mode_);
-  }
+  SideStream() { DRIVER(cuStreamCreate)(&stream_, CU_STREAM_NON_BLOCKING); }
+  ~SideStream() { DRIVER(cuStreamDestroy)(stream_); }
 
   void zero(u64 address, u64 bytes) {
     CHECKED(cuMemsetD8Async, address, 0, bytes, stream_);
@@ -31,7 +34,7 @@ class SideStream {
   }
 
  private:
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  BesideCaptures beside_captures_;
   CUstream stream_ = nullptr;
 };
 
@@ -118,7 +121,9 @@ class Shadow {
 
   // After a copy. True if it was a trial that ran out of room, and must be launched again.
   bool has_grown_after_a_trial(const Plan& plan, CUstream stream) {
-    if (tiles >= trial_limit_ || DRIVER(cuStreamSynchronize)(stream)) return false;
+    if (tiles >= trial_limit_) return false;
+    BesideCaptures beside_captures;
+    if (DRIVER(cuStreamSynchronize)(stream)) return false;  // the kernel has failed
     Tally tally;
     CHECKED(cuMemcpyDtoHAsync, &tally, address, sizeof tally, stream);
     CHECKED(cuStreamSynchronize, stream);
@@ -170,10 +175,11 @@ class Shadow {
 
   static bool drains_soon(CUstream stream) {
     const auto deadline = std::chrono::steady_clock::now() + LONGEST_WAIT;
-    while (DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY) {
-      if (std::chrono::steady_clock::now() > deadline) return false;
+    BesideCaptures beside_captures;
+    for (;;) {
+      const CUresult state = DRIVER(cuStreamQuery)(stream);
+      if (state != CUDA_ERROR_NOT_READY || std::chrono::steady_clock::now() > deadline) return state == CUDA_SUCCESS;
     }
-    return true;
   }
 
   // As near to `wanted` as the GPU allows. The memory that it leaves is kept, since a graph may use it, and is less in

@@ -80,6 +80,11 @@ KERNEL moves_its_particles(ARGUMENTS) { EACH(i) atomicAdd(out + k[i]++, x[i]); }
 
 KERNEL counts_its_particles(ARGUMENTS, int* count) { EACH(i) atomicAdd(out + k[i], x[i]), atomicAdd(count, 1); }
 
+KERNEL seeded_by_the_clock(ARGUMENTS) {
+  const int cell = clock64() % n;
+  k[cell] = 1, atomicAdd(out + cell, 1);
+}
+
 KERNEL moves_through_a_texture(float* out, float* x, cudaTextureObject_t of_x) {
   x[threadIdx.x] = tex1Dfetch<float>(of_x, threadIdx.x) + 1;
   atomicAdd(out, 1);

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -131,3 +133,35 @@ def test_a_gpu_that_is_nearly_full_gives_a_smaller_shadow(cupy, shadow_bytes, mo
     out, x, k = cupy.zeros(1 << 24, np.float32), cupy.ones(64, np.float32), cupy.zeros(64, np.int32)
     exact("moves_its_particles")((2,), (32,), (out, x, k, np.int32(64)))
     assert (out[0], shadow_bytes()) == (64, bytes_for(1 << 13))
+
+    written = 20_000
+    x, k = cupy.ones(written, np.float32), cupy.arange(written, dtype=np.int32) * 128
+    with pytest.raises(WorkbenchError, match="too little free memory"):
+        exact("deposit")((64,), (256,), (out, x, k, np.int32(written)))
+    monkeypatch.undo()
+    exact("deposit")((64,), (256,), (out, x, k, np.int32(written)))
+    assert out.sum() == 64 + written
+
+
+def test_a_trial_does_not_spoil_another_streams_capture(cupy, shadow_bytes):
+    written, (captured, other) = 20_000, (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+    out, x = cupy.zeros(1 << 26, np.float32), cupy.ones(written, np.float32)
+    args = out, x, cupy.arange(written, dtype=np.int32) * 128
+    exact("deposit")((1,), (32,), (*args, np.int32(0)))
+    captured.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+    with other:
+        exact("deposit")((64,), (256,), (*args, np.int32(written)))
+    captured.end_capture()
+    other.synchronize()
+    assert out.sum() == written
+
+
+def test_no_trial_is_made_on_a_stream_that_waits_for_the_host(cupy, shadow_bytes):
+    stream, is_open = cupy.cuda.Stream(non_blocking=True), threading.Event()
+    with stream:
+        shadow = shadow_of(cupy.cuda.Device().id)
+        assert shadow.may_try_less_than(1 << 20)
+        stream.launch_host_func(is_open.wait, 20)
+        assert not shadow.may_try_less_than(1 << 20)
+    is_open.set()
+    stream.synchronize()

@@ -157,7 +157,7 @@ def test_a_kernel_that_stores_nothing_that_it_reads_can_run_twice(kernel):
     "kernel",
     [
         *("moves_its_particles", "counts_its_particles", "moves_through_a_texture"),
-        *("queue_of_integers", "neighbours_and_a_variable"),
+        *("queue_of_integers", "neighbours_and_a_variable", "seeded_by_the_clock"),
     ],
 )
 def test_a_kernel_that_updates_counts_or_prints_cannot_run_twice(kernel):

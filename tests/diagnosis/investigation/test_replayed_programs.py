@@ -59,6 +59,7 @@ def program(tmp_path, monkeypatch):
         return runs.Run(SimpleNamespace(processes=[]), outcome, given.seeds(), {}, defaultdict(list))
 
     def watched(runner, _, *controls):
+        assert runs.FILLED_MEMORY not in controls, "sums of NaN would be equal in every replay"
         runner.runs_made += 1
         if isinstance(given.replayed, Exception):
             raise given.replayed
@@ -92,11 +93,10 @@ def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, launches_
     program.rows = [replace(kernel(name), has_shared_memory=each) for each in launches_have_shared_memory]
     case = program.search()
     assert (case.verdict, case.evidence["experiment"].str.contains("sanitizer").sum()) == ("reproducible", checks)
-    assert case.evidence["runs"].sum() == (made := 6 if checks == 2 else 5)
-    assert f"identical in {made} runs" in case.summary
+    assert (case.evidence["runs"].sum(), "identical in 5 runs" in case.summary) == (5 + checks, True)
 
 
-def test_a_fill_that_shares_the_replays_run_still_exposes_unwritten_memory(program):
+def test_a_fill_exposes_unwritten_memory(program):
     program.output = lambda treatment: "nan" if treatment.conditions().get(Fill) == runs.FILLED_MEMORY else "same"
     case = program.search()
     assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"])

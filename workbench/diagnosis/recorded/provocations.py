@@ -43,23 +43,16 @@ class Provocation(NamedTuple):
         )
 
 
-NO_PROVOCATION = Provocation()
 LATE_WORKERS = Provocation("workers run late", Treatment((ThreadTiming(Timing.LATE),)), Cause.RACE)
 _EARLY_WORKERS = Provocation("workers run early", Treatment((ThreadTiming(Timing.EARLY),)), Cause.RACE)
 
 
 def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
     """Those of different kinds share a run, so that two runs serve all."""
-    pairs = zip_longest(_on_the_gpu(run), _of_listings(run, uses, confirmed), fillvalue=NO_PROVOCATION)
+    pairs = zip_longest(_on_the_gpu(run), _of_listings(run, uses, confirmed), fillvalue=Provocation())
     found = _with_filled_memory([on_the_gpu.plus(listing) for on_the_gpu, listing in pairs], run, uses, confirmed)
-    found = [_with_workers(*pair) for pair in zip_longest(found, _of_workers(run, confirmed), fillvalue=NO_PROVOCATION)]
+    found = [_with_workers(*pair) for pair in zip_longest(found, _of_workers(run, confirmed), fillvalue=Provocation())]
     return found or ([Provocation("once more")] if run.is_recorded else [])
-
-
-def beside_replays(run: Run, uses: Situation) -> Provocation:
-    """Give one that can share the run in which kernels are replayed. Replays would undo any that changes timing."""
-    first = provocations(run, uses, [])[0]
-    return first if first.on_the_gpu.controls == (FILLED_MEMORY,) and not run.thread_lines else NO_PROVOCATION
 
 
 def _with_workers(rest: Provocation, workers: Provocation) -> Provocation:
@@ -77,7 +70,7 @@ def _with_filled_memory(
         title, fill = "fresh memory filled", Treatment((FILLED_MEMORY,))
     else:
         return found
-    first, *others = found or [NO_PROVOCATION]
+    first, *others = found or [Provocation()]
     # A diagnosis says more about memory on the host, but would start anew, without what has been confirmed.
     if first.on_the_gpu != NO_TREATMENT or (not run.is_recorded and (uses.gpu or confirmed)):
         return [Provocation(title, on_the_gpu=fill).plus(first), *others]

@@ -13,13 +13,7 @@ from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
-from workbench.diagnosis.recorded.provocations import (
-    LATE_WORKERS,
-    NO_PROVOCATION,
-    Provocation,
-    beside_replays,
-    provocations,
-)
+from workbench.diagnosis.recorded.provocations import LATE_WORKERS, Provocation, provocations
 from workbench.diagnosis.recorded.runs import (
     FILLED_MEMORY,
     NO_TREATMENT,
@@ -89,8 +83,6 @@ class RecordedSearch:
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
         self._replayed: dict[Treatment, Replays] = {}
-        self._withstood: Provocation | None = None
-        """The one that the run with replays had as well, if its output stayed the same."""
         self._without_timings: Treatment | None = None
         """What keeps the script's own timings from differing. None until that has been tried."""
         self._doubt_of_timings: str | None = None
@@ -196,14 +188,12 @@ class RecordedSearch:
         if (replays := self._replayed.get(NO_TREATMENT)) and not self._is_replay_equal:
             raise NeedsTheWiderSearch(replays.doubt or "The output changed in the run whose kernels were replayed.")
         self._run_unwatched(equal.a)
-        if not self._sanitizer_blames_a_kernel(equal):
+        if not (replays and self._sanitizer_blames_one_of(sanitizer.own_kernels(replays.rows), equal)):
             self.notes.append(_ONLY_OUTPUTS)
 
     def _blames_a_kernel(self, equal: Pair) -> bool:
-        """Printed digits may hide a kernel that varies."""
-        shared = beside_replays(equal.a, self.runner.situation())
-        if not self._replay(shared):
-            self._withstood = shared if self._is_replay_equal else None
+        """Printed digits may hide a kernel that varies. So would NaN, so the fill cannot share this run."""
+        if not self._replay():
             return False
         for suspect in KernelSuspects(self.runner, equal, self._replay).replayed():
             if suspect.is_proven and self.runs.are_slow:
@@ -217,20 +207,16 @@ class RecordedSearch:
         replays, pair = self._replayed.get(NO_TREATMENT), self.as_written
         return bool(replays and pair and not replays.doubt and replays.digest == pair.a.outcome.digest)
 
-    def _replay(self, shared: Provocation = NO_PROVOCATION) -> Sequence[Row]:
+    def _replay(self) -> Sequence[Row]:
         if (treatment := self.treatment) not in self._replayed:
-            self._announce(title := Provocation("replays").plus(shared).title)
-            self._replayed[treatment] = self.runs.replay(treatment.plus(shared.treatment))
-            self.trials.append(Trial(title, 1, self._replayed[treatment].in_words))
+            self._announce("replays")
+            self._replayed[treatment] = self.runs.replay(treatment)
+            self.trials.append(Trial("replays", 1, self._replayed[treatment].in_words))
         return self._replayed[treatment].culprits
 
-    @property
-    def _own_kernels(self) -> list[Row]:
-        return sanitizer.own_kernels(self._replayed.get(NO_TREATMENT, Replays()).rows)
-
-    def _sanitizer_blames_a_kernel(self, equal: Pair) -> bool:
+    def _sanitizer_blames_one_of(self, own: Sequence[Row], equal: Pair) -> bool:
         """A missing barrier or a read out of bounds can give the same bits in every run and replay on one GPU."""
-        if (own := self._own_kernels) and not sanitizer.find_program():
+        if own and not sanitizer.find_program():
             self.notes.append(_NO_SANITIZER)
             return False
         for tool in sanitizer.tools_for(own):
@@ -245,9 +231,7 @@ class RecordedSearch:
                 return True
             if reading.trouble is not None:
                 self.notes.append(scrub(f"The check by {reading.title} was not made. {reading.conclusion}"))
-            elif reading.digest == equal.a.outcome.digest:
-                self.equal_runs += 1
-            else:
+            elif reading.digest != equal.a.outcome.digest:
                 raise NeedsTheWiderSearch(f"The output is another under {reading.title}.")
         return False
 
@@ -359,8 +343,6 @@ class RecordedSearch:
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
         for planned in provocations(equal.a, self.runner.situation(), self.confirmed):
-            if planned == self._withstood and not self.confirmed:
-                continue
             (_, provocation, cause, on_the_gpu, _), pair = self._make(planned, equal)
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             if not is_exposed:
@@ -435,8 +417,7 @@ class RecordedSearch:
         """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
         limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
         self._announce("more runs")
-        tools = sanitizer.tools_for(self._own_kernels) if sanitizer.find_program() else []
-        least = limits.least if self.confirmed else limits.least - len(tools) - 1  # and an unwatched run follows
+        least = limits.least if self.confirmed else limits.least - 1  # an unwatched run follows
         while not equal.is_recorded and self.equal_runs < limits.most:
             if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
                 break

@@ -377,21 +377,30 @@ CASE(one_allocation) {
 CASE(many_targets) { RUN(spread, 0, on_gpu(std::vector<float>(64 * N)), x); }
 
 // Into 1 GiB, whose full room would be a sixteenth of the GPU. The first room is too small.
-void add_far_apart(bool is_in_place) {
+template <class Around> void add_far_apart(bool is_in_place, Around around) {
   constexpr int WRITTEN = 20000;
   float* out;
   CHECK(cudaMalloc(&out, 1 << 30));
   CHECK(cudaMemset(out, 0, 1 << 30));
   int *visits = on_gpu(std::vector<int>(WRITTEN)), *before = is_in_place ? visits : on_gpu(std::vector<int>(WRITTEN));
-  RUN(far_apart, 0, out, visits, before, WRITTEN);
+  cudaStream_t stream = new_stream();
+  around(stream, [&] { RUN(far_apart, stream, out, visits, before, WRITTEN); });
   std::vector<float> expected(2048 * WRITTEN);
   for (int i = 0; i < WRITTEN; ++i) expected[2048 * i] = 1;
   if (on_host(out, expected.size()) != expected || on_host(visits, WRITTEN) != std::vector<int>(WRITTEN, 1)) exit(1);
 }
 
-CASE(sparse) { add_far_apart(false); }
+CASE(sparse) {
+  add_far_apart(false, [](cudaStream_t, auto run) { run(); });
+}
 
-CASE(sparse_in_place) { add_far_apart(true); }
+CASE(sparse_in_place) {
+  add_far_apart(true, [](cudaStream_t, auto run) { run(); });
+}
+
+CASE(sparse_beside_a_capture) {
+  add_far_apart(false, [](cudaStream_t, auto run) { captured([&](cudaStream_t) { run(); }); });
+}
 
 int main(int count, char** words) {
   for (int i = 0; i < N; ++i) {

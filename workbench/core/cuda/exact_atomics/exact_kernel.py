@@ -84,20 +84,19 @@ class ExactKernel:
             raise CannotBeExact(self._name, Obstacle(reason))
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
-        is_captured, too_few = is_capturing(), 0
-        can_run_twice = is_idempotent and not is_captured
+        ample = min(enough or shadow.most_tiles, shadow.most_tiles)
+        tiles = next_trial(0, ample) if is_idempotent and shadow.may_try_less_than(ample) else ample
         while True:
-            ample = min(enough or shadow.most_tiles, shadow.most_tiles)
-            with shadow.turn(next_trial(too_few, ample) if can_run_twice else ample) as table:
+            with shadow.turn(tiles) as table:
                 self._copy_constants()
                 copy(grid, block, (*args, np.uint64(table.address), np.uint32(table.tiles)), shared_bytes)
                 table.fold()
-                if (enough is not None and table.tiles >= enough) or is_captured:
+                if (enough is not None and table.tiles >= enough) or is_capturing():
                     return table.trap_on_failure()
                 failures = table.wait_for_failures()
-            if not (can_run_twice and failures == Failure.OUT_OF_ROOM and table.tiles < min(ample, shadow.most_tiles)):
-                return self._refuse(failures, table.tiles)
-            too_few = table.tiles
+            if failures != Failure.OUT_OF_ROOM or not tiles <= table.tiles < ample:
+                return self._refuse(failures, table.tiles, is_gpu_full=table.tiles < tiles)
+            tiles = next_trial(table.tiles, ample)
 
     def _why_not_launched(self, blocks: int, threads: int, shared_bytes: int) -> str | None:
         if self._variables:
@@ -141,9 +140,11 @@ class ExactKernel:
             addresses = self._copy.module.get_global_var(name), self._module.get_global_var(name)
             runtime.memcpyAsync(*addresses, nbytes, runtime.memcpyDefault, stream.ptr)
 
-    def _refuse(self, failures: Failure, tiles: int) -> None:
+    def _refuse(self, failures: Failure, tiles: int, *, is_gpu_full: bool) -> None:
         if Failure.NOT_IN_GLOBAL_MEMORY in failures:
             cause = "one of them added to shared memory"
+        elif Failure.OUT_OF_ROOM in failures and is_gpu_full:
+            cause = "the GPU has too little free memory for their sums"
         elif Failure.OUT_OF_ROOM in failures:
             cause = f"their sums need more than {bytes_for(tiles) >> 20:,} MiB. Add to fewer targets in each launch"
         else:

@@ -10,6 +10,7 @@ from workbench.core.cuda.exact_atomics.hazards import Review
 from workbench.core.cuda.exact_atomics.origins import NOT_GLOBAL_SPACES, Origin, Unnamed, may_overlap
 
 _CALLS_WITH_EFFECTS = ("vprintf", "malloc", "free")
+_OTHER_IN_EACH_LAUNCH = ("%clock", "%globaltimer", "%smid", "%warpid", "%gridid", "%pm")
 _TEXTURE_READS = ("tex", "tld4")
 _SIGNALLING = ("volatile", "relaxed", "release", "mmio")
 
@@ -26,7 +27,7 @@ class PlainAccesses(NamedTuple):
 
 
 def plain_accesses(review: Review) -> PlainAccesses | None:
-    """None if the kernel does more than load and store, as when it counts or prints."""
+    """None if the kernel does more than load and store, as when it counts or prints, or stores by the clock."""
     if review.may_wait or review.names.intersection(_CALLS_WITH_EFFECTS):
         return None
     loaded, stored = set[Origin](), set[Origin]()
@@ -45,4 +46,7 @@ def plain_accesses(review: Review) -> PlainAccesses | None:
             stored |= origins.of_address(instruction.addresses[0])
         else:
             return None
-    return PlainAccesses(frozenset(loaded - {Unnamed.NOT_GLOBAL}), frozenset(stored - {Unnamed.NOT_GLOBAL}))
+    stored.discard(Unnamed.NOT_GLOBAL)
+    if stored and any(name.startswith(_OTHER_IN_EACH_LAUNCH) for name in review.names):
+        return None
+    return PlainAccesses(frozenset(loaded - {Unnamed.NOT_GLOBAL}), frozenset(stored))

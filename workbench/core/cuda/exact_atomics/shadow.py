@@ -8,11 +8,13 @@ import functools
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from time import monotonic
 from typing import Any, NamedTuple
 
 from workbench.core.cuda import nvrtc
 from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.launching import launch_words
+from workbench.core.devices import beside_captures
 
 PAGE_TARGETS = 128
 WORDS = {4: 12, 8: 69}
@@ -23,6 +25,7 @@ _BOOKKEEPING_BYTES = 12  # a tile's key, and its entry in the list of those clai
 _FEWEST_TILES = 256
 _FIRST_TRIAL_TILES, _GROWTH = 1 << 14, 4
 _SHARE_OF_GPU_MEMORY = 16
+_LONGEST_WAIT = 2.0
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _FOLD = "exact_atomics/fold.cu"
 
@@ -108,10 +111,21 @@ class Shadow:
         """Within the block, launch one kernel on the current stream, and then `fold`. A full GPU gives fewer tiles."""
         return self._in_graph(tiles) if is_capturing() else self._shared(tiles)
 
+    def may_try_less_than(self, ample: int) -> bool:
+        """The host must wait for a trial, which it may not if the current stream is waiting for the host."""
+        if max(self._table.tiles, next_trial(0, ample)) >= ample or is_capturing():
+            return False
+        stream, deadline = self._cuda.get_current_stream(), monotonic() + _LONGEST_WAIT
+        with self._lock, beside_captures():
+            stream.wait_event(self._is_free)
+            while not (is_idle := stream.done) and monotonic() < deadline:
+                continue
+        return bool(is_idle)
+
     @contextmanager
     def _shared(self, tiles: int) -> Iterator[Table]:
         stream = self._cuda.get_current_stream()
-        with self._lock:
+        with self._lock, beside_captures():
             stream.wait_event(self._is_free)
             if tiles > self._table.tiles:
                 self._grow(tiles)
@@ -142,7 +156,7 @@ class Shadow:
             except self._cuda.runtime.CUDARuntimeError as error:
                 if error.status != _OUT_OF_MEMORY or tiles <= _FEWEST_TILES:
                     raise
-                tiles = self.most_tiles = tiles // 2
+                tiles //= 2
         self._table = Table(self._memory.ptr, tiles)
         self._table.zero()
 
