@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.bench.timing import gpu_ms, gpu_or_exit
 from tests.core.exact_atomics.loading import unmodified_and_exact
+from workbench.core.cuda.exact_atomics.shadow import shadow_of
 
 SIZE = 1 << 26
 NEIGHBOURS = 64
@@ -65,6 +66,7 @@ def main():
     x = random.standard_normal(SIZE, dtype=np.float32)
     print(f"{'kernel':12} {'targets':>10} {'plain ms':>9} {'distinct':>8} {'exact ms':>9} {'distinct':>8} ratio limit")
     for name, targets, limit in ROWS:
+        shadow_of.cache_clear()  # or a row would find the room that an earlier one has made
         out, k = cupy.zeros(targets, np.float32), random.integers(0, targets, SIZE).astype(np.int32)
         (plain, varied), (exact, distinct) = (measured(each, out, x, k) for each in unmodified_and_exact(SOURCE, name))
         print(

@@ -112,7 +112,7 @@ class Shadow {
 
   // Within a turn. The host must wait for a trial, which it may not if the stream is waiting for the host.
   void make_room(const Plan& plan, u64 ample, bool can_run_twice, CUstream stream) {
-    const u64 first = next_trial(0, ample);
+    const u64 first = next_trial(crowded_tiles_, ample);
     const bool is_a_trial = can_run_twice && std::max<u64>(tiles, first) < ample && !capture_ && drains_soon(stream);
     grow(plan, is_a_trial ? first : ample);
     if (!tiles) throw Skip("the GPU has no memory left for its sums");
@@ -127,6 +127,7 @@ class Shadow {
     Tally tally;
     CHECKED(cuMemcpyDtoHAsync, &tally, address, sizeof tally, stream);
     CHECKED(cuStreamSynchronize, stream);
+    if (tally.claimed_tiles * GROWTH > tiles) crowded_tiles_ = tiles;
     if (tally.failures != OUT_OF_ROOM) return false;
     const u64 old_address = address, old_bytes = bytes;
     grow(plan, next_trial(tiles, trial_limit_));
@@ -208,6 +209,6 @@ class Shadow {
 
   Pass fold_, clear_;
   CUfunction settle_;
-  u64 most_bytes_, capture_ = 0, trial_limit_ = 0;
+  u64 most_bytes_, capture_ = 0, trial_limit_ = 0, crowded_tiles_ = 0;
   std::map<u64, CUevent> last_turns_;  // by capture
 };

@@ -109,14 +109,14 @@ def shadow_bytes(cupy):
     shadow_of.cache_clear()
 
 
-@pytest.mark.parametrize(("written", "most_mib"), [(1000, 17), (20_000, 66), (100_000, 260)])
+@pytest.mark.parametrize(("written", "most_mib"), [(1000, 17), (6000, 66), (10_000, 66), (50_000, 260)])
 def test_memory_follows_what_is_written(cupy, shadow_bytes, written, most_mib):
     out, x = cupy.zeros(1 << 28, np.float32), cupy.ones(written, np.float32)
     k, squares = cupy.arange(written, dtype=np.int32) * 2048, cupy.zeros_like(x)
     for _ in range(2):
         exact("marks_its_particles")((64,), (256,), (out, x, k, np.int32(written), squares))
     assert (float(out.sum()), set(out[k].get()), set(squares.get())) == (2 * written, {2}, {1})
-    assert shadow_bytes() < most_mib << 20
+    assert most_mib << 19 < shadow_bytes() < most_mib << 20
 
 
 def test_a_kernel_that_updates_in_place_runs_once(cupy, shadow_bytes):
@@ -160,8 +160,8 @@ def test_no_trial_is_made_on_a_stream_that_waits_for_the_host(cupy, shadow_bytes
     stream, is_open = cupy.cuda.Stream(non_blocking=True), threading.Event()
     with stream:
         shadow = shadow_of(cupy.cuda.Device().id)
-        assert shadow.may_try_less_than(1 << 20)
+        assert shadow.tiles_to_try(1 << 20) == 1 << 14
         stream.launch_host_func(is_open.wait, 20)
-        assert not shadow.may_try_less_than(1 << 20)
+        assert shadow.tiles_to_try(1 << 20) == 1 << 20
     is_open.set()
     stream.synchronize()

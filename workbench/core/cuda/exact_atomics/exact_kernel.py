@@ -14,13 +14,7 @@ from workbench.core.cuda.cxx_names import demangled
 from workbench.core.cuda.exact_atomics import rewriting
 from workbench.core.cuda.exact_atomics.hazards import Obstacle, Review
 from workbench.core.cuda.exact_atomics.relaunching import plain_accesses
-from workbench.core.cuda.exact_atomics.shadow import (
-    Failure,
-    bytes_for,
-    next_trial,
-    shadow_of,
-    tiles_that_always_suffice,
-)
+from workbench.core.cuda.exact_atomics.shadow import Failure, bytes_for, shadow_of, tiles_that_always_suffice
 from workbench.core.cuda.exact_atomics.variables import program_variables
 from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.instrumented import is_library, loaded_ptx
@@ -85,18 +79,17 @@ class ExactKernel:
 
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
         ample = min(enough or shadow.most_tiles, shadow.most_tiles)
-        tiles = next_trial(0, ample) if is_idempotent and shadow.may_try_less_than(ample) else ample
         while True:
+            tiles = shadow.tiles_to_try(ample) if is_idempotent else ample
             with shadow.turn(tiles) as table:
                 self._copy_constants()
                 copy(grid, block, (*args, np.uint64(table.address), np.uint32(table.tiles)), shared_bytes)
                 table.fold()
                 if (enough is not None and table.tiles >= enough) or is_capturing():
                     return table.trap_on_failure()
-                failures = table.wait_for_failures()
+                failures = shadow.wait_for_failures(table)
             if failures != Failure.OUT_OF_ROOM or not tiles <= table.tiles < ample:
                 return self._refuse(failures, table.tiles, is_gpu_full=table.tiles < tiles)
-            tiles = next_trial(table.tiles, ample)
 
     def _why_not_launched(self, blocks: int, threads: int, shared_bytes: int) -> str | None:
         if self._variables:

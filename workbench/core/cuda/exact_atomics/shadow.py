@@ -35,7 +35,7 @@ class Failure(enum.Flag):
     NOT_IN_GLOBAL_MEMORY = 2
 
 
-class _Tally(ctypes.Structure):
+class Tally(ctypes.Structure):
     _fields_ = (("claimed_tiles", ctypes.c_uint32), ("failures", ctypes.c_uint32))
 
 
@@ -48,12 +48,6 @@ def tiles_that_always_suffice(array_bytes: Iterable[int], target_sizes: Iterable
     sizes = list(target_sizes)
     claimed = sum((nbytes // (PAGE_TARGETS * size) + 2) * WORDS[size] for nbytes in array_bytes for size in sizes)
     return max(1 << (2 * claimed - 1).bit_length(), _FEWEST_TILES)
-
-
-def next_trial(tiles: int, ample: int) -> int:
-    """The room to try after `tiles` were too few. Near the `ample` room it takes that, as no launch must then wait."""
-    trial = max(tiles * _GROWTH, _FIRST_TRIAL_TILES)
-    return ample if trial * _GROWTH >= ample else trial
 
 
 class Table(NamedTuple):
@@ -78,14 +72,14 @@ class Table(NamedTuple):
         """For a launch that nobody waits for."""
         launch_words(nvrtc.kernel(_FOLD, "trap_on_failure"), 1, 1, self)
 
-    def wait_for_failures(self) -> Failure:
+    def wait_for_tally(self) -> Tally:
         from cupy import cuda
 
-        stream, runtime, tally = cuda.get_current_stream(), cuda.runtime, _Tally()
+        stream, runtime, tally = cuda.get_current_stream(), cuda.runtime, Tally()
         size = ctypes.sizeof(tally)
         runtime.memcpyAsync(ctypes.addressof(tally), self.address, size, runtime.memcpyDeviceToHost, stream.ptr)
         stream.synchronize()
-        return Failure(tally.failures)
+        return tally
 
     def _launch_over_tiles(self, name: str) -> None:
         kernel = nvrtc.kernel(_FOLD, name)
@@ -102,7 +96,7 @@ class Shadow:
         total = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["totalGlobalMem"]
         affordable = total // _SHARE_OF_GPU_MEMORY // (_TILE_BYTES + _BOOKKEEPING_BYTES)
         self.most_tiles: int = 1 << (affordable.bit_length() - 1)
-        self._table = Table(0, 0)
+        self._table, self._crowded_tiles = Table(0, 0), 0
         self._memory: Any = None
         self._is_free = cupy.cuda.Event(disable_timing=True)
         self._lock = threading.Lock()
@@ -111,10 +105,21 @@ class Shadow:
         """Within the block, launch one kernel on the current stream, and then `fold`. A full GPU gives fewer tiles."""
         return self._in_graph(tiles) if is_capturing() else self._shared(tiles)
 
-    def may_try_less_than(self, ample: int) -> bool:
+    def tiles_to_try(self, ample: int) -> int:
+        """For a launch that can be made twice. Near the `ample` room it takes that, as no launch must then wait."""
+        trial = max(self._crowded_tiles * _GROWTH, _FIRST_TRIAL_TILES)
+        is_worth_it = trial * _GROWTH < ample and self._table.tiles < ample
+        return trial if is_worth_it and not is_capturing() and self._drains_soon() else ample
+
+    def wait_for_failures(self, table: Table) -> Failure:
+        """A crowded table is slow even if it was enough, so the next trial is larger."""
+        tally = table.wait_for_tally()
+        if tally.claimed_tiles * _GROWTH > table.tiles:
+            self._crowded_tiles = max(self._crowded_tiles, table.tiles)
+        return Failure(tally.failures)
+
+    def _drains_soon(self) -> bool:
         """The host must wait for a trial, which it may not if the current stream is waiting for the host."""
-        if max(self._table.tiles, next_trial(0, ample)) >= ample or is_capturing():
-            return False
         stream, deadline = self._cuda.get_current_stream(), monotonic() + _LONGEST_WAIT
         with self._lock, beside_captures():
             stream.wait_event(self._is_free)
