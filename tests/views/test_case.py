@@ -20,4 +20,5 @@ def test_a_command_that_cures_only_some_findings_is_not_called_the_fix(edits, sa
     page = case.to_html(tmp_path / "case.html").read_text(encoding="utf-8")
     assert said in page
     assert ("with the fix" in page) == (not edits)
+    assert page.count("No single line could be named") >= len(findings)
     assert "A run takes 1.50 times" in page  # it has no steps
