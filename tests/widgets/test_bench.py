@@ -12,6 +12,7 @@ import workbench as wb
 from tests.widgets.screen import Gated, labelled, parts, press, text_of
 from workbench.views.notebook import WIDGET_FIGURES
 from workbench.widgets.panels import OverviewPanel
+from workbench.widgets.result_view import ResultView
 
 X = np.random.default_rng(0).normal(size=4096).astype(np.float32)
 
@@ -412,6 +413,27 @@ def test_closing_while_running_leaves_no_thread_and_no_widget(bench_for):
     bench.close()
     assert bench.wait(60).stopped
     assert set(threading.enumerate()) <= threads
+    assert set(w.widget._instances) <= widgets
+
+
+@pytest.mark.slow
+def test_closing_while_a_result_is_drawn_leaves_no_widget(bench_for, monkeypatch):
+    bench_for().close()
+    widgets, is_drawing, is_closed = set(w.widget._instances), threading.Event(), threading.Event()
+    bench, show = bench_for(blocked_sum, (X,), runs=2), ResultView.show
+
+    def show_slowly(*args, **kwargs):
+        is_drawing.set()
+        is_closed.wait(0.5)
+        show(*args, **kwargs)
+
+    monkeypatch.setattr("workbench.widgets.bench._CLOSE_SECONDS", 0)
+    monkeypatch.setattr(ResultView, "show", show_slowly)
+    press(bench, "Run")
+    assert is_drawing.wait(60)
+    bench.close()
+    is_closed.set()
+    bench.wait(60)
     assert set(w.widget._instances) <= widgets
 
 

@@ -97,7 +97,7 @@ class Workbench(Composite):
         self._given = GivenValues(fn, [args, *args, kwargs, *(kwargs or {}).values(), reference])
         self._snapshots = Pacer()
         self._controls_of_result: Mapping[str, Any] = {}
-        self._lock = threading.RLock()  # a task's end and the next click both set the controls
+        self._lock = threading.RLock()  # a task draws and sets the controls, as do the next click and `close`
         self._bar = RunBar(runs, self._form.actions, self.run, self.stop)
         self._notice, self._set_aside, self._printed = Notice(), SetAside(self._bring_back), Printed()
         self._comparison = w.HTML().add_class("wb-comparison")
@@ -190,7 +190,8 @@ class Workbench(Composite):
             self._worker.wait(_CLOSE_SECONDS)
             self._cells.forget()
             self._history.clear()
-            super().close()
+            with self._lock:  # a task that is still drawing would go on to make widgets that nothing closes
+                super().close()
 
     def get_state(self, key: Any = None, drop_defaults: bool = False) -> dict[str, Any]:
         """A reloaded page asks for the whole state. It has no view yet, and the old page's were never counted off."""
@@ -275,9 +276,10 @@ class Workbench(Composite):
 
     def _show_snapshot(self, snapshot: Result) -> None:
         """Runs on the worker between two runs, so that drawing is never part of a run's time."""
-        if not self._worker.stop.is_set():
-            self._comparison.value = _NOTHING_TO_COMPARE
-            self._view.show(snapshot, live=True)
+        with self._lock:
+            if not self._worker.stop.is_set():
+                self._comparison.value = _NOTHING_TO_COMPARE
+                self._view.show(snapshot, live=True)
 
     def _show_recording(self, _change: object = None) -> None:
         if self.running:
@@ -347,10 +349,11 @@ class Workbench(Composite):
         self._show_result()
 
     def _show_result(self) -> None:
-        if self.comm is not None:
-            self._view.show(self.result)
-            self._show_comparison()
-            self._update_controls()
+        with self._lock:
+            if self.comm is not None:
+                self._view.show(self.result)
+                self._show_comparison()
+                self._update_controls()
 
     @traitlets.observe("pinned")
     def _show_pinned(self, change: Any) -> None:
