@@ -60,10 +60,7 @@ class _Pass:
 
     def find(self, tensor: Any) -> _Recorded:
         """Give what this pass has recorded of the tensor as it now is; at first, nothing."""
-        try:
-            version = tensor._version
-        except RuntimeError:  # it was made in inference mode. Asking first would release the GIL
-            version = 0
+        version = 0 if tensor.is_inference() else tensor._version
         known = self.recorded.get(id(tensor))
         if known is None or known.tensor() is not tensor or known.version != version:
             known = self.recorded[id(tensor)] = _Recorded(weakref.ref(tensor), version)
@@ -150,8 +147,7 @@ class ModuleWatcher:
         is_wrapped = len(paths) > 1 and paths[-2] == path
         if is_wrapped or not (this.is_fine or is_outermost):
             return None
-        code = caller.f_code
-        key = path, this.caller, code.co_filename, code.co_firstlineno, caller.f_lasti
+        key = path, this.caller, caller.f_code.co_filename, caller.f_code.co_firstlineno, caller.f_lasti
         if (call := self._calls.get(key)) is None:
             stack = self._stacks.read(caller)
             fields: dict[str, Any] = place_of(stack.own) | {
@@ -159,7 +155,7 @@ class ModuleWatcher:
                 "is_outermost": is_outermost,
             }
             call = self._calls[key] = _Call(self._hooks, Site(Kind.OUTPUT, path, this.phase, module=path, **fields))
-        for name, given in (*enumerate(args), *kwargs.items()) if kwargs else enumerate(args):
+        for name, given in (*enumerate(args), *kwargs.items()):
             for step, tensor in tensors_in(given):
                 if (known := this.find(tensor)).taken is None:
                     kind = Kind.BATCH if is_outermost and not tensor.requires_grad else Kind.INPUT

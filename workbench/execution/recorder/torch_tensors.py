@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from workbench.core.bits import FORMATS
-from workbench.core.devices import gpu_available, why_no_gpu
+from workbench.core.devices import gpu_available
 from workbench.core.fingerprints.fingerprint import HOST, Memory
 from workbench.core.frameworks.torch import FRAMEWORK, has_own_dispatch
 from workbench.core.values.nested import children
@@ -19,13 +19,12 @@ _FORMATS = {
     getattr(torch, name): fmt for name, fmt in FORMATS.items() if isinstance(getattr(torch, name, 0), torch.dtype)
 }
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_PLAIN_OR_NONE = frozenset([*_PLAIN, type(None)])
 _LISTS = (tuple, list)
 _SCALARS = frozenset([type(None), bool, int, float, str])
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 _new_memory = functools.partial(tuple.__new__, Memory)  # in half the time of Memory's own constructor
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
-_MOST_AXES, _MOST_DEPTH, _LARGEST_STORAGE = 7, 5, 1 << 42
+_MOST_AXES, _MOST_DEPTH = 7, 5
 
 
 def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: bool = False) -> list[tuple[str, Any]]:
@@ -34,8 +33,6 @@ def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: boo
         return [(path, value)]
     if type(value) in _SCALARS or depth == _MOST_DEPTH or holds_only_scalars(value):
         return []
-    if type(value) is tuple and _PLAIN_OR_NONE.issuperset(map(type, value)):  # as most modules give and take
-        return [(f"{path}[{index}]", item) for index, item in enumerate(value) if item is not None]
     items = children(value)
     if items is None and opens_objects:
         items = _attributes(value)
@@ -76,13 +73,11 @@ def memory_of(tensor: Any) -> Memory | None:
     except RuntimeError:  # it is sparse, or a transform such as `vmap` has wrapped it
         return None if torch._C._functorch.is_functorch_wrapped_tensor(tensor) else _of_a_plain_copy(tensor)
     fmt, size = _FORMATS.get(tensor.dtype), tensor.numel()
-    is_on_gpu = tensor.is_cuda and why_no_gpu() is None
+    is_on_gpu = tensor.is_cuda and gpu_available()
     is_special = (fmt is None or fmt.lanes == 2) and (tensor.is_quantized or tensor.is_conj())
     if is_special or tensor.is_nested or tensor.is_neg() or not (is_on_gpu or tensor.is_cpu):
         return None if tensor.is_meta else _of_a_plain_copy(tensor)
-    if (
-        size and address < _LARGEST_STORAGE and address <= tensor.storage_offset() * tensor.itemsize
-    ):  # its storage starts at null
+    if size and address <= tensor.storage_offset() * tensor.itemsize:  # its storage starts at null
         return None
     axes: tuple[tuple[int, int], ...] = ()
     if not tensor.is_contiguous():
