@@ -48,7 +48,7 @@ def rounding(name="fingerprints"):
 def program(tmp_path, monkeypatch):
     """Its attributes say what the runs give, and `search()` gives the investigation."""
     (tmp_path / "solver.cu").write_text(SOURCE)
-    given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed=None, unwatched="same", seeds=list)
+    given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed="same", unwatched="same", seeds=list)
     given.output, given.sanitized = lambda treatment: "same", "same"
 
     def run(recorded, treatment, _):
@@ -63,7 +63,7 @@ def program(tmp_path, monkeypatch):
         runner.runs_made += 1
         if isinstance(given.replayed, Exception):
             raise given.replayed
-        return given.replayed or given.output(runs.Treatment(controls)), []
+        return given.replayed, []
 
     def under_the_tool(conditions):
         words = conditions.get(Tool).words
@@ -170,7 +170,7 @@ def test_two_equal_outputs_verify_no_cure(program):
             raise OutOfTime
         return outputs.pop(0)
 
-    program.rows, program.output, program.replayed = [rounding()], output, "replayed"
+    program.rows, program.output = [rounding()], output
     with pytest.raises(OutOfTime):
         program.search()
     case = conclude(program.searching, "out of time")

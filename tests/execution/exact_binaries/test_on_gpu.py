@@ -15,14 +15,7 @@ EXACT = "inexact 0 wrong 0"
 SHARED = ("-shared", "-Xcompiler=-fPIC")
 LAUNCHES = (
     *("plain", "constants", "variables", "managed", "table", "shared_memory", "streams", "threads", "graph"),
-    *(
-        "extended",
-        "pool",
-        "reset",
-        "cooperative",
-        "work_queue",
-        "forked",
-    ),
+    *("extended", "pool", "reset", "cooperative", "work_queue", "forked"),
     *("sparse", "sparse_in_place", "sparse_beside_a_capture"),
 )
 
