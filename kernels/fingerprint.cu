@@ -90,6 +90,21 @@ template <Type TYPE> __device__ __forceinline__ double element(const Group<WIDTH
   return (bits & 0x7f) == 0x7f ? from_half(0x7e00) : 256 * from_half((bits & 0x80) << 8 | (bits & 0x7f) << 7);
 }
 
+// Element i changes its sign if bit 31 - i of `signs` is set.
+template <int BYTES> __device__ __forceinline__ Group<BYTES> with_signs_flipped(Group<BYTES> group, u32 signs) {
+  if constexpr (BYTES == 2) {  // two at a time, since arithmetic and not memory limits these types
+    const u32 pairs = __byte_perm(signs << 1, signs, 0x3276);
+#pragma unroll
+    for (int i = 0; i < GROUP; i += 2) group.words[i / 4] ^= u64(pairs << i & 0x80008000u) << i % 4 * 16;
+  } else {
+#pragma unroll
+    for (int i = 0; i < GROUP; ++i) {
+      group.words[i * BYTES / 8] ^= u64(signs << i & 0x80000000u) << 32 >> (64 - 8 * BYTES) << i * BYTES % 8 * 8;
+    }
+  }
+  return group;
+}
+
 template <Type TYPE>
 __device__ __forceinline__ void add(Sums& sums, const Group<WIDTH<TYPE>>& group, u64 number, int words) {
   constexpr u64 STEP = 0x9E3779B97F4A7C15ull;
@@ -99,9 +114,10 @@ __device__ __forceinline__ void add(Sums& sums, const Group<WIDTH<TYPE>>& group,
     if (word < words) sums.digest += mix(group.words[word] ^ (key + (word + 1) * STEP));
   }
   if constexpr (TYPE >= FLOAT16) {
+    const Group<WIDTH<TYPE>> flipped = with_signs_flipped(group, hash(number));
     double values[GROUP], squares = 0;
 #pragma unroll
-    for (int i = 0; i < GROUP; ++i) values[i] = element<TYPE>(group, i), squares = fma(values[i], values[i], squares);
+    for (int i = 0; i < GROUP; ++i) values[i] = element<TYPE>(flipped, i), squares = fma(values[i], values[i], squares);
     if (!isfinite(squares)) {
       squares = 0;
 #pragma unroll
@@ -111,12 +127,8 @@ __device__ __forceinline__ void add(Sums& sums, const Group<WIDTH<TYPE>>& group,
       }
     }
     sums.squares += squares;
-    u32 signs = hash(number);
 #pragma unroll
-    for (int i = 0; i < GROUP; ++i) {
-      int high = __double2hiint(values[i]) ^ (signs << i & 0x80000000u);
-      sums.signed_sums[i] += __hiloint2double(high, __double2loint(values[i]));
-    }
+    for (int i = 0; i < GROUP; ++i) sums.signed_sums[i] += values[i];
   }
 }
 
@@ -168,22 +180,25 @@ template <int BYTES> __device__ __forceinline__ Group<BYTES> gather(const Array&
 }
 
 template <Type TYPE>
-__device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layout layout, u64 chunk, u32 step) {
+__device__ __forceinline__ void add_chunks(Sums& sums, const Array& array, Layout layout, u64 turn, u32 step) {
   constexpr int BYTES = WIDTH<TYPE>, IN_FLIGHT = BYTES <= 2 ? 4 : 8 / BYTES;
+  // Backwards, since the end of an array that has just been written is still in the cache.
+  const u64 whole_chunks = array.size / (GROUP * WARP), last = whole_chunks - 1;
   if (!layout.axes && array.address % alignof(Group<BYTES>) == 0) {
     auto groups = reinterpret_cast<const Group<BYTES>*>(array.address);
 #pragma unroll 1
-    for (; chunk + (IN_FLIGHT - 1) * step < array.size / (GROUP * WARP); chunk += IN_FLIGHT * step) {
+    for (; turn + (IN_FLIGHT - 1) * step < whole_chunks; turn += IN_FLIGHT * step) {
+      const u64 chunk = last - turn;
       Group<BYTES> loaded[IN_FLIGHT];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) loaded[i] = groups[group_of_lane(chunk + i * step)];
+      for (int i = 0; i < IN_FLIGHT; ++i) loaded[i] = groups[group_of_lane(chunk - i * step)];
 #pragma unroll
-      for (int i = 0; i < IN_FLIGHT; ++i) add<TYPE>(sums, loaded[i], group_of_lane(chunk + i * step), BYTES);
+      for (int i = 0; i < IN_FLIGHT; ++i) add<TYPE>(sums, loaded[i], group_of_lane(chunk - i * step), BYTES);
     }
   }
 #pragma unroll 1
-  for (; chunk * (GROUP * WARP) < array.size; chunk += step) {
-    u64 number = group_of_lane(chunk), first = number * GROUP;
+  for (; turn * (GROUP * WARP) < array.size; turn += step) {
+    u64 number = group_of_lane(turn < whole_chunks ? last - turn : turn), first = number * GROUP;
     if (first >= array.size) continue;
     int words = (min(array.size - first, u64(GROUP)) * BYTES + 7) / 8;
     add<TYPE>(sums, gather<BYTES>(array, layout, first), number, words);
@@ -243,21 +258,21 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 3) fingerprint(const __grid_
   }
   Array array = launch.arrays[index];
   u32 first_block = index ? launch.arrays[index - 1].blocks_end : 0, blocks = array.blocks_end - first_block;
-  u32 chunk = (blockIdx.x - first_block) * (BLOCK / WARP) + threadIdx.x / WARP, step = blocks * (BLOCK / WARP);
+  u32 turn = (blockIdx.x - first_block) * (BLOCK / WARP) + threadIdx.x / WARP, step = blocks * (BLOCK / WARP);
 
   const Layout layout = {array.axes, launch.axes[index % MOST_STRIDED]};
   Sums sums;
   switch (array.type) {
-    case BYTES_1: add_chunks<BYTES_1>(sums, array, layout, chunk, step); break;
-    case BYTES_2: add_chunks<BYTES_2>(sums, array, layout, chunk, step); break;
-    case BYTES_4: add_chunks<BYTES_4>(sums, array, layout, chunk, step); break;
-    case BYTES_8: add_chunks<BYTES_8>(sums, array, layout, chunk, step); break;
-    case FLOAT16: add_chunks<FLOAT16>(sums, array, layout, chunk, step); break;
-    case BFLOAT16: add_chunks<BFLOAT16>(sums, array, layout, chunk, step); break;
-    case FLOAT32: add_chunks<FLOAT32>(sums, array, layout, chunk, step); break;
-    case FLOAT64: add_chunks<FLOAT64>(sums, array, layout, chunk, step); break;
-    case FLOAT8_E4M3FN: add_chunks<FLOAT8_E4M3FN>(sums, array, layout, chunk, step); break;
-    case FLOAT8_E5M2: add_chunks<FLOAT8_E5M2>(sums, array, layout, chunk, step); break;
+    case BYTES_1: add_chunks<BYTES_1>(sums, array, layout, turn, step); break;
+    case BYTES_2: add_chunks<BYTES_2>(sums, array, layout, turn, step); break;
+    case BYTES_4: add_chunks<BYTES_4>(sums, array, layout, turn, step); break;
+    case BYTES_8: add_chunks<BYTES_8>(sums, array, layout, turn, step); break;
+    case FLOAT16: add_chunks<FLOAT16>(sums, array, layout, turn, step); break;
+    case BFLOAT16: add_chunks<BFLOAT16>(sums, array, layout, turn, step); break;
+    case FLOAT32: add_chunks<FLOAT32>(sums, array, layout, turn, step); break;
+    case FLOAT64: add_chunks<FLOAT64>(sums, array, layout, turn, step); break;
+    case FLOAT8_E4M3FN: add_chunks<FLOAT8_E4M3FN>(sums, array, layout, turn, step); break;
+    case FLOAT8_E5M2: add_chunks<FLOAT8_E5M2>(sums, array, layout, turn, step); break;
   }
 
   Totals totals = block_totals(sums);

@@ -201,6 +201,67 @@ def test_fewer_batches_of_inference_are_not_equal():
     assert not compared(*(lambda n=n: [model(torch.ones(2, 16)) for _ in range(n)] for n in (3, 2))).equal
 
 
+class Shifting(torch.nn.Module):
+    """Changes in place what its layer has returned."""
+
+    def __init__(self, change):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layer, self.change = torch.nn.Linear(4, 4), change
+
+    def forward(self, x):
+        self.change(result := self.layer(x))
+        return result
+
+
+@pytest.mark.parametrize("level", ["step", "module"])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("view", [lambda tensor: tensor, lambda tensor: tensor.data], ids=["seen", "unseen"])
+def test_a_result_that_is_changed_in_place_is_read_again(device, level, mode, view):
+    def infer(shift):
+        model = Shifting(lambda result: view(result).add_(shift)).to(device)
+        with mode():
+            model(torch.ones(2, 4, device=device))
+
+    gap = compared(lambda: infer(1), lambda: infer(2), level)
+    assert (gap.equal, gap.first.module) == (False, "Shifting")
+
+
+def test_a_change_in_place_is_placed_in_inference_mode_too(device):
+    def infer(slope):
+        torch.manual_seed(0)
+        layers = torch.nn.Linear(4, 16), torch.nn.LeakyReLU(slope, inplace=True), torch.nn.Linear(16, 4)
+        model = torch.nn.Sequential(*layers).to(device)
+        with torch.inference_mode():
+            model(torch.ones(2, 4, device=device))
+
+    assert compared(lambda: infer(0.1), lambda: infer(0.2)).first.module == "1"
+
+
+def test_the_programs_own_hooks_on_an_output_stay_and_none_of_ours_is_left_on_it():
+    seen = []
+    model = Shifting(lambda result: result.register_hook(lambda gradient: seen.append("inner")))
+    with wb.record("run"):
+        result, bare = model(torch.ones(2, 4)), model.layer(torch.ones(2, 4))
+        result.register_hook(lambda gradient: seen.append("outer"))
+        (result + bare).sum().backward()
+    assert (seen, len(result._backward_hooks), bare._backward_hooks) == (["inner", "outer"], 2, None)
+
+
+def test_a_group_that_is_added_later_is_recorded():
+    def train(rate):
+        early, late = torch.nn.Parameter(torch.ones(2)), torch.nn.Parameter(torch.ones(2))
+        optimizer = torch.optim.SGD([early], 0.1)
+        for step in range(3):
+            if step == 1:
+                optimizer.add_param_group({"params": [late]})
+            early.grad, late.grad = torch.ones(2), torch.full((2,), rate)
+            optimizer.step()
+
+    first = compared(lambda: train(1.0), lambda: train(2.0), "step").first
+    assert (first.step, first.variable) == (1, "parameter 1")
+
+
 class Inheriting(torch.optim.SGD):
     def step(self, closure=None):
         return super().step(closure)
@@ -439,7 +500,7 @@ def test_a_failure_of_the_recorder_does_not_end_the_training(monkeypatch, capfd)
 
     def break_it(trainer):
         if trainer.step == 2:
-            monkeypatch.setattr("workbench.execution.recorder.recorder.fingerprint", lambda array: 1 / 0)
+            monkeypatch.setattr("workbench.execution.recorder.torch_hooks.fingerprint", lambda array: 1 / 0)
 
     with wb.record("b", "operation"):
         trainer = Trainer("cpu").train(4, break_it)

@@ -24,7 +24,7 @@ from workbench.core.arrays import is_cupy, on_device
 from workbench.core.bits import has_format
 from workbench.core.errors import WorkbenchError, brief
 from workbench.core.fingerprints.fingerprint import HOST, WITH_SKETCH, Memory, of_digest
-from workbench.core.fingerprints.taking import fingerprint, fingerprints, memory_of
+from workbench.core.fingerprints.taking import fingerprints, memory_of
 from workbench.core.privacy import described
 from workbench.core.usercode import UserCode, frames_of_the_call
 from workbench.core.values.nested import children
@@ -148,13 +148,6 @@ class Recorder(ExitStack):
                 number = self._site_numbers[site] = len(self._sites)
                 self._sites.append(site)
         return number
-
-    def write_row(self, site: int, array: Memory) -> Row:
-        """Start on its fingerprint."""
-        (buffer, offset), kept = fingerprint(array), SKETCH if array.format.name in WITH_SKETCH else DIGEST
-        row = self.step_number, site, array.size, buffer, offset, kept, None, None, None
-        self.write((row,))
-        return row
 
     def rows_of(self, sites: Sequence[int], arrays: Sequence[Memory], *, are_many: bool = False) -> list[Row]:
         """Start on their fingerprints. Of a model's many parameters, most steps keep only the sketch of the total."""

@@ -10,11 +10,13 @@ import torch
 import torch._dynamo
 from torch._dynamo.eval_frame import skip_code
 
+from workbench.core.fingerprints.fingerprint import WITH_SKETCH
+from workbench.core.fingerprints.taking import fingerprint
 from workbench.execution.recorder.recorder import Recorder
 from workbench.execution.recorder.torch_tensors import memory_of
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.formats.runs.layout import Site
-from workbench.formats.runs.writing import Row
+from workbench.formats.runs.writing import DIGEST, SKETCH, Row
 
 Taken = tuple[Row, str]
 """A row, and the type of its tensor."""
@@ -70,8 +72,11 @@ class Hooks:
         """Record one tensor, if it has values."""
         if (memory := memory_of(tensor)) is None or (memory.stream and self._is_capturing()):
             return None
-        dtype = memory.format.name
-        return self._recorder.write_row(probe[dtype], memory), dtype
+        recorder, dtype, (buffer, offset) = self._recorder, memory.format.name, fingerprint(memory)
+        kept = SKETCH if dtype in WITH_SKETCH else DIGEST
+        row = recorder.step_number, probe[dtype], memory.size, buffer, offset, kept, None, None, None
+        recorder.write((row,))
+        return row, dtype
 
     def add_again(self, probe: Probe, taken: Taken) -> None:
         """Record at another site what has just been recorded, without reading it again."""

@@ -9,21 +9,20 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-import weakref
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
 import torch
 from torch._C import _is_tracing as is_tracing
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
-from torch._dynamo.eval_frame import skip_code
 from torch.compiler import is_compiling
 from torch.utils.weak import WeakIdKeyDictionary
 
 from workbench.execution.recorder.recorder import Recorder, place_of
-from workbench.execution.recorder.torch_hooks import Hooks, Probe, Taken
+from workbench.execution.recorder.torch_hooks import Hooks, Probe
+from workbench.execution.recorder.torch_passes import Call, Pass, gradient_hook
 from workbench.execution.recorder.torch_results import is_timing, results_in
 from workbench.execution.recorder.torch_tensors import is_dense_tensor, is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
@@ -31,57 +30,11 @@ from workbench.execution.tracers.torch_names import ModuleNames, class_name, nam
 from workbench.execution.tracers.torch_stacks import StackReader
 from workbench.formats.runs.layout import THREADED, Kind, Level, Site
 
-_OUTPUT, _GRADIENT = Kind.OUTPUT, Kind.OUTPUT_GRADIENT
 _WITH_TF32 = (torch.nn.modules.conv._ConvNd, torch.nn.RNNBase)
 
 
-@dataclass(slots=True)
-class _Recorded:
-    """A module often returns what its last part has returned. Such a tensor is read once, as is its gradient."""
-
-    tensor: weakref.ref[Any]
-    version: int
-    taken: Taken | None = None
-    gradient_probes: list[Probe] | None = None
-
-
-@dataclass
-class _Pass:
-    """One call of an outermost module."""
-
-    outermost: Any
-    phase: str
-    caller: tuple[Any, ...]
-    is_fine: bool
-    paths: list[str] = field(default_factory=list)
-    """Of the modules that are being called."""
-    recorded: dict[int, _Recorded] = field(default_factory=dict)
-    """By the id of the tensor."""
-
-    def find(self, tensor: Any) -> _Recorded:
-        """Give what this pass has recorded of the tensor as it now is; at first, nothing."""
-        version = 0 if tensor.is_inference() else tensor._version
-        known = self.recorded.get(id(tensor))
-        if known is None or known.tensor() is not tensor or known.version != version:
-            known = self.recorded[id(tensor)] = _Recorded(weakref.ref(tensor), version)
-        return known
-
-
-class _Call(dict[tuple[Kind, str], Probe]):
-    """The probes of one place at which a module is called, by their kind and the end of their name."""
-
-    def __init__(self, hooks: Hooks, site: Site) -> None:
-        self._hooks, self.site = hooks, site
-
-    def __missing__(self, key: tuple[Kind, str]) -> Probe:
-        site, (kind, suffix) = self.site, key
-        phase = "backward" if kind is Kind.OUTPUT_GRADIENT else site.phase
-        probe = self[key] = self._hooks.probe(site._replace(kind=kind, name=site.name + suffix, phase=phase))
-        return probe
-
-
 class _Thread(threading.local):
-    under_way: _Pass | None = None
+    under_way: Pass | None = None
 
 
 class ModuleWatcher:
@@ -90,10 +43,10 @@ class ModuleWatcher:
         self.parameter_names = WeakIdKeyDictionary()
         """For each, the path of its module and its own."""
         self._buffers_of_model = WeakIdKeyDictionary()
-        self._calls: dict[tuple[Any, ...], _Call] = {}
+        self._calls: dict[tuple[Any, ...], dict[Any, Call]] = defaultdict(dict)
         self._first_thread = threading.get_ident()
         self._thread, self._stacks = _Thread(), StackReader(recorder.user)
-        self._on_gradients = self._gradient_hook()
+        self._on_gradient = gradient_hook(hooks)
         hooks.replace(torch.nn.Module, "__call__", self._wrapped(torch.nn.Module.__call__))
         hooks.around(torch.nn.Module, "load_state_dict", after=lambda *_: self._buffers_of_model.clear())
 
@@ -109,7 +62,8 @@ class ModuleWatcher:
 
     def _wrapped(self, original: Any) -> Any:
         recorder, thread = self._recorder, self._thread
-        enter, leave = self._hooks.unseen(self._enter), self._hooks.unseen(self._leave)
+        enter, leave = self._hooks.unseen(self._enter), self._hooks.unseen(_leave)
+        leave_outermost = self._hooks.unseen(self._leave_outermost)
 
         @functools.wraps(original)
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -118,94 +72,62 @@ class ModuleWatcher:
             outer = thread.under_way
             if outer is not None and not outer.is_fine and recorder.step_number:
                 return original(module, *args, **kwargs)
-            depth = len(outer.paths) if outer else 0
+            outer_path = None if outer is None else outer.path
             try:
-                place = enter(module, args, kwargs, sys._getframe(1))
+                place = enter(outer, module, args, kwargs, sys._getframe(1))
                 returned = original(module, *args, **kwargs)
-                if place is not None:
-                    leave(place, thread.under_way, returned)
+                if place is not None and outer is None:
+                    leave_outermost(place, returned)
+                elif place is not None:
+                    leave(outer, place, returned)
                 return returned
             finally:
-                thread.under_way = outer
-                if outer:
-                    del outer.paths[depth:]
+                if outer is None:
+                    thread.under_way = None
+                else:
+                    outer.path = outer_path
 
         return call
 
-    def _enter(self, module: Any, args: Any, kwargs: Any, caller: FrameType) -> _Call | None:
+    def _enter(self, this: Pass | None, module: Any, args: Any, kwargs: Any, caller: FrameType) -> Call | None:
         """Give the place of the call, if it is to be recorded."""
-        recorder, this = self._recorder, self._thread.under_way
-        if recorder.step_number == 0:
+        if self._recorder.step_number == 0:
             self._note_autocast()
         is_outermost = this is None and torch._C._current_graph_task_id() < 0
         if this is None:
-            if recorder.worker >= 0:
+            if self._recorder.worker >= 0:
                 return None
             this = self._thread.under_way = self._begin_pass(module, caller, is_outermost)
-        path, paths = self._names.path(module, this.outermost), this.paths
-        paths.append(path)
-        is_wrapped = len(paths) > 1 and paths[-2] == path
+        path = self._names.path(module, this.outermost)
+        is_wrapped, this.path = path == this.path, path
         if is_wrapped or not (this.is_fine or is_outermost):
             return None
-        key = path, this.caller, caller.f_code.co_filename, caller.f_code.co_firstlineno, caller.f_lasti
-        if (call := self._calls.get(key)) is None:
+        code = caller.f_code
+        key = path, code.co_filename, code.co_firstlineno, caller.f_lasti
+        if (call := this.calls.get(key)) is None:
             stack = self._stacks.read(caller)
-            fields: dict[str, Any] = place_of(stack.own) | {
-                "library_line": stack.library_line(),
-                "is_outermost": is_outermost,
-            }
-            call = self._calls[key] = _Call(self._hooks, Site(Kind.OUTPUT, path, this.phase, module=path, **fields))
-        for name, given in (*enumerate(args), *kwargs.items()):
-            for step, tensor in tensors_in(given):
-                if (known := this.find(tensor)).taken is None:
-                    kind = Kind.BATCH if is_outermost and not tensor.requires_grad else Kind.INPUT
-                    known.taken = self._hooks.add(call[kind, f" input {name}{step}"], tensor)
+            site = Site(Kind.OUTPUT, path, this.phase, module=path, is_outermost=is_outermost, **place_of(stack.own))
+            call = this.calls[key] = Call(self._hooks, site._replace(library_line=stack.library_line()))
+        if not this.has_recorded(args):
+            this.add_inputs(call, enumerate(args))
+        if kwargs and not this.has_recorded(kwargs.values()):
+            this.add_inputs(call, kwargs.items())
         return call
 
-    def _leave(self, call: _Call, this: _Pass, returned: Any) -> None:
-        if len(this.paths) > 1:
-            self._add_outputs(call, this, tensors_in(returned))
-            return
-        results = list(results_in(returned, "", is_timing))
+    def _leave_outermost(self, call: Call, returned: Any) -> None:
+        this, results = self._thread.under_way, list(results_in(returned, "", is_timing))
+        assert this is not None
         tensors = [(step, value) for step, value in results if isinstance(value, torch.Tensor)]
-        self._add_outputs(call, this, tensors)
+        for step, tensor in tensors:
+            this.add_output(call[step], tensor, is_result=True)
         if not tensors and returned is not None:
-            self._recorder.add_result(f"output of {this.paths[0]}", returned)
+            self._recorder.add_result(f"output of {this.path}", returned)
         elif not is_capturing():
             for step, value in results:
                 if not is_dense_tensor(value):
                     self._recorder.add_at(call.site._replace(name=call.site.name + step), value)
 
-    def _add_outputs(self, call: _Call, this: _Pass, outputs: list[tuple[str, Any]]) -> None:
-        for step, tensor in outputs:
-            if (known := this.find(tensor)).taken is None:
-                known.taken = self._hooks.add(call[_OUTPUT, step], tensor)
-            else:
-                self._hooks.add_again(call[_OUTPUT, step], known.taken)
-            if known.gradient_probes is not None:
-                known.gradient_probes.insert(0, call[_GRADIENT, step])
-            elif this.is_fine and (node := tensor.grad_fn) is not None:
-                known.gradient_probes = [call[_GRADIENT, step]]
-                node.register_prehook(functools.partial(self._on_gradients, known.gradient_probes, tensor.output_nr))
-
-    def _gradient_hook(self) -> Any:
-        """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""
-
-        def add(probes: list[Probe], output: int, gradients: Any) -> None:
-            if gradients[output] is not None and (taken := self._hooks.add(probes[0], gradients[output])):
-                for probe in probes[1:]:
-                    self._hooks.add_again(probe, taken)
-
-        plain, uncompiled = self._hooks.unseen(add), self._hooks.uncompiled(add)
-
-        def hook(probes: list[Probe], output: int, gradients: Any) -> None:
-            if not is_compiling():
-                (plain if get_eval_frame_callback() is None else uncompiled)(probes, output, gradients)
-
-        skip_code(hook.__code__)
-        return hook
-
-    def _begin_pass(self, module: Any, caller: FrameType, is_outermost: bool) -> _Pass:
+    def _begin_pass(self, module: Any, caller: FrameType, is_outermost: bool) -> Pass:
         """A module that is called within a backward pass is being recomputed, as checkpointing does."""
         recorder, phase = self._recorder, "recomputation"
         if is_outermost:
@@ -216,8 +138,8 @@ class ModuleWatcher:
             if module not in self._buffers_of_model and not is_capturing():
                 self._meet(module, caller)
         own = recorder.own_frame(caller)
-        is_fine = recorder.level_now is not Level.STEP
-        return _Pass(module, phase, (phase, own.f_code.co_filename, own.f_lineno) if own else (phase,), is_fine)
+        calls = self._calls[(phase, own.f_code.co_filename, own.f_lineno) if own else (phase,)]
+        return Pass(self._hooks, module, phase, calls, None if recorder.level_now is Level.STEP else self._on_gradient)
 
     def _meet(self, module: Any, caller: FrameType) -> None:
         """Name a model's tensors, and record them as they are before their first use."""
@@ -259,3 +181,11 @@ class ModuleWatcher:
         for device in ("cuda", "cpu"):
             if torch.is_autocast_enabled(device):
                 self._recorder.facts["autocast"] = str(torch.get_autocast_dtype(device)).removeprefix("torch.")
+
+
+def _leave(this: Pass, call: Call, returned: Any) -> None:
+    if type(returned) is torch.Tensor:
+        this.add_output(call[""], returned)
+        return
+    for step, tensor in tensors_in(returned):
+        this.add_output(call[step], tensor)

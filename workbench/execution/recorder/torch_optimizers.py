@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
-from workbench.core.fingerprints.taking import memory_of
+from workbench.core.fingerprints.fingerprint import Slot
+from workbench.core.fingerprints.taking import fingerprint, memory_of
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks, Probe
@@ -21,6 +23,7 @@ from workbench.execution.recorder.torch_modules import ModuleWatcher
 from workbench.execution.recorder.torch_tensors import is_shard, tensors_in
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.formats.runs.layout import Kind, Site
+from workbench.formats.runs.writing import SKETCH
 
 _STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _HYPERPARAMETERS = ("betas", "eps", "weight_decay", "momentum", "dampening", "alpha")
@@ -35,8 +38,9 @@ class _Known:
     last_step: int = -1
     is_state_due: bool = True
     shares_its_step: bool = False
-    sites: dict[int, tuple[weakref.ref[Any], Probe, Probe]] = field(default_factory=dict)
-    """By the id of a parameter: the sites of its gradient and of itself."""
+    parameters: list[Any] = field(default_factory=list)
+    probes: list[Probe] = field(default_factory=list)
+    gradient_probes: list[Probe] = field(default_factory=list)
 
 
 class OptimizerWatcher:
@@ -79,7 +83,7 @@ class OptimizerWatcher:
         known.shares_its_step = not (has_just_stepped or callable(closure)) and recorder.reopen_step()
         if is_first:
             site = Site(Kind.INITIAL, "all parameters", "start")
-            self._write_total(site, list(_parameters(optimizer)))
+            self._write_total(site, _parameters(optimizer))
         if known.is_state_due:
             known.is_state_due = False
             self._add_state(optimizer)
@@ -94,8 +98,9 @@ class OptimizerWatcher:
         if is_capturing():
             self._recorder.note_unread("what a CUDA graph computes")
         elif not _is_within_another_step() and (known := self._known.get(optimizer)):
-            parameters = [(site, parameter) for parameter, _, site in self._sites(optimizer)]
-            self._write_all(Site(Kind.PARAMETER, "all parameters", "optimizer", **self._place()), parameters)
+            total = Site(Kind.PARAMETER, "all parameters", "optimizer", **self._place())
+            self._follow_parameters(optimizer)
+            self._write_all(total, list(zip(known.probes, known.parameters, strict=True)))
             self._recorder.write(self._hooks.rows_of(list(self._modules.buffers()), are_many=True))
             known.last_step = self._recorder.step_number
             self._recorder.end_step(by_optimizer=True, was_reopened=known.shares_its_step)
@@ -112,9 +117,10 @@ class OptimizerWatcher:
 
     def _add_gradients(self, optimizer: Any) -> None:
         """Last layer first, as the backward pass makes them."""
-        gradients = [(site, parameter.grad) for parameter, site, _ in self._sites(optimizer)]
-        present = [pair for pair in reversed(gradients) if pair[1] is not None]
-        self._write_all(Site(Kind.GRADIENT, "all gradients", "backward"), present)
+        known = self._follow_parameters(optimizer)
+        gradients = zip(known.gradient_probes, [parameter.grad for parameter in known.parameters], strict=True)
+        present = [pair for pair in gradients if pair[1] is not None]
+        self._write_all(Site(Kind.GRADIENT, "all gradients", "backward"), present[::-1])
 
     def _add_settings(self, optimizer: Any) -> None:
         recorder, place = self._recorder, self._place()
@@ -126,8 +132,10 @@ class OptimizerWatcher:
                 self._write([(rate, group["lr"])])
             elif group.get("lr") is not None:
                 values = {rate: [group["lr"]], **values}
-            arrays = [memory_of(np.array(each, np.float64)) for each in values.values()]
-            recorder.write(recorder.rows_of(list(map(recorder.number_of, values)), arrays))
+            for site, floats in values.items():
+                slot = _fingerprint_of_floats(np.array(floats, np.float64).tobytes())
+                row = recorder.step_number, recorder.number_of(site), len(floats), *slot, SKETCH, None, None, None
+                recorder.write([row])
 
     def _expect_state(self, optimizer: Any) -> None:
         self._known[optimizer].is_state_due = True
@@ -137,16 +145,19 @@ class OptimizerWatcher:
         name = f"optimizer state{self._known[optimizer].suffix}"
         self._write_total(Site(Kind.OPTIMIZER_STATE, name, "optimizer"), state)
 
-    def _sites(self, optimizer: Any) -> Iterator[tuple[Any, Probe, Probe]]:
-        sites = self._known[optimizer].sites
-        for number, parameter in enumerate(_parameters(optimizer)):
-            if (known := sites.get(id(parameter))) is None or known[0]() is not parameter:
-                module, name = self._modules.parameter_names.get(parameter, (None, f"parameter {number}"))
-                own = Site(Kind.PARAMETER, name, "optimizer", module=module, is_replicated=not is_shard(parameter))
-                gradient = Site(Kind.GRADIENT, name, "backward", module=module)
-                probes = self._hooks.probe(gradient), self._hooks.probe(own._replace(**self._place()))
-                known = sites[id(parameter)] = weakref.ref(parameter), *probes
-            yield parameter, known[1], known[2]
+    def _follow_parameters(self, optimizer: Any) -> _Known:
+        """A program may add a group, or exchange a parameter."""
+        known: _Known = self._known[optimizer]
+        parameters = _parameters(optimizer)
+        if len(parameters) == len(known.parameters) and all(map(operator.is_, parameters, known.parameters)):
+            return known
+        known.parameters, known.probes, known.gradient_probes, place = parameters, [], [], self._place()
+        for number, parameter in enumerate(parameters):
+            module, name = self._modules.parameter_names.get(parameter, (None, f"parameter {number}"))
+            own = Site(Kind.PARAMETER, name, "optimizer", module=module, is_replicated=not is_shard(parameter), **place)
+            known.probes.append(self._hooks.probe(own))
+            known.gradient_probes.append(self._hooks.probe(Site(Kind.GRADIENT, name, "backward", module=module)))
+        return known
 
     def _write(self, tensors: list[tuple[Site, Any]]) -> None:
         for site, tensor in tensors:
@@ -167,8 +178,14 @@ class OptimizerWatcher:
         return place_of(self._recorder.own_frame(sys._getframe(1)))
 
 
-def _parameters(optimizer: Any) -> Iterator[Any]:
-    return (parameter for group in optimizer.param_groups for parameter in group["params"])
+def _parameters(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+@functools.lru_cache(maxsize=256)
+def _fingerprint_of_floats(packed: bytes) -> Slot:
+    """Most settings are the same in every step."""
+    return fingerprint(memory_of(np.frombuffer(packed)))
 
 
 def _floats(group: dict[str, Any]) -> list[float]:

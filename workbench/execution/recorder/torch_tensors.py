@@ -20,18 +20,19 @@ _FORMATS = {
 }
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _LISTS = (tuple, list)
-_SCALARS = frozenset([type(None), bool, int, float, str])
+SCALARS = frozenset([type(None), bool, int, float, str])
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 _new_memory = functools.partial(tuple.__new__, Memory)  # in half the time of Memory's own constructor
+_has_cupy = functools.cache(gpu_available)
 _BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
-_MOST_AXES, _MOST_DEPTH = 7, 5
+_MOST_AXES, _MOST_DEPTH, _LARGEST_STORAGE = 7, 5, 1 << 42
 
 
 def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: bool = False) -> list[tuple[str, Any]]:
     """Look into sequences, mappings and dataclasses; if asked, also into such objects as a distribution."""
     if isinstance(value, torch.Tensor):
         return [(path, value)]
-    if type(value) in _SCALARS or depth == _MOST_DEPTH or holds_only_scalars(value):
+    if type(value) in SCALARS or depth == _MOST_DEPTH or holds_only_scalars(value):
         return []
     items = children(value)
     if items is None and opens_objects:
@@ -44,7 +45,7 @@ def tensors_in(value: Any, path: str = "", depth: int = 0, *, opens_objects: boo
 
 
 def holds_only_scalars(value: Any) -> bool:
-    return isinstance(value, _LISTS) and _SCALARS.issuperset(map(type, value))
+    return isinstance(value, _LISTS) and SCALARS.issuperset(map(type, value))
 
 
 def is_dense_tensor(value: Any) -> bool:
@@ -73,12 +74,12 @@ def memory_of(tensor: Any) -> Memory | None:
     except RuntimeError:  # it is sparse, or a transform such as `vmap` has wrapped it
         return None if torch._C._functorch.is_functorch_wrapped_tensor(tensor) else _of_a_plain_copy(tensor)
     fmt, size = _FORMATS.get(tensor.dtype), tensor.numel()
-    is_on_gpu = tensor.is_cuda and gpu_available()
+    is_on_gpu = tensor.is_cuda and _has_cupy()
     is_special = (fmt is None or fmt.lanes == 2) and (tensor.is_quantized or tensor.is_conj())
     if is_special or tensor.is_nested or tensor.is_neg() or not (is_on_gpu or tensor.is_cpu):
         return None if tensor.is_meta else _of_a_plain_copy(tensor)
-    if size and address <= tensor.storage_offset() * tensor.itemsize:  # its storage starts at null
-        return None
+    if address < _LARGEST_STORAGE and size and address <= tensor.storage_offset() * tensor.itemsize:
+        return None  # its storage starts at null
     axes: tuple[tuple[int, int], ...] = ()
     if not tensor.is_contiguous():
         axes = tuple(zip(tensor.shape, tensor.stride()))  # noqa: B905 (`strict` is slow)
@@ -119,7 +120,7 @@ def _of_a_plain_copy(tensor: Any) -> Memory | None:
         if not is_strided(tensor):
             return memory_of((FRAMEWORK.parts(tensor) or [("", None)])[0][1])
         plain = tensor.detach().resolve_conj().resolve_neg().contiguous()
-        return memory_of(plain if plain.is_cuda and gpu_available() else plain.cpu())
+        return memory_of(plain if plain.is_cuda and _has_cupy() else plain.cpu())
 
 
 def _of_wrapper(tensor: Any) -> Memory | None:
