@@ -24,6 +24,9 @@ struct Launch {
   bool is_cooperative = false;
   bool signals_early = false;  // others may learn of its end, or change it, other than through its stream
 
+  u64 blocks() const { return grid[0] * grid[1] * grid[2]; }
+  u64 threads_of_a_block() const { return block[0] * block[1] * block[2]; }
+
   CUresult again() const { return with(handle, parameters, extra); }
 
   // The runtime passes a CUkernel, whose module is loaded only now.

@@ -81,6 +81,16 @@ inline void require(CUresult result, const char* call) {
 #define CALL(name) CUPTI_DRIVER_TRACE_CBID_##name
 #define PARAMETERS(name) (*(const name##_params*)parameters)
 
+// Lets this thread allocate, load and wait while another stream is captured into a graph.
+class BesideCaptures {
+ public:
+  BesideCaptures() { CHECKED(cuThreadExchangeStreamCaptureMode, &mode_); }
+  ~BesideCaptures() { DRIVER(cuThreadExchangeStreamCaptureMode)(&mode_); }
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
 inline std::string demangled(const char* name) {
   char* plain = name[0] == '_' && name[1] == 'Z' ? abi::__cxa_demangle(name, nullptr, nullptr, nullptr) : nullptr;
   std::string text = plain ? plain : name;

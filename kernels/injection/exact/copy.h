@@ -78,8 +78,7 @@ class Copy {
       throw Skip("its clusters are set by cudaFuncSetAttribute. Set them in the launch or with __cluster_dims__");
     }
     if (!plan.may_wait && !launch.is_cooperative) return;
-    u64 threads = launch.block[0] * launch.block[1] * launch.block[2];
-    u64 blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
+    const u64 threads = launch.threads_of_a_block(), blocks = launch.blocks();
     u64 resident = resident_blocks(function, threads, launch.dynamic_shared_bytes);
     if (resident < blocks && blocks <= resident_blocks(original_, threads, launch.dynamic_shared_bytes)) {
       throw Skip("it may wait for other blocks, and with exact atomics only " + std::to_string(resident) +

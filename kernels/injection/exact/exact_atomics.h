@@ -76,7 +76,8 @@ class ExactAtomics {
       const Plan& plan = kernel.copy->plan;
       const Copy::Demand demand = kernel.copy->demand_of(arguments);
       shadow.begin_turn(launch.stream);
-      shadow.make_room(plan, shadow.ample_tiles(plan, demand.target_bytes), demand.can_run_twice, launch.stream);
+      const u64 ample = shadow.ample_tiles(plan, demand.target_bytes, launch.blocks() * launch.threads_of_a_block());
+      shadow.make_room(plan, ample, demand.can_run_twice, launch.stream);
       arguments.insert(arguments.end(), {&shadow.address, &shadow.tiles});
       turn_.emplace(Turn{std::move(lock), shadow, &kernel, launch, std::move(arguments)});
       launch.replace(kernel.copy->function, turn_->arguments.data());

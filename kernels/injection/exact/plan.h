@@ -18,7 +18,7 @@ struct Plan {
     std::string reason;
   };
   struct Room {
-    u64 target_bytes, tiles, bytes;
+    u64 tiles, bytes, target_bytes, threads;
   };
 
   std::string refusal, copy, folding;
@@ -60,7 +60,7 @@ struct Plan {
     }
     if (key == "room") {
       Room& room = rooms.emplace_back();
-      words >> room.target_bytes >> room.tiles >> room.bytes;
+      words >> room.tiles >> room.bytes >> room.target_bytes >> room.threads;
     }
     if (key == "conflict" || key == "in_place") {
       Conflict& conflict = (key == "conflict" ? conflicts : in_place).emplace_back();

@@ -7,16 +7,6 @@
 #include "plan.h"
 #include "trouble.h"
 
-// Lets this thread allocate, load and wait while another stream is captured into a graph.
-class BesideCaptures {
- public:
-  BesideCaptures() { CHECKED(cuThreadExchangeStreamCaptureMode, &mode_); }
-  ~BesideCaptures() { DRIVER(cuThreadExchangeStreamCaptureMode)(&mode_); }
-
- private:
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
 // Orders none of the program's streams.
 class SideStream {
  public:
@@ -100,11 +90,11 @@ class Shadow {
     most_bytes_ = chosen ? chosen : total / SHARE_OF_GPU_MEMORY;
   }
 
-  // What always suffices for targets of this size, or as near as is allowed.
-  u64 ample_tiles(const Plan& plan, u64 target_bytes) const {
+  // What always suffices for targets of this size or for so many threads, or as near as is allowed.
+  u64 ample_tiles(const Plan& plan, u64 target_bytes, u64 threads) const {
     size_t at = 0;
     while (at + 1 < plan.rooms.size() && plan.rooms[at].target_bytes < target_bytes &&
-           plan.rooms[at + 1].bytes <= most_bytes_) {
+           plan.rooms[at].threads < threads && plan.rooms[at + 1].bytes <= most_bytes_) {
       ++at;
     }
     return plan.rooms[at].tiles;
@@ -190,12 +180,9 @@ class Shadow {
       if (room->tiles > wanted) continue;
       SideStream side;
       CUdeviceptr fresh;
-      if (DRIVER(cuMemAlloc)(&fresh, room->bytes)) {
-        most_bytes_ = room->bytes - 1;
-      } else {
-        side.zero(fresh, room->bytes);
-        address = fresh, tiles = room->tiles, bytes = room->bytes;
-      }
+      if (DRIVER(cuMemAlloc)(&fresh, room->bytes)) continue;
+      side.zero(fresh, room->bytes);
+      address = fresh, tiles = room->tiles, bytes = room->bytes;
     }
   }
 

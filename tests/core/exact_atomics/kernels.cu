@@ -78,6 +78,11 @@ KERNEL marks_its_particles(ARGUMENTS, float* squares) {
 
 KERNEL moves_its_particles(ARGUMENTS) { EACH(i) atomicAdd(out + k[i]++, x[i]); }
 
+KERNEL moves_one_particle(double* out, const double* x, int* k, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) atomicAdd(out + k[i]++, x[i]), atomicAdd(out + k[i] + 128, -x[i]);
+}
+
 KERNEL counts_its_particles(ARGUMENTS, int* count) { EACH(i) atomicAdd(out + k[i], x[i]), atomicAdd(count, 1); }
 
 KERNEL seeded_by_the_clock(ARGUMENTS) {

@@ -127,6 +127,23 @@ def test_a_kernel_that_updates_in_place_runs_once(cupy, shadow_bytes):
     assert (set(k.get() % 128), set(out[::128].get()), float(out.sum())) == ({1}, {1}, written)
 
 
+@pytest.mark.parametrize("is_in_a_graph", [False, True])
+def test_without_a_loop_memory_follows_the_threads_even_in_place(cupy, shadow_bytes, is_in_a_graph, monkeypatch):
+    out, x = cupy.zeros(1 << 27, np.float64), cupy.full(1000, np.pi)
+    k, of_graphs, allocate = cupy.arange(1000, dtype=np.int32) * 2048, [], cupy.cuda.runtime.mallocAsync
+    monkeypatch.setattr(cupy.cuda.runtime, "mallocAsync", lambda size, on: of_graphs.append(size) or allocate(size, on))
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        if is_in_a_graph:
+            stream.begin_capture()
+        exact("moves_one_particle")((4,), (256,), (out, x, k, np.int32(1000)))
+        if is_in_a_graph:
+            stream.end_capture().launch()
+        stream.synchronize()
+    assert (set(out[k - 1].get()), set(out[k + 128].get()), cupy.count_nonzero(out)) == ({np.pi}, {-np.pi}, 2000)
+    assert 8 << 20 < shadow_bytes() + sum(of_graphs) < 17 << 20
+
+
 def test_a_gpu_that_is_nearly_full_gives_a_smaller_shadow(cupy, shadow_bytes, monkeypatch):
     allocate = cupy.cuda.Memory
     monkeypatch.setattr(cupy.cuda, "Memory", lambda nbytes: allocate(nbytes if nbytes < 10 << 20 else 1 << 50))

@@ -142,6 +142,12 @@ def test_only_a_kernel_that_can_see_other_blocks_may_wait_for_them():
     assert [reviewed(kernel)[0].may_wait for kernel in ("deposit", "queue_of_integers")] == [False, True]
 
 
+def test_what_a_thread_can_add_is_known_unless_an_atomic_is_in_a_loop():
+    expected = {"moves_one_particle": 2 * 8, "total_of_warps": 4, "deposit": None, "queue_of_integers": None}
+    assert {kernel: reviewed(kernel)[0].bytes_added_by_a_thread for kernel in expected} == expected
+    assert reviewed("vectors", VECTORS)[0].bytes_added_by_a_thread == 5 * 4
+
+
 def can_run_twice(kernel, **moved):
     review, arrays = reviewed(kernel)
     accesses = plain_accesses(review)

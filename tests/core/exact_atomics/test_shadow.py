@@ -10,7 +10,13 @@ import numpy as np
 import pytest
 
 from tests.core.exact_atomics.sums import CASES, case_arrays, nearest, right_sums
-from workbench.core.cuda.exact_atomics.shadow import WORDS, Failure, bytes_for, tiles_that_always_suffice
+from workbench.core.cuda.exact_atomics.shadow import (
+    WORDS,
+    Failure,
+    bytes_for,
+    tiles_for_addends,
+    tiles_that_always_suffice,
+)
 from workbench.core.installation import bundled
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")]
@@ -88,6 +94,16 @@ def test_room_follows_the_pages_that_are_written(library):
     shadow.add(targets, index, np.ones(8, np.float32))
     assert not shadow.fold()
     assert np.flatnonzero(targets).tolist() == index.tolist()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("count", [127, 254, 1020])
+def test_the_room_for_so_many_addends_holds_them_on_as_many_pages(library, dtype, count):
+    targets, addends = np.zeros(128 * count, dtype), np.full(count, np.pi, dtype)
+    shadow = HostShadow(library, tiles_for_addends(addends.nbytes))
+    shadow.add(targets, 128 * np.arange(count), addends)
+    assert not shadow.fold()
+    assert targets[::128].tolist() == addends.tolist()
 
 
 @pytest.mark.parametrize("pages", [13, 1000])

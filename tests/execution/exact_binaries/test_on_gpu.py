@@ -16,7 +16,7 @@ SHARED = ("-shared", "-Xcompiler=-fPIC")
 LAUNCHES = (
     *("plain", "constants", "variables", "managed", "table", "shared_memory", "streams", "threads", "graph"),
     *("extended", "pool", "reset", "cooperative", "work_queue", "forked"),
-    *("sparse", "sparse_in_place", "sparse_beside_a_capture"),
+    *("sparse", "sparse_in_place", "sparse_beside_a_capture", "few_in_a_graph"),
 )
 
 

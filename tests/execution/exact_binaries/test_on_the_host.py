@@ -125,6 +125,15 @@ def test_a_plan_says_which_pointers_must_lie_apart_for_a_second_launch():
     assert {parameters[int(at)] for at in pair} == {1, 2}
 
 
+@pytest.mark.parametrize(("loop", "threads"), [("", 1021), ("for (int i = 0; i < n; ++i)", 0)])
+def test_a_plan_says_for_how_many_threads_a_room_suffices(loop, threads):
+    source = f'extern "C" __global__ void k(float* out, int n) {{ {loop} atomicAdd(out + threadIdx.x * n, 1); }}'
+    rooms = [
+        value.split() for key, value in plan(compiled(CudaSource(source), "75").ptx, "k", "90", 32) if key == "room"
+    ]
+    assert {int(room[3]) for room in rooms if room[0] == "2048"} == {threads}  # half of them, less three for carries
+
+
 def test_each_launch_is_decided_by_its_pointers(mock):
     done = mock("deposit", "overlapping", "overlapping", "deposit")
     exact = ["copy", "fold", "clear"]

@@ -14,12 +14,14 @@ its input. The answer is a series of items, each a line with a key and a length,
     may_wait        its blocks may wait for each other
     can_run_twice   a launch that ran out of room may be made again
     in_place        two pointers or variables that forbid this if they overlap
-    room            bytes of targets, and the tiles and bytes of a shadow that always suffices for them; rising
+    room            a shadow's tiles and bytes, and the bytes of targets and the threads for each of which it always
+                    suffices; rising
     end
 """
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import re
 import sys
@@ -76,7 +78,7 @@ def plan(text: str, symbol: str, arch: str, registers: int) -> Iterator[Item]:
         for first, second in itertools.combinations(range(len(arrays)), 2):
             if not accesses.are_idempotent(apart | {arrays[second]: apart[arrays[first]]}):
                 yield "in_place", f"{first} {second}"
-    yield from _rooms({8 if atomic.has("f64") else 4 for atomic in review.atomics})
+    yield from _rooms(review)
 
 
 def _possible_pointers(text: str, symbol: str) -> dict[str, tuple[int, int]]:
@@ -86,12 +88,19 @@ def _possible_pointers(text: str, symbol: str) -> dict[str, tuple[int, int]]:
     return {address: (positions[name], int(offset or 0)) for address, name, offset in loads if name in positions}
 
 
-def _rooms(target_sizes: set[int]) -> Iterator[Item]:
+def _rooms(review: Review) -> Iterator[Item]:
+    target_sizes = {8 if atomic.has("f64") else 4 for atomic in review.atomics}
     for power in itertools.count():
         tiles = shadow.tiles_that_always_suffice([1 << power], target_sizes)
         if tiles > _MOST_TILES:
             return
-        yield "room", f"{1 << power} {tiles} {shadow.bytes_for(tiles)}"
+        yield "room", f"{tiles} {shadow.bytes_for(tiles)} {1 << power} {_most_threads(review, tiles)}"
+
+
+def _most_threads(review: Review, tiles: int) -> int:
+    if (added := review.bytes_added_by_a_thread) is None:
+        return 0
+    return bisect.bisect(range(1, tiles), tiles, key=lambda threads: shadow.tiles_for_addends(added * threads))
 
 
 def main(symbol: str, arch: str, registers: str) -> None:

@@ -118,6 +118,8 @@ __global__ void far_apart(float* out, int* visits, const int* before, int count)
   EACH(i, count) atomicAdd(out + 2048 * i, 1), visits[i] = before[i] + 1;
 }
 
+__global__ void one_each(float* out, int* visits) { atomicAdd(out + 2048 * threadIdx.x, ++visits[threadIdx.x]); }
+
 cudaStream_t new_stream() {
   cudaStream_t stream;
   CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -400,6 +402,20 @@ CASE(sparse_in_place) {
 
 CASE(sparse_beside_a_capture) {
   add_far_apart(false, [](cudaStream_t, auto run) { captured([&](cudaStream_t) { run(); }); });
+}
+
+// A graph of a kernel that updates in place cannot be tried twice, but its threads bound what it adds.
+CASE(few_in_a_graph) {
+  float* out;
+  CHECK(cudaMalloc(&out, 1 << 30));
+  CHECK(cudaMemset(out, 0, 1 << 30));
+  int* visits = on_gpu(std::vector<int>(1000));
+  CHECK(cudaDeviceSynchronize());
+  cudaGraph_t graph = captured([&](cudaStream_t stream) { one_each<<<1, 1000, 0, stream>>>(out, visits); });
+  launch(graph), launch(graph);
+  std::vector<float> expected(2048 * 1000);
+  for (int i = 0; i < 1000; ++i) expected[2048 * i] = 1 + 2;
+  if (on_host(out, expected.size()) != expected) exit(1);
 }
 
 int main(int count, char** words) {

@@ -14,7 +14,13 @@ from workbench.core.cuda.cxx_names import demangled
 from workbench.core.cuda.exact_atomics import rewriting
 from workbench.core.cuda.exact_atomics.hazards import Obstacle, Review
 from workbench.core.cuda.exact_atomics.relaunching import plain_accesses
-from workbench.core.cuda.exact_atomics.shadow import Failure, bytes_for, shadow_of, tiles_that_always_suffice
+from workbench.core.cuda.exact_atomics.shadow import (
+    Failure,
+    bytes_for,
+    shadow_of,
+    tiles_for_addends,
+    tiles_that_always_suffice,
+)
 from workbench.core.cuda.exact_atomics.variables import program_variables
 from workbench.core.cuda.graph_capture import is_capturing
 from workbench.core.cuda.instrumented import is_library, loaded_ptx
@@ -77,6 +83,9 @@ class ExactKernel:
         if reason := self._why_not_launched(math.prod(grid), math.prod(block), shared_bytes):
             raise CannotBeExact(self._name, Obstacle(reason))
 
+        if (added := self._review.bytes_added_by_a_thread) is not None:
+            for_all_threads = tiles_for_addends(added * math.prod(grid) * math.prod(block))
+            enough = min(enough or for_all_threads, for_all_threads)
         copy, shadow = self._loaded_copy(), shadow_of(cupy.cuda.Device().id)
         ample = min(enough or shadow.most_tiles, shadow.most_tiles)
         while True:

@@ -96,6 +96,13 @@ class Review:
         """Whether a block may wait for another, so that all must be resident at once."""
         return bool(self._waits)
 
+    @functools.cached_property
+    def bytes_added_by_a_thread(self) -> int | None:
+        """The most, in all its addends. None if an atomic is in a loop."""
+        if any(atomic in self.kernel.reachable_from([atomic]) for atomic in self.atomics):
+            return None
+        return sum(len(atomic.addends) * (8 if atomic.has("f64") else 4) for atomic in self.atomics)
+
     def instructions_with_origins(self) -> Iterator[tuple[Instruction, Origins]]:
         """Those of the kernel and of the functions that it calls."""
         yield from ((each, self._origins) for each in self.kernel.instructions)

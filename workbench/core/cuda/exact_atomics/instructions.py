@@ -45,6 +45,11 @@ class Instruction:
         return names_in(",".join(self.operands[1:]))
 
     @property
+    def addends(self) -> list[str]:
+        """Those of an atomic, which may be a vector."""
+        return self.operands[self.operands.index(f"[{self.addresses[0]}]") + 1].strip("{}").split(",")
+
+    @property
     def results(self) -> list[str]:
         """The registers that it writes."""
         if not self.operands or self.operands[0].startswith("["):

@@ -56,9 +56,7 @@ def _head_of_copy(kernel: ptx.Definition) -> str:
 def _calls_in_place_of(atomic: Instruction) -> str:
     """A vector is added element by element, as the hardware does."""
     kind, nbytes = ("f64", 8) if atomic.has("f64") else ("f32", 4)
-    address = atomic.addresses[0]
-    addends = atomic.operands[atomic.operands.index(f"[{address}]") + 1].strip("{}").split(",")
-    base, offset = re.findall(r"([^+-]+)\+?(.*)", address)[0]
+    base, offset = re.findall(r"([^+-]+)\+?(.*)", atomic.addresses[0])[0]
     is_generic = not atomic.has("global") and base.startswith("%")
     lines = [
         ".reg .b64 %workbench_memory, %workbench_address;",
@@ -69,7 +67,7 @@ def _calls_in_place_of(atomic: Instruction) -> str:
         f"{'mov' if is_generic else 'cvta.global'}.u64 %workbench_address, {base};",
         f"add.s64 %workbench_address, %workbench_address, {offset or 0};",
     ]
-    for addend in addends:
+    for addend in atomic.addends:
         lines += [
             f"mov.{kind} %workbench_addend, {addend};",
             f"{atomic.guard}call workbench_add_{kind},"

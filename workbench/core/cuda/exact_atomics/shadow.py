@@ -23,6 +23,7 @@ WORDS = {4: 12, 8: 69}
 _TILE_BYTES = 8 * PAGE_TARGETS
 _BOOKKEEPING_BYTES = 12  # a tile's key, and its entry in the list of those claimed
 _FEWEST_TILES = 256
+_FEWEST_ADDENDS_FOR_A_CARRY = 256  # a digit has at most 55 bits, and a word 63
 _FIRST_TRIAL_TILES, _GROWTH = 1 << 14, 4
 _SHARE_OF_GPU_MEMORY = 16
 _LONGEST_WAIT = 2.0
@@ -46,7 +47,16 @@ def bytes_for(tiles: int) -> int:
 def tiles_that_always_suffice(array_bytes: Iterable[int], target_sizes: Iterable[int]) -> int:
     """For any addends to every element of these arrays. An array may begin and end within a page."""
     sizes = list(target_sizes)
-    claimed = sum((nbytes // (PAGE_TARGETS * size) + 2) * WORDS[size] for nbytes in array_bytes for size in sizes)
+    pages = ((nbytes // (PAGE_TARGETS * size) + 2, size) for nbytes in array_bytes for size in sizes)
+    return _tiles_for_claims(sum(count * WORDS[size] for count, size in pages))
+
+
+def tiles_for_addends(nbytes: int) -> int:
+    """For so many bytes of addends, wherever they go. Each 4 bytes may claim a tile, and so may a carry."""
+    return _tiles_for_claims(nbytes // 4 + nbytes // 4 // _FEWEST_ADDENDS_FOR_A_CARRY)
+
+
+def _tiles_for_claims(claimed: int) -> int:
     return max(1 << (2 * claimed - 1).bit_length(), _FEWEST_TILES)
 
 
