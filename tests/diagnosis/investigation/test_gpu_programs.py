@@ -32,12 +32,77 @@ int main() {
 """
 
 
+SMOOTHING = """#include <cstdio>
+__global__ void smooth(float* out, const float* in, int n) {
+  __shared__ float tile[256];
+  const int i = threadIdx.x;
+  tile[i] = in[i];
+  __syncthreads();
+  out[i] = tile[255 - i] + NEIGHBOUR;
+}
+int main() {
+  float *in, *out, values[256], total = 0;
+  cudaMalloc(&out, sizeof values), cudaMalloc(&in, sizeof values);
+  for (int i = 0; i < 256; ++i) values[i] = i;
+  cudaMemcpy(in, values, sizeof values, cudaMemcpyHostToDevice), cudaMemset(out, 0, sizeof values);
+  smooth<<<1, 256>>>(out, in, 256);
+  cudaMemcpy(values, out, sizeof values, cudaMemcpyDeviceToHost);
+  for (float value : values) total += value;
+  printf("total %f\\n", total);
+}
+"""
+IS_SORTED = """#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <vector>
+__global__ void rest() {}
+int main() {
+  std::vector<std::filesystem::path> shards;
+  for (auto& entry : std::filesystem::directory_iterator("shards")) shards.push_back(entry);
+  rest<<<1, 1>>>(), cudaDeviceSynchronize();
+  printf("score %d\\n", std::is_sorted(shards.begin(), shards.end()));
+}
+"""
+
+
+@pytest.fixture
+def investigated(tmp_path, monkeypatch):
+    """Takes the source of a binary, which stands for a slow one."""
+    monkeypatch.setattr(runs, "SLOW_SECONDS", 0)
+
+    def investigate(text):
+        (source := tmp_path / "solver.cu").write_text(text)
+        return wb.investigate(wb.Command([str(built(source))], cwd=tmp_path), progress=False)
+
+    return investigate
+
+
 @pytest.mark.gpu
 @pytest.mark.slow
 @needs_nvcc
-def test_device_memory_that_happens_to_be_zero_is_exposed(tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "SLOW_SECONDS", 0)
-    (source := tmp_path / "totals.cu").write_text(UNWRITTEN)
-    case = wb.investigate(wb.Command([str(built(source))], cwd=tmp_path), progress=False)
-    assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"]), case.evidence.rows()
-    assert case.runs <= 10
+class TestBinaries:
+    def test_device_memory_that_happens_to_be_zero_is_exposed(self, investigated):
+        case = investigated(UNWRITTEN)
+        assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"]), case.evidence.rows()
+        assert case.runs <= 10
+
+    @pytest.mark.parametrize("neighbour", ["in[i + 1]", "(i ? 0 : in[i - 1] * 0)"])
+    def test_a_read_beyond_either_end_is_exposed_beside_shared_memory(self, investigated, neighbour):
+        case = investigated(SMOOTHING.replace("NEIGHBOUR", neighbour))
+        assert (case.verdict, case.causes) == ("fragile", ["out-of-bounds"]), case.evidence.rows()
+        assert (case.findings[0].where.line, case.runs <= 10) == (2, True)
+
+    def test_five_runs_clear_a_kernel_with_shared_memory(self, investigated):
+        case = investigated(SMOOTHING.replace("NEIGHBOUR", "in[(i + 1) % n]"))
+        assert (case.verdict, case.runs) == ("reproducible", 5), case.evidence.rows()
+        assert "compute-sanitizer racecheck" in case.evidence["experiment"]
+
+    def test_a_missing_barrier_is_found(self, investigated):
+        case = investigated(SMOOTHING.replace("NEIGHBOUR", "0").replace("__syncthreads();", ""))
+        assert case.causes == ["race"], case.evidence.rows()
+
+    def test_the_run_that_replays_also_sorts_listings(self, investigated, tmp_path):
+        for number in (5, 2, 9, 0, 7, 3, 8, 1, 6, 4):
+            (tmp_path / "shards" / str(number)).mkdir(parents=True)
+        case = investigated(IS_SORTED)
+        assert (case.verdict, case.causes) == ("fragile", ["file-order"]), case.evidence.rows()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.core import listings
 from workbench.core.errors import WorkbenchError
 from workbench.core.leaf import Leaf
 from workbench.diagnosis.audit import sanitizer
@@ -18,6 +19,7 @@ from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSea
 from workbench.execution.controls import exact_atomics
 from workbench.execution.controls.control import Situation
 from workbench.execution.controls.fill import Fill
+from workbench.execution.controls.listing_order import ListingOrder
 from workbench.execution.controls.watch import Tool
 from workbench.execution.monitor import Monitor, OutOfTime
 from workbench.execution.runner_for import runner_for
@@ -30,6 +32,8 @@ SOURCE = """__global__ void fingerprints(float* out) {
 """
 CLEAN = "========= ERROR SUMMARY: 0 errors\n"
 RACE = "========= Error: Race reported between Write access at fingerprints(float *)+0x20\n"
+OUT_OF_BOUNDS = "========= Invalid __global__ read of size 4 bytes\n=========     at fingerprints(float *)+0x20\n"
+LISTING = {"file": "solver", "line": 1, "frames": []}
 
 
 def kernel(name="fingerprints", totals=(), checked=1):
@@ -50,23 +54,29 @@ def program(tmp_path, monkeypatch):
     (tmp_path / "solver.cu").write_text(SOURCE)
     given = SimpleNamespace(rows=[kernel()], errors=[], report=CLEAN, replayed="same", unwatched="same", seeds=list)
     given.output, given.sanitized = lambda treatment: "same", "same"
+    given.listings, given.tools, given.made = [], [], []
 
     def run(recorded, treatment, _):
+        given.made.append(treatment.controls)
         recorded.count, recorded._least_seconds = recorded.count + 1, 9.0
         digest, launches = given.output(treatment), exact_atomics.Launches
         outcome = SimpleNamespace(digest=digest, parts={}, seconds=0.0, has_output=True, inconclusive=None)
         outcome.report = lambda _: launches.logged_in([])
-        return runs.Run(SimpleNamespace(processes=[]), outcome, given.seeds(), {}, defaultdict(list))
+        return runs.Run(
+            SimpleNamespace(processes=[]), outcome, given.seeds(), {}, defaultdict(list, listing=given.listings)
+        )
 
     def watched(runner, _, *controls):
         assert runs.FILLED_MEMORY not in controls, "sums of NaN would be equal in every replay"
         runner.runs_made += 1
+        given.made.append(controls)
         if isinstance(given.replayed, Exception):
             raise given.replayed
         return given.replayed, []
 
     def under_the_tool(conditions):
         words = conditions.get(Tool).words
+        given.tools.append(words[words.index("--tool") + 1])
         with open(words[words.index("--log-file") + 1], "w") as log:
             log.write(given.report)
         return SimpleNamespace(error=None, digest=given.sanitized)
@@ -85,21 +95,46 @@ def program(tmp_path, monkeypatch):
         yield given
 
 
+@pytest.mark.parametrize("lists_a_folder", [False, True])
 @pytest.mark.parametrize(
-    ("name", "launches_have_shared_memory", "checks"),
-    [("step", [True, False], 2), ("step", [None], 2), ("step", [False], 1), ("cupy_sum", [True], 0)],
+    ("name", "launches_have_shared_memory", "tools"),
+    [
+        ("step", [True, False], ["racecheck"]),
+        ("step", [None], ["racecheck"]),
+        ("step", [False], ["memcheck"]),
+        ("cupy_sum", [True], []),
+    ],
 )
-def test_only_its_own_kernels_are_sanitized_before_it_is_cleared(name, launches_have_shared_memory, checks, program):
+def test_five_runs_clear_it_and_only_its_own_kernels_are_sanitized(
+    name, launches_have_shared_memory, tools, lists_a_folder, program
+):
     program.rows = [replace(kernel(name), has_shared_memory=each) for each in launches_have_shared_memory]
+    program.listings = [LISTING] * lists_a_folder
     case = program.search()
-    assert (case.verdict, case.evidence["experiment"].str.contains("sanitizer").sum()) == ("reproducible", checks)
-    assert (case.evidence["runs"].sum(), "identical in 5 runs" in case.summary) == (5 + checks, True)
+    assert (case.verdict, program.tools) == ("reproducible", tools)
+    assert (case.evidence["runs"].sum(), "identical in 5 runs" in case.summary) == (5, True)
+    assert any(runs.MARGINS in controls for controls in program.made) == (tools == ["racecheck"])
+    assert any("memcheck was not run" in note for note in case.notes) == (tools == ["racecheck"])
+    orders = {each.order for controls in program.made for each in controls if isinstance(each, ListingOrder)}
+    assert orders == ({listings.SORTED, listings.REVERSED} if lists_a_folder else set())
 
 
-def test_a_fill_exposes_unwritten_memory(program):
+@pytest.mark.parametrize("order", [listings.SORTED, listings.REVERSED])
+def test_a_listings_order_is_found_in_whichever_run_it_was_changed(order, program):
+    program.listings = [LISTING]
+    program.output = lambda treatment: "other" if ListingOrder(order, is_native=True) in treatment.controls else "same"
+    program.replayed = "other" if order == listings.SORTED else "same"
+    case = program.search()
+    assert (case.verdict, case.causes) == ("fragile", ["file-order"])
+
+
+@pytest.mark.parametrize(("report", "cause"), [(OUT_OF_BOUNDS, "out-of-bounds"), (CLEAN, "uninitialized-memory")])
+def test_memcheck_tells_whether_the_fill_or_its_margins_changed_the_output(report, cause, program):
+    program.report = report
     program.output = lambda treatment: "nan" if treatment.conditions().get(Fill) == runs.FILLED_MEMORY else "same"
     case = program.search()
-    assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"])
+    assert (case.verdict, case.causes, program.tools) == ("fragile", [cause], ["memcheck"])
+    assert case.evidence["runs"].sum() <= 10
 
 
 @pytest.mark.parametrize(
@@ -138,7 +173,7 @@ def test_a_fault_behind_equal_outputs_is_found_and_nothing_is_called_verified(ch
 
 def test_a_check_that_failed_is_told(program):
     program.report = ""
-    assert sum("was not made" in note for note in program.search().notes) == 2
+    assert sum("was not made" in note for note in program.search().notes) == 1
 
 
 def until_treated(treatments):

@@ -7,7 +7,8 @@ from workbench.core.privacy import scrub
 from workbench.diagnosis.causes.evidence import Evidence
 from workbench.diagnosis.causes.reasoning.conclusion import table_of
 from workbench.diagnosis.causes.result import Diagnosis, Finding, Verdict
-from workbench.diagnosis.recorded.search import RecordedSearch, Trial
+from workbench.diagnosis.recorded.search import RecordedSearch
+from workbench.diagnosis.recorded.trials import Trial
 from workbench.execution.observation import Count
 
 _NOTE = "A run is slow, so only a few recorded runs were made. Give a budget to make all the experiments."
@@ -19,7 +20,7 @@ def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosi
     assert pair is not None
     subject = listed(pair.differing_outputs) or "the recorded values"
     unmodified, *treated = search.trials
-    rows = [Evidence(unmodified.result, Count(2, int(pair.varies)), title="run as written")]
+    rows = [Evidence(unmodified.result, Count(unmodified.runs, int(pair.varies)), title="run as written")]
     verdict = _verdict(search, stopped)
     return Diagnosis(
         provenance=pair.gap.provenance if pair.is_recorded else runner.provenance,

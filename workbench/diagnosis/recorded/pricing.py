@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from workbench.diagnosis.recorded.runs import NO_TREATMENT, Run
-from workbench.diagnosis.recorded.search import RecordedSearch, Trial
+from workbench.diagnosis.recorded.search import RecordedSearch
+from workbench.diagnosis.recorded.trials import Trial
 from workbench.execution.observation import RunLimits
 from workbench.formats.runs.layout import Level
 

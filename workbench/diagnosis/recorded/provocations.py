@@ -11,7 +11,7 @@ from workbench.core import listings
 from workbench.core.phrases import listed
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
-from workbench.diagnosis.recorded.runs import FILLED_MEMORY, NO_TREATMENT, Run, Treatment
+from workbench.diagnosis.recorded.runs import FILLED_MEMORY, MARGINS, NO_TREATMENT, Run, Treatment
 from workbench.execution.controls.control import Setting, Situation
 from workbench.execution.controls.gpu_work import awaiting, delaying, handicapping
 from workbench.execution.controls.listing_order import ListingOrder
@@ -47,10 +47,14 @@ LATE_WORKERS = Provocation("workers run late", Treatment((ThreadTiming(Timing.LA
 _EARLY_WORKERS = Provocation("workers run early", Treatment((ThreadTiming(Timing.EARLY),)), Cause.RACE)
 
 
-def provocations(run: Run, uses: Situation, confirmed: Sequence[Suspect]) -> list[Provocation]:
+def provocations(
+    run: Run, uses: Situation, confirmed: Sequence[Suspect], *, needs_margins: bool = False
+) -> list[Provocation]:
     """Those of different kinds share a run, so that two runs serve all."""
     pairs = zip_longest(_on_the_gpu(run), _of_listings(run, uses, confirmed), fillvalue=Provocation())
-    found = _with_filled_memory([on_the_gpu.plus(listing) for on_the_gpu, listing in pairs], run, uses, confirmed)
+    found = _with_filled_memory(
+        [on_the_gpu.plus(listing) for on_the_gpu, listing in pairs], run, uses, confirmed, needs_margins
+    )
     found = [_with_workers(*pair) for pair in zip_longest(found, _of_workers(run, confirmed), fillvalue=Provocation())]
     return found or ([Provocation("once more")] if run.is_recorded else [])
 
@@ -62,12 +66,14 @@ def _with_workers(rest: Provocation, workers: Provocation) -> Provocation:
 
 
 def _with_filled_memory(
-    found: list[Provocation], run: Run, uses: Situation, confirmed: Sequence[Suspect]
+    found: list[Provocation], run: Run, uses: Situation, confirmed: Sequence[Suspect], needs_margins: bool
 ) -> list[Provocation]:
     if run.is_recorded and all(each.treatment.fill is None for each in confirmed):
         title, fill = "NaN in fresh memory", Treatment(fill=math.nan)
     elif not run.is_recorded and all(each.cause is not Cause.UNINITIALIZED_MEMORY for each in confirmed):
         title, fill = "fresh memory filled", Treatment((FILLED_MEMORY,))
+        if needs_margins:
+            title, fill = "fresh memory and its margins filled", Treatment((FILLED_MEMORY, MARGINS))
     else:
         return found
     first, *others = found or [Provocation()]

@@ -30,7 +30,7 @@ from workbench.execution.controls.libraries import PINNED_AUTOTUNING
 from workbench.execution.controls.listing_order import Line, ListingOrder
 from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
-from workbench.execution.injection.agent import Mode
+from workbench.execution.injection.agent import PREFIX, Mode
 from workbench.execution.injection.logs import Entry, errors_in, read_logs
 from workbench.execution.injection.seeds import Event, without_discarded_entropy
 from workbench.execution.monitor import OutOfTime
@@ -57,6 +57,8 @@ PRINTED_LINE = "printed line"
 SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
+MARGINS = Setting(((f"{PREFIX}MARGIN", "4096"),))
+"""Lengthens each allocation on the GPU, so that the fill is also what a read beyond its ends finds."""
 _FRAMEWORKS = {"torch", "jax"}
 _LOGGED = ("choice", "compiled", "compiled_call", "hazard", "listing", "random_name", "xla")
 _RECORDERS_KERNEL = "fingerprint"

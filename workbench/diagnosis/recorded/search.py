@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
-from workbench.diagnosis.audit import sanitizer
 from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
+from workbench.diagnosis.recorded.kernel_checks import KernelChecks
 from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import LATE_WORKERS, Provocation, provocations
 from workbench.diagnosis.recorded.runs import (
     FILLED_MEMORY,
+    MARGINS,
     NO_TREATMENT,
     Pair,
     RecordedRuns,
-    Replays,
     Run,
     Treatment,
     compared,
 )
 from workbench.diagnosis.recorded.suspects import Suspects
-from workbench.execution.controls.control import Conditions
+from workbench.diagnosis.recorded.trials import Trial
 from workbench.execution.controls.exact_atomics import CHANGED_NO_KERNEL, ExactAtomics
 from workbench.execution.controls.recording import FIXED_DURATIONS
 from workbench.execution.monitor import OutOfTime
@@ -42,24 +42,12 @@ _ONLY_OUTPUTS = (
     "rounding hides there, or that shows in few runs, was not seen. `diagnose` with a budget makes more experiments."
 )
 _ONLY_AN_EDIT = "No setting removes that, so the runs were not compared beyond it. Investigate again after the edit."
-_NO_SANITIZER = (
-    "The program's kernels were not checked for a missing barrier or a read out of bounds. That takes "
-    "compute-sanitizer, which comes with the CUDA toolkit."
-)
 _MAY_BE_TIMINGS = "Those numbers are computed from durations. If they are no results, hide them with `--mask`."
 _OTHER_WHEN_RECORDED = "The outputs equal each other, but not the recorded ones: recording changes this program."
 
 
 class NeedsTheWiderSearch(Exception):
     """The recorded runs do not explain what the program does. The message says why."""
-
-
-class Trial(NamedTuple):
-    experiment: str
-    runs: int
-    result: str
-    differs: bool | None = None
-    """Whether its runs differed, from each other or from an earlier one. None if that was not the question."""
 
 
 class RecordedSearch:
@@ -82,7 +70,9 @@ class RecordedSearch:
         """Whether the results of any two runs differed, provoked or not."""
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
-        self._replayed: dict[Treatment, Replays] = {}
+        self._checks = KernelChecks(self.runs, self.trials, self.notes)
+        self._made_early: dict[Treatment, Pair] = {}
+        """The provoked runs that stood in for a second unmodified one, each beside the first."""
         self._without_timings: Treatment | None = None
         """What keeps the script's own timings from differing. None until that has been tried."""
         self._doubt_of_timings: str | None = None
@@ -124,7 +114,7 @@ class RecordedSearch:
                 raise NeedsTheWiderSearch()
             if is_a_shortcut and not (self.runs.are_slow and first.outcome.has_output):
                 raise NeedsTheWiderSearch()
-            pair = self.compare_with_a_second(first)
+            pair = self._compare_with_a_provoked(first) or self.compare_with_a_second(first)
             if not (pair.is_recorded or pair.differs):
                 self._judge_by_outputs(pair)
                 return
@@ -143,9 +133,36 @@ class RecordedSearch:
         return not self.runs.is_native or bool(first.generators) or (uses.gpu and not uses.why_unwatched)
 
     def compare_with_a_second(self, first: Run) -> Pair:
+        self._announce("unmodified")
         self.as_written = self.runs.beside(first, Treatment())
         self._note("unmodified", 2, self.as_written)
+        self.trials.insert(0, self.trials.pop())
         return self.as_written
+
+    def _compare_with_a_provoked(self, first: Run) -> Pair | None:
+        """A slow GPU program without PyTorch takes so many other checks that a second unmodified run is left out,
+        if the first two of them give its output again."""
+        uses = self.runner.situation()
+        if first.is_recorded or first.uses_xla or uses.why_unwatched:
+            return None
+        if not (uses.gpu and self.runs.are_slow and first.outcome.has_output):
+            return None
+        if Suspects(self.runner, compared(first, first)).on_the_host.has_unfixed_randomness:
+            return None
+        shared = next((each for each in self._provocations(first)[1:] if each.on_the_gpu == NO_TREATMENT), None)
+        if self._checks.replay(NO_TREATMENT, shared).culprits or not self._checks.replays_as(first):
+            return None
+        provocation = self._provocations(first)[0]  # the replays have told whether it needs margins
+        self._announce(provocation.title)
+        pair = self._made_early[provocation.treatment] = self.runs.beside(first, provocation.treatment)
+        self._note(provocation.title, 1, pair)
+        if shared is not None:
+            self._made_early[shared.treatment] = compared(first, first)
+        if pair.differs or pair.b.outcome.inconclusive:
+            return None
+        self.trials.insert(0, Trial("unmodified", 1, "The other runs are compared with this one.", False))
+        self.as_written = pair
+        return pair
 
     def explain(self) -> None:
         """Go from fault to fault, until the runs agree and nothing provokes them."""
@@ -154,7 +171,8 @@ class RecordedSearch:
         for _ in range(_MOST_FAULTS + 1):
             pair = self._set_timings_aside(pair)
             if not pair.differs:
-                self.equal, self.equal_runs = pair, 3 if self._is_replay_equal and not self.confirmed else 2
+                is_replay_equal = not self.confirmed and self._checks.replays_as(pair.a)
+                self.equal, self.equal_runs = pair, 3 if is_replay_equal else 2
                 if (exposed := self._provoke(pair) or self._repeat(pair)) is None:
                     self.is_finished = True
                     return
@@ -185,14 +203,16 @@ class RecordedSearch:
             return
         if not self.runs.are_slow:
             raise NeedsTheWiderSearch()
-        if (replays := self._replayed.get(NO_TREATMENT)) and not self._is_replay_equal:
+        if (replays := self._checks.untreated) and not self._checks.replays_as(equal.a):
             raise NeedsTheWiderSearch(replays.doubt or "The output changed in the run whose kernels were replayed.")
         self._run_unwatched(equal.a)
-        if not (replays and self._sanitizer_blames_one_of(sanitizer.own_kernels(replays.rows), equal)):
+        self._sanitize(equal)
+        if not self.confirmed:
+            self._checks.note_those_left_out()
             self.notes.append(_ONLY_OUTPUTS)
 
     def _blames_a_kernel(self, equal: Pair) -> bool:
-        """Printed digits may hide a kernel that varies. So would NaN, so the fill cannot share this run."""
+        """Printed digits may hide a kernel that varies."""
         if not self._replay():
             return False
         for suspect in KernelSuspects(self.runner, equal, self._replay).replayed():
@@ -201,39 +221,22 @@ class RecordedSearch:
                 return True
         raise NeedsTheWiderSearch()
 
-    @property
-    def _is_replay_equal(self) -> bool:
-        """Whether the unmodified program's kernels were replayed, and its output stayed the same."""
-        replays, pair = self._replayed.get(NO_TREATMENT), self.as_written
-        return bool(replays and pair and not replays.doubt and replays.digest == pair.a.outcome.digest)
-
     def _replay(self) -> Sequence[Row]:
-        if (treatment := self.treatment) not in self._replayed:
-            self._announce("replays")
-            self._replayed[treatment] = self.runs.replay(treatment)
-            self.trials.append(Trial("replays", 1, self._replayed[treatment].in_words))
-        return self._replayed[treatment].culprits
+        return self._checks.replay(self.treatment).culprits
 
-    def _sanitizer_blames_one_of(self, own: Sequence[Row], equal: Pair) -> bool:
+    def _sanitize(self, equal: Pair) -> None:
         """A missing barrier or a read out of bounds can give the same bits in every run and replay on one GPU."""
-        if own and not sanitizer.find_program():
-            self.notes.append(_NO_SANITIZER)
-            return False
-        for tool in sanitizer.tools_for(own):
-            self._announce("compute-sanitizer")
-            reading = sanitizer.check_program(tool, self.runner, Conditions(), own, self.runner.patience(1.0))
-            self.runs.count += 1
-            self.runner.monitor.advance()
-            self.trials.append(Trial(reading.title, 1, scrub(reading.conclusion).replace("`", "")))
-            if reading.cause is not None:
-                self.equal = None
-                self._confirm([KernelSuspects(self.runner, equal, list).sanitized(reading, own)], equal)
-                return True
-            if reading.trouble is not None:
-                self.notes.append(scrub(f"The check by {reading.title} was not made. {reading.conclusion}"))
-            elif reading.digest != equal.a.outcome.digest:
+        if (tool := self._checks.tool) is None:
+            return
+        if (reading := self._checks.sanitize(tool)).cause is not None:
+            self.equal = None
+            self._confirm(
+                [KernelSuspects(self.runner, equal, list).sanitized(reading, self._checks.own_kernels)], equal
+            )
+        elif reading.trouble is None:
+            if reading.digest != equal.a.outcome.digest:
                 raise NeedsTheWiderSearch(f"The output is another under {reading.title}.")
-        return False
+            self.equal_runs += 1
 
     @property
     def treatment(self) -> Treatment:
@@ -319,6 +322,8 @@ class RecordedSearch:
 
     def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
         """Give each suspect once, and only when it is due, since to find the next may take a run."""
+        if MARGINS in pair.provocation.controls and (reading := self._checks.sanitize("memcheck")).cause is not None:
+            yield [KernelSuspects(self.runner, pair, list).sanitized(reading, self._checks.own_kernels)]
         tried: dict[Treatment, Suspect] = {}
         for suspect in Suspects(self.runner, pair, self._replay, is_slow=self.runs.are_slow):
             if suspect.is_proven:
@@ -342,11 +347,12 @@ class RecordedSearch:
 
     def _provoke(self, equal: Pair) -> Pair | None:
         """Expose a fault that is stable on this machine. Give two runs to go on from, if there is one."""
-        for planned in provocations(equal.a, self.runner.situation(), self.confirmed):
+        for planned in self._provocations(equal.a):
             (_, provocation, cause, on_the_gpu, _), pair = self._make(planned, equal)
             is_exposed = pair.differs and not (cause is Cause.RACE and pair.differs_only_in_when_it_prints)
             if not is_exposed:
-                self.equal_runs += 0 if pair.differs else 1
+                is_counted = pair.b is equal.a or pair.b is equal.b
+                self.equal_runs += 0 if pair.differs or is_counted else 1
                 continue
             # If the listings alone give that run again, one run has cleared the GPU's part and confirmed them.
             is_mixed = cause is Cause.FILE_ORDER and on_the_gpu != NO_TREATMENT and not pair.is_recorded
@@ -377,10 +383,16 @@ class RecordedSearch:
             return later
         return None
 
+    def _provocations(self, run: Run) -> list[Provocation]:
+        needs_margins = self._checks.needs_margins and not self.confirmed
+        return provocations(run, self.runner.situation(), self.confirmed, needs_margins=needs_margins)
+
     def _make(self, provocation: Provocation, equal: Pair) -> tuple[Provocation, Pair]:
         """Give its run beside an earlier one; or the run without its workers' timing, if that differs too."""
-        self._announce(provocation.title)
-        self._note(provocation.title, 1, pair := compared(equal.a, self._run_provoked(provocation.treatment)))
+        pair = self._made_early.pop(provocation.treatment, None)
+        if pair is None or pair.a is not equal.a:
+            self._announce(provocation.title)
+            self._note(provocation.title, 1, pair := compared(equal.a, self._run_provoked(provocation.treatment)))
         if pair.differs and provocation.without_workers is not None:
             rest, alone = self._make(provocation.without_workers, equal)
             if alone.differs:
@@ -417,7 +429,8 @@ class RecordedSearch:
         """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
         limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
         self._announce("more runs")
-        least = limits.least if self.confirmed else limits.least - 1  # an unwatched run follows
+        yet_to_come = 0 if self.confirmed else 2 if self._checks.tool else 1  # unwatched, and under the sanitizer
+        least = limits.least - yet_to_come
         while not equal.is_recorded and self.equal_runs < limits.most:
             if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
                 break
