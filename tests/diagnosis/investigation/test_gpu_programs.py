@@ -51,6 +51,25 @@ int main() {
   printf("total %f\\n", total);
 }
 """
+TREE_SUM = """#include <cstdio>
+__global__ void partial_sums(float* sums) {
+  __shared__ float tile[1024];
+  tile[threadIdx.x] = 1.0f / (1 + blockIdx.x + threadIdx.x);
+  __syncthreads();
+  for (int half = 512; half; half /= 2) {
+    if (threadIdx.x < half) tile[threadIdx.x] += tile[threadIdx.x + half];
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) sums[blockIdx.x] = tile[0];
+}
+int main() {
+  float *sums, total = 0;
+  cudaMallocHost(&sums, 64 * sizeof(float));
+  partial_sums<<<64, 1024>>>(sums), cudaDeviceSynchronize();
+  for (int i = 0; i < 64; ++i) total += sums[i];
+  printf("total %f\\n", total);
+}
+"""
 IS_SORTED = """#include <algorithm>
 #include <cstdio>
 #include <filesystem>
@@ -92,14 +111,18 @@ class TestBinaries:
         assert (case.verdict, case.causes) == ("fragile", ["out-of-bounds"]), case.evidence.rows()
         assert (case.findings[0].where.line, case.runs <= 10) == (2, True)
 
-    def test_five_runs_clear_a_kernel_with_shared_memory(self, investigated):
-        case = investigated(SMOOTHING.replace("NEIGHBOUR", "in[(i + 1) % n]"))
+    @pytest.mark.parametrize(
+        "source", [SMOOTHING.replace("NEIGHBOUR", "in[n - 1]"), TREE_SUM], ids=["a tile", "a tree"]
+    )
+    def test_five_runs_clear_a_kernel_with_shared_memory(self, investigated, source):
+        case = investigated(source)
         assert (case.verdict, case.runs) == ("reproducible", 5), case.evidence.rows()
         assert "compute-sanitizer racecheck" in case.evidence["experiment"]
 
-    def test_a_missing_barrier_is_found(self, investigated):
-        case = investigated(SMOOTHING.replace("NEIGHBOUR", "0").replace("__syncthreads();", ""))
-        assert case.causes == ["race"], case.evidence.rows()
+    @pytest.mark.parametrize("source", [SMOOTHING.replace("NEIGHBOUR", "0"), TREE_SUM], ids=["a tile", "a tree"])
+    def test_a_missing_barrier_is_found(self, investigated, source):
+        case = investigated("".join(source.rsplit("__syncthreads();", 1)))
+        assert (case.causes, case.findings[0].where.line, case.runs <= 10) == (["race"], 2, True), case.evidence.rows()
 
     def test_the_run_that_replays_also_sorts_listings(self, investigated, tmp_path):
         for number in (5, 2, 9, 0, 7, 3, 8, 1, 6, 4):

@@ -171,6 +171,20 @@ def test_a_fault_behind_equal_outputs_is_found_and_nothing_is_called_verified(ch
     assert (case.verdict, case.causes, case.findings[0].where.line, case.verification) == ("fragile", [cause], line, "")
 
 
+@pytest.mark.parametrize("varies", [False, True])
+@pytest.mark.parametrize(
+    "row",
+    [kernel(), kernel(totals=(1.0, 900.0)), replace(kernel(totals=(0.0, np.nan)), symptom=Symptom.READS_SHARED)],
+    ids=["equal replays", "replays differ", "it seems to read unwritten memory"],
+)
+def test_a_missing_barrier_is_named_in_few_runs_whatever_the_replays_show(row, varies, program):
+    program.rows, program.report, program.replayed = [row], RACE, "another"
+    program.output = until_treated(9) if varies else program.output
+    case = program.search()
+    assert (case.causes, case.findings[0].where.line, program.tools) == (["race"], 1, ["racecheck"])
+    assert case.evidence["runs"].sum() <= 6
+
+
 def test_a_check_that_failed_is_told(program):
     program.report = ""
     assert sum("was not made" in note for note in program.search().notes) == 1

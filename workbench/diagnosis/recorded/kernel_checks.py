@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from workbench.core.privacy import scrub
 from workbench.diagnosis.audit import sanitizer
 from workbench.diagnosis.audit.rows import Row
+from workbench.diagnosis.recorded.clues import Suspect
+from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import Provocation
-from workbench.diagnosis.recorded.runs import NO_TREATMENT, RecordedRuns, Replays, Run, Treatment
+from workbench.diagnosis.recorded.runs import NO_TREATMENT, Pair, RecordedRuns, Replays, Run, Treatment
 from workbench.diagnosis.recorded.trials import Trial
 from workbench.execution.controls.control import Conditions
 
@@ -28,6 +30,8 @@ class KernelChecks:
         """It adds to `trials` and `notes`."""
         self._runs, self._runner, self._trials, self._notes = runs, runs.runner, trials, notes
         self._replayed: dict[Treatment, Replays] = {}
+        self.reading = cache(self._sanitize)
+        """Takes a tool."""
 
     def replay(self, treatment: Treatment, provocation: Provocation | None = None) -> Replays:
         """A provocation on the host can share the run. A fill cannot, since sums of NaN are equal in every replay."""
@@ -62,7 +66,17 @@ class KernelChecks:
         """Whether NaN after each allocation must stand in for memcheck."""
         return self.tool == "racecheck"
 
-    def sanitize(self, tool: str) -> sanitizer.Reading:
+    def blamed_by(self, tool: str, pair: Pair) -> list[Suspect]:
+        if (reading := self.reading(tool)).cause is None:
+            return []
+        return [KernelSuspects(self._runner, pair, list).sanitized(reading, self.own_kernels)]
+
+    def missing_barrier(self, pair: Pair) -> list[Suspect]:
+        """Replays may not show one, as each finds the last one's shared memory, or may mistake it for another fault."""
+        is_affordable = self._runs.are_slow and not pair.is_recorded
+        return self.blamed_by("racecheck", pair) if is_affordable and self.tool == "racecheck" else []
+
+    def _sanitize(self, tool: str) -> sanitizer.Reading:
         self._runner.monitor.describe(f"compute-sanitizer {tool}")
         patience = self._runner.patience(1.0)
         reading = sanitizer.check_program(tool, self._runner, Conditions(), self.own_kernels, patience)

@@ -204,6 +204,8 @@ class RecordedSearch:
         if not self.runs.are_slow:
             raise NeedsTheWiderSearch()
         if (replays := self._checks.untreated) and not self._checks.replays_as(equal.a):
+            if self._blames(self._checks.missing_barrier(equal), equal):
+                return
             raise NeedsTheWiderSearch(replays.doubt or "The output changed in the run whose kernels were replayed.")
         self._run_unwatched(equal.a)
         self._sanitize(equal)
@@ -215,25 +217,25 @@ class RecordedSearch:
         """Printed digits may hide a kernel that varies."""
         if not self._replay():
             return False
-        for suspect in KernelSuspects(self.runner, equal, self._replay).replayed():
-            if suspect.is_proven and self.runs.are_slow:
-                self._confirm([suspect], equal)
-                return True
-        raise NeedsTheWiderSearch()
+        proven = [each for each in KernelSuspects(self.runner, equal, self._replay).replayed() if each.is_proven]
+        if not (self.runs.are_slow and self._blames(self._checks.missing_barrier(equal) or proven[:1], equal)):
+            raise NeedsTheWiderSearch()
+        return True
+
+    def _blames(self, proven: Sequence[Suspect], equal: Pair) -> bool:
+        if proven:
+            self.equal = None
+            self._confirm(proven, equal)
+        return bool(proven)
 
     def _replay(self) -> Sequence[Row]:
         return self._checks.replay(self.treatment).culprits
 
     def _sanitize(self, equal: Pair) -> None:
         """A missing barrier or a read out of bounds can give the same bits in every run and replay on one GPU."""
-        if (tool := self._checks.tool) is None:
+        if (tool := self._checks.tool) is None or self._blames(self._checks.blamed_by(tool, equal), equal):
             return
-        if (reading := self._checks.sanitize(tool)).cause is not None:
-            self.equal = None
-            self._confirm(
-                [KernelSuspects(self.runner, equal, list).sanitized(reading, self._checks.own_kernels)], equal
-            )
-        elif reading.trouble is None:
+        if (reading := self._checks.reading(tool)).trouble is None:
             if reading.digest != equal.a.outcome.digest:
                 raise NeedsTheWiderSearch(f"The output is another under {reading.title}.")
             self.equal_runs += 1
@@ -322,10 +324,13 @@ class RecordedSearch:
 
     def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
         """Give each suspect once, and only when it is due, since to find the next may take a run."""
-        if MARGINS in pair.provocation.controls and (reading := self._checks.sanitize("memcheck")).cause is not None:
-            yield [KernelSuspects(self.runner, pair, list).sanitized(reading, self._checks.own_kernels)]
+        if MARGINS in pair.provocation.controls and (out_of_bounds := self._checks.blamed_by("memcheck", pair)):
+            yield out_of_bounds
         tried: dict[Treatment, Suspect] = {}
         for suspect in Suspects(self.runner, pair, self._replay, is_slow=self.runs.are_slow):
+            is_a_guess = suspect.where is None and not suspect.is_on_the_host and pair.provocation == NO_TREATMENT
+            if (suspect.is_proven or is_a_guess) and (race := self._checks.missing_barrier(pair)):
+                yield race
             if suspect.is_proven:
                 if suspect.cause is Cause.ROUNDING_ORDER or self.runs.are_slow:  # a diagnosis finds a race's line
                     yield from _with_those_of_the_host(list(tried.values()))
