@@ -5,6 +5,7 @@ import gc
 import io
 import types
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -238,14 +239,26 @@ def test_a_change_in_place_is_placed_in_inference_mode_too(device):
     assert compared(lambda: infer(0.1), lambda: infer(0.2)).first.module == "1"
 
 
-def test_the_programs_own_hooks_on_an_output_stay_and_none_of_ours_is_left_on_it():
-    seen = []
-    model = Shifting(lambda result: result.register_hook(lambda gradient: seen.append("inner")))
+def test_what_the_programs_own_hook_does_to_a_gradient_is_placed_at_that_output():
+    def differentiate(noise):
+        torch.manual_seed(0)
+        result = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4))(torch.ones(2, 4))
+        result.register_hook(lambda gradient: gradient + noise)
+        result.sum().backward()
+
+    first = compared(lambda: differentiate(1), lambda: differentiate(2)).first
+    assert (first.module, first.phase) == ("Sequential", "backward")
+
+
+def test_a_parameter_that_refers_to_its_optimizer_is_freed():
     with wb.record("run"):
-        result, bare = model(torch.ones(2, 4)), model.layer(torch.ones(2, 4))
-        result.register_hook(lambda gradient: seen.append("outer"))
-        (result + bare).sum().backward()
-    assert (seen, len(result._backward_hooks), bare._backward_hooks) == (["inner", "outer"], 2, None)
+        parameter = torch.nn.Parameter(torch.ones(2))
+        parameter.optimizer = torch.optim.SGD([parameter], 0.1)
+        parameter.optimizer.step()
+        reference = weakref.ref(parameter)
+        del parameter
+        gc.collect()
+        assert reference() is None
 
 
 def test_a_group_that_is_added_later_is_recorded():

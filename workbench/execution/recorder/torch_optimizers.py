@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,7 +39,7 @@ class _Known:
     last_step: int = -1
     is_state_due: bool = True
     shares_its_step: bool = False
-    parameters: list[Any] = field(default_factory=list)
+    parameters: list[weakref.ref[Any]] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
     gradient_probes: list[Probe] = field(default_factory=list)
 
@@ -99,8 +100,8 @@ class OptimizerWatcher:
             self._recorder.note_unread("what a CUDA graph computes")
         elif not _is_within_another_step() and (known := self._known.get(optimizer)):
             total = Site(Kind.PARAMETER, "all parameters", "optimizer", **self._place())
-            self._follow_parameters(optimizer)
-            self._write_all(total, list(zip(known.probes, known.parameters, strict=True)))
+            parameters = self._parameters_with_probes(optimizer)
+            self._write_all(total, list(zip(known.probes, parameters, strict=True)))
             self._recorder.write(self._hooks.rows_of(list(self._modules.buffers()), are_many=True))
             known.last_step = self._recorder.step_number
             self._recorder.end_step(by_optimizer=True, was_reopened=known.shares_its_step)
@@ -117,9 +118,9 @@ class OptimizerWatcher:
 
     def _add_gradients(self, optimizer: Any) -> None:
         """Last layer first, as the backward pass makes them."""
-        known = self._follow_parameters(optimizer)
-        gradients = zip(known.gradient_probes, [parameter.grad for parameter in known.parameters], strict=True)
-        present = [pair for pair in gradients if pair[1] is not None]
+        gradients = [parameter.grad for parameter in self._parameters_with_probes(optimizer)]
+        pairs = zip(self._known[optimizer].gradient_probes, gradients, strict=True)
+        present = [pair for pair in pairs if pair[1] is not None]
         self._write_all(Site(Kind.GRADIENT, "all gradients", "backward"), present[::-1])
 
     def _add_settings(self, optimizer: Any) -> None:
@@ -145,19 +146,20 @@ class OptimizerWatcher:
         name = f"optimizer state{self._known[optimizer].suffix}"
         self._write_total(Site(Kind.OPTIMIZER_STATE, name, "optimizer"), state)
 
-    def _follow_parameters(self, optimizer: Any) -> _Known:
-        """A program may add a group, or exchange a parameter."""
-        known: _Known = self._known[optimizer]
-        parameters = _parameters(optimizer)
-        if len(parameters) == len(known.parameters) and all(map(operator.is_, parameters, known.parameters)):
-            return known
-        known.parameters, known.probes, known.gradient_probes, place = parameters, [], [], self._place()
+    def _parameters_with_probes(self, optimizer: Any) -> list[Any]:
+        """Give them, and renew what is known of them if the program has added or exchanged one."""
+        known, parameters = self._known[optimizer], _parameters(optimizer)
+        earlier = [reference() for reference in known.parameters]
+        if len(parameters) == len(earlier) and all(map(operator.is_, parameters, earlier)):
+            return parameters
+        known.parameters, known.probes, known.gradient_probes = list(map(weakref.ref, parameters)), [], []
+        place = self._place()
         for number, parameter in enumerate(parameters):
             module, name = self._modules.parameter_names.get(parameter, (None, f"parameter {number}"))
             own = Site(Kind.PARAMETER, name, "optimizer", module=module, is_replicated=not is_shard(parameter), **place)
             known.probes.append(self._hooks.probe(own))
             known.gradient_probes.append(self._hooks.probe(Site(Kind.GRADIENT, name, "backward", module=module)))
-        return known
+        return parameters
 
     def _write(self, tensors: list[tuple[Site, Any]]) -> None:
         for site, tensor in tensors:

@@ -18,7 +18,7 @@ from workbench.execution.recorder.torch_hooks import Hooks, Probe, Taken
 from workbench.execution.recorder.torch_tensors import SCALARS, tensors_in
 from workbench.formats.runs.layout import Kind, Site
 
-GradientHook = Callable[[list[Probe], Any], None]
+GradientHook = Callable[[list[Probe], int, Any], None]
 _Recorded = tuple[Callable[[], Any], int, Taken | None, list[Probe]]
 """A weak reference to a tensor, its version, its row, and the probes of its gradient."""
 
@@ -36,7 +36,7 @@ class Call(dict[str, tuple[Probe, Probe]]):
         probes = self[path] = self._hooks.probe(output), self._hooks.probe(gradient)
         return probes
 
-    def _input_probe(self, argument: int | str, path: str, *, is_batch: bool) -> Probe:
+    def _input_probe(self, argument: int | str, path: str, is_batch: bool) -> Probe:
         kind = Kind.BATCH if is_batch else Kind.INPUT
         return self._hooks.probe(self.site._replace(kind=kind, name=f"{self.site.name} input {argument}{path}"))
 
@@ -71,7 +71,7 @@ class Pass:
             for path, tensor in tensors_in(given):
                 if not self.has_recorded((tensor,)):
                     is_batch = call.site.is_outermost and not tensor.requires_grad
-                    self._add(call.input_probe(argument, path, is_batch=is_batch), tensor, [])
+                    self._add(call.input_probe(argument, path, is_batch), tensor, [])
 
     def add_output(self, probes: tuple[Probe, Probe], tensor: Any, is_result: bool = False) -> None:
         """A model's result is read in any case, since a kernel may have changed it unseen by PyTorch."""
@@ -89,11 +89,8 @@ class Pass:
             of_gradient.append(probes[1])
         elif self._on_gradient is not None and (node := tensor.grad_fn) is not None:
             of_gradient.append(probes[1])
-            # As `register_hook` does, in a third of its time, and with nothing left on the tensor.
-            theirs = tensor._backward_hooks
-            tensor._backward_hooks = {0: functools.partial(self._on_gradient, of_gradient)}
-            node._register_hook_dict(tensor)
-            tensor._backward_hooks = theirs
+            # The node's hook runs after the tensor's, so it sees what the program's own have made of the gradient.
+            node.register_prehook(functools.partial(self._on_gradient, of_gradient, tensor.output_nr))
 
     def _add(self, probe: Probe, tensor: Any, of_gradient: list[Probe]) -> None:
         """A tensor of inference mode does not count its changes, so it is read each time."""
@@ -105,17 +102,17 @@ class Pass:
 def gradient_hook(hooks: Hooks) -> GradientHook:
     """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""
 
-    def add(probes: list[Probe], gradient: Any) -> None:
+    def add(probes: list[Probe], output: int, gradients: Any) -> None:
         """The outermost module that returned the tensor is the first that its gradient reaches."""
-        if gradient is not None and (taken := hooks.add(probes[-1], gradient)):
+        if gradients[output] is not None and (taken := hooks.add(probes[-1], gradients[output])):
             for probe in probes[-2::-1]:
                 hooks.add_again(probe, taken)
 
     plain, uncompiled = hooks.unseen(add), hooks.uncompiled(add)
 
-    def hook(probes: list[Probe], gradient: Any) -> None:
+    def hook(probes: list[Probe], output: int, gradients: Any) -> None:
         if not is_compiling():
-            (plain if get_eval_frame_callback() is None else uncompiled)(probes, gradient)
+            (plain if get_eval_frame_callback() is None else uncompiled)(probes, output, gradients)
 
     skip_code(hook.__code__)
     return hook
