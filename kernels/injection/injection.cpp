@@ -6,6 +6,7 @@
 
 #include "activity.h"
 #include "exact/exact_atomics.h"
+#include "margins.h"
 #include "plain_copies.h"
 #include "watcher.h"
 
@@ -13,7 +14,6 @@ namespace {
 
 struct Fills {
   std::string fresh_memory = setting("FILL"), shared_memory = setting("SHARED_FILL");
-  size_t margin = strtoull(setting("MARGIN").c_str(), nullptr, 10);
 };
 
 bool is_of_interest(const char* call) {
@@ -46,18 +46,10 @@ void fill(const Allocation& fresh, std::optional<CUstream> ordered_on) {
   CUstream stream = ordered_on.value_or(nullptr);
   if (!ordered_on) CHECKED(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);  // adds no order to the program's streams
   CHECKED(cuMemsetD32Async, fresh.address, std::stoul(the<Fills>().fresh_memory), fresh.bytes / 4, stream);
+  the<Margins>().fill(fresh, stream);
   if (ordered_on) return;
   BesideCaptures beside_captures;
   DRIVER(cuStreamSynchronize)(stream), DRIVER(cuStreamDestroy)(stream);
-}
-
-// The margin ends where the next allocation can begin, so that it also lies before that one.
-void add_margin(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  constexpr size_t ALIGNMENT = 512;
-  const size_t margin = the<Fills>().margin;
-  if (!margin || !(id == CALL(cuMemAlloc_v2) || id == CALL(cuMemAllocManaged) || ordering_stream(call))) return;
-  size_t& bytes = ((cuMemAlloc_v2_params*)call.functionParams)->bytesize;  // the second of each
-  if (bytes) bytes = std::max(bytes, (bytes + margin + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
 }
 
 // Returns whether a launch is being checked.
@@ -81,7 +73,7 @@ bool on_entry(CUpti_CallbackId id, const CUpti_CallbackData& call) {
     CUstream stream = ((const cuStreamEndCapture_params*)call.functionParams)->hStream;
     the<ExactAtomics>().end_capture(call.context, stream_meant(stream, call));
   }
-  add_margin(id, call);
+  the<Margins>().before(id, call.functionParams);
   bool allocates = id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2 || id == CUPTI_DRIVER_TRACE_CBID_cuMemCreate ||
                    ordering_stream(call).has_value();
   if ((allocates || id == CUPTI_DRIVER_TRACE_CBID_cuMemGetInfo_v2) && call.context && watcher.has_replayed &&

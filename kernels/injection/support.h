@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cstdio>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -143,3 +144,11 @@ class Record {
 
   std::string text_;
 };
+
+// For a failure that would leave a wrong result, or a check that only seems to have been made.
+[[noreturn]] inline void end_the_program(const std::string& reason) {
+  Record("error").with("reason", reason).write();
+  fflush(stdout);
+  dprintf(STDERR_FILENO, "workbench: error: %s.\n", reason.c_str());
+  _exit(2);
+}

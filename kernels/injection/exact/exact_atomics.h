@@ -8,14 +8,6 @@
 
 #include "copy.h"
 
-// The program must not go on with sums that were lost.
-[[noreturn]] inline void end_the_program(const std::string& reason) {
-  Record("error").with("reason", reason).write();
-  fflush(stdout);
-  dprintf(STDERR_FILENO, "workbench: error: %s.\n", reason.c_str());
-  _exit(2);
-}
-
 class ExactAtomics {
   static constexpr size_t LONGEST_NAME = 200;
 

@@ -63,7 +63,7 @@ def test_a_difference_that_does_not_come_back_is_blamed_on_no_suspect(start, scr
         with pytest.raises(NeedsTheWiderSearch, match="did not give the cause"):
             (search := RecordedSearch(runner)).run()
         assert (search.as_written.differs, search.confirmed) == (True, [])
-        assert [trial.runs for trial in search.trials] == [2, 2, 8]
+        assert [trial.runs for trial in search.log.trials] == [2, 2, 8]
 
 
 def test_a_race_that_showed_once_is_brought_back_by_a_late_thread(script):

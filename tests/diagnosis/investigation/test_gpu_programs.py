@@ -1,7 +1,7 @@
 import pytest
 
 import workbench as wb
-from tests.diagnosis.investigation.gpu_gallery import GPU_PROGRAMS
+from tests.diagnosis.investigation.gpu_gallery import EITHER, GPU_PROGRAMS
 from tests.execution.exact_binaries.building import built, needs_nvcc
 from workbench.diagnosis.recorded import runs
 
@@ -51,6 +51,7 @@ int main() {
   printf("total %f\\n", total);
 }
 """
+UNWRITTEN_TILE = SMOOTHING.replace("NEIGHBOUR", "out[i]").replace("cudaMemset(out, 0, sizeof values)", "0")
 TREE_SUM = """#include <cstdio>
 __global__ void partial_sums(float* sums) {
   __shared__ float tile[1024];
@@ -100,14 +101,24 @@ def investigated(tmp_path, monkeypatch):
 @pytest.mark.slow
 @needs_nvcc
 class TestBinaries:
-    def test_device_memory_that_happens_to_be_zero_is_exposed(self, investigated):
-        case = investigated(UNWRITTEN)
+    @pytest.mark.parametrize("source", [UNWRITTEN, UNWRITTEN_TILE], ids=["plain", "beside shared memory"])
+    def test_device_memory_that_happens_to_be_zero_is_exposed(self, investigated, source):
+        case = investigated(source)
         assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"]), case.evidence.rows()
         assert case.runs <= 10
 
-    @pytest.mark.parametrize("neighbour", ["in[i + 1]", "(i ? 0 : in[i - 1] * 0)"])
-    def test_a_read_beyond_either_end_is_exposed_beside_shared_memory(self, investigated, neighbour):
-        case = investigated(SMOOTHING.replace("NEIGHBOUR", neighbour))
+    @pytest.mark.parametrize(
+        ("neighbour", "allocation"),
+        [
+            ("in[i + 1]", "cudaMalloc(&in, sizeof values)"),
+            ("(i ? 0 : in[i - 1] * 0)", "cudaMalloc(&in, sizeof values)"),
+            ("in[i + 1]", "cudaMallocAsync(&in, sizeof values, 0)"),
+            ("in[i + 1]", "cudaMallocPitch(&in, new size_t, sizeof values, 1)"),
+        ],
+    )
+    def test_a_read_beyond_either_end_is_exposed_beside_shared_memory(self, investigated, neighbour, allocation):
+        source = SMOOTHING.replace("NEIGHBOUR", neighbour).replace("cudaMalloc(&in, sizeof values)", allocation)
+        case = investigated(source)
         assert (case.verdict, case.causes) == ("fragile", ["out-of-bounds"]), case.evidence.rows()
         assert (case.findings[0].where.line, case.runs <= 10) == (2, True)
 
@@ -123,6 +134,10 @@ class TestBinaries:
     def test_a_missing_barrier_is_found(self, investigated, source):
         case = investigated("".join(source.rsplit("__syncthreads();", 1)))
         assert (case.causes, case.findings[0].where.line, case.runs <= 10) == (["race"], 2, True), case.evidence.rows()
+
+    def test_a_read_beyond_shared_memory_is_not_cleared(self, investigated):
+        case = investigated(SMOOTHING.replace("NEIGHBOUR", "tile[i + n / 256]"))
+        assert (case.verdict in EITHER, case.findings[0].where.line) == (True, 2), case.evidence.rows()
 
     def test_the_run_that_replays_also_sorts_listings(self, investigated, tmp_path):
         for number in (5, 2, 9, 0, 7, 3, 8, 1, 6, 4):

@@ -24,6 +24,7 @@ from workbench.execution.controls.watch import Tool
 from workbench.execution.monitor import Monitor, OutOfTime
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target
+from workbench.execution.targets.target import CannotRun
 from workbench.execution.tracers.place import Place
 
 SOURCE = """__global__ void fingerprints(float* out) {
@@ -185,9 +186,53 @@ def test_a_missing_barrier_is_named_in_few_runs_whatever_the_replays_show(row, v
     assert case.evidence["runs"].sum() <= 6
 
 
-def test_a_check_that_failed_is_told(program):
+def test_a_check_that_failed_is_told_and_a_plain_run_takes_its_place(program):
     program.report = ""
-    assert sum("was not made" in note for note in program.search().notes) == 1
+    case = program.search()
+    assert (sum("was not made" in note for note in case.notes), "identical in 5 runs" in case.summary) == (1, True)
+
+
+@pytest.mark.parametrize("report", [CLEAN, ""])
+def test_what_only_the_margins_change_is_not_blamed_on_unwritten_memory(report, program):
+    program.report, program.output = report, lambda treatment: "nan" if runs.MARGINS in treatment.controls else "same"
+    with pytest.raises(NeedsTheWiderSearch):
+        program.search()
+
+
+def test_a_program_that_fails_with_margins_gets_memcheck(program):
+    def output(treatment):
+        if runs.MARGINS in treatment.controls:
+            raise CannotRun("exit code 1")
+        return "same"
+
+    program.output = output
+    case = program.search()
+    assert (program.tools, "margins filled" in case.evidence["experiment"]) == (["racecheck", "memcheck"], True)
+    assert not any("memcheck was not run" in note for note in case.notes)
+
+
+def test_a_kernel_that_varies_is_named_beside_a_cause_on_the_host(program):
+    numbers = iter(range(99))
+    program.rows, program.listings = [replace(rounding(), has_shared_memory=False)], [LISTING]
+    program.output = lambda treatment: "same" if treatment.conditions().get(ListingOrder) else str(next(numbers))
+    case = program.search()
+    assert (set(case.causes), case.verification) == ({"file-order", "rounding-order"}, "")
+
+
+def test_with_little_time_two_unmodified_runs_come_first(program):
+    program.output, program.replayed = until_treated(9), OutOfTime()
+    program.searching.runner.monitor.allows = lambda seconds=None: seconds is None
+    with pytest.raises(OutOfTime):
+        program.search()
+    assert conclude(program.searching, "out of time").verdict == "varies"
+
+
+def test_a_later_unmodified_run_that_differs_makes_it_vary(program):
+    program.rows = [kernel("cupy_sum")]
+    program.output = lambda treatment: str(len(program.made)) if len(program.made) > 4 else "same"
+    with pytest.raises(NeedsTheWiderSearch):
+        program.search()
+    assert conclude(program.searching, None).verdict == "varies"
 
 
 def until_treated(treatments):

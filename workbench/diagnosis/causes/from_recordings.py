@@ -19,7 +19,7 @@ def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosi
     runner, pair = search.runner, search.as_written
     assert pair is not None
     subject = listed(pair.differing_outputs) or "the recorded values"
-    unmodified, *treated = search.trials
+    unmodified, *treated = search.log.trials
     rows = [Evidence(unmodified.result, Count(unmodified.runs, int(pair.varies)), title="run as written")]
     verdict = _verdict(search, stopped)
     return Diagnosis(
@@ -36,7 +36,7 @@ def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosi
         distinct=2 if pair.varies else 1,
         seconds=runner.monitor.spent,
         stopped=stopped,
-        notes=[*([] if search.runs.is_native else [_NOTE]), *search.notes, *runner.target.notes],
+        notes=[*([] if search.runs.is_native else [_NOTE]), *search.log.notes, *runner.target.notes],
         inconclusive=search.doubt if verdict == "inconclusive" else None,
     )
 

@@ -48,7 +48,7 @@ def verified_fix(search: RecordedSearch) -> Fix | None:
 
 def fixes_of(search: RecordedSearch, stopped: str | None = None) -> Fixes:
     """Make no run that `investigate` would not make."""
-    diagnosis, notes = diagnosis_of(search, stopped), [*search.notes, *search.runner.target.notes]
+    diagnosis, notes = diagnosis_of(search, stopped), [*search.log.notes, *search.runner.target.notes]
     verdict: FixesVerdict = "unfixed" if diagnosis.verdict == "varies" else "unverified"
     fix, uncured = None, search.confirmed
     if verdict == "unfixed" and not stopped:

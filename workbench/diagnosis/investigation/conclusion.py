@@ -52,7 +52,7 @@ def conclude(search: RecordedSearch, stopped: str | None) -> Investigation:
         verification=_verification(search),
         gap=recorded,
         stopped=stopped,
-        notes=[*search.notes, *runner.target.notes],
+        notes=[*search.log.notes, *runner.target.notes],
     )
 
 
@@ -75,7 +75,9 @@ def _in_doubt(case: Investigation, symptom: str) -> Investigation:
 
 
 def evidence_of(search: RecordedSearch) -> pl.DataFrame:
-    return pl.DataFrame([(each.experiment, each.runs, each.result) for each in search.trials], EVIDENCE, orient="row")
+    return pl.DataFrame(
+        [(each.experiment, each.runs, each.result) for each in search.log.trials], EVIDENCE, orient="row"
+    )
 
 
 def _verdict(search: RecordedSearch, stopped: str | None) -> tuple[Verdict, str]:

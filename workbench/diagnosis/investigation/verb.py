@@ -89,7 +89,7 @@ def _searched(search: RecordedSearch) -> Investigation:
     except CannotRun as error:
         return conclude(search, f"a run failed, with {error}")
     except KeyboardInterrupt:
-        if not search.trials:
+        if not search.log.trials:
             raise
         return conclude(search, Ending.INTERRUPTED.value)
     return conclude(search, None)

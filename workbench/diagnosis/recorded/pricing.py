@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from workbench.diagnosis.recorded.runs import NO_TREATMENT, Run
 from workbench.diagnosis.recorded.search import RecordedSearch
-from workbench.diagnosis.recorded.trials import Trial
 from workbench.execution.observation import RunLimits
 from workbench.formats.runs.layout import Level
 
@@ -56,4 +55,4 @@ def _set_price(search: RecordedSearch, noun: str, plain: float, fixed: float, ne
     if plain and fixed:
         search.slowdown = fixed / plain
         result = f"{plain * 1e3:,.1f} ms unmodified, {fixed * 1e3:,.1f} ms fixed."
-        search.trials.append(Trial(f"{noun} time", new_runs, result))
+        search.log.add(f"{noun} time", new_runs, result)

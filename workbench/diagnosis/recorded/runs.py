@@ -24,6 +24,7 @@ from workbench.core.provenance import Provenance
 from workbench.diagnosis.audit.rows import Row, tally
 from workbench.diagnosis.audit.watching import watched
 from workbench.execution.controls.control import Conditions, Control, Setting
+from workbench.execution.controls.exact_atomics import CHANGED_NO_KERNEL
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.gpu_work import GpuWork, TuningFolder
 from workbench.execution.controls.libraries import PINNED_AUTOTUNING
@@ -58,7 +59,7 @@ SLOW_SECONDS, SLOW_SECONDS_WITH_A_FRAMEWORK = 5.0, 1.0
 FILLED_MEMORY = Fill(NAN)
 """Stands in for NaN from PyTorch's `empty`, in a program without PyTorch."""
 MARGINS = Setting(((f"{PREFIX}MARGIN", "4096"),))
-"""Lengthens each allocation on the GPU, so that the fill is also what a read beyond its ends finds."""
+"""With any fill, NaN follows each allocation on the GPU, so that a read beyond its ends shows."""
 _FRAMEWORKS = {"torch", "jax"}
 _LOGGED = ("choice", "compiled", "compiled_call", "hazard", "listing", "random_name", "xla")
 _RECORDERS_KERNEL = "fingerprint"
@@ -73,6 +74,9 @@ class Treatment(NamedTuple):
 
     def plus(self, other: Treatment) -> Treatment:
         return Treatment((*self.controls, *other.controls), self.fill if other.fill is None else other.fill)
+
+    def without(self, control: Control[Any]) -> Treatment:
+        return self._replace(controls=tuple(each for each in self.controls if each != control))
 
     def conditions(self, *own: Control[Any]) -> Conditions:
         others = [each for each in self.controls if not isinstance(each, Setting)]
@@ -175,6 +179,11 @@ class Pair:
     def varies(self) -> bool:
         """Whether a difference has reached a result."""
         return bool(self.differing_results.height or self.differing_outputs)
+
+    @property
+    def changed_no_kernel(self) -> bool:
+        """Whether exact atomics were asked for, and found nothing to change."""
+        return self.b.outcome.inconclusive == CHANGED_NO_KERNEL
 
     @property
     def differs_only_in_the_order_of_lines(self) -> bool:

@@ -12,7 +12,6 @@ from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_checks import KernelChecks
-from workbench.diagnosis.recorded.kernel_suspects import KernelSuspects
 from workbench.diagnosis.recorded.provocations import LATE_WORKERS, Provocation, provocations
 from workbench.diagnosis.recorded.runs import (
     FILLED_MEMORY,
@@ -25,8 +24,7 @@ from workbench.diagnosis.recorded.runs import (
     compared,
 )
 from workbench.diagnosis.recorded.suspects import Suspects
-from workbench.diagnosis.recorded.trials import Trial
-from workbench.execution.controls.exact_atomics import CHANGED_NO_KERNEL, ExactAtomics
+from workbench.diagnosis.recorded.trials import UNMODIFIED, TrialLog
 from workbench.execution.controls.recording import FIXED_DURATIONS
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
@@ -37,6 +35,7 @@ _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
 """The equal runs that a cure must give where no operation is recorded."""
 _MOST_RUNS_TO_DIFFER_AGAIN = 8
+_RUNS_TO_SPARE = 5
 _ONLY_OUTPUTS = (
     "Only PyTorch's operations are recorded, so this program was judged by what it prints and saves. A difference that "
     "rounding hides there, or that shows in few runs, was not seen. `diagnose` with a budget makes more experiments."
@@ -55,8 +54,7 @@ class RecordedSearch:
         self, runner: ProgramRunner, steps: int | None = None, on_finding: Callable[[], None] = lambda: None
     ) -> None:
         self.runner, self.runs, self._on_finding = runner, RecordedRuns(runner, steps), on_finding
-        self.trials: list[Trial] = []
-        self.notes: list[str] = []
+        self.log = TrialLog(runner.monitor)
         self.as_written: Pair | None = None
         self.confirmed: list[Suspect] = []
         self.unexplained: Pair | None = None
@@ -66,11 +64,9 @@ class RecordedSearch:
         self.is_finished = False
         """Whether nothing was left that could have made those runs differ."""
         self.slowdown: float | None = None
-        self.has_varied = False
-        """Whether the results of any two runs differed, provoked or not."""
         self._cured: dict[Suspect, tuple[Any, ...]] = {}
         """For each suspect that was ever confirmed, how far the runs had agreed without it."""
-        self._checks = KernelChecks(self.runs, self.trials, self.notes)
+        self._checks = KernelChecks(self.runs, self.log)
         self._made_early: dict[Treatment, Pair] = {}
         """The provoked runs that stood in for a second unmodified one, each beside the first."""
         self._without_timings: Treatment | None = None
@@ -107,7 +103,7 @@ class RecordedSearch:
 
         As a shortcut for another verb it takes only a slow program, and runs that to its end.
         """
-        self._announce("unmodified")
+        self.log.announce(UNMODIFIED)
         try:
             first = self.runs.first_run(may_end_early=not is_a_shortcut)
             if not self.has_suspects(first):
@@ -133,10 +129,9 @@ class RecordedSearch:
         return not self.runs.is_native or bool(first.generators) or (uses.gpu and not uses.why_unwatched)
 
     def compare_with_a_second(self, first: Run) -> Pair:
-        self._announce("unmodified")
+        self.log.announce(UNMODIFIED)
         self.as_written = self.runs.beside(first, Treatment())
-        self._note("unmodified", 2, self.as_written)
-        self.trials.insert(0, self.trials.pop())
+        self.log.add_pair(UNMODIFIED, 2, self.as_written)
         return self.as_written
 
     def _compare_with_a_provoked(self, first: Run) -> Pair | None:
@@ -147,20 +142,28 @@ class RecordedSearch:
             return None
         if not (uses.gpu and self.runs.are_slow and first.outcome.has_output):
             return None
+        if not self.runner.monitor.allows(_RUNS_TO_SPARE * first.outcome.seconds):
+            return None  # the time must not run out before any two runs have been compared
         if Suspects(self.runner, compared(first, first)).on_the_host.has_unfixed_randomness:
             return None
         shared = next((each for each in self._provocations(first)[1:] if each.on_the_gpu == NO_TREATMENT), None)
         if self._checks.replay(NO_TREATMENT, shared).culprits or not self._checks.replays_as(first):
             return None
         provocation = self._provocations(first)[0]  # the replays have told whether it needs margins
-        self._announce(provocation.title)
-        pair = self._made_early[provocation.treatment] = self.runs.beside(first, provocation.treatment)
-        self._note(provocation.title, 1, pair)
+        try:
+            pair = self._provoked(provocation, first)
+        except OutOfTime:
+            raise
+        except CannotRun as error:
+            if self.runs.are_ended_early:
+                raise
+            raise NeedsTheWiderSearch(f"With {provocation.title} it fails, with {error}") from error
+        self._made_early[self._provocations(first)[0].treatment] = pair  # without margins, if it failed with them
         if shared is not None:
             self._made_early[shared.treatment] = compared(first, first)
         if pair.differs or pair.b.outcome.inconclusive:
             return None
-        self.trials.insert(0, Trial("unmodified", 1, "The other runs are compared with this one.", False))
+        self.log.add(UNMODIFIED, 1, "The other runs are compared with this one.", False)
         self.as_written = pair
         return pair
 
@@ -173,8 +176,9 @@ class RecordedSearch:
             if not pair.differs:
                 is_replay_equal = not self.confirmed and self._checks.replays_as(pair.a)
                 self.equal, self.equal_runs = pair, 3 if is_replay_equal else 2
-                if (exposed := self._provoke(pair) or self._repeat(pair)) is None:
-                    self.is_finished = True
+                to_come = 0 if self.confirmed else 1 + len(self._checks.tools)  # unwatched, and under the sanitizer
+                if (exposed := self._provoke(pair) or self._repeat(pair, to_come)) is None:
+                    self.is_finished = not self._blames(self._varying_kernels_left(pair), pair)
                     return
                 self.equal, pair = None, exposed
             elif (later := self._try_suspects(pair)) is not None:
@@ -211,16 +215,22 @@ class RecordedSearch:
         self._sanitize(equal)
         if not self.confirmed:
             self._checks.note_those_left_out()
-            self.notes.append(_ONLY_OUTPUTS)
+            self.log.notes.append(_ONLY_OUTPUTS)
 
     def _blames_a_kernel(self, equal: Pair) -> bool:
         """Printed digits may hide a kernel that varies."""
         if not self._replay():
             return False
-        proven = [each for each in KernelSuspects(self.runner, equal, self._replay).replayed() if each.is_proven]
-        if not (self.runs.are_slow and self._blames(self._checks.missing_barrier(equal) or proven[:1], equal)):
+        suspects = self._checks.missing_barrier(equal) or self._checks.varying_kernel(equal)
+        if not (self.runs.are_slow and self._blames(suspects, equal)):
             raise NeedsTheWiderSearch()
         return True
+
+    def _varying_kernels_left(self, equal: Pair) -> list[Suspect]:
+        """Printed digits may also hide one once a cause on the host is removed."""
+        if equal.is_recorded or not (self.confirmed and all(each.is_on_the_host for each in self.confirmed)):
+            return []
+        return self._checks.varying_kernel(equal)
 
     def _blames(self, proven: Sequence[Suspect], equal: Pair) -> bool:
         if proven:
@@ -233,12 +243,15 @@ class RecordedSearch:
 
     def _sanitize(self, equal: Pair) -> None:
         """A missing barrier or a read out of bounds can give the same bits in every run and replay on one GPU."""
-        if (tool := self._checks.tool) is None or self._blames(self._checks.blamed_by(tool, equal), equal):
-            return
-        if (reading := self._checks.reading(tool)).trouble is None:
-            if reading.digest != equal.a.outcome.digest:
-                raise NeedsTheWiderSearch(f"The output is another under {reading.title}.")
-            self.equal_runs += 1
+        for tool in self._checks.tools:
+            if self._blames(self._checks.blamed_by(tool, equal), equal):
+                return
+            if (reading := self._checks.reading(tool)).trouble is None:
+                if reading.digest != equal.a.outcome.digest:
+                    raise NeedsTheWiderSearch(f"The output is another under {reading.title}.")
+                self.equal_runs += 1
+        if self._repeat(equal, runs_to_come=0) is not None:  # in place of a check that failed
+            raise NeedsTheWiderSearch("The output varies, but rarely.")
 
     @property
     def treatment(self) -> Treatment:
@@ -256,7 +269,7 @@ class RecordedSearch:
         timing may still be a result, and leaves a doubt."""
         if self._without_timings is not None or not Suspects(self.runner, pair).may_be_timings:
             return pair
-        self._announce(title := "durations repeat")
+        self.log.announce(title := "durations repeat")
         self._without_timings, fixed = NO_TREATMENT, Treatment((FIXED_DURATIONS,))
         try:
             held = self.runs.pair(self.treatment.plus(fixed))
@@ -264,13 +277,13 @@ class RecordedSearch:
             raise
         except CannotRun:
             return pair
-        self._note(title, 2, held)
+        self.log.add_pair(title, 2, held)
         if held.differs or held.b.outcome.inconclusive:
             return pair
         self._without_timings = fixed
         if pair.differs:
             self._doubt_of_timings = f"numbers in {listed(pair.differing_outputs)} follow the time that a run takes"
-            self.notes += [*pair.b.outcome.notes, _MAY_BE_TIMINGS]
+            self.log.notes += [*pair.b.outcome.notes, _MAY_BE_TIMINGS]
         if pair is self.as_written:
             self.as_written = held
         return held
@@ -281,19 +294,19 @@ class RecordedSearch:
         is_a_race = False
         for group in self._groups(pair):
             if group[0].is_proven:
-                self.notes.append(_ONLY_AN_EDIT)
+                self.log.notes.append(_ONLY_AN_EDIT)
                 self._confirm(group, pair)
                 return None
-            self._announce(_title(group))
+            self.log.announce(_title(group))
             try:
                 later = self.runs.pair(self._treatment_with(group), pair.provocation)
             except OutOfTime:
                 raise
             except CannotRun as error:
-                self.trials.append(Trial(_title(group), 1, scrub(f"The program fails, with {error}")))
+                self.log.add(_title(group), 1, scrub(f"The program fails, with {error}"))
                 continue
-            self._note(_title(group), 2, later)
-            if later.progress > pair.progress and not _changed_no_kernel(later):
+            self.log.add_pair(_title(group), 2, later)
+            if later.progress > pair.progress and not later.changed_no_kernel:
                 if _may_be_the_usual_result(group, pair, later):
                     is_a_race = is_a_race or self._differs_with_late_workers(later.a)
                     if is_a_race and all(each.cause is not Cause.RACE for each in group):
@@ -308,18 +321,18 @@ class RecordedSearch:
         """A race that shows rarely by itself can be brought back at once."""
         if not treated.thread_lines:
             return False
-        self._announce(LATE_WORKERS.title)
-        self._note(LATE_WORKERS.title, 1, late := compared(treated, self._run_provoked(LATE_WORKERS.treatment)))
+        self.log.announce(LATE_WORKERS.title)
+        self.log.add_pair(LATE_WORKERS.title, 1, late := compared(treated, self._run_provoked(LATE_WORKERS.treatment)))
         return late.differs and not late.differs_only_in_when_it_prints
 
     def _differs_again(self, treated: Run) -> bool:
         """Any suspect seems to cure a difference that is rare, so it must come back without the treatment."""
-        self._announce(title := "without that again")
+        self.log.announce(title := "without that again")
         before = self.runs.count
         for _ in range(_MOST_RUNS_TO_DIFFER_AGAIN):
             if (pair := compared(treated, self.runs.run(self.treatment))).differs:
                 break
-        self._note(title, self.runs.count - before, pair)
+        self.log.add_pair(title, self.runs.count - before, pair)
         return pair.differs
 
     def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
@@ -346,7 +359,7 @@ class RecordedSearch:
         for suspect in reversed(group if len(group) > 2 else ()):
             rest = [each for each in needed if each is not suspect]
             if len(rest) > 1:
-                self._note(_title(rest), 2, pair := self.runs.pair(self._treatment_with(rest)))
+                self.log.add_pair(_title(rest), 2, pair := self.runs.pair(self._treatment_with(rest)))
                 needed = rest if pair.progress >= with_all.progress else needed
         return needed
 
@@ -365,7 +378,7 @@ class RecordedSearch:
             if on_the_gpu != NO_TREATMENT and not is_of_listings:
                 alone = pair
                 if provocation != NO_TREATMENT:
-                    self._note(
+                    self.log.add_pair(
                         "only its part on the GPU", 1, alone := compared(equal.a, self._run_provoked(on_the_gpu))
                     )
                 if alone.differs:
@@ -384,7 +397,7 @@ class RecordedSearch:
                 return pair  # it varies by itself, and the first two runs agreed by luck
             self.equal = None
             self._confirm([suspect], pair)
-            self._note(suspect.experiment, 2, later := self.runs.pair(self.treatment))
+            self.log.add_pair(suspect.experiment, 2, later := self.runs.pair(self.treatment))
             return later
         return None
 
@@ -396,18 +409,22 @@ class RecordedSearch:
         """Give its run beside an earlier one; or the run without its workers' timing, if that differs too."""
         pair = self._made_early.pop(provocation.treatment, None)
         if pair is None or pair.a is not equal.a:
-            self._announce(provocation.title)
-            self._note(provocation.title, 1, pair := compared(equal.a, self._run_provoked(provocation.treatment)))
+            pair = self._provoked(provocation, equal.a)
         if pair.differs and provocation.without_workers is not None:
             rest, alone = self._make(provocation.without_workers, equal)
             if alone.differs:
                 return rest, alone
         return provocation, pair
 
+    def _provoked(self, provocation: Provocation, earlier: Run) -> Pair:
+        self.log.announce(provocation.title)
+        self.log.add_pair(provocation.title, 1, pair := compared(earlier, self._run_provoked(provocation.treatment)))
+        return pair
+
     def _without_the_fill(self, equal: Pair, provocation: Treatment) -> tuple[Treatment, Pair]:
         """No recorded operation shows whether the fill made the difference. If it did, a diagnosis names the memory."""
-        rest = Treatment(tuple(each for each in provocation.controls if each != FILLED_MEMORY))
-        self._note("the same without the fill", 1, pair := compared(equal.a, self._run_provoked(rest)))
+        rest = provocation.without(FILLED_MEMORY)
+        self.log.add_pair("the same without the fill", 1, pair := compared(equal.a, self._run_provoked(rest)))
         if not pair.differs:
             raise NeedsTheWiderSearch("The output changed when fresh memory was filled.")
         return rest, pair
@@ -418,7 +435,10 @@ class RecordedSearch:
             return self.runs.run(self.treatment.plus(provocation))
         except OutOfTime:
             raise
-        except CannotRun:
+        except CannotRun as error:
+            if MARGINS in provocation.controls:
+                self._checks.give_up_the_margins(error)
+                return self._run_provoked(provocation.without(MARGINS))
             if provocation.fill is None:
                 raise
             return self.runs.run(self.treatment.plus(provocation._replace(fill=0.5)))
@@ -427,31 +447,31 @@ class RecordedSearch:
         """The same listings give the same run. A late thread need not, but it never gives the unprovoked one."""
         is_repeatable = cause is Cause.FILE_ORDER
         again = compared(provoked.b if is_repeatable else provoked.a, self._run_provoked(provocation))
-        self._note("the same again", 1, again)
+        self.log.add_pair("the same again", 1, again)
         return again.differs != is_repeatable
 
-    def _repeat(self, equal: Pair) -> Pair | None:
+    def _repeat(self, equal: Pair, runs_to_come: int) -> Pair | None:
         """Outputs alone may agree by chance, so they must do so more often. Give two runs that do not."""
         limits, started, before = _BY_OUTPUTS_ALONE, monotonic(), self.equal_runs
-        self._announce("more runs")
-        yet_to_come = 0 if self.confirmed else 2 if self._checks.tool else 1  # unwatched, and under the sanitizer
-        least = limits.least - yet_to_come
+        self.log.announce("more runs")
+        least = limits.least - runs_to_come
         while not equal.is_recorded and self.equal_runs < limits.most:
             if self.equal_runs >= least and (self.runs.are_slow or monotonic() - started > limits.seconds):
                 break
             if (pair := compared(equal.a, self.runs.run(self.treatment))).differs:
-                self._note("more runs", self.equal_runs - before + 1, pair)
+                self.log.add_pair("more runs", self.equal_runs - before + 1, pair)
+                self.as_written = pair if self.treatment == NO_TREATMENT else self.as_written
                 return pair
             self.equal_runs += 1
         if self.equal_runs > before:
-            self._note("more runs", self.equal_runs - before, equal)
+            self.log.add_pair("more runs", self.equal_runs - before, equal)
         return None
 
     def _run_unwatched(self, recorded: Run) -> None:
         """Recording slows the host, which can hide a race. If it changes the result, that takes two runs to tell."""
         if self.runs.cut_after is not None:
             return
-        self._announce("not recorded")
+        self.log.announce("not recorded")
         seen = self.runner.observe(RunLimits.exactly(1))
         if seen.digests[0] == recorded.outcome.digest:
             self.equal_runs += 1
@@ -459,8 +479,8 @@ class RecordedSearch:
         else:
             self.runner.observe(RunLimits.exactly(2))
             result = "The outputs differ." if seen.varies else _OTHER_WHEN_RECORDED
-            self.notes += [] if seen.varies else [f"Two runs were not recorded. {result}"]
-        self.trials.append(Trial("not recorded", seen.runs, result, seen.varies))
+            self.log.notes += [] if seen.varies else [f"Two runs were not recorded. {result}"]
+        self.log.add("not recorded", seen.runs, result, seen.varies)
         if seen.varies:
             raise NeedsTheWiderSearch("The output varies, but not while the program is recorded.")
         if seen.digests[0] != recorded.outcome.digest and not recorded.is_recorded:  # only its timing was changed
@@ -480,16 +500,6 @@ class RecordedSearch:
         self.confirmed += suspects
         self._on_finding()
 
-    def _announce(self, experiment: str) -> None:
-        self.runner.monitor.describe(experiment.replace("`", ""))
-
-    def _note(self, experiment: str, runs: int, pair: Pair) -> None:
-        self.has_varied |= pair.varies
-        has_failed = pair.differs or _changed_no_kernel(pair)
-        refusals = map(scrub, pair.b.outcome.report(ExactAtomics).refusals if has_failed else ())
-        self.notes += [each for each in refusals if each not in self.notes]
-        self.trials.append(Trial(experiment.replace("`", ""), runs, pair.in_words.replace("`", ""), pair.differs))
-
 
 def _with_those_of_the_host(failed: Sequence[Suspect]) -> Iterator[list[Suspect]]:
     """A kernel's remedy seems to fail for as long as a fault on the host changes the same output."""
@@ -505,10 +515,6 @@ def _may_be_the_usual_result(suspects: Sequence[Suspect], untreated: Pair, treat
     if not all(each.is_on_the_host for each in suspects):
         return False
     return any(not compared(run, treated.a).differs for run in (untreated.a, untreated.b))
-
-
-def _changed_no_kernel(pair: Pair) -> bool:
-    return pair.b.outcome.inconclusive == CHANGED_NO_KERNEL
 
 
 def _title(suspects: Sequence[Suspect]) -> str:

@@ -59,7 +59,7 @@ def explained_by_a_native_seed(runner: Runner) -> Answer | None:
     if runner.situation().libraries:
         return None
     earlier: RecordedSearch | None = runner.memo.get(RecordedSearch)
-    if earlier is not None and (earlier.as_written is None or earlier.has_varied):
+    if earlier is not None and (earlier.as_written is None or earlier.log.has_varied):
         return None  # only a search whose two runs agreed by chance is worth repeating
     search = searched(runner)
     return Answer(search) if search.confirmed and search.is_finished and search.is_verified else None
@@ -67,7 +67,7 @@ def explained_by_a_native_seed(runner: Runner) -> Answer | None:
 
 def has_varied_when_recorded(runner: Runner) -> bool:
     earlier: RecordedSearch | None = runner.memo.get(RecordedSearch)
-    return earlier is not None and earlier.has_varied
+    return earlier is not None and earlier.log.has_varied
 
 
 def _may_be_slow(runner: ProgramRunner) -> bool:

@@ -6,7 +6,7 @@ The library and the agent read their settings from variables whose names start w
     MODE          a `Mode`
     CUPTI         the path of CUPTI's library
     FILL          a 32-bit word to fill fresh device memory with
-    MARGIN        at least so many bytes are added to each allocation on the GPU
+    MARGIN        with FILL, at least so many bytes of NaN are added to each allocation on the GPU
     SHARED_FILL   a word to fill shared memory with before each launch
     EXACT         a folder for the answers of `exact_plan`; if it is set, kernels get exact atomics
     PYTHON        the Python that runs `exact_plan`, with PYTHONPATH as its path

@@ -99,7 +99,7 @@ class Review:
     @functools.cached_property
     def bytes_added_by_a_thread(self) -> int | None:
         """The most, in all its addends. None if an atomic is in a loop."""
-        if any(atomic in self.kernel.reachable_from([atomic]) for atomic in self.atomics):
+        if self.kernel.has_in_a_loop(self.atomics):
             return None
         return sum(len(atomic.addends) * (8 if atomic.has("f64") else 4) for atomic in self.atomics)
 

@@ -75,6 +75,15 @@ class Function:
             pending += new
         return {self.instructions[at] for at in reached}
 
+    def has_in_a_loop(self, instructions: Iterable[Instruction]) -> bool:
+        """Only one that a branch jumps back over can be, which spares most of the searches."""
+        wanted, lowest_target = set(instructions), len(self.instructions)
+        for at, instruction in reversed(list(enumerate(self.instructions))):
+            lowest_target = min([lowest_target, *self._successors(at)])
+            if instruction in wanted and lowest_target <= at and instruction in self.reachable_from([instruction]):
+                return True
+        return False
+
     def reachable_without(self, avoided: Instruction) -> set[Instruction]:
         """What a thread can run before it has run that instruction."""
         pending, reached = [0], {0}
