@@ -135,8 +135,9 @@ class TestBinaries:
         case = investigated("".join(source.rsplit("__syncthreads();", 1)))
         assert (case.causes, case.findings[0].where.line, case.runs <= 10) == (["race"], 2, True), case.evidence.rows()
 
-    def test_a_read_beyond_shared_memory_is_not_cleared(self, investigated):
-        case = investigated(SMOOTHING.replace("NEIGHBOUR", "tile[i + n / 256]"))
+    @pytest.mark.parametrize("size", [256, 257], ids=["it faults", "it does not"])
+    def test_a_read_beyond_shared_memory_is_not_cleared(self, investigated, size):
+        case = investigated(SMOOTHING.replace("NEIGHBOUR", "tile[i + n / 128]").replace("tile[256]", f"tile[{size}]"))
         assert (case.verdict in EITHER, case.findings[0].where.line) == (True, 2), case.evidence.rows()
 
     def test_the_run_that_replays_also_sorts_listings(self, investigated, tmp_path):

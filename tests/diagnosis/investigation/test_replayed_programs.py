@@ -211,6 +211,15 @@ def test_a_program_that_fails_with_margins_gets_memcheck(program):
     assert not any("memcheck was not run" in note for note in case.notes)
 
 
+def test_a_kernel_that_cannot_be_replayed_gets_memcheck_too(program, monkeypatch):
+    program.rows = [kernel(checked=0)]
+    read = sanitizer.read_report
+    monkeypatch.setattr(
+        sanitizer, "read_report", lambda tool, *_: read(tool, OUT_OF_BOUNDS if tool == "memcheck" else CLEAN)
+    )
+    assert (program.search().causes, program.tools) == (["out-of-bounds"], ["racecheck", "memcheck"])
+
+
 def test_a_kernel_that_varies_is_named_beside_a_cause_on_the_host(program):
     numbers = iter(range(99))
     program.rows, program.listings = [replace(rounding(), has_shared_memory=False)], [LISTING]

@@ -80,6 +80,10 @@ class KernelChecks:
             return []
         return [KernelSuspects(self._runner, pair, list).sanitized(reading, self.own_kernels)]
 
+    def blamed_by_any_tool(self, pair: Pair) -> list[Suspect]:
+        """For a program whose replays have failed, as they do where a kernel faults."""
+        return next(filter(None, (self.blamed_by(tool, pair) for tool in self._fitting_tools)), [])
+
     def missing_barrier(self, pair: Pair) -> list[Suspect]:
         """Replays may not show one, as each finds the last one's shared memory, or may mistake it for another fault."""
         is_affordable = self._runs.are_slow and not pair.is_recorded

@@ -208,7 +208,7 @@ class RecordedSearch:
         if not self.runs.are_slow:
             raise NeedsTheWiderSearch()
         if (replays := self._checks.untreated) and not self._checks.replays_as(equal.a):
-            if self._blames(self._checks.missing_barrier(equal), equal):
+            if self._blames(self._checks.blamed_by_any_tool(equal), equal):
                 return
             raise NeedsTheWiderSearch(replays.doubt or "The output changed in the run whose kernels were replayed.")
         self._run_unwatched(equal.a)
