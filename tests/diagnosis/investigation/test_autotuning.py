@@ -42,8 +42,8 @@ print("total", total.run())
 
 @pytest.mark.parametrize(
     ("rival", "verdict", "most_runs"),
-    [("0.5 + run % 2", "varies", 10), ("1.02", "fragile", 10), ("1.5", "reproducible", 5)],
-    ids=["another winner in each run", "a close race", "a clear winner"],
+    [("1.5 if run % 3 else 0.5", "varies", 10), ("1.02", "fragile", 10), ("1.5", "reproducible", 5)],
+    ids=["another winner in every third run", "a close race", "a clear winner"],
 )
 def test_a_choice_is_pinned_unless_it_is_clear(rival, verdict, most_runs, tmp_path, monkeypatch, numbered_runs):
     situation = ProgramRunner.situation
