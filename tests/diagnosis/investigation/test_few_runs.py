@@ -1,4 +1,4 @@
-"""How often a slow program without PyTorch is run. Every program counts as slow here, whatever it takes."""
+"""How often a slow program is run. Every program counts as slow here, whatever it takes."""
 
 import sys
 
@@ -20,6 +20,7 @@ COUNT = "import os, random\nwith open(os.environ['RUNS'], 'a') as runs: runs.wri
 @pytest.fixture
 def script(tmp_path, monkeypatch, numbered_runs):
     monkeypatch.setattr(runs, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(runs, "SLOW_SECONDS_WITH_A_FRAMEWORK", 0)
 
     def written(source):
         (tmp_path / "job.py").write_text(COUNT + source)
@@ -33,6 +34,25 @@ def test_a_sound_one_takes_five_runs_and_is_told_the_limit(verb, verdict, script
     found = verb(script("print('x', random.Random(7).random())"), progress=False)
     assert (found.verdict, found.runs, len(numbered_runs.read_text())) == (verdict, 5, 5)
     assert any("what it prints and saves" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("value", "causes", "most_runs"),
+    [
+        ("len(names)", [], 4),
+        ("float(names == sorted(names))", ["file-order"], 10),
+        ("float(names == sorted(names)[::-1])", ["file-order"], 10),
+        ("float(torch.rand(1))", ["unseeded-rng"], 10),
+    ],
+)
+def test_a_second_provocation_stands_in_for_the_second_unmodified_run(value, causes, most_runs, script, tmp_path):
+    pytest.importorskip("torch")
+    for number in (5, 2, 9, 0, 7, 3, 8, 1, 6, 4):
+        (tmp_path / "shards" / str(number)).mkdir(parents=True)
+    source = f"import torch\nnames = os.listdir('shards')\nprint(torch.nn.ReLU()(torch.tensor([{value}])).item())\n"
+    case = wb.investigate(script(source), progress=False)
+    assert (case.causes, case.runs <= most_runs) == (causes, True), case.evidence.rows()
+    assert causes or {"listings sorted"} < set(case.evidence["experiment"])
 
 
 def test_fix_ends_with_the_search_where_only_an_edit_helps(script, numbered_runs):

@@ -135,20 +135,38 @@ class RecordedSearch:
         return self.as_written
 
     def _compare_with_a_provoked(self, first: Run) -> Pair | None:
-        """A slow GPU program without PyTorch takes so many other checks that a second unmodified run is left out,
-        if the first two of them give its output again."""
-        uses = self.runner.situation()
-        if first.is_recorded or first.uses_xla or uses.why_unwatched:
-            return None
-        if not (uses.gpu and self.runs.are_slow and first.outcome.has_output):
-            return None
-        if not self.runner.monitor.allows(_RUNS_TO_SPARE * first.outcome.seconds):
+        """Where a slow program takes several other runs, one that repeats the first spares a second unmodified run."""
+        if not (self.runs.are_slow and self.runner.monitor.allows(_RUNS_TO_SPARE * first.outcome.seconds)):
             return None  # the time must not run out before any two runs have been compared
         if Suspects(self.runner, compared(first, first)).on_the_host.has_unfixed_randomness:
+            return None
+        pair = self._with_the_last_provocation(first) if first.is_recorded else self._with_replays_and_fill(first)
+        if pair is None or pair.differs or pair.b.outcome.inconclusive:
+            return None
+        self.log.add(UNMODIFIED, 1, "The other runs are compared with this one.", False)
+        self.as_written = pair
+        return pair
+
+    def _with_the_last_provocation(self, first: Run) -> Pair | None:
+        if len(planned := self._provocations(first)) < 2:
+            return None
+        try:
+            pair = self._made_early[planned[-1].treatment] = self._provoked(planned[-1], first)
+        except OutOfTime:
+            raise
+        except CannotRun:
+            return None  # it may also vary by itself, which is to be found first
+        return pair
+
+    def _with_replays_and_fill(self, first: Run) -> Pair | None:
+        uses = self.runner.situation()
+        if first.uses_xla or uses.why_unwatched or not (uses.gpu and first.outcome.has_output):
             return None
         shared = next((each for each in self._provocations(first)[1:] if each.on_the_gpu == NO_TREATMENT), None)
         if self._checks.replay(NO_TREATMENT, shared).culprits or not self._checks.replays_as(first):
             return None
+        if shared is not None:
+            self._made_early[shared.treatment] = compared(first, first)
         provocation = self._provocations(first)[0]  # the replays have told whether it needs margins
         try:
             pair = self._provoked(provocation, first)
@@ -159,12 +177,6 @@ class RecordedSearch:
                 raise
             raise NeedsTheWiderSearch(f"With {provocation.title} it fails, with {error}") from error
         self._made_early[self._provocations(first)[0].treatment] = pair  # without margins, if it failed with them
-        if shared is not None:
-            self._made_early[shared.treatment] = compared(first, first)
-        if pair.differs or pair.b.outcome.inconclusive:
-            return None
-        self.log.add(UNMODIFIED, 1, "The other runs are compared with this one.", False)
-        self.as_written = pair
         return pair
 
     def explain(self) -> None:
