@@ -367,6 +367,11 @@ def compared(a: Run, b: Run) -> Pair:
         raise CannotRun(str(error)) from error
 
 
+def beside_itself(run: Run) -> Pair:
+    """For what one run's logs tell. Its recording is not read."""
+    return Pair(run, run, _nothing_to_compare())
+
+
 def _is_a_binary(command: Command) -> bool:
     """A guess, which saves a run where it is right."""
     program = Path(command.words[0])

@@ -21,6 +21,7 @@ from workbench.diagnosis.recorded.runs import (
     RecordedRuns,
     Run,
     Treatment,
+    beside_itself,
     compared,
 )
 from workbench.diagnosis.recorded.suspects import Suspects
@@ -138,7 +139,7 @@ class RecordedSearch:
         """Where a slow program takes several other runs, one that repeats the first spares a second unmodified run."""
         if not (self.runs.are_slow and self.runner.monitor.allows(_RUNS_TO_SPARE * first.outcome.seconds)):
             return None  # the time must not run out before any two runs have been compared
-        if Suspects(self.runner, compared(first, first)).on_the_host.has_unfixed_randomness:
+        if Suspects(self.runner, beside_itself(first)).on_the_host.has_unfixed_randomness:
             return None
         pair = self._with_the_last_provocation(first) if first.is_recorded else self._with_replays_and_fill(first)
         if pair is None or pair.differs or pair.b.outcome.inconclusive:
@@ -166,7 +167,7 @@ class RecordedSearch:
         if self._checks.replay(NO_TREATMENT, shared).culprits or not self._checks.replays_as(first):
             return None
         if shared is not None:
-            self._made_early[shared.treatment] = compared(first, first)
+            self._made_early[shared.treatment] = beside_itself(first)
         provocation = self._provocations(first)[0]  # the replays have told whether it needs margins
         try:
             pair = self._provoked(provocation, first)
