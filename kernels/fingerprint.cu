@@ -1,50 +1,16 @@
 // Fingerprints many arrays in one launch: the digest, the count of non-finite values, the squared norm and a sketch.
 // core/fingerprints/host.py is the CPU reference, and docs/recording.md gives the definition.
 #include "common.cuh"
+#include "fingerprint.h"
 
-#ifndef MOST_ARRAYS  // a power of two; room for fewer makes a launch quicker
-#define MOST_ARRAYS 128
-#endif
+static_assert(BUCKETS == WARP, "each lane keeps one sum of the sketch");
 
-constexpr int BLOCK = 256;
 constexpr int GROUP = 8;  // a thread takes this many neighbouring elements, and a warp a chunk of 32 groups
-constexpr int MOST_AXES = 8;
-constexpr int MOST_STRIDED = 4;  // only the first arrays of a launch may have axes
-
-// Integers have only a digest, so they are known by their width.
-enum Type : u16 { BYTES_1, BYTES_2, BYTES_4, BYTES_8, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3FN, FLOAT8_E5M2 };
-
-struct Array {
-  u64 address, size;
-  Type type;
-  u16 axes;        // none if it is contiguous
-  u32 blocks_end;  // its blocks follow those of the array before it
-};
-
-struct Axis {
-  u64 size;
-  i64 stride;  // in elements
-};
 
 // Innermost axis first.
 struct Layout {
   int axes;
   const Axis* axis;
-};
-
-struct Fingerprint {
-  u64 digest, non_finite;
-  double squares;
-  u64 arrivals;  // in the host's memory, 1 once the rest is there
-  double sketch[WARP];
-};
-
-struct Launch {
-  Fingerprint* partial;   // on the device; zero before and after
-  Fingerprint* finished;  // in pinned host memory, so that the host never has to ask the GPU
-  u64 count;
-  Axis axes[MOST_STRIDED][MOST_AXES];
-  Array arrays[MOST_ARRAYS];
 };
 
 template <Type TYPE>

@@ -107,6 +107,7 @@ def _extras() -> Iterator[Check]:
 
         yield _cupti()
         yield _injected_library()
+        yield _speedups()
         there = find_program() is not None
         remedy = "" if there else "put the CUDA toolkit's bin folder on PATH"
         yield Check("compute-sanitizer", "ok" if there else "absent", "for finding races in diagnose", remedy)
@@ -132,6 +133,16 @@ def _injected_library() -> Check:
         if injection.why_no_kernels:
             return Check("audit", "absent", "for naming kernels", injection.why_no_kernels.partition("\n")[0])
     return Check("audit", "ok", "the library that watches kernels is built")
+
+
+def _speedups() -> Check:
+    from workbench.execution.injection.build import build_speedups
+
+    try:
+        build_speedups()
+    except WorkbenchError as error:
+        return Check("speedups", "absent", "for recording small models faster", str(error).partition("\n")[0])
+    return Check("speedups", "ok", "the module that speeds up recording is built")
 
 
 def _package(name: str, purpose: str, remedy: str) -> Check:

@@ -9,25 +9,16 @@ import os
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 from cupy.cuda import driver, runtime
 
-from workbench.core.bits import FORMATS
 from workbench.core.cuda import nvrtc
-from workbench.core.fingerprints.fingerprint import (
-    FINGERPRINT,
-    MOST_STRIDED,
-    SKETCHED,
-    Memory,
-    Slot,
-    in_lanes,
-    lane_type,
-)
+from workbench.core.fingerprints.fingerprint import FINGERPRINT, KERNEL_TYPES, MOST_STRIDED, Memory, Slot, in_lanes
 
 _BLOCK, _MOST_ARRAYS, _MOST_AXES = 256, 128, 8
 _SLOT_BYTES = FINGERPRINT.itemsize
@@ -35,11 +26,6 @@ _PAGE_BYTES = 8192 * _SLOT_BYTES
 _HEAD, _AXIS, _ARRAY = struct.Struct("3Q"), struct.Struct("Qq"), struct.Struct("QQHHI")
 _LAYOUT_BYTES = _MOST_AXES * _AXIS.size
 _ARRAYS_AT = _HEAD.size + MOST_STRIDED * _LAYOUT_BYTES
-_ONE = struct.Struct(f"3Q{_ARRAYS_AT - _HEAD.size}xQQHHI")
-_TYPES = {
-    name: 4 + SKETCHED.index(lane_type(fmt)) if lane_type(fmt) in SKETCHED else (8, 16, 32, 64).index(fmt.width)
-    for name, fmt in FORMATS.items()
-}
 
 
 class _Page(NamedTuple):
@@ -48,23 +34,21 @@ class _Page(NamedTuple):
     memory: memoryview
 
 
+class _OpenPage(NamedTuple):
+    slots: np.ndarray
+    partial: int
+    finished: int
+
+
 class _Kernel(NamedTuple):
     address: int
-    blocks_for: Callable[[int], int]
-    """Takes an array's lanes."""
+    lanes_per_turn: int
+    resident_blocks: int
 
     @classmethod
     def of(cls, most_arrays: int, lanes_per_turn: int) -> _Kernel:
         kernel = nvrtc.kernel("fingerprint.cu", "fingerprint", MOST_ARRAYS=most_arrays)
-        resident = nvrtc.resident_blocks(kernel, _BLOCK)
-
-        @functools.lru_cache(maxsize=4096)
-        def blocks_for(lanes: int) -> int:
-            """One wave, since a second would leave most of the GPU idle, in which all take as many turns."""
-            turns = math.ceil(lanes / lanes_per_turn) or 1
-            return math.ceil(turns / math.ceil(turns / resident))
-
-        return cls(kernel.ptr, blocks_for)
+        return cls(kernel.ptr, lanes_per_turn, nvrtc.resident_blocks(kernel, _BLOCK))
 
 
 class Launcher:
@@ -77,28 +61,23 @@ class Launcher:
         self._for_few, self._for_many = _Kernel.of(MOST_STRIDED, 1 << 13), _Kernel.of(_MOST_ARRAYS, 1 << 15)
         self._own_stream = cupy.cuda.Stream(non_blocking=True)
         self._free: list[_Page] = []
-        self._used = 0
-        self._turn_page()
+        self._page, self._used = self._open_page(), 0
         driver.ctxSetCurrent(previous or self._context)
         self._lock = threading.Lock()
         self._argument = ctypes.create_string_buffer(_ARRAYS_AT + _MOST_ARRAYS * _ARRAY.size)
         self._arguments = ctypes.c_void_p(ctypes.addressof(self._argument))
         self._table = ctypes.addressof(self._arguments)
 
-    def launch_one(self, array: Memory) -> Slot:
-        """A shortcut for the commonest case, in which the host's microseconds show."""
-        address, fmt, size, axes, _, stream, _ = array
-        with self._lock:
-            start = self._used
-            if not axes and start < _PAGE_BYTES and driver.ctxGetCurrent() == self._context:
-                (function, blocks_for), (partial, finished, _) = self._for_few, self._page
-                lanes, code = size * fmt.lanes, _TYPES[fmt.name]
-                blocks = blocks_for(lanes)
-                _ONE.pack_into(self._argument, 0, partial + start, finished + start, 1, address, lanes, code, 0, blocks)
-                driver.launchKernel(function, blocks, 1, 1, _BLOCK, 1, 1, 0, stream, self._table, 0)
-                self._used = start + _SLOT_BYTES
-                return self._slots, start
-        return self.launch([array])[0]
+    def for_native_code(self) -> tuple[Any, ...]:
+        """Give what kernels/speedups/launcher.h needs to launch by itself, into pages of its own."""
+
+        def next_page() -> _OpenPage:
+            with self._lock:
+                return self._open_page()
+
+        library = ctypes.CDLL("libcuda.so.1")
+        calls = [ctypes.cast(library[name], ctypes.c_void_p).value for name in ("cuLaunchKernel", "cuCtxGetCurrent")]
+        return *calls, self._context, self._for_few, self._for_many, _PAGE_BYTES // _SLOT_BYTES, next_page
 
     def launch(self, arrays: Sequence[Memory]) -> list[Slot]:
         """They are ready on one stream."""
@@ -112,13 +91,13 @@ class Launcher:
             slots: list[Slot] = []
             while len(slots) < count:
                 if self._used == _PAGE_BYTES:
-                    self._turn_page()
+                    self._page, self._used = self._open_page(), 0
                 room = min(_MOST_ARRAYS, (_PAGE_BYTES - self._used) // _SLOT_BYTES)
                 slots += self._launch(self._for_many, arrays[len(slots) : len(slots) + room])
             return slots
 
     def _launch(self, kernel: _Kernel, arrays: Sequence[Memory]) -> list[Slot]:
-        (function, blocks_for), (partial, finished, _) = kernel, self._page
+        buffer, partial, finished = self._page
         argument, offset, blocks = self._argument, self._used, 0
         slots: list[Slot] = []
         _HEAD.pack_into(argument, 0, partial + offset, finished + offset, len(arrays))
@@ -127,20 +106,21 @@ class Launcher:
             if axes:
                 at, layout = _HEAD.size + number * _LAYOUT_BYTES, _packed_layout(axes, fmt.lanes)
                 argument[at : at + len(layout)] = layout  # type: ignore[call-overload]
-            blocks += blocks_for(lanes)
+            blocks += _blocks_for(kernel, lanes)
             at = _ARRAYS_AT + number * _ARRAY.size
-            _ARRAY.pack_into(argument, at, address, lanes, _TYPES[fmt.name], len(layout) // _AXIS.size, blocks)
-            slots.append((self._slots, offset))
+            _ARRAY.pack_into(argument, at, address, lanes, KERNEL_TYPES[fmt.name], len(layout) // _AXIS.size, blocks)
+            slots.append((buffer, offset))
             offset += _SLOT_BYTES
-        driver.launchKernel(function, blocks, 1, 1, _BLOCK, 1, 1, 0, arrays[0].stream, self._table, 0)
+        driver.launchKernel(kernel.address, blocks, 1, 1, _BLOCK, 1, 1, 0, arrays[0].stream, self._table, 0)
         self._used = offset
         return slots
 
-    def _turn_page(self) -> None:
-        self._page = page = self._free.pop() if self._free else self._new_page()
+    def _open_page(self) -> _OpenPage:
+        page = self._free.pop() if self._free else self._new_page()
         _done_flags(page)[:] = 0
-        self._slots, self._used = np.frombuffer(page.memory, np.uint8), 0
-        weakref.finalize(self._slots, self._take_back, page, os.getpid()).atexit = False
+        slots = np.frombuffer(page.memory, np.uint8)
+        weakref.finalize(slots, self._take_back, page, os.getpid()).atexit = False
+        return _OpenPage(slots, page.partial, page.finished)
 
     def _take_back(self, page: _Page, process: int) -> None:
         """A forked process does not have the page, and a kernel that is not done may yet write there."""
@@ -163,6 +143,13 @@ class Launcher:
             yield
         finally:
             driver.ctxSetCurrent(previous)
+
+
+@functools.lru_cache(maxsize=4096)
+def _blocks_for(kernel: _Kernel, lanes: int) -> int:
+    """One wave, since a second would leave most of the GPU idle, in which all take as many turns."""
+    turns = math.ceil(lanes / kernel.lanes_per_turn) or 1
+    return math.ceil(turns / math.ceil(turns / kernel.resident_blocks))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.core.bits import Format
+from workbench.core.bits import FORMATS, Format
 
 BUCKETS = 32
 FINGERPRINT = np.dtype(
@@ -82,4 +82,9 @@ def total_of(slots: Sequence[Slot]) -> Slot:
     return total.tobytes(), 0
 
 
+KERNEL_TYPES = {
+    name: 4 + SKETCHED.index(lane_type(fmt)) if lane_type(fmt) in SKETCHED else (8, 16, 32, 64).index(fmt.width)
+    for name, fmt in FORMATS.items()
+}
+"""The `Type` in kernels/fingerprint.h of each format's lanes."""
 _WITHOUT_DIGEST = np.array([(0, 0, 0, 1, 0)], FINGERPRINT).tobytes()[8:]

@@ -15,10 +15,6 @@ from workbench.core.fingerprints import host
 from workbench.core.fingerprints.fingerprint import HOST, MOST_STRIDED, Memory, Slot
 
 
-def fingerprint(array: Memory) -> Slot:
-    return host.fingerprint(array) if array.device == HOST else _launcher(array.device).launch_one(array)
-
-
 def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
     """Those on the host are done on return. Arrays of one GPU and stream share a launch."""
     if not arrays:
@@ -27,7 +23,7 @@ def fingerprints(arrays: Sequence[Memory]) -> list[Slot]:
     for each in arrays:
         if each.device != device or each.stream != stream or (each.axes and len(arrays) > MOST_STRIDED):
             return _in_groups(arrays)
-    return list(map(host.fingerprint, arrays)) if device == HOST else _launcher(device).launch(arrays)
+    return list(map(host.fingerprint, arrays)) if device == HOST else launcher(device).launch(arrays)
 
 
 def _in_groups(arrays: Sequence[Memory]) -> list[Slot]:
@@ -53,7 +49,7 @@ def memory_of(array: Array, fmt: Format | None = None) -> Memory:
 
 
 @functools.cache
-def _launcher(device: int) -> Any:
+def launcher(device: int) -> Any:
     from workbench.core.fingerprints.device import Launcher
 
     return Launcher(device)

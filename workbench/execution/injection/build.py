@@ -1,4 +1,4 @@
-"""Builds the injected library with this machine's compiler, once."""
+"""Builds the libraries that a program is made to load, once, with this machine's compiler."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,9 +86,9 @@ def build_library(toolkit: Toolkit) -> Path:
     texts = [path.read_text(encoding="utf-8") for path in sources if path.is_file()]
     includes = [word for each in (folder / "include", *toolkit.include_folders) for word in ("-isystem", str(each))]
     arguments = ["-std=c++17", *includes, str(folder / "injection.cpp")]
-    key = texts, toolkit, toolkit.cupti.stat().st_size
+    library = _library_path((texts, toolkit, toolkit.cupti.stat().st_size))
     return _built(
-        "The library that watches kernels", arguments, key, {_PARAMETERS: _parameters_of_known_types(toolkit)}
+        "The library that watches kernels", arguments, library, {_PARAMETERS: _parameters_of_known_types(toolkit)}
     )
 
 
@@ -95,11 +96,28 @@ def build_preloaded(name: str, title: str) -> Path:
     """These are C, so that they bring no C++ runtime into a program that has another."""
     source = bundled("kernels") / "host" / name
     texts = [path.read_text(encoding="utf-8") for path in (source, *sorted(source.parent.glob("*.h")))]
-    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], texts, {})
+    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], _library_path(texts), {})
 
 
-def _built(title: str, arguments: list[str], key: object, headers: dict[str, str]) -> Path:
-    library = cache_path(repr((key, _OPTIONS, os.uname().machine)), ".so")
+def build_speedups() -> None:
+    title, headers = "The module that speeds up recording", sysconfig.get_path("include")
+    if not (speedups_path().exists() or Path(headers, "Python.h").exists()):
+        raise WorkbenchError(f"{title} needs Python's headers. Install them, as by `apt install python3-dev`.")
+    without_runtime = ["-fno-exceptions", "-fno-threadsafe-statics", "-Wl,--as-needed"]
+    source = bundled("kernels") / "speedups/speedups.cpp"
+    _built(title, ["-std=c++17", *without_runtime, "-isystem", headers, str(source)], speedups_path(), {})
+
+
+def speedups_path() -> Path:
+    sources = [*sorted(bundled("kernels").glob("speedups/*.*")), bundled("kernels") / "fingerprint.h"]
+    return _library_path([path.read_text(encoding="utf-8") for path in sources])
+
+
+def _library_path(key: object) -> Path:
+    return cache_path(repr((key, _OPTIONS, os.uname().machine)), ".so")
+
+
+def _built(title: str, arguments: list[str], library: Path, headers: dict[str, str]) -> Path:
     _LOG.debug("%s is %s", title, library)
     if library.exists():
         return library

@@ -89,7 +89,7 @@ def _possible_pointers(text: str, symbol: str) -> dict[str, tuple[int, int]]:
 
 
 def _rooms(review: Review) -> Iterator[Item]:
-    target_sizes = {8 if atomic.has("f64") else 4 for atomic in review.atomics}
+    target_sizes = {atomic.addend_bytes for atomic in review.atomics}
     for power in itertools.count():
         tiles = shadow.tiles_that_always_suffice([1 << power], target_sizes)
         if tiles > _MOST_TILES:

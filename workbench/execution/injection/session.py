@@ -121,6 +121,8 @@ def recording(
     folder: Path, level: Level, window: Window, given: Mapping[str, str], probing: Mapping[str, object] | None = None
 ) -> dict[str, str]:
     """To add to the `given` environment, so that each Python that imports PyTorch is recorded."""
+    with suppress(WorkbenchError):  # that only costs time, and `doctor` tells of it
+        build.build_speedups()
     return _loading_the_agent(given) | {f"{PREFIX}RECORD": json.dumps([str(folder), level, window, probing or {}])}
 
 

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 from workbench.core.fingerprints.fingerprint import Slot, is_done, total_of
 from workbench.core.privacy import described, scrub
 from workbench.core.usercode import shown_path
+from workbench.execution.recorder.speedups import speedups
 from workbench.formats.runs.layout import Site
-from workbench.formats.runs.writing import SKETCH, ProcessFiles, Row
+from workbench.formats.runs.writing import SKETCH, ProcessFiles, Row, as_csv
 
 _INTERVAL = 0.5
 _MOST_WAITING = 1 << 21
@@ -43,6 +44,7 @@ class Journal:
         self.has_failed = self.has_rows = False
         self._files, self._sites, self._identify = ProcessFiles(folder, writers), sites, identify
         self._rows_written, self._source = 0, functools.cache(_source)
+        self._as_csv = compiled.as_csv if (compiled := speedups()) else as_csv
         self._rows: deque[Row | Total] = deque()
         self._entries: deque[dict[str, Any]] = deque()
         self._written_sites: set[int | None] = {None}
@@ -116,7 +118,7 @@ class Journal:
             self._files.append_entries([*entries, *map(self._site_entry, new_sites)])
             self._written_sites |= new_sites
             if rows:
-                self._files.append_rows(rows)
+                self._files.append_rows(self._as_csv(rows))
                 self._rows_written += len(rows)
             return len(rows)
 

@@ -149,11 +149,18 @@ class Recorder(ExitStack):
                 self._sites.append(site)
         return number
 
-    def rows_of(self, sites: Sequence[int], arrays: Sequence[Memory], *, are_many: bool = False) -> list[Row]:
-        """Start on their fingerprints. Of a model's many parameters, most steps keep only the sketch of the total."""
-        step, kept = self.step_number, SKETCH
-        if are_many and self.level_now is Level.STEP and step >= _SKETCHED_FIRST_STEPS and step % _SKETCHED_EVERY:
-            kept = NORM
+    def dtype_at(self, site: int) -> str:
+        return self._sites[site].dtype
+
+    def kept_of_many(self) -> int:
+        """Of a model's many parameters, most steps keep only the sketch of the total."""
+        step = self.step_number
+        is_sketched = self.level_now is not Level.STEP or step < _SKETCHED_FIRST_STEPS or step % _SKETCHED_EVERY == 0
+        return SKETCH if is_sketched else NORM
+
+    def rows_of(self, sites: Sequence[int], arrays: Sequence[Memory], kept: int = SKETCH) -> list[Row]:
+        """Start on their fingerprints."""
+        step = self.step_number
         return [
             (step, site, size, buffer, offset, kept if fmt.name in WITH_SKETCH else DIGEST, None, None, None)
             for site, (_, fmt, size, _, _, _, _), (buffer, offset) in zip(

@@ -10,16 +10,13 @@ import torch
 import torch._dynamo
 from torch._dynamo.eval_frame import skip_code
 
-from workbench.core.fingerprints.fingerprint import WITH_SKETCH
-from workbench.core.fingerprints.taking import fingerprint
+from workbench.core.fingerprints.fingerprint import HOST
 from workbench.execution.recorder.recorder import Recorder
-from workbench.execution.recorder.torch_tensors import memory_of
+from workbench.execution.recorder.speedups import speedups
+from workbench.execution.recorder.torch_tensors import compiled_reader, memory_of
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.formats.runs.layout import Site
-from workbench.formats.runs.writing import DIGEST, SKETCH, Row
-
-Taken = tuple[Row, str]
-"""A row, and the type of its tensor."""
+from workbench.formats.runs.writing import SKETCH, Row
 
 
 class Probe(dict[str, int]):
@@ -37,6 +34,9 @@ class Hooks:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.probe = functools.cache(functools.partial(Probe, recorder))
+        self._speedups = speedups()
+        self._quick_rows: Callable[..., list[Row] | None] = _declining
+        """Serves the first GPU that is met."""
 
     def unseen(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Give a function that may fail, and that PyTorch's function modes and subclasses do not see."""
@@ -68,31 +68,38 @@ class Hooks:
         skip_code(function.__code__)  # or it would be compiled in place of the user's function that it calls
         self._recorder.assign(owner, name, function)
 
-    def add(self, probe: Probe, tensor: Any) -> Taken | None:
+    def add(self, probe: Probe, tensor: Any) -> Row | None:
         """Record one tensor, if it has values."""
-        if (memory := memory_of(tensor)) is None or (memory.stream and self._is_capturing()):
-            return None
-        recorder, dtype, (buffer, offset) = self._recorder, memory.format.name, fingerprint(memory)
-        kept = SKETCH if dtype in WITH_SKETCH else DIGEST
-        row = recorder.step_number, probe[dtype], memory.size, buffer, offset, kept, None, None, None
-        recorder.write((row,))
-        return row, dtype
+        recorder = self._recorder
+        rows = self._quick_rows((probe,), (tensor,), recorder.step_number, SKETCH) or self._rows([(probe, tensor)])
+        recorder.write(rows)
+        return rows[0] if rows else None
 
-    def add_again(self, probe: Probe, taken: Taken) -> None:
+    def add_again(self, probe: Probe, row: Row) -> None:
         """Record at another site what has just been recorded, without reading it again."""
-        row, dtype = taken
-        self._recorder.write([(row[0], probe[dtype], *row[2:])])
+        self._recorder.write([(row[0], probe[self._recorder.dtype_at(row[1])], *row[2:])])
 
     def rows_of(self, tensors: Sequence[tuple[Probe, Any]], *, are_many: bool = False) -> list[Row]:
         """Start on the fingerprints of those that have values."""
+        kept = self._recorder.kept_of_many() if are_many else SKETCH
+        quick = tensors and self._quick_rows(*zip(*tensors, strict=True), self._recorder.step_number, kept)
+        return quick or self._rows(tensors, kept)
+
+    def _rows(self, tensors: Sequence[tuple[Probe, Any]], kept: int = SKETCH) -> list[Row]:
         sites, arrays = [], []
         for probe, tensor in () if self._is_capturing() else tensors:
             if (memory := memory_of(tensor)) is not None:
                 sites.append(probe[memory.format.name])
                 arrays.append(memory)
-        return self._recorder.rows_of(sites, arrays, are_many=are_many)
+        if self._quick_rows is _declining and self._speedups and arrays and arrays[0].device != HOST:
+            self._quick_rows = compiled_reader(self._speedups, arrays[0].device)
+        return self._recorder.rows_of(sites, arrays, kept)
 
     def _is_capturing(self) -> bool:
         if found := is_capturing():
             self._recorder.note_unread("what a CUDA graph computes")
         return found
+
+
+def _declining(*_: Any) -> None:
+    return None

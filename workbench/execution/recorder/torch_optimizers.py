@@ -16,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils.weak import WeakIdKeyDictionary
 
 from workbench.core.fingerprints.fingerprint import Slot
-from workbench.core.fingerprints.taking import fingerprint, memory_of
+from workbench.core.fingerprints.taking import fingerprints, memory_of
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks, Probe
@@ -187,7 +187,7 @@ def _parameters(optimizer: Any) -> list[Any]:
 @functools.lru_cache(maxsize=256)
 def _fingerprint_of_floats(packed: bytes) -> Slot:
     """Most settings are the same in every step."""
-    return fingerprint(memory_of(np.frombuffer(packed)))
+    return fingerprints([memory_of(np.frombuffer(packed))])[0]
 
 
 def _floats(group: dict[str, Any]) -> list[float]:

@@ -14,12 +14,13 @@ from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch._dynamo.eval_frame import skip_code
 from torch.compiler import is_compiling
 
-from workbench.execution.recorder.torch_hooks import Hooks, Probe, Taken
+from workbench.execution.recorder.torch_hooks import Hooks, Probe
 from workbench.execution.recorder.torch_tensors import SCALARS, tensors_in
 from workbench.formats.runs.layout import Kind, Site
+from workbench.formats.runs.writing import Row
 
 GradientHook = Callable[[list[Probe], int, Any], None]
-_Recorded = tuple[Callable[[], Any], int, Taken | None, list[Probe]]
+_Recorded = tuple[Callable[[], Any], int, Row | None, list[Probe]]
 """A weak reference to a tensor, its version, its row, and the probes of its gradient."""
 
 
@@ -80,11 +81,11 @@ class Pass:
             of_gradient: list[Probe] = []
             self._add(probes[0], tensor, of_gradient)
         else:
-            _, _, taken, of_gradient = known
+            _, _, row, of_gradient = known
             if is_result:
                 self._hooks.add(probes[0], tensor)
-            elif taken is not None:
-                self._hooks.add_again(probes[0], taken)
+            elif row is not None:
+                self._hooks.add_again(probes[0], row)
         if of_gradient:
             of_gradient.append(probes[1])
         elif self._on_gradient is not None and (node := tensor.grad_fn) is not None:
@@ -94,9 +95,9 @@ class Pass:
 
     def _add(self, probe: Probe, tensor: Any, of_gradient: list[Probe]) -> None:
         """A tensor of inference mode does not count its changes, so it is read each time."""
-        taken = self._hooks.add(probe, tensor)
+        row = self._hooks.add(probe, tensor)
         if not tensor.is_inference():
-            self._recorded[id(tensor)] = weakref.ref(tensor), tensor._version, taken, of_gradient
+            self._recorded[id(tensor)] = weakref.ref(tensor), tensor._version, row, of_gradient
 
 
 def gradient_hook(hooks: Hooks) -> GradientHook:
@@ -104,9 +105,9 @@ def gradient_hook(hooks: Hooks) -> GradientHook:
 
     def add(probes: list[Probe], output: int, gradients: Any) -> None:
         """The outermost module that returned the tensor is the first that its gradient reaches."""
-        if gradients[output] is not None and (taken := hooks.add(probes[-1], gradients[output])):
+        if gradients[output] is not None and (row := hooks.add(probes[-1], gradients[output])):
             for probe in probes[-2::-1]:
-                hooks.add_again(probe, taken)
+                hooks.add_again(probe, row)
 
     plain, uncompiled = hooks.unseen(add), hooks.uncompiled(add)
 

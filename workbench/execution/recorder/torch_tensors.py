@@ -10,7 +10,8 @@ import torch
 
 from workbench.core.bits import FORMATS
 from workbench.core.devices import gpu_available
-from workbench.core.fingerprints.fingerprint import HOST, Memory
+from workbench.core.fingerprints.fingerprint import HOST, KERNEL_TYPES, Memory
+from workbench.core.fingerprints.taking import launcher
 from workbench.core.frameworks.torch import FRAMEWORK, has_own_dispatch
 from workbench.core.values.nested import children
 from workbench.execution.tracers.torch_mode import is_capturing, is_strided
@@ -90,6 +91,13 @@ def memory_of(tensor: Any) -> Memory | None:
         return _new_memory((address, fmt, size, axes, HOST, 0, tensor))
     device = tensor.get_device()
     return _new_memory((address, fmt, size, axes, device, _current_stream(device), tensor))
+
+
+@functools.cache
+def compiled_reader(speedups: ModuleType, device: int) -> Any:
+    """Give `rows` of kernels/speedups/tensors.h. It leaves all but plain, real, contiguous tensors to `memory_of`."""
+    formats = {dtype: (fmt.name, KERNEL_TYPES[fmt.name]) for dtype, fmt in _FORMATS.items() if fmt.lanes == 1}
+    return speedups.reader(*_PLAIN, formats, _current_stream, is_capturing, device, launcher(device).for_native_code())
 
 
 def storage_of(tensor: Any) -> Any:

@@ -73,8 +73,8 @@ class ProcessFiles:
     def append_entries(self, entries: Iterable[dict[str, Any]]) -> None:
         self._append(ENTRIES, "".join(json.dumps(entry) + "\n" for entry in entries).encode())
 
-    def append_rows(self, rows: Iterable[Row]) -> None:
-        text = b"".join([self._header, *_lines(rows)])
+    def append_rows(self, lines: bytes) -> None:
+        text = self._header + lines
         # The job's own checkpoints need the room more.
         if (self._bytes + len(text)) * self._writers > shutil.disk_usage(self._stem.parent).free:
             raise OSError("it would take over half of the room that was left on the disk")
@@ -92,6 +92,11 @@ class ProcessFiles:
         finally:
             os.close(file)
         self._bytes += len(text)
+
+
+def as_csv(rows: list[Row]) -> bytes:
+    """kernels/speedups/csv.h gives the same bytes."""
+    return b"".join(_lines(rows))
 
 
 def _lines(rows: Iterable[Row]) -> Iterator[bytes]:

@@ -66,8 +66,9 @@ def recording_here(folder: Path, level: Level, window: Window, user: UserCode | 
     require_unrecorded()
     folder = folder.absolute()
     claim(folder, level, window, None, *surroundings.rank_and_ranks())
+    for_spawned_processes = session.recording(folder, level, window, os.environ)
     with Recorder(folder, level, window, user) as recorder:
-        for name, value in session.recording(folder, level, window, os.environ).items():  # for spawned processes
+        for name, value in for_spawned_processes.items():
             recorder.callback(_set_variable, name, os.environ.get(name))
             os.environ[name] = value
         yield recorder

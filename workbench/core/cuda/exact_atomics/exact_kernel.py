@@ -60,7 +60,7 @@ class ExactKernel:
         self._array_parameters = {position: parameters[position].name for position in array_positions}
         self._review = Review(text, symbol, self._array_parameters.values(), is_library)
         self._accesses = plain_accesses(self._review)
-        self._target_sizes = {8 if atomic.has("f64") else 4 for atomic in self._review.atomics}
+        self._target_sizes = {atomic.addend_bytes for atomic in self._review.atomics}
         # The copy is loaded as another module, with variables of its own.
         used = self._review.names.intersection(program_variables(text))
         self._constants = [each for each in ptx.variables(text, "const") if each.name in used]

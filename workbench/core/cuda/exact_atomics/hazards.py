@@ -101,7 +101,7 @@ class Review:
         """The most, in all its addends. None if an atomic is in a loop."""
         if self.kernel.has_in_a_loop(self.atomics):
             return None
-        return sum(len(atomic.addends) * (8 if atomic.has("f64") else 4) for atomic in self.atomics)
+        return sum(len(atomic.addends) * atomic.addend_bytes for atomic in self.atomics)
 
     def instructions_with_origins(self) -> Iterator[tuple[Instruction, Origins]]:
         """Those of the kernel and of the functions that it calls."""

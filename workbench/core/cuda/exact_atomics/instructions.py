@@ -50,6 +50,10 @@ class Instruction:
         return self.operands[self.operands.index(f"[{self.addresses[0]}]") + 1].strip("{}").split(",")
 
     @property
+    def addend_bytes(self) -> int:
+        return 8 if self.has("f64") else 4
+
+    @property
     def results(self) -> list[str]:
         """The registers that it writes."""
         if not self.operands or self.operands[0].startswith("["):

@@ -55,7 +55,7 @@ def _head_of_copy(kernel: ptx.Definition) -> str:
 
 def _calls_in_place_of(atomic: Instruction) -> str:
     """A vector is added element by element, as the hardware does."""
-    kind, nbytes = ("f64", 8) if atomic.has("f64") else ("f32", 4)
+    kind, nbytes = f"f{8 * atomic.addend_bytes}", atomic.addend_bytes
     base, offset = re.findall(r"([^+-]+)\+?(.*)", atomic.addresses[0])[0]
     is_generic = not atomic.has("global") and base.startswith("%")
     lines = [

@@ -1,0 +1,113 @@
+// Starts on the fingerprints of ordinary PyTorch tensors, and gives the rows that `Hooks.rows_of` would.
+#pragma once
+
+#include "launcher.h"
+#include "objects.h"
+
+constexpr unsigned long long LARGEST_STORAGE = 1ull << 42;
+
+// Asks a tensor for one thing. After an error it asks no more.
+class Question {
+ public:
+  Question(const char* name, bool is_method) : name_(PyUnicode_InternFromString(name)), is_method_(is_method) {}
+
+  Owned of(PyObject* tensor) const {
+    if (PyErr_Occurred()) return Owned(nullptr);
+    return Owned(is_method_ ? PyObject_CallMethodObjArgs(tensor, name_, nullptr) : PyObject_GetAttr(tensor, name_));
+  }
+
+  bool holds_for(PyObject* tensor) const { return of(tensor) == Py_True; }
+
+  long long number_of(PyObject* tensor) const {
+    Owned answer = of(tensor);
+    return answer ? PyLong_AsLongLong(answer) : -1;
+  }
+
+ private:
+  PyObject* name_;
+  bool is_method_;
+};
+
+// It lasts as long as the process, as the launcher's pages do.
+class Reader {
+ public:
+  bool set_up(PyObject* arguments) {
+    PyObject* launcher;
+    return PyArg_ParseTuple(Py_NewRef(arguments), "OOO!OOO!O!", &tensor_type_, &parameter_type_, &PyDict_Type,
+                            &formats_, &current_stream_, &is_capturing_, &PyLong_Type, &device_, &PyTuple_Type,
+                            &launcher) &&
+           launcher_.set_up(launcher);
+  }
+
+  // Gives None, and launches nothing, unless all are ordinary and can be read now.
+  PyObject* rows(PyObject* probes, PyObject* tensors, PyObject* step, PyObject* kept) {
+    const Py_ssize_t count = PyTuple_Size(tensors);
+    if (count < 0) return nullptr;
+    Scratch<Array> arrays(count);
+    Scratch<PyObject*> type_names(count);
+    if (!arrays || !type_names) return nullptr;
+    for (Py_ssize_t number = 0; number < count; ++number) {
+      if (!describe(PyTuple_GetItem(tensors, number), arrays[number], type_names[number])) return declined();
+    }
+    void* stream;
+    if (!count || !find_stream(stream)) return declined();
+
+    Owned rows(PyList_New(0)), only_digest(PyLong_FromLong(DIGEST));
+    if (!rows) return nullptr;
+    for (Py_ssize_t number = 0; number < count;) {
+      const Slots slots = launcher_.launch(arrays + number, count - number, stream);
+      if (!slots.buffer) return nullptr;
+      for (Py_ssize_t slot = slots.first; slot < slots.first + slots.count; ++slot, ++number) {
+        PyObject* probe = PyTuple_GetItem(probes, number);
+        Owned site(probe ? PyObject_GetItem(probe, type_names[number]) : nullptr);
+        Owned size(PyLong_FromUnsignedLongLong(arrays[number].size));
+        Owned offset(PyLong_FromSize_t(slot * sizeof(Fingerprint)));
+        if (!site || !size || !offset) return nullptr;
+        Owned row(PyTuple_Pack(9, step, site.get(), size.get(), slots.buffer.get(), offset.get(),
+                               arrays[number].type >= FLOAT16 ? kept : only_digest.get(), Py_None, Py_None, Py_None));
+        if (!row || PyList_Append(rows, row) < 0) return nullptr;
+      }
+    }
+    return Py_NewRef(rows);
+  }
+
+ private:
+  // A sparse tensor, or one that `vmap` has wrapped, raises when it is asked for its address.
+  static PyObject* declined() {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return nullptr;
+    PyErr_Clear();
+    return Py_NewRef(Py_None);
+  }
+
+  bool describe(PyObject* tensor, Array& array, PyObject*& type_name) const {
+    const auto type = reinterpret_cast<PyObject*>(Py_TYPE(tensor));
+    if (type != tensor_type_ && type != parameter_type_) return false;
+    if (!is_cuda_.holds_for(tensor) || get_device_.number_of(tensor) != PyLong_AsLong(device_)) return false;
+    if (is_nested_.holds_for(tensor) || is_neg_.holds_for(tensor) || !is_contiguous_.holds_for(tensor)) return false;
+    Owned dtype = dtype_.of(tensor);
+    PyObject* format = dtype ? PyDict_GetItemWithError(formats_, dtype) : nullptr;
+    if (!format || !PyArg_ParseTuple(format, "OH", &type_name, &array.type)) return false;
+    array.address = data_ptr_.number_of(tensor), array.size = numel_.number_of(tensor), array.axes = 0;
+    return !(array.address < LARGEST_STORAGE && array.address <= offset_in_bytes(tensor)) && !PyErr_Occurred();
+  }
+
+  // An address up to this is in a storage that starts at null, as when FSDP has freed it.
+  unsigned long long offset_in_bytes(PyObject* tensor) const {
+    return storage_offset_.number_of(tensor) * itemsize_.number_of(tensor);
+  }
+
+  // The default stream is never captured.
+  bool find_stream(void*& stream) const {
+    if (!launcher_.is_in_its_context()) return false;
+    Owned current(PyObject_CallFunctionObjArgs(current_stream_, device_, nullptr));
+    stream = current ? PyLong_AsVoidPtr(current) : nullptr;
+    return !PyErr_Occurred() && (!stream || Owned(PyObject_CallNoArgs(is_capturing_)) == Py_False);
+  }
+
+  const Question is_cuda_{"is_cuda", false}, is_nested_{"is_nested", false}, dtype_{"dtype", false},
+      itemsize_{"itemsize", false}, get_device_{"get_device", true}, is_neg_{"is_neg", true},
+      is_contiguous_{"is_contiguous", true}, data_ptr_{"data_ptr", true}, numel_{"numel", true},
+      storage_offset_{"storage_offset", true};
+  PyObject *tensor_type_, *parameter_type_, *formats_, *current_stream_, *is_capturing_, *device_;
+  Launcher launcher_{};
+};
