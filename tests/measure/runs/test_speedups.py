@@ -193,22 +193,25 @@ def test_it_leaks_no_object(compiled):
     assert sys.getrefcount(tensor) == references
 
 
-def rows_in(folder):
-    return pl.read_csv(next(Path(folder).glob("*.csv")), infer_schema=False)
+def exact_rows_in(folder):
+    """The last bits of a norm or a sketch depend on the GPU's order."""
+    return pl.read_csv(next(Path(folder).glob("*.csv")), infer_schema=False).drop("norm", "sketch").rows()
 
 
 def test_a_recording_is_the_same_without_a_compiler(compiled, device, monkeypatch, tmp_path):
     pytest.importorskip("torch")
     from tests.measure.runs.training import Trainer
 
+    trainer = Trainer(device, autocast=True)
     with wb.record("compiled"):
-        Trainer(device, autocast=True).train(3)
+        trainer.train(3)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
+    trainer = Trainer(device, autocast=True)
     with wb.record("plain"):
         assert speedups() is None
-        Trainer(device, autocast=True).train(3)
-    assert rows_in("compiled").drop("norm", "sketch").equals(rows_in("plain").drop("norm", "sketch"))
+        trainer.train(3)
+    assert exact_rows_in("compiled") == exact_rows_in("plain")
     assert wb.compare_runs("compiled", "plain").equal
 
 
