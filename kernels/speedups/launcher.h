@@ -1,4 +1,4 @@
-// Launches fingerprint.cu on contiguous arrays of one GPU, as core/fingerprints/device.py does on any.
+// Launches fingerprint.cu on one GPU, as core/fingerprints/device.py does.
 #pragma once
 
 #include "objects.h"
@@ -13,6 +13,20 @@ struct Kernel {
     const auto turns = size ? (size - 1) / size_per_turn + 1 : 1;
     const auto turns_of_a_block = (turns - 1) / resident_blocks + 1;
     return (turns - 1) / turns_of_a_block + 1;
+  }
+};
+
+struct StridedArray : Array {
+  Axis layout[MOST_AXES];  // innermost first
+
+  // Takes them from the outermost on, and keeps as few as describe the same array.
+  void set_axes(const Axis* given, int count) {
+    axes = 0;
+    for (const Axis* axis = given + count; axis-- != given;) {
+      Axis* inner = axes ? &layout[axes - 1] : nullptr;
+      if (inner && axis->stride == static_cast<long long>(inner->size) * inner->stride) inner->size *= axis->size;
+      else if (axis->size != 1) layout[axes++] = *axis;
+    }
   }
 };
 
@@ -37,13 +51,16 @@ class Launcher {
   }
 
   // Starts on the first arrays: as many as one launch and the page have room for.
-  Slots launch(const Array* arrays, Py_ssize_t count, void* stream) {
+  Slots launch(const StridedArray* arrays, Py_ssize_t count, void* stream) {
     while (free_slots_ == 0) {
       if (!turn_page()) return {Owned(nullptr), 0, 0};
     }
-    const Kernel& kernel = count <= MOST_STRIDED ? for_few_ : for_many_;
     if (count > MOST_ARRAYS) count = MOST_ARRAYS;
     if (count > free_slots_) count = free_slots_;
+    for (Py_ssize_t number = MOST_STRIDED; number < count; ++number) {
+      if (arrays[number].axes) count = number;
+    }
+    const Kernel& kernel = count <= MOST_STRIDED ? for_few_ : for_many_;
     const Py_ssize_t first = slots_of_a_page_ - free_slots_;
     free_slots_ -= count;
 
@@ -55,6 +72,7 @@ class Launcher {
     for (Py_ssize_t number = 0; number < count; ++number) {
       launch.arrays[number] = arrays[number];
       launch.arrays[number].blocks_end = blocks += kernel.blocks_for(arrays[number].size);
+      for (int axis = 0; axis < arrays[number].axes; ++axis) launch.axes[number][axis] = arrays[number].layout[axis];
     }
     Owned buffer(Py_NewRef(buffer_));  // another thread may turn the page during the launch
     return {Owned(queue(kernel, blocks, launch, stream) ? Py_NewRef(buffer) : nullptr), first, count};

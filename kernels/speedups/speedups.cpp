@@ -8,8 +8,9 @@
 
 static PyObject* rows(PyObject* reader, PyObject* const* arguments, Py_ssize_t count) {
   if (count != 4) return PyErr_Format(PyExc_TypeError, "rows takes probes, tensors, a step and what to keep");
-  return static_cast<Reader*>(PyCapsule_GetPointer(reader, nullptr))
-      ->rows(arguments[0], arguments[1], arguments[2], arguments[3]);
+  Owned probes(PySequence_Tuple(arguments[0])), tensors(probes ? PySequence_Tuple(arguments[1]) : nullptr);
+  if (!tensors) return nullptr;
+  return static_cast<Reader*>(PyCapsule_GetPointer(reader, nullptr))->rows(probes, tensors, arguments[2], arguments[3]);
 }
 
 static PyObject* reader(PyObject*, PyObject* arguments) {

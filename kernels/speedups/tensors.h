@@ -1,4 +1,4 @@
-// Starts on the fingerprints of ordinary PyTorch tensors, and gives the rows that `Hooks.rows_of` would.
+// Starts on the fingerprints of ordinary PyTorch tensors, and gives the rows that `Hooks.each_row` would.
 #pragma once
 
 #include "launcher.h"
@@ -43,7 +43,7 @@ class Reader {
   PyObject* rows(PyObject* probes, PyObject* tensors, PyObject* step, PyObject* kept) {
     const Py_ssize_t count = PyTuple_Size(tensors);
     if (count < 0) return nullptr;
-    Scratch<Array> arrays(count);
+    Scratch<StridedArray> arrays(count);
     Scratch<PyObject*> type_names(count);
     if (!arrays || !type_names) return nullptr;
     for (Py_ssize_t number = 0; number < count; ++number) {
@@ -79,16 +79,30 @@ class Reader {
     return Py_NewRef(Py_None);
   }
 
-  bool describe(PyObject* tensor, Array& array, PyObject*& type_name) const {
+  bool describe(PyObject* tensor, StridedArray& array, PyObject*& type_name) const {
     const auto type = reinterpret_cast<PyObject*>(Py_TYPE(tensor));
     if (type != tensor_type_ && type != parameter_type_) return false;
     if (!is_cuda_.holds_for(tensor) || get_device_.number_of(tensor) != PyLong_AsLong(device_)) return false;
-    if (is_nested_.holds_for(tensor) || is_neg_.holds_for(tensor) || !is_contiguous_.holds_for(tensor)) return false;
+    if (is_nested_.holds_for(tensor) || is_neg_.holds_for(tensor)) return false;
     Owned dtype = dtype_.of(tensor);
     PyObject* format = dtype ? PyDict_GetItemWithError(formats_, dtype) : nullptr;
     if (!format || !PyArg_ParseTuple(format, "OH", &type_name, &array.type)) return false;
     array.address = data_ptr_.number_of(tensor), array.size = numel_.number_of(tensor), array.axes = 0;
-    return !(array.address < LARGEST_STORAGE && array.address <= offset_in_bytes(tensor)) && !PyErr_Occurred();
+    if (array.size && array.address < LARGEST_STORAGE && array.address <= offset_in_bytes(tensor)) return false;
+    return (is_contiguous_.holds_for(tensor) || describe_axes(tensor, array)) && !PyErr_Occurred();
+  }
+
+  bool describe_axes(PyObject* tensor, StridedArray& array) const {
+    Owned sizes = shape_.of(tensor), strides = stride_.of(tensor);
+    const Py_ssize_t count = strides ? PyTuple_Size(strides) : -1;
+    if (count < 0 || count > MOST_AXES || count != PyTuple_Size(sizes)) return false;
+    Axis given[MOST_AXES];
+    for (Py_ssize_t axis = 0; axis < count; ++axis) {
+      given[axis].size = PyLong_AsLongLong(PyTuple_GetItem(sizes, axis));
+      given[axis].stride = PyLong_AsLongLong(PyTuple_GetItem(strides, axis));
+    }
+    array.set_axes(given, count);
+    return true;
   }
 
   // An address up to this is in a storage that starts at null, as when FSDP has freed it.
@@ -107,7 +121,7 @@ class Reader {
   const Question is_cuda_{"is_cuda", false}, is_nested_{"is_nested", false}, dtype_{"dtype", false},
       itemsize_{"itemsize", false}, get_device_{"get_device", true}, is_neg_{"is_neg", true},
       is_contiguous_{"is_contiguous", true}, data_ptr_{"data_ptr", true}, numel_{"numel", true},
-      storage_offset_{"storage_offset", true};
+      storage_offset_{"storage_offset", true}, shape_{"shape", false}, stride_{"stride", true};
   PyObject *tensor_type_, *parameter_type_, *formats_, *current_stream_, *is_capturing_, *device_;
   Launcher launcher_{};
 };

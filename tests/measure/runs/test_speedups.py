@@ -63,7 +63,7 @@ def test_nothing_is_read_outside_a_buffer(compiled, offset):
 
 
 class Tensor:
-    is_cuda, is_nested, dtype, itemsize = True, False, "float", 4
+    is_cuda, is_nested, dtype, itemsize, shape = True, False, "float", 4, ()
 
     def __init__(self, **answers):
         usual = {"data_ptr": 1 << 45, "numel": 10, "storage_offset": 0, "get_device": 0, "is_contiguous": True}
@@ -73,6 +73,10 @@ class Tensor:
 
 class Subclass(Tensor):
     pass
+
+
+def strided(shape, stride):
+    return Tensor(is_contiguous=False, shape=shape, stride=stride)
 
 
 class Driver:
@@ -85,6 +89,7 @@ class Driver:
             0,
             False,
         )
+        self.layouts = []
         pointer, sizes = ctypes.c_size_t, [ctypes.c_uint] * 7
         self._calls = [
             ctypes.CFUNCTYPE(ctypes.c_int, pointer, *sizes, pointer, ctypes.POINTER(pointer), pointer)(self._launch),
@@ -104,6 +109,8 @@ class Driver:
         *shape, stream, arguments, _ = others
         partial, finished, count = struct.unpack("3Q", ctypes.string_at(arguments[0], 24))
         arrays = list(struct.iter_unpack("QQHHI", ctypes.string_at(arguments[0] + 24 + 4 * 8 * 16, 24 * count)))
+        layouts = np.frombuffer(ctypes.string_at(arguments[0] + 24, 4 * 8 * 16), np.int64).reshape(4, 8, 2)
+        self.layouts += [layouts[number, : array[3]].tolist() for number, array in enumerate(arrays) if array[3]]
         self.launches.append((kernel, [blocks, *shape], stream, partial, finished, arrays))
         return self.error
 
@@ -141,6 +148,28 @@ def test_many_tensors_are_split_between_launches_and_pages_and_a_full_page_is_le
     assert [page() is None for page in driver.pages] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("shape", "stride", "innermost_first"),
+    [
+        ((3, 5), (1, 3), [[5, 3], [3, 1]]),
+        ((2, 3, 4, 5), (60, 1, 15, 3), [[20, 3], [3, 1], [2, 60]]),
+        ((4, 1, 6, 1), (12, 99, 2, 7), [[24, 2]]),
+        ((4, 3, 5), (0, 0, 1), [[5, 1], [12, 0]]),
+    ],
+)
+def test_axes_are_merged_where_they_can_be(compiled, shape, stride, innermost_first):
+    driver = Driver(compiled)
+    driver.rows(Tensor(), strided(shape, stride))
+    assert driver.layouts == [innermost_first]
+
+
+def test_only_the_first_four_tensors_of_a_launch_have_axes(compiled):
+    driver, transposed = Driver(compiled), strided((2, 5), (1, 2))
+    rows = driver.rows(*[transposed] * 5, *[Tensor()] * 5, transposed)
+    assert [(launch[0], len(launch[5])) for launch in driver.launches] == [(FOR_FEW, 4), (FOR_MANY, 6), (FOR_FEW, 1)]
+    assert ([row[4] // SLOT for row in rows], len(driver.layouts)) == ([*range(11)], 6)
+
+
 def without_storage():
     raise RuntimeError
 
@@ -153,7 +182,7 @@ def without_storage():
         Tensor(get_device=1),
         Tensor(is_nested=True),
         Tensor(is_neg=True),
-        Tensor(is_contiguous=False),
+        strided((2,) * 9, (1,) * 9),
         Tensor(dtype="complex"),
         Tensor(data_ptr=without_storage),
         Tensor(data_ptr=400, storage_offset=100),
@@ -198,17 +227,18 @@ def exact_rows_in(folder):
     return pl.read_csv(next(Path(folder).glob("*.csv")), infer_schema=False).drop("norm", "sketch").rows()
 
 
-def test_a_recording_is_the_same_without_a_compiler(compiled, device, monkeypatch, tmp_path):
+@pytest.mark.parametrize("level", ["module", "operation"])
+def test_a_recording_is_the_same_without_a_compiler(compiled, device, level, monkeypatch, tmp_path):
     pytest.importorskip("torch")
     from tests.measure.runs.training import Trainer
 
     trainer = Trainer(device, autocast=True)
-    with wb.record("compiled"):
+    with wb.record("compiled", level):
         trainer.train(3)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
     trainer = Trainer(device, autocast=True)
-    with wb.record("plain"):
+    with wb.record("plain", level):
         assert speedups() is None
         trainer.train(3)
     assert exact_rows_in("compiled") == exact_rows_in("plain")
@@ -222,10 +252,12 @@ def test_real_tensors_get_the_fingerprints_of_their_copies_on_the_host(compiled)
 
     x, rows_of = torch.randn(300, 1001, device="cuda"), compiled_reader(compiled, 0)
     types = [torch.float64, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.int64, torch.int16, torch.bool]
+    images = x[:, :60].reshape(300, 3, 4, 5).half().contiguous(memory_format=torch.channels_last)
+    views = [x.T, x[::2, 1::3], x[0].expand(3, 2, -1), images, images[:, 1:2, None], x.long().T, x[:, 0]]
     with torch.cuda.stream(side := torch.cuda.Stream()):
         side.wait_stream(torch.cuda.default_stream())
         torch.cuda._sleep(10**8)  # so that a launch on another stream would come too early
-        tensors = (x + 1, x[7, 3:], x[0, 0], torch.nn.Parameter(x), *map(x.to, types), *x)
+        tensors = (x + 1, x[7, 3:], x[0, 0], torch.nn.Parameter(x), *map(x.to, types), *x, x[:0], *views, *views)
         names = {name: name for name in KERNEL_TYPES}
         rows = rows_of((names,) * len(tensors), tensors, 0, SKETCH)
     wait_for_gpu()
@@ -238,5 +270,5 @@ def test_real_tensors_get_the_fingerprints_of_their_copies_on_the_host(compiled)
     freed = x.clone()[5]
     freed.untyped_storage().resize_(0)
     nested = torch.nested.as_nested_tensor([x[0], x[1]])
-    for tensor in (x.T, x.cpu(), x.to_sparse(), x.to_sparse_csr(), x._neg_view(), x.cfloat(), freed, nested):
+    for tensor in (x.cpu(), x.to_sparse(), x.to_sparse_csr(), x._neg_view(), x.cfloat(), freed, nested):
         assert rows_of((names,), (tensor,), 0, SKETCH) is None

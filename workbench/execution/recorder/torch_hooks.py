@@ -70,10 +70,11 @@ class Hooks:
 
     def add(self, probe: Probe, tensor: Any) -> Row | None:
         """Record one tensor, if it has values."""
-        recorder = self._recorder
-        rows = self._quick_rows((probe,), (tensor,), recorder.step_number, SKETCH) or self._rows([(probe, tensor)])
-        recorder.write(rows)
-        return rows[0] if rows else None
+        recorder, probes, tensors = self._recorder, (probe,), (tensor,)
+        (row,) = self._quick_rows(probes, tensors, recorder.step_number, SKETCH) or self._rows(probes, tensors, SKETCH)
+        if row is not None:
+            recorder.write((row,))
+        return row
 
     def add_again(self, probe: Probe, row: Row) -> None:
         """Record at another site what has just been recorded, without reading it again."""
@@ -82,18 +83,25 @@ class Hooks:
     def rows_of(self, tensors: Sequence[tuple[Probe, Any]], *, are_many: bool = False) -> list[Row]:
         """Start on the fingerprints of those that have values."""
         kept = self._recorder.kept_of_many() if are_many else SKETCH
-        quick = tensors and self._quick_rows(*zip(*tensors, strict=True), self._recorder.step_number, kept)
-        return quick or self._rows(tensors, kept)
+        return list(filter(None, self.each_row([pair[0] for pair in tensors], [pair[1] for pair in tensors], kept)))
 
-    def _rows(self, tensors: Sequence[tuple[Probe, Any]], kept: int = SKETCH) -> list[Row]:
+    def each_row(self, probes: Sequence[Probe], tensors: Sequence[Any], kept: int = SKETCH) -> Sequence[Row | None]:
+        """As `rows_of`, with None for a tensor without values."""
+        return self._quick_rows(probes, tensors, self._recorder.step_number, kept) or self._rows(probes, tensors, kept)
+
+    def _rows(self, probes: Sequence[Probe], tensors: Sequence[Any], kept: int) -> Sequence[Row | None]:
+        if self._is_capturing():
+            return [None] * len(tensors)
+        found = list(map(memory_of, tensors))
         sites, arrays = [], []
-        for probe, tensor in () if self._is_capturing() else tensors:
-            if (memory := memory_of(tensor)) is not None:
+        for probe, memory in zip(probes, found):  # noqa: B905 (`strict` is slow)
+            if memory is not None:
                 sites.append(probe[memory.format.name])
                 arrays.append(memory)
-        if self._quick_rows is _declining and self._speedups and arrays and arrays[0].device != HOST:
+        if self._speedups and self._quick_rows is _declining and arrays and arrays[0].device != HOST:
             self._quick_rows = compiled_reader(self._speedups, arrays[0].device)
-        return self._recorder.rows_of(sites, arrays, kept)
+        rows = iter(self._recorder.rows_of(sites, arrays, kept))
+        return [memory and next(rows) for memory in found]
 
     def _is_capturing(self) -> bool:
         if found := is_capturing():

@@ -7,21 +7,21 @@ import itertools
 import re
 import sys
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from workbench.core.fingerprints.fingerprint import WITH_SKETCH, Memory, of_digest
-from workbench.core.fingerprints.taking import fingerprints
+from workbench.core.fingerprints.fingerprint import of_digest
 from workbench.core.usercode import frames_of_the_call
 from workbench.execution.recorder.recorder import Recorder
-from workbench.execution.recorder.torch_hooks import Hooks
+from workbench.execution.recorder.torch_hooks import Hooks, Probe
 from workbench.execution.recorder.torch_tensors import memory_of, storage_of
 from workbench.execution.tracers.place import Place
 from workbench.execution.tracers.torch_mode import Observer, Operation, is_capturing
 from workbench.formats.runs.layout import Kind, Level, Site
-from workbench.formats.runs.writing import DIGEST, SKETCH, Row
+from workbench.formats.runs.writing import DIGEST, Row
 
 _IGNORING_SELF = re.compile(
     r"(_foreach_)?(copy|fill|zero)_|(normal|uniform|bernoulli|random|exponential|geometric|cauchy|log_normal)_"
@@ -76,38 +76,41 @@ class _Writer:
 _NOBODY = _Writer(None, None, None, False)
 
 
-class _Sites(dict[tuple[Kind, int, str], int]):
-    """The numbers of the sites at one place, by their kind, their position among that kind and their type."""
+class _Probes(dict[tuple[Kind, int], Probe]):
+    """Those of one place, by their kind and their position among that kind."""
 
-    def __init__(self, recorder: Recorder, place: Place) -> None:
-        self._recorder, self._place = recorder, place
+    def __init__(self, hooks: Hooks, place: Place) -> None:
+        self._hooks, self._place = hooks, place
 
-    def __missing__(self, key: tuple[Kind, int, str]) -> int:
-        place, (kind, index, dtype) = self._place, key
+    def __missing__(self, key: tuple[Kind, int]) -> Probe:
+        place, (kind, index) = self._place, key
         part = {Kind.READ: f"input {index}", Kind.WRITTEN: f"output {index}", Kind.DRAWN_FROM: "generator"}
         fields = {name: getattr(place, name) for name in _OF_A_PLACE}
-        site = Site(kind, f"{place.operation} {part.get(kind, kind)}", place.phase or "", dtype, **fields)
-        number = self[key] = self._recorder.number_of(site)
-        return number
+        site = Site(kind, f"{place.operation} {part.get(kind, kind)}", place.phase or "", **fields)
+        probe = self[key] = self._hooks.probe(site)
+        return probe
+
+    def site_without_type(self, kind: Kind) -> int:
+        return self[kind, 0][""]
 
 
 @dataclass(slots=True)
 class _Call:
-    """One call's rows, and the arrays whose fingerprints are yet to be started."""
+    """One call's rows, and the inputs whose fingerprints are yet to be started."""
 
     number: int
-    site: _Sites
+    probes: _Probes
     rows: list[Row]
-    arrays: list[Memory]
-    sources: list[tuple[int, int | None, int | None]]
-    """For each of those arrays, its row's `site`, `source` and `source_site`."""
+    inputs: list[Any]
+    writers: list[_Writer]
+    """That of each input."""
 
 
 class OperationRecorder(Observer):
     def __init__(self, recorder: Recorder, hooks: Hooks) -> None:
-        self._recorder, self._calls, self._token = recorder, itertools.count(), object()
+        self._recorder, self._hooks, self._calls, self._token = recorder, hooks, itertools.count(), object()
         self._before, self._after = hooks.unseen(self._read), hooks.unseen(self._write)
-        self._sites_at = functools.cache(functools.partial(_Sites, recorder))
+        self._probes_at = functools.cache(functools.partial(_Probes, hooks))
 
     def is_watching(self) -> bool:
         recorder = self._recorder
@@ -132,30 +135,29 @@ class OperationRecorder(Observer):
 
     def _read(self, operation: Operation, roles: _Roles, arguments: dict[str, Any]) -> _Call:
         place, number, unread = operation.place, next(self._calls), roles.unread
-        call = _Call(number, self._sites_at(place), [], [], [])
+        call = _Call(number, self._probes_at(place), [], [], [])
         if roles.only_allocates or roles.is_collective:
             return call
         if "beta" in arguments and arguments["beta"] == 0 and "mm" in str(place.operation):
             unread |= {"self"}
-        numbers, arrays = [], call.arrays
+        numbers = []
         for name, given in arguments.items():
             for value in given if isinstance(given, _LISTS) else (given,):
                 if type(value) in _NUMBERS:
                     numbers.append(value)
                 elif isinstance(value, torch.Tensor) and name not in unread:
                     writer = self._writer_of(storage_of(value))
-                    if not writer.is_scratch and (memory := memory_of(value)):
-                        site = call.site[_READ, len(arrays), memory.format.name]
-                        call.sources.append((site, writer.call, writer.site))
-                        arrays.append(memory)
+                    if not writer.is_scratch:
+                        call.inputs.append(value)
+                        call.writers.append(writer)
         if not roles.keeps_its_inputs:  # otherwise they share a launch with its results
             self._take(call)
         if numbers:
-            call.rows.append(self._digest_row(call.site[_ARGUMENTS, 0, ""], number, repr(numbers).encode()))
+            call.rows.append(self._digest_row(call, _ARGUMENTS, repr(numbers).encode()))
         if roles.is_random and (generator := _generator(operation, arguments)) is not None:
             with torch._C._DisableTorchDispatch():
                 state = generator.get_state().numpy()
-            call.rows.append(self._digest_row(call.site[Kind.DRAWN_FROM, 0, ""], number, state))
+            call.rows.append(self._digest_row(call, Kind.DRAWN_FROM, state))
         return call
 
     def _write(
@@ -169,7 +171,7 @@ class OperationRecorder(Observer):
         if roles.only_allocates:
             if (fill := self._recorder.probing.fill) is not None:
                 _fill(new, fill)
-            self._mark(new, None, call.site[Kind.ALLOCATED, 0, ""])
+            self._mark(new, None, call.probes.site_without_type(Kind.ALLOCATED))
             return
         if roles.is_collective or (arguments.get("non_blocking") and _is_copy_to_host(operation, changed or new)):
             self._mark([*changed, *new, *(operation.tensors if roles.is_collective else ())], None, None)
@@ -177,25 +179,27 @@ class OperationRecorder(Observer):
         if roles.has_scratch:
             self._mark(new[1:], None, None, is_scratch=True)
             del new[1:]
-        for index, tensor in enumerate(changed + new):
-            if (memory := memory_of(tensor)) is not None:
-                site = call.site[_WRITTEN, index, memory.format.name]
-                replaced = self._overwrite(tensor, call.number, site, is_new=index >= len(changed))
-                call.sources.append((site, replaced, None))
-                call.arrays.append(memory)
-        self._take(call)
+        self._take(call, changed, new)
         self._recorder.write(call.rows)
 
-    def _take(self, call: _Call) -> None:
-        step, arrays, sources = self._recorder.step_number, call.arrays, call.sources
-        for index, (buffer, offset) in enumerate(fingerprints(arrays)):
-            array, (site, source, source_site) = arrays[index], sources[index]
-            kept = SKETCH if array.format.name in WITH_SKETCH else DIGEST
-            call.rows.append((step, site, array.size, buffer, offset, kept, call.number, source, source_site))
-        call.arrays, call.sources = [], []
+    def _take(self, call: _Call, changed: Sequence[Any] = (), new: Sequence[Any] = ()) -> None:
+        """Start on the inputs and these outputs, in one launch."""
+        number, inputs, tensors = call.number, len(call.inputs), [*call.inputs, *changed, *new]
+        keys = [*_keys(_READ, inputs), *_keys(_WRITTEN, len(tensors) - inputs)]
+        for index, row in enumerate(self._hooks.each_row(list(map(call.probes.__getitem__, keys)), tensors)):
+            if row is None:
+                continue
+            if index < inputs:
+                source, source_site = call.writers[index].call, call.writers[index].site
+            else:
+                is_new = index >= inputs + len(changed)
+                source, source_site = self._overwrite(tensors[index], number, row[1], is_new=is_new), None
+            call.rows.append(row[:6] + (number, source, source_site))  # noqa: RUF005 (unpacking is slower)
+        call.inputs = []
 
-    def _digest_row(self, site: int, call: int, data: Any) -> Row:
-        return self._recorder.step_number, site, 1, *of_digest(zlib.crc32(data)), DIGEST, call, None, None
+    def _digest_row(self, call: _Call, kind: Kind, data: Any) -> Row:
+        site, slot = call.probes.site_without_type(kind), of_digest(zlib.crc32(data))
+        return self._recorder.step_number, site, 1, *slot, DIGEST, call.number, None, None
 
     def _overwrite(self, tensor: Any, call: int, site: int, *, is_new: bool) -> int | None:
         """Note who has written the tensor, and give the call whose result is now wholly gone, if there is one."""
@@ -219,6 +223,11 @@ class OperationRecorder(Observer):
     def _writer_of(self, storage: Any) -> _Writer:
         writer: _Writer = getattr(storage, _WRITER, _NOBODY)
         return writer if writer.recorder is self._token else _NOBODY
+
+
+@functools.lru_cache(maxsize=256)
+def _keys(kind: Kind, count: int) -> list[tuple[Kind, int]]:
+    return [(kind, index) for index in range(count)]
 
 
 @functools.cache

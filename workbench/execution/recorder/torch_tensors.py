@@ -95,7 +95,7 @@ def memory_of(tensor: Any) -> Memory | None:
 
 @functools.cache
 def compiled_reader(speedups: ModuleType, device: int) -> Any:
-    """Give `rows` of kernels/speedups/tensors.h. It leaves all but plain, real, contiguous tensors to `memory_of`."""
+    """Give `rows` of kernels/speedups/tensors.h. It leaves all but plain tensors of real numbers to `memory_of`."""
     formats = {dtype: (fmt.name, KERNEL_TYPES[fmt.name]) for dtype, fmt in _FORMATS.items() if fmt.lanes == 1}
     return speedups.reader(*_PLAIN, formats, _current_stream, is_capturing, device, launcher(device).for_native_code())
 
