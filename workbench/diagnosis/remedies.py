@@ -141,6 +141,18 @@ REMEDIES = (
         is_worth_a_guess=False,  # it needs a folder that outlasts a run, which only recorded runs have
     ),
     Remedy(
+        "pin-cudnn",
+        "cuDNN's benchmark keeps its timings in `autotuning/`, and later runs choose by those.",
+        lambda case: libraries.PINNED_CUDNN if case.function is None and case.uses.uses_on_gpu("torch") else None,
+        is_worth_a_guess=False,
+    ),
+    Remedy(
+        "cudnn-no-atomics",
+        "cuDNN chooses only among deterministic convolutions.",
+        _on_gpu("torch", libraries.CUDNN_WITHOUT_ATOMICS),
+        is_worth_a_guess=False,  # it leaves the benchmark on, so it goes with `pin-cudnn`
+    ),
+    Remedy(
         "cudnn-first-choice",
         "cuDNN takes the algorithm that its heuristics put first, and does not choose by timing.",
         _on_gpu("torch", libraries.CUDNN_FIRST_CHOICE),

@@ -38,7 +38,7 @@ EARLY = [
         ("torch",),
         "process-dependent",
         ("benchmark = True",),
-        "cudnn-first-choice",
+        "pin-cudnn",
         {"benchmark = True": "benchmark = False"},
     ),
     Known(

@@ -18,7 +18,7 @@ from workbench.diagnosis.recorded.provocations import provocations
 from workbench.diagnosis.recorded.runs import RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.suspects import Suspects
 from workbench.execution.controls.control import Situation
-from workbench.execution.controls.libraries import PINNED_AUTOTUNING
+from workbench.execution.controls.libraries import PINNED_AUTOTUNING, PINNED_CUDNN
 from workbench.execution.injection.torch_autotuners import AutotunerWatcher, choice_number
 from workbench.execution.monitor import Monitor
 from workbench.execution.runner_for import runner_for
@@ -67,11 +67,31 @@ def said(suspect):
 
 @pytest.mark.parametrize(
     ("benchmark", "expected"),
-    [("True", ("process-dependent", "cudnn-first-choice", 1)), ("False", ("rounding-order", "cudnn-deterministic", 3))],
+    [("True", ("process-dependent", "pin-cudnn", 1)), ("False", ("rounding-order", "cudnn-deterministic", 3))],
 )
 def test_a_convolution_is_blamed_on_the_benchmark_only_where_that_is_on(benchmark, expected, suspects):
     run = run_with({"cudnn.benchmark": benchmark})
     assert said(suspects(run, operation="aten.convolution", line=3, inputs_equal=True)[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("phase", "state", "expected"),
+    [
+        ("forward", None, ["pin-cudnn", "cudnn-first-choice", "cudnn-deterministic"]),
+        ("backward", None, ["pin-cudnn", "cudnn-deterministic"]),
+        ("backward", "no compiler", ["cudnn-first-choice", "cudnn-deterministic"]),
+        ("backward", "pinned", ["cudnn-no-atomics"]),
+    ],
+)
+def test_the_benchmark_is_kept_where_it_can_be_pinned(phase, state, expected, suspects, monkeypatch, tmp_path):
+    run = run_with({"cudnn.benchmark": "True"})
+    if state == "pinned":
+        run.treatment = Treatment((PINNED_CUDNN,))
+    elif state == "no compiler":
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+        monkeypatch.setenv("CXX", "no-such-compiler")
+    found = suspects(run, operation="aten.convolution", line=3, inputs_equal=True, phase=phase)
+    assert [each.remedy for each in found if "cudnn" in (each.remedy or "")] == expected
 
 
 def test_a_copy_that_changes_its_values_is_no_kernels_fault_and_has_no_remedy(suspects, script):

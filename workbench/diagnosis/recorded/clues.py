@@ -21,6 +21,9 @@ from workbench.measure.location import Location
 _OF_THE_HOST = ("seeds", "seed-new-generators", "hash-seed", "sort-listings")
 _USUAL_EDITS = {
     "cudnn-deterministic": "Set `torch.backends.cudnn.deterministic = True`, and leave `benchmark` off.",
+    "cudnn-no-atomics": "Set `torch.backends.cudnn.deterministic = True`.",
+    "cudnn-first-choice": "Leave `benchmark` off.",
+    "pin-cudnn": "Call `wb.pin_cudnn()` at the top of the script, or leave `benchmark` off.",
     "torch-deterministic": "Call `torch.use_deterministic_algorithms(True)` at the top of the script.",
     "wb-deterministic": "Run the script's work within `with wb.deterministic():`.",
     "wb-deterministic-torch": "Run the script's work within `with wb.deterministic(torch=True):`.",

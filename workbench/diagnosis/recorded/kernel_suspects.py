@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from workbench.core.cuda.cxx_names import short_name
+from workbench.core.errors import WorkbenchError
 from workbench.core.phrases import listed
 from workbench.diagnosis.audit.rows import Row, Symptom
 from workbench.diagnosis.audit.sanitizer import Reading
@@ -17,12 +18,14 @@ from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded import kernel_lines
 from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
+from workbench.execution.controls.cudnn_timings import pinning_library
+from workbench.execution.controls.libraries import PINNED_CUDNN
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.injection.logs import Entry
 from workbench.execution.program_runner import ProgramRunner
 from workbench.measure.location import Location
 
-_FOR_OPERATIONS = ("cudnn-deterministic", "wb-deterministic-torch", "torch-deterministic", "one-thread")
+_FOR_OPERATIONS = ("wb-deterministic-torch", "torch-deterministic", "one-thread")
 _RESUMED = "torch_dynamo_resume_in_"
 _BY_TIMING = "by timing, anew in each process, and they round differently"
 _PARTIAL_SUMS = "Give each block a partial sum of its own, and add those up in a fixed order."
@@ -36,18 +39,21 @@ class KernelSuspects(Clues):
 
     def of_the_operation(self, first: Location) -> Iterator[Suspect]:
         name, where = first.operation or "", self._in_the_source(first)
-        is_convolution = "conv" in name
-        if is_convolution:
+        for_cudnn = []
+        if "conv" in name and PINNED_CUDNN in self._pair.a.treatment.controls:
+            for_cudnn = ["cudnn-no-atomics"]
+        elif "conv" in name:
             yield from self._cudnns_choice(where)
+            for_cudnn = ["cudnn-deterministic"]
         cause, does = (Cause.ROUNDING_ORDER, "adds in any order")
         if not self._is_rounding:
             cause, does = Cause.RACE, "has writes that conflict"
         explanation = f"`{name or first.module}` {does}: it gives different results from equal inputs."
         if name and not name.startswith("aten."):
             yield from self.replayed()
-        for remedy in _FOR_OPERATIONS:
+        for remedy in (*for_cudnn, *_FOR_OPERATIONS):
             hides_it = remedy == "one-thread" and (self._case.uses.gpu or not self._is_rounding)
-            if not hides_it and (remedy != "cudnn-deterministic" or is_convolution):
+            if not hides_it:
                 yield from self._with_remedy(remedy, cause, explanation, "", where)
 
     def unrecorded(self) -> Iterator[Suspect]:
@@ -84,14 +90,16 @@ class KernelSuspects(Clues):
         return [*self._python_files, *kernel_lines.cuda_files(self._folder)]
 
     def _cudnns_choice(self, convolution: Location) -> Iterator[Suspect]:
-        if any(each.settings.get("cudnn.benchmark") == "True" for each in self._pair.a.recording.processes):
-            place = f" at {convolution.file}:{convolution.line}" if convolution.line else ""
-            explanation = f"With `cudnn.benchmark`, cuDNN chooses among algorithms {_BY_TIMING}. It shows first{place}."
-            where = self._at(kernel_lines.lines_matching(kernel_lines.CUDNN_BENCHMARK, self._python_files))
-            edit = "Leave `benchmark` off. PyTorch cannot store cuDNN's choices."
-            yield from self._with_remedy(
-                "cudnn-first-choice", Cause.PROCESS_DEPENDENT, explanation, edit, where or convolution
-            )
+        if not any(each.settings.get("cudnn.benchmark") == "True" for each in self._pair.a.recording.processes):
+            return
+        place = f" at {convolution.file}:{convolution.line}" if convolution.line else ""
+        explanation = f"With `cudnn.benchmark`, cuDNN chooses among algorithms {_BY_TIMING}. It shows first{place}."
+        where = self._at(kernel_lines.lines_matching(kernel_lines.CUDNN_BENCHMARK, self._python_files)) or convolution
+        remedies = ["pin-cudnn"] if _can_pin_cudnn() else []
+        if not remedies or convolution.phase != "backward":  # where a failed pin rather points to atomics
+            remedies.append("cudnn-first-choice")
+        for remedy in remedies:
+            yield from self._with_remedy(remedy, Cause.PROCESS_DEPENDENT, explanation, "", where)
 
     def differing_choices(self) -> Iterator[Suspect]:
         a, b = _choices(self._pair.a), _choices(self._pair.b)
@@ -191,6 +199,15 @@ class KernelSuspects(Clues):
         if source := kernel_lines.kernel_source(_name_of(row), self._files):
             return self._at([source.definition])
         return self._at([(row.place.file, row.place.line)] if row.place.file and row.place.line else [])
+
+
+def _can_pin_cudnn() -> bool:
+    """Builds the library here, so that no recorded run starts a compiler."""
+    try:
+        pinning_library()
+    except WorkbenchError:
+        return False
+    return True
 
 
 def _name_of(row: Row) -> str:

@@ -27,7 +27,7 @@ from workbench.execution.controls.control import Conditions, Control, Setting
 from workbench.execution.controls.exact_atomics import CHANGED_NO_KERNEL
 from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.gpu_work import GpuWork, TuningFolder
-from workbench.execution.controls.libraries import PINNED_AUTOTUNING
+from workbench.execution.controls.libraries import PINNED_AUTOTUNING, PINNED_CUDNN
 from workbench.execution.controls.listing_order import Line, ListingOrder
 from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
@@ -96,6 +96,7 @@ class Run:
     """What each starts: a "thread" or a "worker process"."""
     logged: dict[str, list[Entry]]
     """What they logged of GPU work, listings and random names, by its kind."""
+    treatment: Treatment = NO_TREATMENT
 
     @property
     def is_recorded(self) -> bool:
@@ -309,7 +310,7 @@ class RecordedRuns:
         generators = without_discarded_entropy([entry for log in logs for entry in log.entries["generator"]])
         threads = {(each["file"], each["line"]): each["worker"] for log in logs for each in log.entries["thread"]}
         logged = {kind: [entry for log in logs for entry in log.entries[kind]] for kind in _LOGGED}
-        return Run(recording, outcome, generators, threads, logged)
+        return Run(recording, outcome, generators, threads, logged, treatment)
 
     def replay(self, treatment: Treatment) -> Replays:
         """Make an audit's run."""
@@ -338,7 +339,7 @@ class RecordedRuns:
         return Recorded(folder, level, self._steps, calls=self._calls, fill=treatment.fill)
 
     def _tuning_folder(self, treatment: Treatment) -> list[Control[Any]]:
-        if PINNED_AUTOTUNING not in treatment.controls:
+        if PINNED_AUTOTUNING not in treatment.controls and PINNED_CUDNN not in treatment.controls:
             return []
         (folder := self._folder / "autotuning").mkdir(exist_ok=True)
         return [TuningFolder(folder)]

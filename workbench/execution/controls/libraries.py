@@ -30,6 +30,8 @@ CUDNN_FLAGS = Setting(
         ),
     )
 )
+PINNED_CUDNN = Setting(lines=(Lines("torch", ("import workbench as wb",), ("wb.pin_cudnn()",)),))
+CUDNN_WITHOUT_ATOMICS = Setting(lines=(_in_pytorch("torch.backends.cudnn.deterministic = True"),))
 _KEEPING_CHOICES = (
     f'tuning = os.environ["{TUNING_VARIABLE}"] = os.path.abspath(os.environ.get("{TUNING_VARIABLE}", "autotuning"))',
     'os.makedirs(f"{tuning}/xla", exist_ok=True)',

@@ -92,7 +92,7 @@ def build_library(toolkit: Toolkit) -> Path:
     )
 
 
-def build_preloaded(name: str, title: str) -> Path:
+def build_for_the_host(name: str, title: str) -> Path:
     """These are C, so that they bring no C++ runtime into a program that has another."""
     source = bundled("kernels") / "host" / name
     texts = [path.read_text(encoding="utf-8") for path in (source, *sorted(source.parent.glob("*.h")))]
