@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 import workbench as wb
@@ -105,7 +107,15 @@ class TestBinaries:
     def test_device_memory_that_happens_to_be_zero_is_exposed(self, investigated, source):
         case = investigated(source)
         assert (case.verdict, case.causes) == ("fragile", ["uninitialized-memory"]), case.evidence.rows()
-        assert case.runs <= 10
+        assert (case.findings[0].where.line, case.runs <= 10) == (2, True), case.evidence.rows()
+
+    def test_unwritten_memory_gets_its_kernel_after_the_wider_search_too(self, investigated, monkeypatch):
+        monkeypatch.setattr(runs, "SLOW_SECONDS", math.inf)
+        writing_first = "cudaMalloc(&totals, 1024);\n  clear<<<1, 128>>>(totals);"
+        source = UNWRITTEN.replace("cudaMalloc(&totals, 1024);", writing_first)
+        case = investigated(source.replace("\n", "\n__global__ void clear(float* x) { x[threadIdx.x] = 0; }\n", 1))
+        assert (case.causes, case.diagnosis is not None) == (["uninitialized-memory"], True), case.notes
+        assert (case.findings[0].where.line, case.findings[0].where.kernel) == (3, "accumulate")
 
     @pytest.mark.parametrize(
         ("neighbour", "allocation"),

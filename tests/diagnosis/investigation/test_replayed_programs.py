@@ -14,6 +14,7 @@ from workbench.core.leaf import Leaf
 from workbench.diagnosis.audit import sanitizer
 from workbench.diagnosis.audit.rows import Row, Symptom, Tallied
 from workbench.diagnosis.investigation.conclusion import conclude
+from workbench.diagnosis.investigation.unwritten_memory import with_the_reading_kernel
 from workbench.diagnosis.recorded import runs
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
 from workbench.execution.controls import exact_atomics
@@ -34,6 +35,7 @@ SOURCE = """__global__ void fingerprints(float* out) {
 CLEAN = "========= ERROR SUMMARY: 0 errors\n"
 RACE = "========= Error: Race reported between Write access at fingerprints(float *)+0x20\n"
 OUT_OF_BOUNDS = "========= Invalid __global__ read of size 4 bytes\n=========     at fingerprints(float *)+0x20\n"
+UNWRITTEN = OUT_OF_BOUNDS.replace("Invalid __global__", "Uninitialized __global__ memory")
 LISTING = {"file": "solver", "line": 1, "frames": []}
 
 
@@ -129,12 +131,32 @@ def test_a_listings_order_is_found_in_whichever_run_it_was_changed(order, progra
     assert (case.verdict, case.causes) == ("fragile", ["file-order"])
 
 
-@pytest.mark.parametrize(("report", "cause"), [(OUT_OF_BOUNDS, "out-of-bounds"), (CLEAN, "uninitialized-memory")])
-def test_memcheck_tells_whether_the_fill_or_its_margins_changed_the_output(report, cause, program):
+def test_what_the_margins_change_is_confirmed_by_memcheck(program):
+    program.report = OUT_OF_BOUNDS
+    program.output = lambda treatment: "nan" if runs.MARGINS in treatment.controls else "same"
+    case = program.search()
+    assert (case.verdict, case.causes, program.tools) == ("fragile", ["out-of-bounds"], ["memcheck"])
+    assert case.evidence["runs"].sum() <= 10
+
+
+@pytest.mark.parametrize(
+    ("report", "line", "is_named"),
+    [
+        (UNWRITTEN, 1, True),
+        (UNWRITTEN.replace("fingerprints", "void cub::Scan"), None, False),
+        (UNWRITTEN.replace("fingerprints", "elsewhere"), None, True),
+        (CLEAN, None, False),
+        ("", None, False),
+    ],
+    ids=["its own", "a library's", "without source", "on the host", "the tool fails"],
+)
+def test_what_the_fill_changes_gets_the_kernel_that_initcheck_names(report, line, is_named, program):
     program.report = report
     program.output = lambda treatment: "nan" if treatment.conditions().get(Fill) == runs.FILLED_MEMORY else "same"
-    case = program.search()
-    assert (case.verdict, case.causes, program.tools) == ("fragile", [cause], ["memcheck"])
+    case = with_the_reading_kernel(program.search(), program.searching.runner)
+    assert (case.verdict, case.causes, program.tools) == ("fragile", ["uninitialized-memory"], ["initcheck"])
+    (finding,) = case.findings
+    assert (finding.where and finding.where.line, "is the first kernel" in finding.explanation) == (line, is_named)
     assert case.evidence["runs"].sum() <= 10
 
 

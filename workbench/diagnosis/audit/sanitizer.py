@@ -19,17 +19,21 @@ from workbench.execution.controls.watch import Tool
 from workbench.execution.runner import Runner
 from workbench.execution.targets.target import CannotRun
 
-TOOLS = {
+TOOLS = ("racecheck", "memcheck")
+"""Those that decide a cause. A read that initcheck reports may be harmless, so that only gives a fill's place."""
+_FINDINGS = {
     "racecheck": (
         Cause.RACE,
         "Threads of a block use shared memory with no barrier between them",
         "hazard in shared memory",
     ),
     "memcheck": (Cause.OUT_OF_BOUNDS, "Memory outside any allocation is read or written", "access out of bounds"),
+    "initcheck": (Cause.UNINITIALIZED_MEMORY, "Unwritten memory is read", "kernel's read of unwritten memory"),
 }
 # The place is "at NAME+0x70 in FILE:LINE" today, and "at 0x70 in FILE:LINE:NAME" in older versions.
 _FAULT = re.compile(
-    r"^=+ +(?:(?:error: )?Race reported between \w+ access|Invalid __\w+__ (?:read|write|atomic).*\n=+ *)"
+    r"^=+ +(?:(?:error: )?Race reported between \w+ access"
+    r"|(?:Invalid|Uninitialized) __\w+__ (?:memory )?(?:read|write|atomic).*\n=+ *)"
     r" at (?:0x[0-9a-f]+ in (?:.*?:\d+:)?(.+)|(.+?) ?\+ ?0x.*)",
     re.MULTILINE | re.IGNORECASE,
 )
@@ -87,7 +91,7 @@ def report_in(log: Path) -> str:
 
 
 def read_report(tool: str, report: str, trouble: CannotRun | None = None) -> Reading:
-    (cause, finding, fault), title = TOOLS[tool], f"compute-sanitizer {tool}"
+    (cause, finding, fault), title = _FINDINGS[tool], f"compute-sanitizer {tool}"
     if kernels := faulty_kernels(report):
         return Reading(title, f"{finding}, in {listed([f'`{name}`' for name in kernels])}.", cause, kernels)
     if trouble := trouble or _why_unclear(tool, report):

@@ -12,6 +12,7 @@ from workbench.core.errors import WorkbenchError, require_integer
 from workbench.diagnosis.investigation import wider_search
 from workbench.diagnosis.investigation.conclusion import conclude, evidence_of, with_its_reach
 from workbench.diagnosis.investigation.result import EVIDENCE, Investigation
+from workbench.diagnosis.investigation.unwritten_memory import with_the_reading_kernel
 from workbench.diagnosis.recorded import pricing
 from workbench.diagnosis.recorded.search import NeedsTheWiderSearch, RecordedSearch
 from workbench.execution.children.child import refuse_in_a_child
@@ -73,7 +74,7 @@ def investigate(
 def _of_a_program(runner: ProgramRunner, steps: int | None) -> Investigation:
     monitor = runner.monitor
     search = RecordedSearch(runner, steps, lambda: monitor.update(lambda: conclude(search, Ending.RUNNING.value)))
-    return with_its_reach(_searched(search), search.runs)
+    return with_its_reach(with_the_reading_kernel(_searched(search), runner), search.runs)
 
 
 def _searched(search: RecordedSearch) -> Investigation:

@@ -350,8 +350,6 @@ class RecordedSearch:
 
     def _groups(self, pair: Pair) -> Iterator[list[Suspect]]:
         """Give each suspect once, and only when it is due, since to find the next may take a run."""
-        if MARGINS in pair.provocation.controls and (out_of_bounds := self._checks.blamed_by("memcheck", pair)):
-            yield out_of_bounds
         tried: dict[Treatment, Suspect] = {}
         for suspect in Suspects(self.runner, pair, self._replay, is_slow=self.runs.are_slow):
             is_a_guess = suspect.where is None and not suspect.is_on_the_host and pair.provocation == NO_TREATMENT
@@ -364,6 +362,11 @@ class RecordedSearch:
             elif suspect.treatment not in tried and not self._was_confirmed(suspect):
                 tried[suspect.treatment] = suspect
                 yield [suspect]
+                may_be_the_margins = (
+                    suspect.cause is Cause.UNINITIALIZED_MEMORY and MARGINS in pair.provocation.controls
+                )
+                if may_be_the_margins and (out_of_bounds := self._checks.blamed_by("memcheck", pair)):
+                    yield out_of_bounds
         if len(of_the_host := [each for each in tried.values() if each.is_on_the_host]) > 1:
             yield of_the_host  # two faults may enter through one batch
 
