@@ -63,7 +63,9 @@ static const Timing* first_stored(unsigned long plan) {
 static void store(Timing timing) {
   FILE* file = fopen(stored.path, "ae");
   if (!file) return;
-  fprintf(file, "%016lx %lu\n", timing.plan, timing.nanoseconds);
+  fseek(file, 0, SEEK_END);
+  const int may_lack_its_newline = ftell(file) > stored.bytes_read;
+  fprintf(file, "%s%016lx %lu\n", may_lack_its_newline ? "\n" : "", timing.plan, timing.nanoseconds);
   fclose(file);
 }
 

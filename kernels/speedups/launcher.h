@@ -40,7 +40,8 @@ class Launcher {
  public:
   // Takes what `Launcher.for_native_code` gives, which must outlive it.
   bool set_up(PyObject* given) {
-    return PyArg_ParseTuple(given, "KKK(KKK)(KKK)nO", &launch_kernel_, &get_context_, &context_, &for_few_.address,
+    return (unused_pages_ = PyList_New(0)) &&
+           PyArg_ParseTuple(given, "KKK(KKK)(KKK)nO", &launch_kernel_, &get_context_, &context_, &for_few_.address,
                             &for_few_.size_per_turn, &for_few_.resident_blocks, &for_many_.address,
                             &for_many_.size_per_turn, &for_many_.resident_blocks, &slots_of_a_page_, &next_page_);
   }
@@ -52,9 +53,7 @@ class Launcher {
 
   // Starts on the first arrays: as many as one launch and the page have room for.
   Slots launch(const StridedArray* arrays, Py_ssize_t count, void* stream) {
-    while (free_slots_ == 0) {
-      if (!turn_page()) return {Owned(nullptr), 0, 0};
-    }
+    if (!make_room()) return {Owned(nullptr), 0, 0};
     if (count > MOST_ARRAYS) count = MOST_ARRAYS;
     if (count > free_slots_) count = free_slots_;
     for (Py_ssize_t number = MOST_STRIDED; number < count; ++number) {
@@ -93,19 +92,29 @@ class Launcher {
     return !error;
   }
 
-  bool turn_page() {
-    Owned full(Py_XNewRef(buffer_));  // released last, since that runs Python code and so lets other threads in
-    Owned page(PyObject_CallNoArgs(next_page_));
-    PyObject* buffer;
-    if (!page || !PyArg_ParseTuple(page, "OKK", &buffer, &partial_, &finished_)) return false;
-    Py_XDECREF(buffer_);
-    buffer_ = Py_NewRef(buffer);
-    free_slots_ = slots_of_a_page_;
+  // To get a page and to let one go run Python code, which lets other threads in. So each is a step of its own.
+  bool make_room() {
+    while (free_slots_ == 0) {
+      if (!(PyList_Size(unused_pages_) ? turn_page() : get_page())) return false;
+    }
     return true;
+  }
+
+  bool get_page() {
+    Owned page(PyObject_CallNoArgs(next_page_));
+    return page && PyList_Append(unused_pages_, page) == 0;
+  }
+
+  bool turn_page() {
+    PyObject* buffer;
+    if (!PyArg_ParseTuple(PyList_GetItem(unused_pages_, 0), "OKK", &buffer, &partial_, &finished_)) return false;
+    Owned full(buffer_);
+    buffer_ = Py_NewRef(buffer), free_slots_ = slots_of_a_page_;
+    return PyList_SetSlice(unused_pages_, 0, 1, nullptr) == 0;
   }
 
   unsigned long long launch_kernel_, get_context_, context_, partial_, finished_;
   Kernel for_few_, for_many_;
   Py_ssize_t slots_of_a_page_, free_slots_;
-  PyObject *next_page_, *buffer_;
+  PyObject *next_page_, *unused_pages_, *buffer_;
 };

@@ -145,10 +145,13 @@ def test_what_the_margins_change_is_confirmed_by_memcheck(program):
         (UNWRITTEN, 1, True),
         (UNWRITTEN.replace("fingerprints", "void cub::Scan"), None, False),
         (UNWRITTEN.replace("fingerprints", "elsewhere"), None, True),
+        (UNWRITTEN.replace("fingerprints", "cupy_sum") + UNWRITTEN, None, True),
+        (UNWRITTEN + UNWRITTEN.replace("fingerprints", "second"), None, True),
+        (UNWRITTEN + "========= Host API memory access error at host access to 0x70 of size 4 bytes\n", None, True),
         (CLEAN, None, False),
         ("", None, False),
     ],
-    ids=["its own", "a library's", "without source", "on the host", "the tool fails"],
+    ids=["its own", "a library's", "no source", "both", "two", "and a copy", "on the host", "the tool fails"],
 )
 def test_what_the_fill_changes_gets_the_kernel_that_initcheck_names(report, line, is_named, program):
     program.report = report
@@ -156,7 +159,7 @@ def test_what_the_fill_changes_gets_the_kernel_that_initcheck_names(report, line
     case = with_the_reading_kernel(program.search(), program.searching.runner)
     assert (case.verdict, case.causes, program.tools) == ("fragile", ["uninitialized-memory"], ["initcheck"])
     (finding,) = case.findings
-    assert (finding.where and finding.where.line, "is the first kernel" in finding.explanation) == (line, is_named)
+    assert (finding.where and finding.where.line, "sees such a read" in finding.explanation) == (line, is_named)
     assert case.evidence["runs"].sum() <= 10
 
 

@@ -69,6 +69,16 @@ def test_of_two_processes_that_timed_a_plan_the_first_counts_in_a_file_as_git_le
     assert caller.benchmark(plan(1), 9) == 2
 
 
+def test_a_last_line_that_has_lost_its_newline_still_counts(caller):
+    wb.pin_cudnn()
+    for engine in range(8):
+        caller.benchmark(plan(engine), 0.5)
+        file = Path("autotuning/cudnn.txt")
+        file.write_text(file.read_text().rstrip())
+        wb.pin_cudnn()
+        assert caller.benchmark(plan(engine), 9) == 0.5
+
+
 def test_a_timing_that_cannot_be_kept_is_reported_once(caller, capfd):
     wb.pin_cudnn()
     shutil.rmtree("autotuning")

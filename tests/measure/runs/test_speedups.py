@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import subprocess
 import sys
 import weakref
 from pathlib import Path
@@ -89,7 +90,7 @@ class Driver:
             0,
             False,
         )
-        self.layouts = []
+        self.layouts, self.meanwhile = [], []
         pointer, sizes = ctypes.c_size_t, [ctypes.c_uint] * 7
         self._calls = [
             ctypes.CFUNCTYPE(ctypes.c_int, pointer, *sizes, pointer, ctypes.POINTER(pointer), pointer)(self._launch),
@@ -119,6 +120,8 @@ class Driver:
         return 0
 
     def _next_page(self):
+        while self.meanwhile:
+            self.meanwhile.pop()()
         self.pages.append(weakref.ref(slots := np.zeros(1)))
         return slots, len(self.pages) << 20, len(self.pages) << 30
 
@@ -146,6 +149,14 @@ def test_many_tensors_are_split_between_launches_and_pages_and_a_full_page_is_le
     assert all(row[3] is driver.pages[n // PAGE]() and row[4] == n % PAGE * SLOT for n, row in enumerate(rows))
     del rows
     assert [page() is None for page in driver.pages] == [True, False]
+
+
+def test_no_page_is_dropped_if_another_thread_gets_one_at_the_same_time(compiled):
+    driver = Driver(compiled)
+    driver.meanwhile.append(lambda: driver.rows(Tensor()))
+    rows = driver.rows(*[Tensor()] * PAGE)
+    assert [launch[4] for launch in driver.launches] == [1 << 30, (1 << 30) + SLOT, (1 << 30) + 129 * SLOT, 2 << 30]
+    assert (rows[0][3] is driver.pages[0](), rows[-1][3] is driver.pages[1](), len(driver.pages)) == (True, True, 2)
 
 
 @pytest.mark.parametrize(
@@ -220,6 +231,13 @@ def test_it_leaks_no_object(compiled):
     before, references = blocks_after(100), sys.getrefcount(tensor)
     assert blocks_after(2000) - before < 200
     assert sys.getrefcount(tensor) == references
+
+
+def test_finding_it_lists_no_folder_that_would_be_taken_for_the_jobs(compiled):
+    code = "import os; from workbench.execution.injection import build; os.scandir = os.listdir = None; "
+    code += "build.speedups_path(); build.build_for_the_host('cudnn_timings.c', '')"
+    build.build_for_the_host("cudnn_timings.c", "")
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(wb.__file__).parents[1])
 
 
 def exact_rows_in(folder):

@@ -58,6 +58,8 @@ class Reading(NamedTuple):
     """Why the report says nothing."""
     digest: str | None = None
     """Of a program's output in that run."""
+    has_other_faults: bool = False
+    """Whether the report also has some in a library's kernel or in a copy."""
 
     def culprit_among(self, rows: Iterable[Row]) -> Row | None:
         names = [name.partition("<")[0] for name in self.kernels]
@@ -93,7 +95,9 @@ def report_in(log: Path) -> str:
 def read_report(tool: str, report: str, trouble: CannotRun | None = None) -> Reading:
     (cause, finding, fault), title = _FINDINGS[tool], f"compute-sanitizer {tool}"
     if kernels := faulty_kernels(report):
-        return Reading(title, f"{finding}, in {listed([f'`{name}`' for name in kernels])}.", cause, kernels)
+        conclusion = f"{finding}, in {listed([f'`{name}`' for name in kernels])}."
+        has_others = any(map(_is_library_kernel, _kernels(report))) or "Host API memory access error" in report
+        return Reading(title, conclusion, cause, kernels, has_other_faults=has_others)
     if trouble := trouble or _why_unclear(tool, report):
         return Reading(title, str(trouble), trouble=trouble)
     if libraries := listed([f"`{name}`" for name in dict.fromkeys(map(_short, _kernels(report)))], 3):

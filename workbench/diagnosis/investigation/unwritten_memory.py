@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.audit import sanitizer
 from workbench.diagnosis.investigation.result import EVIDENCE, Fault, Investigation
@@ -36,7 +37,7 @@ def with_the_reading_kernel(case: Investigation, runner: ProgramRunner) -> Inves
         reading = sanitizer.check_program("initcheck", runner, Conditions(), (), patience)
     except (CannotRun, KeyboardInterrupt):
         return case
-    placed = _at_the_kernel(unplaced, reading.kernels[0], runner) if reading.kernels else unplaced
+    placed = _with_the_readers(unplaced, reading, runner) if reading.kernels else unplaced
     trial = pl.DataFrame([(reading.title, 1, scrub(reading.conclusion).replace("`", ""))], EVIDENCE, orient="row")
     return replace(
         case,
@@ -51,12 +52,19 @@ def _is_unplaced(fault: Fault) -> bool:
     return fault.cause == Cause.UNINITIALIZED_MEMORY and fault.where is None
 
 
-def _at_the_kernel(fault: Fault, kernel: str, runner: ProgramRunner) -> Fault:
-    folder, where = runner.target.cwd or Path(), None
+def _with_the_readers(fault: Fault, reading: sanitizer.Reading, runner: ProgramRunner) -> Fault:
+    """Of several, some may read it without harm, so none is blamed."""
+    readers = [f"`{name}`" for name in reading.kernels] + ["a library's kernel or a copy"] * reading.has_other_faults
+    explanation = scrub(f"{fault.explanation} compute-sanitizer sees such a read in {listed(readers)}.")
+    where = _definition_of(reading.kernels[0], runner) if len(readers) == 1 else None
+    return replace(fault, explanation=explanation, where=where)
+
+
+def _definition_of(kernel: str, runner: ProgramRunner) -> Location | None:
+    folder = runner.target.cwd or Path()
     scripts = [str((folder / word).absolute()) for word in runner.target.words if word.endswith(".py")]
     files = [*with_their_own_modules(scripts), *kernel_lines.cuda_files(folder)]
-    if source := kernel_lines.kernel_source(kernel.partition("<")[0], files):
-        place = Place(*source.definition, kernel=kernel).shown(runner.user)
-        where = replace(Location.at(place, runner.target.name, runner.provenance), finding=f"the cause is at {place}")
-    explanation = scrub(f"{fault.explanation} `{kernel}` is the first kernel to read unwritten memory.")
-    return replace(fault, explanation=explanation, where=where)
+    if (source := kernel_lines.kernel_source(kernel.partition("<")[0], files)) is None:
+        return None
+    place = Place(*source.definition, kernel=kernel).shown(runner.user)
+    return replace(Location.at(place, runner.target.name, runner.provenance), finding=f"the cause is at {place}")

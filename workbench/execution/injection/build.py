@@ -26,6 +26,8 @@ _LOG = logging.getLogger(__name__)
 _OPTIONS = ("-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
 _OLDEST_DRIVER = (12, 4)  # the first to tell a kernel's parameters
 _PARAMETERS = "generated_cuda_meta.h"  # CUPTI's header with a struct for each call into the driver
+_SPEEDUPS = "speedups/speedups.cpp"
+_INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 
 class Toolkit(NamedTuple):
@@ -95,8 +97,7 @@ def build_library(toolkit: Toolkit) -> Path:
 def build_for_the_host(name: str, title: str) -> Path:
     """These are C, so that they bring no C++ runtime into a program that has another."""
     source = bundled("kernels") / "host" / name
-    texts = [path.read_text(encoding="utf-8") for path in (source, *sorted(source.parent.glob("*.h")))]
-    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], _library_path(texts), {})
+    return _built(title, ["-Wl,--as-needed", "-x", "c", str(source)], _library_path(_with_its_headers(source)), {})
 
 
 def build_speedups() -> None:
@@ -104,13 +105,19 @@ def build_speedups() -> None:
     if not (speedups_path().exists() or Path(headers, "Python.h").exists()):
         raise WorkbenchError(f"{title} needs Python's headers. Install them, as by `apt install python3-dev`.")
     without_runtime = ["-fno-exceptions", "-fno-threadsafe-statics", "-Wl,--as-needed"]
-    source = bundled("kernels") / "speedups/speedups.cpp"
+    source = bundled("kernels") / _SPEEDUPS
     _built(title, ["-std=c++17", *without_runtime, "-isystem", headers, str(source)], speedups_path(), {})
 
 
 def speedups_path() -> Path:
-    sources = [*sorted(bundled("kernels").glob("speedups/*.*")), bundled("kernels") / "fingerprint.h"]
-    return _library_path([path.read_text(encoding="utf-8") for path in sources])
+    return _library_path(_with_its_headers(bundled("kernels") / _SPEEDUPS))
+
+
+@functools.cache
+def _with_its_headers(source: Path) -> tuple[str, ...]:
+    """It lists no folder, since in a job that would be logged as the job's own listing."""
+    text = source.read_text(encoding="utf-8")
+    return text, *(each for name in _INCLUDE.findall(text) for each in _with_its_headers(source.parent / name))
 
 
 def _library_path(key: object) -> Path:
