@@ -18,6 +18,11 @@ class Owned {
   PyObject* object_;
 };
 
+// Makes the name of an attribute once.
+inline PyObject* named(PyObject*& name, const char* text) {
+  return name ? name : name = PyUnicode_InternFromString(text);
+}
+
 // Memory from Python's allocator, so that no C++ runtime is needed. It is null after an error.
 template <class T>
 class Scratch {

@@ -4,6 +4,8 @@
 #include <new>
 
 #include "csv.h"
+#include "guard.h"
+#include "recorded.h"
 #include "tensors.h"
 
 static PyObject* rows(PyObject* reader, PyObject* const* arguments, Py_ssize_t count) {
@@ -15,16 +17,24 @@ static PyObject* rows(PyObject* reader, PyObject* const* arguments, Py_ssize_t c
 
 static PyObject* reader(PyObject*, PyObject* arguments) {
   static PyMethodDef method{"rows", reinterpret_cast<PyCFunction>(rows), METH_FASTCALL, nullptr};
+  PyObject* tensor_type = PyTuple_GetItem(arguments, 0);
+  if (!tensor_type) return nullptr;
   void* memory = PyMem_Malloc(sizeof(Reader));
   if (!memory) return PyErr_NoMemory();
-  Reader* made = new (memory) Reader;
+  Reader* made = new (memory) Reader(tensor_type);
   if (PyErr_Occurred() || !made->set_up(arguments)) return nullptr;
   Owned capsule(PyCapsule_New(made, nullptr, nullptr));
   return capsule ? PyCFunction_NewEx(&method, capsule, nullptr) : nullptr;
 }
 
 PyMODINIT_FUNC PyInit_workbench_speedups() {
-  static PyMethodDef functions[] = {{"as_csv", as_csv, METH_O, nullptr}, {"reader", reader, METH_VARARGS, nullptr}, {}};
+  static PyMethodDef functions[] = {
+      {"as_csv", as_csv, METH_O, nullptr},
+      {"guarded", guarded, METH_VARARGS, nullptr},
+      {"has_recorded", reinterpret_cast<PyCFunction>(has_recorded), METH_FASTCALL, nullptr},
+      {"reader", reader, METH_VARARGS, nullptr},
+      {},
+  };
   static PyModuleDef module{PyModuleDef_HEAD_INIT, "workbench_speedups", nullptr, 0, functions};
   return PyModuleDef_Init(&module);
 }

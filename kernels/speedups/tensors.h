@@ -6,14 +6,19 @@
 
 constexpr unsigned long long LARGEST_STORAGE = 1ull << 42;
 
-// Asks a tensor for one thing. After an error it asks no more.
+// Asks a tensor for one thing, through the method or property of its class. After an error it asks no more.
 class Question {
  public:
-  Question(const char* name, bool is_method) : name_(PyUnicode_InternFromString(name)), is_method_(is_method) {}
+  Question(PyObject* type, const char* name) {
+    member_ = PyErr_Occurred() ? nullptr : PyObject_GetAttrString(type, name);
+    if (member_ && !PyCallable_Check(member_)) {
+      get_ = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(member_), Py_tp_descr_get));
+    }
+  }
 
   Owned of(PyObject* tensor) const {
     if (PyErr_Occurred()) return Owned(nullptr);
-    return Owned(is_method_ ? PyObject_CallMethodObjArgs(tensor, name_, nullptr) : PyObject_GetAttr(tensor, name_));
+    return Owned(get_ ? get_(member_, tensor, nullptr) : PyObject_CallFunctionObjArgs(member_, tensor, nullptr));
   }
 
   bool holds_for(PyObject* tensor) const { return of(tensor) == Py_True; }
@@ -24,13 +29,15 @@ class Question {
   }
 
  private:
-  PyObject* name_;
-  bool is_method_;
+  PyObject* member_;
+  descrgetfunc get_ = nullptr;
 };
 
 // It lasts as long as the process, as the launcher's pages do.
 class Reader {
  public:
+  explicit Reader(PyObject* tensor_type) : tensor_type_(tensor_type) {}
+
   bool set_up(PyObject* arguments) {
     PyObject* launcher;
     return PyArg_ParseTuple(Py_NewRef(arguments), "OOO!OOO!O!", &tensor_type_, &parameter_type_, &PyDict_Type,
@@ -59,19 +66,26 @@ class Reader {
       if (!slots.buffer) return nullptr;
       for (Py_ssize_t slot = slots.first; slot < slots.first + slots.count; ++slot, ++number) {
         PyObject* probe = PyTuple_GetItem(probes, number);
-        Owned site(probe ? PyObject_GetItem(probe, type_names[number]) : nullptr);
+        Owned site(probe ? site_of(probe, type_names[number]) : nullptr);
         Owned size(PyLong_FromUnsignedLongLong(arrays[number].size));
         Owned offset(PyLong_FromSize_t(slot * sizeof(Fingerprint)));
         if (!site || !size || !offset) return nullptr;
         Owned row(PyTuple_Pack(9, step, site.get(), size.get(), slots.buffer.get(), offset.get(),
                                arrays[number].type >= FLOAT16 ? kept : only_digest.get(), Py_None, Py_None, Py_None));
         if (!row || PyList_Append(rows, row) < 0) return nullptr;
+        PyObject_GC_UnTrack(row);  // it is in no cycle
       }
     }
     return Py_NewRef(rows);
   }
 
  private:
+  // The first way is much quicker, and the second numbers a new site.
+  static PyObject* site_of(PyObject* probe, PyObject* type_name) {
+    PyObject* known = PyDict_GetItem(probe, type_name);
+    return known ? Py_NewRef(known) : PyObject_GetItem(probe, type_name);
+  }
+
   // A sparse tensor, or one that `vmap` has wrapped, raises when it is asked for its address.
   static PyObject* declined() {
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_RuntimeError)) return nullptr;
@@ -86,7 +100,8 @@ class Reader {
     if (is_nested_.holds_for(tensor) || is_neg_.holds_for(tensor)) return false;
     Owned dtype = dtype_.of(tensor);
     PyObject* format = dtype ? PyDict_GetItemWithError(formats_, dtype) : nullptr;
-    if (!format || !PyArg_ParseTuple(format, "OH", &type_name, &array.type)) return false;
+    if (!format) return false;
+    type_name = PyTuple_GetItem(format, 0), array.type = Type(PyLong_AsLong(PyTuple_GetItem(format, 1)));
     array.address = data_ptr_.number_of(tensor), array.size = numel_.number_of(tensor), array.axes = 0;
     if (array.size && array.address < LARGEST_STORAGE && array.address <= offset_in_bytes(tensor)) return false;
     return (is_contiguous_.holds_for(tensor) || describe_axes(tensor, array)) && !PyErr_Occurred();
@@ -118,10 +133,11 @@ class Reader {
     return !PyErr_Occurred() && (!stream || Owned(PyObject_CallNoArgs(is_capturing_)) == Py_False);
   }
 
-  const Question is_cuda_{"is_cuda", false}, is_nested_{"is_nested", false}, dtype_{"dtype", false},
-      itemsize_{"itemsize", false}, get_device_{"get_device", true}, is_neg_{"is_neg", true},
-      is_contiguous_{"is_contiguous", true}, data_ptr_{"data_ptr", true}, numel_{"numel", true},
-      storage_offset_{"storage_offset", true}, shape_{"shape", false}, stride_{"stride", true};
   PyObject *tensor_type_, *parameter_type_, *formats_, *current_stream_, *is_capturing_, *device_;
+  const Question is_cuda_{tensor_type_, "is_cuda"}, get_device_{tensor_type_, "get_device"},
+      is_nested_{tensor_type_, "is_nested"}, is_neg_{tensor_type_, "is_neg"}, dtype_{tensor_type_, "dtype"},
+      data_ptr_{tensor_type_, "data_ptr"}, numel_{tensor_type_, "numel"}, itemsize_{tensor_type_, "itemsize"},
+      storage_offset_{tensor_type_, "storage_offset"}, is_contiguous_{tensor_type_, "is_contiguous"},
+      shape_{tensor_type_, "shape"}, stride_{tensor_type_, "stride"};
   Launcher launcher_{};
 };

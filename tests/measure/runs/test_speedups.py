@@ -1,9 +1,12 @@
 """The compiled module against the Python whose work it takes over, and against a driver that only takes notes."""
 
+import contextlib
 import ctypes
+import functools
 import struct
 import subprocess
 import sys
+import types
 import weakref
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.fingerprints.fingerprint import FINGERPRINT, KERNEL_TYPES, read
 from workbench.core.fingerprints.taking import fingerprints
 from workbench.execution.injection import build
+from workbench.execution.recorder.recorder import Recorder
 from workbench.execution.recorder.speedups import speedups
 from workbench.formats.runs.writing import DIGEST, NORM, SKETCH, USED_GENERATOR, as_csv
 
@@ -63,13 +67,24 @@ def test_nothing_is_read_outside_a_buffer(compiled, offset):
         compiled.as_csv([(0, 0, 1, bytes(SLOT), offset, SKETCH, None, None, None)])
 
 
-class Tensor:
-    is_cuda, is_nested, dtype, itemsize, shape = True, False, "float", 4, ()
+PROPERTIES = {"is_cuda": True, "is_nested": False, "dtype": "float", "itemsize": 4, "shape": ()}
+METHODS = {"data_ptr": 1 << 45, "numel": 10, "storage_offset": 0, "get_device": 0, "stride": ()}
+METHODS |= {"is_contiguous": True, "is_neg": False}
 
+
+class Tensor:
     def __init__(self, **answers):
-        usual = {"data_ptr": 1 << 45, "numel": 10, "storage_offset": 0, "get_device": 0, "is_contiguous": True}
-        for name, answer in (usual | {"is_neg": False} | answers).items():
-            setattr(self, name, answer if hasattr(Tensor, name) or callable(answer) else lambda answer=answer: answer)
+        self.answers = PROPERTIES | METHODS | answers
+
+    def answer(self, name):
+        if self.answers[name] is RuntimeError:
+            raise RuntimeError
+        return self.answers[name]
+
+
+for name in PROPERTIES | METHODS:
+    ask = functools.partial(Tensor.answer, name=name)
+    setattr(Tensor, name, property(ask) if name in PROPERTIES else staticmethod(ask))
 
 
 class Subclass(Tensor):
@@ -181,10 +196,6 @@ def test_only_the_first_four_tensors_of_a_launch_have_axes(compiled):
     assert ([row[4] // SLOT for row in rows], len(driver.layouts)) == ([*range(11)], 6)
 
 
-def without_storage():
-    raise RuntimeError
-
-
 @pytest.mark.parametrize(
     "tensor",
     [
@@ -195,7 +206,7 @@ def without_storage():
         Tensor(is_neg=True),
         strided((2,) * 9, (1,) * 9),
         Tensor(dtype="complex"),
-        Tensor(data_ptr=without_storage),
+        Tensor(data_ptr=RuntimeError),
         Tensor(data_ptr=400, storage_offset=100),
     ],
 )
@@ -231,6 +242,50 @@ def test_it_leaks_no_object(compiled):
     before, references = blocks_after(100), sys.getrefcount(tensor)
     assert blocks_after(2000) - before < 200
     assert sys.getrefcount(tensor) == references
+
+
+@pytest.fixture(params=["compiled", "Python"])
+def twins(request, compiled):
+    torch = pytest.importorskip("torch")
+    from workbench.execution.recorder.torch_passes import has_recorded
+
+    own = types.SimpleNamespace(guarded=Recorder.guarded, has_recorded=has_recorded)
+    return torch, compiled if request.param == "compiled" else own
+
+
+def test_arguments_count_as_recorded_only_if_each_tensor_is_as_it_was(twins):
+    torch, twin = twins
+    x, changed, other = torch.ones(1), torch.ones(1), torch.ones(1)
+    recorded = {id(each): (weakref.ref(each), each._version, None, []) for each in (x, changed)}
+    recorded[id(other)] = recorded[id(x)]  # as where a new tensor has a dead one's address
+    changed.add_(1)
+    assert all(twin.has_recorded(recorded, each) for each in [(), (x, None, 1, 2.0, "a", True), [(x, (x,))]])
+    assert not any(twin.has_recorded(recorded, (x, each, x)) for each in [changed, other, x + 1, [x], (x, changed), {}])
+
+
+def test_a_guard_leaves_its_context_and_stops_only_exceptions(twins):
+    events, (_, twin) = [], twins
+    recorder = types.SimpleNamespace(is_recording=True, fail=events.append)
+
+    @contextlib.contextmanager
+    def within():
+        events.append("in")
+        try:
+            yield
+        finally:
+            events.append("out")
+
+    def work(value):
+        if isinstance(value, BaseException):
+            raise value
+        return value
+
+    guarded, error = twin.guarded(recorder, work, within), ValueError()
+    assert (guarded(7), guarded(error)) == (7, None)
+    with pytest.raises(KeyboardInterrupt):
+        guarded(KeyboardInterrupt())
+    recorder.is_recording = False
+    assert (guarded(7), events) == (None, ["in", "out", "in", "out", error, "in", "out"])
 
 
 def test_finding_it_lists_no_folder_that_would_be_taken_for_the_jobs(compiled):

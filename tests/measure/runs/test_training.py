@@ -513,7 +513,7 @@ def test_a_failure_of_the_recorder_does_not_end_the_training(monkeypatch, capfd)
 
     def break_it(trainer):
         if trainer.step == 2:
-            monkeypatch.setattr("workbench.execution.recorder.torch_hooks.fingerprint", lambda array: 1 / 0)
+            monkeypatch.setattr("workbench.execution.recorder.torch_hooks.memory_of", lambda tensor: 1 / 0)
 
     with wb.record("b", "operation"):
         trainer = Trainer("cpu").train(4, break_it)

@@ -19,7 +19,7 @@ from workbench.core.privacy import described, scrub
 from workbench.core.usercode import shown_path
 from workbench.execution.recorder.speedups import speedups
 from workbench.formats.runs.layout import Site
-from workbench.formats.runs.writing import SKETCH, ProcessFiles, Row, as_csv
+from workbench.formats.runs.writing import SITE_OF, SKETCH, SOURCE_SITE_OF, ProcessFiles, Row, as_csv
 
 _INTERVAL = 0.5
 _MOST_WAITING = 1 << 21
@@ -40,12 +40,18 @@ class Total(NamedTuple):
 class Journal:
     """A process that has no rows leaves no files."""
 
-    def __init__(self, folder: Path, sites: Sequence[Site], writers: int, identify: Callable[[], Any]) -> None:
-        self.has_failed = self.has_rows = False
+    def __init__(
+        self, folder: Path, sites: Sequence[Site], writers: int, identify: Callable[[], Any], stop: Callable[[], Any]
+    ) -> None:
+        """`identify` is called at the first row, and `stop` at a failure."""
+        self._has_failed = self.has_rows = False
+        self._stop = stop
         self._files, self._sites, self._identify = ProcessFiles(folder, writers), sites, identify
         self._rows_written, self._source = 0, functools.cache(_source)
         self._as_csv = compiled.as_csv if (compiled := speedups()) else as_csv
         self._rows: deque[Row | Total] = deque()
+        self.add_further = self._rows.append
+        """Takes one row, without the checks of `add`. That must have had the first, and be called now and then."""
         self._entries: deque[dict[str, Any]] = deque()
         self._written_sites: set[int | None] = {None}
         self._is_closing, self._lock = threading.Event(), threading.Lock()
@@ -64,9 +70,10 @@ class Journal:
 
     def fail(self, error: BaseException) -> None:
         """Stop recording, and let the job go on."""
-        if self.has_failed:
+        if self._has_failed:
             return
-        self.has_failed = True
+        self._has_failed = True
+        self._stop()
         self._is_closing.set()
         reason = described(error)
         with suppress(OSError):
@@ -84,7 +91,7 @@ class Journal:
 
     def close(self, **ending: Any) -> None:
         self._is_closing.set()
-        if not self.has_rows or self.has_failed:
+        if not self.has_rows or self._has_failed:
             return
         try:
             progress = time.monotonic()
@@ -112,7 +119,7 @@ class Journal:
         """Write the rows that are done, up to the first that is not, and count them."""
         with self._lock:
             rows = self._take_finished()
-            sites = {row[1] for row in rows} | {row[-1] for row in rows}  # and those of their sources
+            sites = {*map(SITE_OF, rows), *map(SOURCE_SITE_OF, rows)}
             new_sites = sites - self._written_sites
             entries = [self._entries.popleft() for _ in range(len(self._entries))]
             self._files.append_entries([*entries, *map(self._site_entry, new_sites)])

@@ -34,7 +34,7 @@ from workbench.execution.recorder.generators import Generators
 from workbench.execution.recorder.journal import Journal, Total
 from workbench.execution.recorder.probing import Probing, end_the_job
 from workbench.formats.runs.layout import Kind, Level, Site, Window
-from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SKETCH, USED_GENERATOR, Row
+from workbench.formats.runs.writing import DIGEST, IDLE_GENERATOR, NORM, SIZE_OF, SKETCH, SLOT_OF, USED_GENERATOR, Row
 
 _SKETCHED_FIRST_STEPS, _SKETCHED_EVERY = 128, 32
 
@@ -114,21 +114,20 @@ class Recorder(ExitStack):
         """Record each array in `value`, under the site's name and its path."""
         self.guarded(self._add)(site, value)
 
-    @property
-    def is_recording(self) -> bool:
-        return not (self._is_closed or self._journal.has_failed)
+    def fail(self, error: Exception) -> None:
+        self._journal.fail(error)
 
     def guarded(self, function: Callable[..., Any], within: Callable[[], Any] = nullcontext) -> Callable[..., Any]:
         """Give a function whose failure ends the recording, and not the job. It runs `within` such a context."""
 
         def call(*args: Any) -> Any:
-            if self._is_closed or self._journal.has_failed:
+            if not self.is_recording:
                 return None
             try:
                 with within():
                     return function(*args)
             except Exception as error:
-                self._journal.fail(error)
+                self.fail(error)
                 return None
 
         return call
@@ -169,7 +168,7 @@ class Recorder(ExitStack):
         ]
 
     def total_of(self, site: Site, rows: Sequence[Row]) -> Total:
-        size, parts = sum(row[2] for row in rows), [row[3:5] for row in rows]
+        size, parts = sum(map(SIZE_OF, rows)), list(map(SLOT_OF, rows))
         return Total(self.step_number, self.number_of(site._replace(is_total=True)), size, parts)
 
     def note_unread(self, what: str) -> None:
@@ -281,8 +280,12 @@ class Recorder(ExitStack):
         self._unread: set[str] = set()
         self._step_ends: deque[float] = deque(maxlen=_TIMED_STEPS)
         self._added_since_the_optimizer = []
-        self._journal = Journal(self.folder, self._sites, surroundings.rank_and_ranks()[1], self._identify)
-        self.write = self._journal.add
+        self._journal = Journal(self.folder, self._sites, surroundings.rank_and_ranks()[1], self._identify, self._stop)
+        self.write, self.write_further = self._journal.add, self._journal.add_further
+        self.is_recording = not self._is_closed
+
+    def _stop(self) -> None:
+        self.is_recording = False
 
     def _after_fork(self) -> None:
         self._begin_process()
@@ -302,7 +305,7 @@ class Recorder(ExitStack):
             times = [end - start for start, end in pairwise(self._step_ends)]
             seconds = statistics.median(times) if times else None
             self._journal.close(steps=self.step_number, error=_in_words(error), step_seconds=seconds)
-        self._is_closed = True
+        self._is_closed, self.is_recording = True, False
 
     def _exit(self, exit: Callable[[int], Any], status: int) -> None:
         try:

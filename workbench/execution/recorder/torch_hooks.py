@@ -34,17 +34,18 @@ class Hooks:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.probe = functools.cache(functools.partial(Probe, recorder))
-        self._speedups = speedups()
+        self.speedups = speedups()
         self._quick_rows: Callable[..., list[Row] | None] = _declining
         """Serves the first GPU that is met."""
 
     def unseen(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Give a function that may fail, and that PyTorch's function modes and subclasses do not see."""
-        return self._recorder.guarded(function, torch._C.DisableTorchFunction)
+        guarded = self.speedups.guarded if self.speedups else Recorder.guarded
+        return guarded(self._recorder, function, torch._C.DisableTorchFunction)
 
     def uncompiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """As `unseen`, for a hook that may be called from within a compiled function."""
-        return torch.compiler.disable(self.unseen(function))
+        return torch.compiler.disable(self._recorder.guarded(function, torch._C.DisableTorchFunction))
 
     def around(self, owner: Any, name: str, *, before: Any = None, after: Any = None) -> None:
         """Have `before` or `after` called with the arguments of each call, unless that is being compiled."""
@@ -70,20 +71,24 @@ class Hooks:
 
     def add(self, probe: Probe, tensor: Any) -> Row | None:
         """Record one tensor, if it has values."""
-        recorder, probes, tensors = self._recorder, (probe,), (tensor,)
-        (row,) = self._quick_rows(probes, tensors, recorder.step_number, SKETCH) or self._rows(probes, tensors, SKETCH)
+        recorder = self._recorder
+        if rows := self._quick_rows((probe,), (tensor,), recorder.step_number, SKETCH):
+            recorder.write_further(rows[0])
+            return rows[0]
+        (row,) = self._rows((probe,), (tensor,), SKETCH)
         if row is not None:
             recorder.write((row,))
         return row
 
     def add_again(self, probe: Probe, row: Row) -> None:
         """Record at another site what has just been recorded, without reading it again."""
-        self._recorder.write([(row[0], probe[self._recorder.dtype_at(row[1])], *row[2:])])
+        self._recorder.write_further((row[0], probe[self._recorder.dtype_at(row[1])], *row[2:]))
 
     def rows_of(self, tensors: Sequence[tuple[Probe, Any]], *, are_many: bool = False) -> list[Row]:
         """Start on the fingerprints of those that have values."""
         kept = self._recorder.kept_of_many() if are_many else SKETCH
-        return list(filter(None, self.each_row([pair[0] for pair in tensors], [pair[1] for pair in tensors], kept)))
+        probes, values = zip(*tensors, strict=True) if tensors else ((), ())
+        return list(filter(None, self.each_row(probes, values, kept)))
 
     def each_row(self, probes: Sequence[Probe], tensors: Sequence[Any], kept: int = SKETCH) -> Sequence[Row | None]:
         """As `rows_of`, with None for a tensor without values."""
@@ -98,8 +103,8 @@ class Hooks:
             if memory is not None:
                 sites.append(probe[memory.format.name])
                 arrays.append(memory)
-        if self._speedups and self._quick_rows is _declining and arrays and arrays[0].device != HOST:
-            self._quick_rows = compiled_reader(self._speedups, arrays[0].device)
+        if self.speedups and self._quick_rows is _declining and arrays and arrays[0].device != HOST:
+            self._quick_rows = compiled_reader(self.speedups, arrays[0].device)
         rows = iter(self._recorder.rows_of(sites, arrays, kept))
         return [memory and next(rows) for memory in found]
 

@@ -24,7 +24,7 @@ from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks, Probe
 from workbench.execution.recorder.torch_passes import Call, Pass, gradient_hook
 from workbench.execution.recorder.torch_results import is_timing, results_in
-from workbench.execution.recorder.torch_tensors import is_dense_tensor, is_shard, tensors_in
+from workbench.execution.recorder.torch_tensors import is_dense_tensor, is_shard
 from workbench.execution.tracers.torch_mode import is_capturing
 from workbench.execution.tracers.torch_names import ModuleNames, class_name, named_modules
 from workbench.execution.tracers.torch_stacks import StackReader
@@ -61,46 +61,54 @@ class ModuleWatcher:
                     yield site, owner[key]
 
     def _wrapped(self, original: Any) -> Any:
-        recorder, thread = self._recorder, self._thread
-        enter, leave = self._hooks.unseen(self._enter), self._hooks.unseen(_leave)
-        leave_outermost = self._hooks.unseen(self._leave_outermost)
+        recorder, thread, unseen = self._recorder, self._thread, self._hooks.unseen
+        enter, enter_outermost = unseen(self._enter), unseen(self._enter_outermost)
+        leave, leave_outermost = unseen(Pass.add_outputs), unseen(self._leave_outermost)
 
         @functools.wraps(original)
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or get_eval_frame_callback() is not None or is_tracing():
                 return original(module, *args, **kwargs)
-            outer = thread.under_way
-            if outer is not None and not outer.is_fine and recorder.step_number:
+            this = thread.under_way
+            if this is None:
+                try:
+                    place = enter_outermost(module, args, kwargs, sys._getframe(1))
+                    returned = original(module, *args, **kwargs)
+                    if place is not None:
+                        leave_outermost(place, returned)
+                    return returned
+                finally:
+                    thread.under_way = None
+            if not this.is_fine and recorder.step_number:
                 return original(module, *args, **kwargs)
-            outer_path = None if outer is None else outer.path
+            outer_path = this.path
             try:
-                place = enter(outer, module, args, kwargs, sys._getframe(1))
+                place = enter(this, module, args, kwargs, sys._getframe(1))
                 returned = original(module, *args, **kwargs)
-                if place is not None and outer is None:
-                    leave_outermost(place, returned)
-                elif place is not None:
-                    leave(outer, place, returned)
+                if place is not None:
+                    leave(this, place, returned)
                 return returned
             finally:
-                if outer is None:
-                    thread.under_way = None
-                else:
-                    outer.path = outer_path
+                this.path = outer_path
 
         return call
 
-    def _enter(self, this: Pass | None, module: Any, args: Any, kwargs: Any, caller: FrameType) -> Call | None:
-        """Give the place of the call, if it is to be recorded."""
+    def _enter_outermost(self, module: Any, args: Any, kwargs: Any, caller: FrameType) -> Call | None:
+        if self._recorder.worker >= 0:
+            return None
+        is_outermost = torch._C._current_graph_task_id() < 0
+        this = self._thread.under_way = self._begin_pass(module, caller, is_outermost)
+        return self._enter(this, module, args, kwargs, caller, is_outermost)
+
+    def _enter(
+        self, this: Pass, module: Any, args: Any, kwargs: Any, caller: FrameType, is_outermost: bool = False
+    ) -> Call | None:
+        """Give the place of the call, if it is to be recorded. A wrapper has the path of what it wraps."""
         if self._recorder.step_number == 0:
             self._note_autocast()
-        is_outermost = this is None and torch._C._current_graph_task_id() < 0
-        if this is None:
-            if self._recorder.worker >= 0:
-                return None
-            this = self._thread.under_way = self._begin_pass(module, caller, is_outermost)
-        path = self._names.path(module, this.outermost)
-        is_wrapped, this.path = path == this.path, path
-        if is_wrapped or not (this.is_fine or is_outermost):
+        outer_path = this.path
+        path = this.path = self._names.path(module, this.outermost)
+        if path == outer_path or not (this.is_fine or is_outermost):
             return None
         code = caller.f_code
         key = path, code.co_filename, code.co_firstlineno, caller.f_lasti
@@ -181,11 +189,3 @@ class ModuleWatcher:
         for device in ("cuda", "cpu"):
             if torch.is_autocast_enabled(device):
                 self._recorder.facts["autocast"] = str(torch.get_autocast_dtype(device)).removeprefix("torch.")
-
-
-def _leave(this: Pass, call: Call, returned: Any) -> None:
-    if type(returned) is torch.Tensor:
-        this.add_output(call[""], returned)
-        return
-    for step, tensor in tensors_in(returned):
-        this.add_output(call[step], tensor)

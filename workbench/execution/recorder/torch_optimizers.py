@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import sys
 import weakref
@@ -118,7 +119,7 @@ class OptimizerWatcher:
 
     def _add_gradients(self, optimizer: Any) -> None:
         """Last layer first, as the backward pass makes them."""
-        gradients = [parameter.grad for parameter in self._parameters_with_probes(optimizer)]
+        gradients = map(operator.attrgetter("grad"), self._parameters_with_probes(optimizer))
         pairs = zip(self._known[optimizer].gradient_probes, gradients, strict=True)
         present = [pair for pair in pairs if pair[1] is not None]
         self._write_all(Site(Kind.GRADIENT, "all gradients", "backward"), present[::-1])
@@ -149,7 +150,7 @@ class OptimizerWatcher:
     def _parameters_with_probes(self, optimizer: Any) -> list[Any]:
         """Give them, and renew what is known of them if the program has added or exchanged one."""
         known, parameters = self._known[optimizer], _parameters(optimizer)
-        earlier = [reference() for reference in known.parameters]
+        earlier = list(map(operator.call, known.parameters))
         if len(parameters) == len(earlier) and all(map(operator.is_, parameters, earlier)):
             return parameters
         known.parameters, known.probes, known.gradient_probes = list(map(weakref.ref, parameters)), [], []
@@ -181,7 +182,7 @@ class OptimizerWatcher:
 
 
 def _parameters(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    return list(itertools.chain.from_iterable(group["params"] for group in optimizer.param_groups))
 
 
 @functools.lru_cache(maxsize=256)

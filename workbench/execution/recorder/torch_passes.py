@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from torch import Tensor
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch._dynamo.eval_frame import skip_code
 from torch.compiler import is_compiling
@@ -45,7 +46,17 @@ class Call(dict[str, tuple[Probe, Probe]]):
 class Pass:
     """One call of an outermost module. A module mostly takes, and often returns, what another has returned."""
 
-    __slots__ = ("_hooks", "_on_gradient", "_recorded", "calls", "is_fine", "outermost", "path", "phase")
+    __slots__ = (
+        "_hooks",
+        "_on_gradient",
+        "_recorded",
+        "calls",
+        "has_recorded",
+        "is_fine",
+        "outermost",
+        "path",
+        "phase",
+    )
 
     def __init__(
         self, hooks: Hooks, outermost: Any, phase: str, calls: dict[Any, Call], on_gradient: GradientHook | None
@@ -56,16 +67,8 @@ class Pass:
         self.path: str | None = None
         """Of the innermost module that is being called."""
         self._recorded: dict[int, _Recorded] = {}
-
-    def has_recorded(self, values: Iterable[Any]) -> bool:
-        """Whether they hold no tensor but those that have been recorded as they now are. False if in doubt."""
-        for value in values:
-            if (known := self._recorded.get(id(value))) is not None:
-                if known[0]() is not value or known[1] != value._version:
-                    return False
-            elif type(value) not in SCALARS and not (type(value) is tuple and self.has_recorded(value)):
-                return False
-        return True
+        check = hooks.speedups.has_recorded if hooks.speedups else has_recorded
+        self.has_recorded = functools.partial(check, self._recorded)
 
     def add_inputs(self, call: Call, arguments: Iterable[tuple[int | str, Any]]) -> None:
         for argument, given in arguments:
@@ -73,6 +76,13 @@ class Pass:
                 if not self.has_recorded((tensor,)):
                     is_batch = call.site.is_outermost and not tensor.requires_grad
                     self._add(call.input_probe(argument, path, is_batch), tensor, [])
+
+    def add_outputs(self, call: Call, returned: Any) -> None:
+        if type(returned) is Tensor:
+            self.add_output(call[""], returned)
+            return
+        for path, tensor in tensors_in(returned):
+            self.add_output(call[path], tensor)
 
     def add_output(self, probes: tuple[Probe, Probe], tensor: Any, is_result: bool = False) -> None:
         """A model's result is read in any case, since a kernel may have changed it unseen by PyTorch."""
@@ -100,12 +110,23 @@ class Pass:
             self._recorded[id(tensor)] = weakref.ref(tensor), tensor._version, row, of_gradient
 
 
+def has_recorded(recorded: dict[int, _Recorded], values: Iterable[Any]) -> bool:
+    """Whether they hold no tensor but those that have been recorded as they now are. False if in doubt."""
+    for value in values:
+        if (known := recorded.get(id(value))) is not None:
+            if known[0]() is not value or known[1] != value._version:
+                return False
+        elif type(value) not in SCALARS and not (type(value) is tuple and has_recorded(recorded, value)):
+            return False
+    return True
+
+
 def gradient_hook(hooks: Hooks) -> GradientHook:
     """`torch.compiler.disable` takes as long as the rest, so it is used only within a compiled function."""
 
     def add(probes: list[Probe], output: int, gradients: Any) -> None:
         """The outermost module that returned the tensor is the first that its gradient reaches."""
-        if gradients[output] is not None and (row := hooks.add(probes[-1], gradients[output])):
+        if (gradient := gradients[output]) is not None and (row := hooks.add(probes[-1], gradient)):
             for probe in probes[-2::-1]:
                 hooks.add_again(probe, row)
 

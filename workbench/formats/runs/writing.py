@@ -11,6 +11,7 @@ import shutil
 import struct
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ Row = tuple[int, int, int, Any, int, int, int | None, int | None, int | None]
 
 It is one plain tuple, since the garbage collector makes a pass for every 700 that wait to be written.
 """
+SITE_OF, SIZE_OF, SLOT_OF, SOURCE_SITE_OF = itemgetter(1), itemgetter(2), itemgetter(3, 4), itemgetter(8)
 
 
 def claim(folder: Path, level: Level, window: Window, command: list[str] | None, rank: int, ranks: int) -> None:
