@@ -96,16 +96,9 @@ def strided(shape, stride):
 
 
 class Driver:
-    def __init__(self, compiled):
-        self.launches, self.pages, self.error, self.context, self.stream, self.is_capturing = (
-            [],
-            [],
-            0,
-            CONTEXT,
-            0,
-            False,
-        )
-        self.layouts, self.meanwhile = [], []
+    def __init__(self, compiled, tensor_type=Tensor, dtypes=("float", "int")):
+        self.launches, self.pages, self.layouts, self.meanwhile = [], [], [], []
+        self.error, self.context, self.stream, self.is_capturing = 0, CONTEXT, 0, False
         pointer, sizes = ctypes.c_size_t, [ctypes.c_uint] * 7
         self._calls = [
             ctypes.CFUNCTYPE(ctypes.c_int, pointer, *sizes, pointer, ctypes.POINTER(pointer), pointer)(self._launch),
@@ -113,9 +106,9 @@ class Driver:
         ]
         addresses = [ctypes.cast(call, ctypes.c_void_p).value for call in self._calls]
         launcher = *addresses, CONTEXT, (FOR_FEW, 100, 8), (FOR_MANY, 1000, 8), PAGE, self._next_page
-        formats = {"float": ("float32", KERNEL_TYPES["float32"]), "int": ("int32", KERNEL_TYPES["int32"])}
+        formats = {dtype: (name, KERNEL_TYPES[name]) for dtype, name in zip(dtypes, ("float32", "int32"), strict=True)}
         self._rows = compiled.reader(
-            Tensor, int, formats, lambda _: self.stream, lambda: self.is_capturing, 0, launcher
+            tensor_type, int, formats, lambda _: self.stream, lambda: self.is_capturing, 0, launcher
         )
 
     def rows(self, *tensors):
@@ -151,6 +144,30 @@ def test_a_launch_has_each_tensors_address_size_type_and_blocks(compiled):
     ]
     arrays = [(4096, 900, 6, 0, 5), (1 << 46, 0, 2, 0, 6)]  # 9 turns do not fit 8 blocks, so each takes 2
     assert driver.launches == [(FOR_FEW, [6, 1, 1, 256, 1, 1, 0], 5, 1 << 20, 1 << 30, arrays)]
+
+
+def test_pytorchs_own_properties_and_methods_are_read(compiled):
+    torch = pytest.importorskip("torch")
+
+    class AsIfOnTheGpu(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+        is_cuda, get_device = property(lambda _: True), staticmethod(lambda _: 0)
+
+    driver, x = Driver(compiled, AsIfOnTheGpu, (torch.float32, torch.int32)), torch.zeros(6, 10)
+    whole_numbers = x.int()
+    rows = driver.rows(*(each.as_subclass(AsIfOnTheGpu) for each in (x[2], x[1:, :4].T, whole_numbers)))
+    assert [row[1:3] for row in rows] == [(1000, 10), (1000, 20), (2000, 60)]
+    assert [array[0] for array in driver.launches[0][5]] == [
+        x.data_ptr() + 80,
+        x.data_ptr() + 40,
+        whole_numbers.data_ptr(),
+    ]
+    assert driver.layouts == [[[5, 10], [4, 1]]]
+
+    freed = x.clone()[5].as_subclass(AsIfOnTheGpu)
+    freed.untyped_storage().resize_(0)
+    unusual = [freed, *(each.as_subclass(AsIfOnTheGpu) for each in (torch._neg_view(x), x.double()))]
+    assert ([driver.rows(each) for each in unusual], len(driver.launches)) == ([None] * 3, 1)
 
 
 def test_many_tensors_are_split_between_launches_and_pages_and_a_full_page_is_let_go(compiled):
