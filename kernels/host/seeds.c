@@ -1,5 +1,6 @@
 // Preloaded into a native program, this logs the seed that each call site gives to the C library's generators or takes
 // from std::random_device. At the sites that WORKBENCH_FIXED_SEEDS lists, as in " 4521 4630 ", the seed is fixed.
+#include "clock_readings.h"
 #include "sites.h"
 
 #define RANDOM_DEVICE "_ZNSt13random_device9_M_getvalEv"

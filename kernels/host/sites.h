@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <fcntl.h>
 #include <link.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -13,7 +14,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { MOST_SITES = 1024, MOST_FRAMES = 24 };
+enum { MOST_SITES = 8192, MOST_FRAMES = 24, LONGEST_PATH = 1024 };
 
 // Without optimization, all calls through a C++ template share their innermost frame. So a site has its callers too.
 typedef struct {
@@ -78,20 +79,21 @@ static int is_listed(const Site* site, const char* list) {
   return strstr(list, text) != NULL;
 }
 
-// `fields` are the entry's other members, as JSON.
+// `fields` are the entry's other members, as JSON. It allocates nothing, since an allocator may be the caller.
 static void log_site(const Site* site, const char* fields) {
   const char* folder = getenv("WORKBENCH_INJECTION_FOLDER");
-  if (!folder || !site->count) return;
-  char path[4096];
-  snprintf(path, sizeof path, "%s/%d.operations", folder, getpid());
-  FILE* log = fopen(path, "a");
-  if (!log) return;
-  fprintf(log, "{%s, \"line\": %lu, \"frames\": [", fields, site->id);
-  for (int frame = 0; frame < site->count; ++frame) fprintf(log, frame ? ", %lu" : "%lu", site->offsets[frame]);
-  fputs("], \"file\": \"", log);
+  if (!folder || !site->count || strlen(site->module) > LONGEST_PATH) return;
+  char text[6 * LONGEST_PATH + 1024], *end = text;
+  snprintf(text, sizeof text, "%s/%d.operations", folder, getpid());
+  const int log = open(text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (log < 0) return;
+  end += sprintf(end, "{%.256s, \"line\": %lu, \"frames\": [", fields, site->id);
+  for (int frame = 0; frame < site->count; ++frame) end += sprintf(end, frame ? ", %lu" : "%lu", site->offsets[frame]);
+  end = stpcpy(end, "], \"file\": \"");
   for (const unsigned char* letter = (const unsigned char*)site->module; *letter; ++letter) {
-    fprintf(log, *letter < ' ' || strchr("\"\\", *letter) ? "\\u%04x" : "%c", *letter);
+    end += sprintf(end, *letter < ' ' || strchr("\"\\", *letter) ? "\\u%04x" : "%c", *letter);
   }
-  fputs("\"}\n", log);
-  fclose(log);
+  end = stpcpy(end, "\"}\n");
+  const ssize_t written = write(log, text, end - text);
+  (void)written, close(log);
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -58,6 +59,7 @@ class ProgramRunner(Runner):
         self._leftovers: ExitStack | None = None
 
     def __enter__(self) -> Self:
+        linecache.checkcache()  # the source may have been edited since the last verb
         self.enter_context(terminating_as_interrupt())
         self.callback(self.target.workspace.release)
         self.callback(self._drop_leftovers)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from workbench.diagnosis.causes.machine_code import never_synchronizes
-from workbench.diagnosis.recorded.native_lines import function_names, source_lines
+from workbench.diagnosis.recorded.native_lines import function_names, path_of, source_lines
 from workbench.execution.controls.threads_at_start import NO_ORDER, ORDERS, OneThread, ThreadTurns
 from workbench.execution.injection.logs import Entry, read_logs
 from workbench.execution.outcome import Outcome, varying_paths
@@ -180,19 +178,13 @@ class _Search:
         depth = 1
         while depth < len(places) and any(other[:depth] == places[:depth] for other in innocent):
             depth += 1
-        binary = self._binary(entry)
+        binary = path_of(entry["file"], self._command)
         is_race = site.is_region and never_synchronizes(binary, entry["frames"][0])
         return Culprit(site.is_region, binary.name, places[depth - 1], self._serial, outcomes, is_race)
 
-    def _binary(self, entry: Entry) -> Path:
-        name: str = entry["file"]
-        if "/" not in name:
-            name = shutil.which(name, path=self._command.environment.get("PATH")) or name
-        return (self._command.cwd or Path()) / name
-
     def _places(self, entry: Entry) -> tuple[Place, ...]:
         """Innermost first. A region's first instruction may be that of a function which was inlined into it."""
-        binary = self._binary(entry)
+        binary = path_of(entry["file"], self._command)
         if lines := source_lines(binary, entry["frames"]):
             return tuple(Place(*line) for line in (lines[-1:] if entry["event"] == "region" else lines))
         return tuple(Place(function=function) for function in function_names(binary, entry["frames"]))

@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from workbench.core.cuda.cxx_names import short_name
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.injection.logs import Entry
+from workbench.execution.programs.command import Command
 
 _LINE = re.compile(r"^(?!/usr/|.*/include/c\+\+/)([^?\n].*):([1-9]\d*)", re.MULTILINE)
+_AT_AN_ADDRESS = re.compile(r"^(0x[0-9a-f]+)\n((?:.*:.*\n)*)", re.MULTILINE)
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] (.+)$", re.MULTILINE)
 _SUFFIX = re.compile(r"(?:\.|::::).*")  # as of `dot._omp_fn.0`, or of a lambda in the function
 _OF_THE_RUNTIME = re.compile(r"(?:^| )(?:std::|__gnu_cxx::|_start$)")
@@ -38,8 +41,44 @@ def line_of_call(entry: Entry, folder: Path) -> Line | None:
 
 def source_lines(binary: Path, offsets: Sequence[int]) -> list[Line]:
     """Give all such lines, innermost first, with those of the calls that were inlined."""
-    text = output_of("addr2line", "--inlines", "--exe", str(binary), *map(hex, offsets))
-    return [(file, int(line)) for file, line in _LINE.findall(text)]
+    lines = _lines_at(binary, offsets)
+    return [line for offset in offsets for line in lines.get(offset, ())]
+
+
+def sites_by_line(
+    entries: Iterable[Entry], command: Command, is_preferred: Callable[[Line], bool] = lambda _: False
+) -> dict[Line | None, list[int]]:
+    """Group the numbers of a binary's call sites. Where several go through one helper, each gets its caller's line."""
+    sites = {entry["line"]: entry for entry in entries}
+    offsets: dict[str, list[int]] = defaultdict(list)
+    for entry in sites.values():
+        offsets[entry["file"]] += entry["frames"]
+    lines = {name: _lines_at(path_of(name, command), each) for name, each in offsets.items()}
+    stacks = {
+        site: tuple(line for offset in entry["frames"] for line in lines[entry["file"]].get(offset, ()))
+        for site, entry in sites.items()
+    }
+    users = Counter(line for stack in set(stacks.values()) for line in set(stack))
+    grouped: dict[Line | None, list[int]] = defaultdict(list)
+    for site, stack in stacks.items():
+        grouped[min(stack, key=lambda line: (not is_preferred(line), users[line] > 1), default=None)].append(site)
+    return grouped
+
+
+def path_of(binary: str, command: Command) -> Path:
+    """A binary logs the name by which it was started."""
+    if "/" not in binary:
+        binary = shutil.which(binary, path=command.environment.get("PATH")) or binary
+    return (command.cwd or Path()) / binary
+
+
+def _lines_at(binary: Path, offsets: Iterable[int]) -> dict[int, list[Line]]:
+    """One call serves all, since addr2line takes seconds to read a large binary."""
+    text = output_of("addr2line", "--addresses", "--inlines", "--exe", str(binary), *map(hex, set(offsets)))
+    return {
+        int(address, 16): [(file, int(line)) for file, line in _LINE.findall(lines)]
+        for address, lines in _AT_AN_ADDRESS.findall(text)
+    }
 
 
 def functions_in(binary: Path) -> dict[range, str]:

@@ -61,7 +61,7 @@ FILLED_MEMORY = Fill(NAN)
 MARGINS = Setting(((f"{PREFIX}MARGIN", "4096"),))
 """With any fill, NaN follows each allocation on the GPU, so that a read beyond its ends shows."""
 _FRAMEWORKS = {"torch", "jax"}
-_LOGGED = ("choice", "compiled", "compiled_call", "hazard", "listing", "random_name", "xla")
+_LOGGED = ("choice", "clock", "compiled", "compiled_call", "hazard", "listing", "random_name", "xla")
 _RECORDERS_KERNEL = "fingerprint"
 
 
@@ -95,7 +95,7 @@ class Run:
     thread_lines: dict[Line, str]
     """What each starts: a "thread" or a "worker process"."""
     logged: dict[str, list[Entry]]
-    """What they logged of GPU work, listings and random names, by its kind."""
+    """What they logged of GPU work, the clock, listings and random names, by its kind."""
     treatment: Treatment = NO_TREATMENT
 
     @property

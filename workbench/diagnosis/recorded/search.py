@@ -10,6 +10,7 @@ from workbench.core.phrases import listed
 from workbench.core.privacy import scrub
 from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.recorded.clock_seeds import ClockSeeds, Cure
 from workbench.diagnosis.recorded.clues import Suspect
 from workbench.diagnosis.recorded.kernel_checks import KernelChecks
 from workbench.diagnosis.recorded.provocations import LATE_WORKERS, Provocation, provocations
@@ -127,7 +128,8 @@ class RecordedSearch:
 
     def has_suspects(self, first: Run) -> bool:
         uses = self.runner.situation()
-        return not self.runs.is_native or bool(first.generators) or (uses.gpu and not uses.why_unwatched)
+        may_take_a_seed = bool(first.generators or first.logged["clock"])
+        return not self.runs.is_native or may_take_a_seed or (uses.gpu and not uses.why_unwatched)
 
     def compare_with_a_second(self, first: Run) -> Pair:
         self.log.announce(UNMODIFIED)
@@ -304,6 +306,9 @@ class RecordedSearch:
     def _try_suspects(self, pair: Pair) -> Pair | None:
         """Give two runs that diverge later or not at all, under the treatment of the suspect that brings that about."""
         self._acquit_the_lucky(pair)
+        clocks = ClockSeeds(self.runs, self.log, pair, self.treatment)
+        if pair.a.generators == pair.b.generators and (later := self._accept(clocks.try_those_named_seeds(), pair)):
+            return later
         is_a_race = False
         for group in self._groups(pair):
             if group[0].is_proven:
@@ -328,7 +333,13 @@ class RecordedSearch:
                         return None
                 self._confirm(self._without_the_needless(group, later), pair)
                 return later
-        return None
+        return self._accept(clocks.try_all(), pair)
+
+    def _accept(self, cure: Cure | None, pair: Pair) -> Pair | None:
+        if cure is None or self._was_confirmed(cure.suspect):
+            return None
+        self._confirm([cure.suspect], pair)
+        return cure.equal
 
     def _differs_with_late_workers(self, treated: Run) -> bool:
         """A race that shows rarely by itself can be brought back at once."""

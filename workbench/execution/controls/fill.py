@@ -21,6 +21,7 @@ from workbench.execution.controls.control import AtStart, InProcess, Launch, Pha
 from workbench.execution.controls.guard_bands import GuardBands
 from workbench.execution.controls.patches import unpatched
 from workbench.execution.controls.patterns import GUARD_BYTES, ZERO, Buffers, Pattern, paint
+from workbench.execution.controls.preloading import preload
 
 HOST_MEMORY, DEVICE_MEMORY = "memory from malloc", "fresh device memory"
 """A program's two buffers."""
@@ -51,17 +52,32 @@ class Fill(InProcess[Buffers], AtStart[Buffers]):
         report.names |= dict.fromkeys([DEVICE_MEMORY, HOST_MEMORY] if launch.gpu else [HOST_MEMORY])
         launch.tell_the_agent("FILL", self.pattern_for(DEVICE_MEMORY).word & 0xFFFF_FFFF)
         # glibc fills with the complement of this, but not the small blocks that it keeps for each thread.
-        launch.variables["MALLOC_PERTURB_"] = str(self._byte_for_malloc ^ 0xFF)
+        launch.variables["MALLOC_PERTURB_"] = str(self.byte_for_malloc ^ 0xFF)
         tunables = [launch.given.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
         launch.variables["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
 
     def in_words(self, buffer: str) -> str:
-        return f"the byte {self._byte_for_malloc:#04x}" if buffer == HOST_MEMORY else self.pattern.name
+        return f"the byte {self.byte_for_malloc:#04x}" if buffer == HOST_MEMORY else self.pattern.name
 
     @property
-    def _byte_for_malloc(self) -> int:
+    def byte_for_malloc(self) -> int:
         """0xff cannot be had, since its complement turns the fill off."""
         return min(self.pattern_for(HOST_MEMORY).word & 0xFF, 0xFE)
+
+
+@dataclass(frozen=True)
+class FilledSites(AtStart[Any]):
+    """Logs the call sites at which a binary allocates, and fills what some of them get. It goes with a `Fill`."""
+
+    slowdown = 5.0
+
+    byte: int
+    sites: frozenset[int]
+
+    def at_start(self, launch: Launch, report: Any) -> None:
+        preload(launch, "allocations.c", "The library that fills allocations")
+        launch.variables["WORKBENCH_FILLED_BYTE"] = str(self.byte)
+        launch.variables |= {f"WORKBENCH_FILLED_SITE_{site}": "1" for site in self.sites}
 
 
 class _Allocations:

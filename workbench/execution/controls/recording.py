@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,12 @@ from workbench.formats.runs.layout import Level, Window
 FIXED_OBJECT_HASHES = Setting(((f"{PREFIX}OBJECT_HASHES", "1"),))
 FIXED_NAMES = Setting(((f"{PREFIX}FIXED_NAMES", "1"),))
 FIXED_DURATIONS = Setting(((f"{PREFIX}DURATIONS", "1"),))
+
+
+def fixed_clock(sites: Iterable[int], first_tick: int, seconds: int) -> Setting:
+    """For so many seconds, those call sites of a binary get a clock that reads the same in every run."""
+    chosen = [(f"WORKBENCH_FIXED_CLOCK_{site}", "1") for site in sites]
+    return Setting((("WORKBENCH_CLOCK", f"{first_tick} {seconds}"), *chosen))
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from workbench.core.arrays import to_host
+from workbench.diagnosis.causes.allocation_sites import find_allocation
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed, not_run
 from workbench.diagnosis.known_causes import Cause
 from workbench.execution.contrast import Contrast, blame, contrast
 from workbench.execution.controls.control import Conditions
-from workbench.execution.controls.fill import Fill
+from workbench.execution.controls.fill import HOST_MEMORY, Fill
 from workbench.execution.controls.patterns import NAN, PATTERNS, Pattern
 from workbench.execution.controls.restore import Restore
 from workbench.execution.controls.threads import ThreadOrder
 from workbench.execution.outcome import Outcome, varying_paths
 from workbench.execution.runner import Runner
+from workbench.measure.location import Location
 
 
 def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
@@ -42,7 +45,11 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
         conclusion = (
             f"The output changes when {subject} starts as {found.treatment[Fill].in_words(subject)}, not as zero."
         )
-        yield evidence_of(found, conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject)
+        where = None
+        if HOST_MEMORY in subject and (place := find_allocation(runner, found)):
+            where = Location.at(place, runner.target.name, runner.provenance)
+            where = replace(where, finding=f"the memory is allocated at {place}")
+        yield evidence_of(found, conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject, where=where)
     if (situation := runner.situation()).gpu and situation.why_unwatched:
         yield not_run(situation.why_unwatched, "fill fresh device memory")
 

@@ -1,0 +1,147 @@
+"""Seeds from the clock and unwritten memory in C++ programs, beside the timers and allocations that are innocent."""
+
+import subprocess
+
+import pytest
+
+import workbench as wb
+
+pytestmark = pytest.mark.slow
+
+HEAD = """#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <random>
+#include <string>
+#include <sys/time.h>
+#include <unistd.h>
+#include <vector>
+using namespace std::chrono;
+"""
+TIMED = """double now() { timespec t; clock_gettime(CLOCK_REALTIME, &t); return t.tv_sec + 1e-9 * t.tv_nsec; }
+int main() {
+  double started = now();
+  %s
+  double sum = 0;
+  for (int i = 0; i < 1000; ++i) sum += std::uniform_real_distribution<double>()(engine);
+  printf("mean %%.9f\\nelapsed %%.6f s\\n", sum / 1000, now() - started);
+}"""
+
+
+@pytest.fixture
+def built(tmp_path):
+    def of(source, options="-g -O2"):
+        (tmp_path / "job.cpp").write_text(HEAD + source)
+        subprocess.run(["g++", *options.split(), "job.cpp", "-o", "job"], cwd=tmp_path, check=True)
+        return wb.Command(["./job"], cwd=tmp_path)
+
+    return of
+
+
+def found_in(program, **options):
+    case = wb.investigate(program, progress=False, **options)
+    return [(each.cause, each.where and each.where.text) for each in case.findings]
+
+
+@pytest.mark.parametrize(
+    ("seeding", "options"),
+    [
+        ("std::mt19937 engine(time(nullptr));", "-g -O2"),
+        ("std::mt19937 engine(system_clock::now().time_since_epoch().count());", "-g -no-pie"),
+        ("std::mt19937 engine(steady_clock::now().time_since_epoch().count());", "-g -O2 -static-libstdc++"),
+        ("timeval t; gettimeofday(&t, nullptr); std::minstd_rand engine(t.tv_usec);", "-g -O2 -fno-plt"),
+        ("std::mt19937_64 engine(now() * 1e6);", "-g"),
+        ("std::knuth_b engine(now() * 1e6);", "-g -O2"),
+    ],
+)
+def test_an_engine_that_is_seeded_from_the_clock(built, seeding, options):
+    assert found_in(built(TIMED % seeding, options)) == [("unseeded-rng", seeding)]
+
+
+def test_a_seed_from_the_clock_is_named_without_its_line(built):
+    program = built(TIMED % "std::mt19937 engine(time(nullptr));", "-O2")
+    (finding,) = wb.investigate(program, progress=False).findings
+    assert (finding.cause, finding.where, "`-g`" in finding.remedy) == ("unseeded-rng", None, True)
+
+
+def test_diagnose_names_a_seed_from_the_clock_too(built):
+    found = wb.diagnose(built(TIMED % "std::mt19937 engine(now() * 1e6);"), progress=False)
+    assert [(each.cause, each.where.line) for each in found.findings] == [("unseeded-rng", 14)]
+
+
+def test_a_new_engine_for_each_draw(built):
+    draw = "double draw() { return std::minstd_rand(steady_clock::now().time_since_epoch().count())(); }"
+    main = '\nint main() { double sum = 0; for (int i = 0; i < 5000; ++i) sum += draw(); printf("sum %f\\n", sum); }'
+    assert found_in(built(draw + main)) == [("unseeded-rng", draw)]
+
+
+def test_a_timer_beside_a_constant_seed_is_cleared(built):
+    assert wb.investigate(built(TIMED % "std::mt19937 engine(7);"), progress=False).verdict == "reproducible"
+
+
+def test_a_timer_is_not_blamed_for_a_seed_from_elsewhere(built):
+    assert found_in(built(TIMED % "std::mt19937 engine(getpid());")) == [("unknown", None)]
+
+
+def test_a_deadline_is_not_taken_for_a_seed(built):
+    program = built("""int main() {
+  auto rng_started = steady_clock::now();
+  long turns = 0;
+  while (steady_clock::now() - rng_started < milliseconds(20)) ++turns;
+  printf("result %f\\n", 0.5 * turns);
+}""")
+    assert found_in(program) == [("unknown", None)]
+
+
+def test_a_time_stamp_in_a_file_gets_its_line_and_is_called_no_seed(built):
+    stamp = "long header[] = {7, system_clock::now().time_since_epoch().count()};"
+    program = built(f"""int main() {{
+  {stamp}
+  fwrite(header, sizeof header, 1, fopen("field.bin", "wb"));
+  printf("energy %f\\n", 0.25);
+}}""")
+    assert found_in(program) == [("unknown", stamp)]
+
+
+FIELDS = """struct Field {
+  double* values;
+  explicit Field(int size) : values(new double[size]) {}
+};
+int main() {
+  std::vector<std::string> names(40, std::string(50, 'x'));
+  Field written(600);
+  %s
+  Field unused(600);
+  for (int i = 0; i < 600; ++i) written.values[i] = i;
+  for (int i = 1; i < 600; ++i) halo[i] = written.values[i - 1];
+  double sum = 0;
+  for (int i = 0; i < 600; ++i) sum += ((volatile double*)halo)[i];
+  printf("sum %%.17g of %%zu\\n", sum, names[7].size());
+}"""
+
+
+@pytest.mark.parametrize(
+    ("allocation", "options"),
+    [
+        ("double* halo = (double*)malloc(4800);", "-g -O2"),
+        ("double* halo = Field(600).values;", "-g"),
+        ("double* halo = Field(600).values;", "-g -O2"),
+        ("double* halo; posix_memalign((void**)&halo, 64, 4800);", "-g -no-pie"),
+    ],
+)
+def test_unwritten_memory_gets_the_line_that_allocates_it(built, allocation, options):
+    assert found_in(built(FIELDS % allocation, options)) == [("uninitialized-memory", allocation)]
+
+
+@pytest.mark.parametrize(
+    ("allocation", "options"),
+    [("double* halo = (double*)malloc(4800);", "-O2"), ("double* halo = (double*)valloc(4800);", "-g -O2")],
+)
+def test_unwritten_memory_whose_allocation_is_not_seen_gets_no_other_line(built, allocation, options):
+    assert found_in(built(FIELDS % allocation, options)) == [("uninitialized-memory", None)]
+
+
+def test_a_line_is_shown_as_it_is_after_an_edit(built):
+    for seeding in ("std::mt19937 engine(time(nullptr));", "std::mt19937 engine(now() * 1e6);"):
+        assert found_in(built(TIMED % seeding)) == [("unseeded-rng", seeding)]

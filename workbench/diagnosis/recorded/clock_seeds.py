@@ -1,0 +1,104 @@
+"""Finds the reading of the clock that a binary's result follows, as where it seeds a C++ engine."""
+
+from __future__ import annotations
+
+import linecache
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from workbench.core.privacy import scrub
+from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.recorded.clues import Clues, Suspect
+from workbench.diagnosis.recorded.native_lines import sites_by_line
+from workbench.diagnosis.recorded.runs import NO_TREATMENT, Pair, RecordedRuns, Run, Treatment, compared
+from workbench.diagnosis.recorded.trials import TrialLog
+from workbench.execution.controls.listing_order import Line
+from workbench.execution.controls.recording import fixed_clock
+from workbench.execution.monitor import OutOfTime
+from workbench.execution.programs.program_output import STREAM_LABELS
+from workbench.execution.targets.target import CannotRun
+
+_OF_A_GENERATOR = re.compile(r"seed|rng|mt19937|random_engine|minstd|ranlux", re.IGNORECASE)
+_DECIMAL = re.compile(r"\d+\.\d+")
+_MOST_LINES_TRIED_ALONE = 6
+_SLOWDOWN, _SPARE_SECONDS = 3, 2
+_AS_A_SEED = "Seed the generator with a constant in its place."
+_AS_ANYTHING = "If it seeds a generator, use a constant. Keep a time stamp out of the result, or use `--mask`."
+
+
+class Reading(NamedTuple):
+    line: Line | None
+    sites: Sequence[int]
+
+
+class Cure(NamedTuple):
+    suspect: Suspect
+    equal: Pair
+
+
+class ClockSeeds(Clues):
+    """Nearly every program has a timer, so a reading is blamed only if another time of day gives another result."""
+
+    def __init__(self, runs: RecordedRuns, log: TrialLog, pair: Pair, treatment: Treatment) -> None:
+        super().__init__(runs.runner, pair)
+        self._runs, self._log, self._treatment = runs, log, treatment
+        entries = pair.a.logged["clock"] if pair.provocation == NO_TREATMENT else []
+        self._readings = [Reading(*each) for each in sites_by_line(entries, runs.runner.target, _names_a_seed).items()]
+
+    def try_those_named_seeds(self) -> Cure | None:
+        return self._try([each for each in self._readings if _names_a_seed(each.line)])
+
+    def try_all(self) -> Cure | None:
+        return self._try([] if all(_names_a_seed(each.line) for each in self._readings) else self._readings)
+
+    def _try(self, readings: Sequence[Reading]) -> Cure | None:
+        if not readings or (together := self._fix(readings)) is None:
+            return None
+        placed = [each for each in readings if each.line and len(readings) > 1]
+        return next(filter(None, (self._fix([each]) for each in placed[:_MOST_LINES_TRIED_ALONE])), together)
+
+    def _fix(self, readings: Sequence[Reading]) -> Cure | None:
+        lines = [each.line for each in readings if each.line] if all(each.line for each in readings) else []
+        title = f"the clock is fixed at {self._places(lines)[0]}" if len(lines) == 1 else "the clock is fixed"
+        sites = [site for each in readings for site in each.sites]
+        seconds = math.ceil(_SLOWDOWN * self._pair.a.outcome.seconds) + _SPARE_SECONDS
+        fixed, later = (Treatment((fixed_clock(sites, first_tick, seconds),)) for first_tick in (1, 2))
+        self._log.announce(title)
+        try:
+            self._log.add_pair(title, 2, equal := self._runs.pair(self._treatment.plus(fixed)))
+            if equal.differs or (moved := self._at_another_time(equal.a, later)) is None:
+                return None
+        except OutOfTime:
+            raise
+        except CannotRun as error:
+            self._log.add(title, 1, scrub(f"The program fails, with {error}"))
+            return None
+        is_a_seed = any(map(_names_a_seed, lines)) or _printed_decimals(moved.a) != _printed_decimals(moved.b)
+        return Cure(self._suspect(lines, is_a_seed, title, fixed), equal)
+
+    def _at_another_time(self, earlier: Run, later: Treatment) -> Pair | None:
+        """Give the difference that this makes. A duration or a deadline makes none, and a rare race not twice."""
+        moved = compared(earlier, self._runs.run(self._treatment.plus(later)))
+        self._log.add_pair("the same at another time", 1, moved)
+        if not moved.differs:
+            return None
+        self._log.add_pair("the same again", 1, again := compared(moved.b, self._runs.run(moved.b.treatment)))
+        return None if again.differs else moved
+
+    def _suspect(self, lines: Sequence[Line], is_a_seed: bool, experiment: str, treatment: Treatment) -> Suspect:
+        cause, edit = (Cause.UNSEEDED_RNG, _AS_A_SEED) if is_a_seed else (Cause.UNKNOWN, _AS_ANYTHING)
+        explanation = f"The result follows the time at which the clock is read{self._among(lines)}."
+        if not any(each.line for each in self._readings):
+            edit += " To see the line, compile with `-g`."
+        return Suspect(cause, explanation, edit, self._at(lines), experiment, treatment)
+
+
+def _names_a_seed(line: Line | None) -> bool:
+    return line is not None and _OF_A_GENERATOR.search(linecache.getline(*line).partition("//")[0]) is not None
+
+
+def _printed_decimals(run: Run) -> list[str]:
+    """A time stamp leaves them as they are."""
+    return _DECIMAL.findall("\n".join(run.outcome.parts.get(label, "") for label in STREAM_LABELS.values()))
