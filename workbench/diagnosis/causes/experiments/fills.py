@@ -47,6 +47,7 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
         )
         where = None
         if HOST_MEMORY in subject and (place := find_allocation(runner, found)):
+            subject = f"the memory allocated at {place}"
             where = Location.at(place, runner.target.name, runner.provenance)
             where = replace(where, finding=f"the memory is allocated at {place}")
         yield evidence_of(found, conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject, where=where)
