@@ -430,6 +430,39 @@ def test_timings_settings_and_unused_generators_do_not_count():
     assert compared(lambda: work(0), lambda: work(1)).equal
 
 
+@pytest.mark.parametrize(("key", "values"), [("epoch", (3, 4)), ("best_acc", (0.9, np.float32(0.8)))])
+def test_a_checkpoints_own_score_or_step_counts(key, values):
+    def work(value):
+        torch.save({"weights": torch.nn.ReLU()(torch.ones(3)), key: value}, "checkpoint.pt")
+
+    assert compared(lambda: work(values[0]), lambda: work(values[1])).first.variable == f"checkpoint[{key!r}]"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        (["a", "ema"], ["a"], "only `run_0` saves `checkpoint['ema']`"),
+        (["a"], ["ema", "a"], "only `run_1` saves `checkpoint['ema']`"),
+        (["a", "head"], ["a", "_orig_mod.head"], "Equal"),
+    ],
+)
+def test_a_tensor_that_one_checkpoint_lacks_counts_unless_it_may_be_renamed(first, second, verdict):
+    def work(names):
+        torch.save(dict.fromkeys(names, torch.nn.ReLU()(torch.ones(3))), "checkpoint.pt")
+
+    runs = [recorded(f"run_{at}", functools.partial(work, names)) for at, names in enumerate([first, second])]
+    assert verdict in wb.compare_runs(*runs).verdict
+
+
+def test_a_further_checkpoint_in_one_run_is_no_difference():
+    def work(saves_more):
+        torch.save({"a": (weights := torch.nn.ReLU()(torch.ones(3)))}, "model.pt")
+        if saves_more:
+            torch.save({"a": weights, "moments": weights}, "checkpoint.pt")
+
+    assert compared(lambda: work(False), lambda: work(True)).equal
+
+
 def test_an_extra_output_is_named_and_hides_no_later_difference():
     def work(names, last):
         for value in (1.0, last):

@@ -13,7 +13,7 @@ from workbench.core.frameworks import is_array
 from workbench.core.values.nested import children
 from workbench.execution.recorder.torch_tensors import holds_only_scalars, is_dense_tensor, tensors_in
 from workbench.formats.generator_states import GENERATOR_BYTES, is_generator_state
-from workbench.formats.logs.columns import is_a_timing
+from workbench.formats.logs.columns import Role, counter_rank, is_a_timing, names_a_result, role_of
 
 _POSITION = re.compile(r"\[\d+\]")
 
@@ -44,6 +44,19 @@ def results_in(root: Any, root_path: str, is_skipped: Callable[[str, Any], bool]
 
 def is_timing(name: str, value: Any) -> bool:
     return _is_plain(value) and is_a_timing(name)
+
+
+def scores_in(saved: Any) -> dict[str, float]:
+    """Give a checkpoint's own numbers that are named as a result or a step. Paths, dates and settings are not."""
+    entries = saved.items() if isinstance(saved, dict) else ()
+    numbers = {
+        key: value for key, value in entries if isinstance(key, str) and isinstance(value, np.number | int | float)
+    }
+    return {
+        key: float(np.real(value))
+        for key, value in numbers.items()
+        if role_of(key) is Role.RESULT and (names_a_result(key) or counter_rank(key, None) is not None)
+    }
 
 
 def is_saved_generator(name: str, value: Any) -> bool:

@@ -6,6 +6,7 @@ import sys
 import threading
 from typing import Any
 
+import numpy as np
 import torch
 
 from workbench.core.after_import import once_imported
@@ -13,7 +14,7 @@ from workbench.core.frameworks import is_array
 from workbench.execution.recorder.recorder import Recorder, place_of
 from workbench.execution.recorder.torch_hooks import Hooks
 from workbench.execution.recorder.torch_modules import ModuleWatcher
-from workbench.execution.recorder.torch_results import is_saved_generator, results_in
+from workbench.execution.recorder.torch_results import is_saved_generator, results_in, scores_in
 from workbench.execution.recorder.torch_tensors import is_dense_tensor
 from workbench.formats.runs.layout import Kind, Site
 
@@ -39,7 +40,6 @@ class SavingWatcher:
         self._hooks.around(module, "save_file", before=self._add_saved)
 
     def _add_saved(self, args: Any, kwargs: Any) -> None:
-        """Numbers and texts are left out, since paths, dates and settings are among them."""
         if threading.get_ident() != self._thread:
             return  # chance decides in which step a background thread saves, so its rows could not be paired
         if self._recorder.worker >= 0:
@@ -53,3 +53,5 @@ class SavingWatcher:
         for name, value in results:
             if not is_dense_tensor(value) and is_array(value) and value.ndim:
                 self._recorder.add_at(site._replace(name=name), value)
+        for key, number in scores_in(saved).items():
+            self._recorder.add_at(site._replace(name=f"{site.name}[{key!r}]"), np.array(number))

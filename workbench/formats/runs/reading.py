@@ -76,6 +76,7 @@ class RecordedProcess:
         flags = {
             name: [getattr(site, name) for site in sites] for name in ("is_total", "is_replicated", "is_outermost")
         }
+        table = table.with_columns(line=pl.Series([site.line for site in sites], dtype=pl.Int64))
         # A model's class may have been renamed, or wrapped in another.
         own_name = pl.when("is_outermost").then(pl.col("name").str.strip_prefix(pl.col("module"))).otherwise("name")
         module = pl.when("is_outermost").then(None).otherwise("module")

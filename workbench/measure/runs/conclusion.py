@@ -153,7 +153,8 @@ class Conclusion:
                 )
             if row := scan.extra_output:
                 run, name = self._sides(scan)[row["site"] is None], places.site_of(row, scan.pair).name
-                return located(f"only {run} returns `{name}`", row["step"], scan.pair.a.rank)
+                verb = "saves" if row["kind"] == Kind.SAVED else "returns"
+                return located(f"only {run} {verb} `{name}`", row["step"], scan.pair.a.rank)
         return None
 
     def _why_inconclusive(self) -> str | None:

@@ -36,7 +36,8 @@ def lost_state(scan: ProcessScan) -> dict[str, str]:
     if has_other_state or (updates_differ and resume.is_exact):
         lost["optimizer"] = "the optimizer's state"
     if has_other_settings:
-        lost["scheduler"] = "the scheduler"
+        # The optimizer holds the learning rate, from which most schedulers go on.
+        lost["scheduler"] = "with it the scheduler's learning rate" if "optimizer" in lost else "the scheduler"
     if Kind.SCALER in kinds_at_first:
         lost["scaler"] = "the scaler"
     if Kind.BUFFER in kinds_at_first and not kinds_at_first & {Kind.OUTPUT, Kind.BATCH}:

@@ -13,7 +13,7 @@ from workbench.measure.runs.processes import ProcessPair
 from workbench.measure.runs.rounding import RoundingScan
 from workbench.measure.runs.sketches import with_distances
 from workbench.measure.runs.steps import Stretch, Stretches
-from workbench.measure.runs.use import counted_rows, extra_outputs, is_missing, without_idle_generators
+from workbench.measure.runs.use import counted_rows, extra_outputs, extra_saves, is_missing, without_idle_generators
 
 TABLE = pl.Schema(
     {"rank": pl.Int64, "step": pl.Int64, "name": pl.String, "phase": pl.String, "equal": pl.Boolean}
@@ -48,7 +48,7 @@ class ProcessScan:
         self.uncompared_step: int | None = None
         """The first in which both have rows, but none in common; or too many to align."""
         self.extra_output: dict[str, Any] | None = None
-        """The first part of a model's output that only one run has."""
+        """The first part of a model's output, or of a checkpoint, that only one run has."""
         self._tables: list[pl.DataFrame] = []
         self._room_after_first = room
         self._stride = 1 << (pair.a.rows // room).bit_length()
@@ -133,7 +133,8 @@ class ProcessScan:
         if pairs["equal"].has_nulls():
             is_suspect |= is_missing(pairs, self.pair)
             if self.extra_output is None and None not in self.ends() and not is_part:
-                self.extra_output = next(extra_outputs(pairs, self.pair).iter_rows(named=True), None)
+                extras = pl.concat([extra_outputs(pairs, self.pair), extra_saves(pairs, self.pair)])
+                self.extra_output = next(extras.iter_rows(named=True), None)
             values = pairs.filter(pl.col("kind") != Kind.GENERATOR).group_by("step")
             is_disjoint = pl.col("equal").is_null().all() & pl.col("site").is_not_null().any()
             disjoint = values.agg(is_disjoint & pl.col("site_b").is_not_null().any()).filter("equal")["step"]

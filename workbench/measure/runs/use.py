@@ -63,6 +63,16 @@ def extra_outputs(pairs: pl.DataFrame, pair: ProcessPair) -> pl.DataFrame:
     return outputs.filter(is_extra & ~is_paired)
 
 
+def extra_saves(pairs: pl.DataFrame, pair: ProcessPair) -> pl.DataFrame:
+    """Give the values that one run's checkpoint lacks. If the other's lacks some too, they may have been renamed."""
+    saved, is_paired, is_extra = pairs.filter(kind=Kind.SAVED), pl.col("equal").is_not_null(), pl.lit(False)
+    for site, other, process in (("site", "site_b", pair.a), ("site_b", "site", pair.b)):
+        phase, line = process.described(saved, "phase", "line", by=site)
+        is_in_a_shared_checkpoint = pl.lit(phase == "saving") & is_paired.any().over("step", pl.lit(line))
+        is_extra |= is_in_a_shared_checkpoint & pl.col(site).is_not_null().all().over("step") & pl.col(other).is_null()
+    return saved.filter(is_extra & ~is_paired.any().over("step", "key"))
+
+
 @dataclass
 class _Call:
     """What one operation did, as far as it differs."""
