@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
@@ -29,7 +29,8 @@ from workbench.execution.outcome import Outcome
 from workbench.execution.programs.command import Command
 from workbench.execution.programs.history import terminating_as_interrupt
 from workbench.execution.programs.outcome import ProgramOutcome
-from workbench.execution.programs.program_output import OutputReader
+from workbench.execution.programs.program_output import LabelledTiming, OutputReader
+from workbench.execution.programs.seeded_timings import following_the_seeds
 from workbench.execution.runner import Performer, Runner, Task
 from workbench.execution.targets.target import Call
 
@@ -57,6 +58,7 @@ class ProgramRunner(Runner):
         self._building: threading.Thread | None = None
         self._situation: Situation | None = None
         self._leftovers: ExitStack | None = None
+        self._tried_timings: set[LabelledTiming] = set()
 
     def __enter__(self) -> Self:
         linecache.checkcache()  # the source may have been edited since the last verb
@@ -85,6 +87,31 @@ class ProgramRunner(Runner):
         while self.target.history.has_only_failed:
             seen.add(self.run(Conditions()))
         return seen
+
+    def observe_results(self, limits: RunLimits) -> Observation:
+        seen, timings = self.observe(limits), self.target.reader.changed_timings
+        if seen.varies or not timings or not self.situation().libraries:
+            return seen
+        has_found_some = self.count_seeded_timings(
+            timings, lambda seed: self.run(self.held().plus(*self.seeding(seed)))
+        )
+        return self.observe(limits) if has_found_some else seen
+
+    def seeding(self, seed: int) -> list[Control[Any]]:
+        is_hashed_by_chance = HashSeed.is_left_to_chance(self.target.environment)
+        return [Seed(seed), *([HashSeed.of(seed + 1)] if is_hashed_by_chance else [])]
+
+    def count_seeded_timings(self, timings: Sequence[LabelledTiming], run: Callable[[int], Outcome]) -> bool:
+        """Have those count as results that follow the seed. If there are any, no earlier run can be compared."""
+        untried = [each for each in timings if each not in self._tried_timings]
+        self._tried_timings.update(timings)
+        if not (results := following_the_seeds(untried, run)):
+            return False
+        self.target.reader = self.target.reader.counting(results)
+        self.memory.as_written = Observation(gpu=self.as_written.gpu, outputs={})
+        for kept in (self._variants, self._recorded_readers, self._baselines):
+            kept.clear()
+        return True
 
     def situation(self) -> Situation:
         if self._situation is None and (error := self.run(Conditions().plus(Watcher(self.injection.folder))).error):

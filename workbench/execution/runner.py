@@ -82,6 +82,10 @@ class Runner(ExitStack, ABC):
     def observe(self, limits: RunLimits) -> Observation:
         """Run the unmodified target until `as_written` is within the limits. Its first failure is raised."""
 
+    def observe_results(self, limits: RunLimits) -> Observation:
+        """As `observe`, for a verdict: runs are not taken for equal because a result looked like something else."""
+        return self.observe(limits)
+
     @abstractmethod
     def situation(self) -> Situation:
         """Tell what the target uses. That may take a run."""

@@ -69,7 +69,7 @@ class Procedure:
 
     def _run_as_written(self) -> None:
         runner = self.runner
-        runner.observe(runner.usual_limits(_LEAST_RUNS, runner.monitor.budget * _SHARE_AS_WRITTEN))
+        runner.observe_results(runner.usual_limits(_LEAST_RUNS, runner.monitor.budget * _SHARE_AS_WRITTEN))
         runner.target.require_results()
         self._show_progress()
 

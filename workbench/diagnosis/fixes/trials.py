@@ -82,7 +82,7 @@ class Trials:
         try:
             self._as_written = runner.enter_context(runner.fresh_process([]))
             if runner.is_each_run_a_process:
-                trial = Trial(runner.observe(limits), runner.as_written.runs)
+                trial = Trial(runner.observe_results(limits), runner.as_written.runs)
                 runner.target.require_results()
             else:
                 trial = self._in_fresh_processes(limits, is_process_dependent)

@@ -113,6 +113,8 @@ class RecordedSearch:
             if is_a_shortcut and not (self.runs.are_slow and first.outcome.has_output):
                 raise NeedsTheWiderSearch()
             pair = self._compare_with_a_provoked(first) or self.compare_with_a_second(first)
+            if self._has_results_among_its_timings(pair):
+                pair = self.compare_with_a_second(self.runs.run(NO_TREATMENT))
             if not (pair.is_recorded or pair.differs):
                 self._judge_by_outputs(pair)
                 return
@@ -136,6 +138,26 @@ class RecordedSearch:
         self.as_written = self.runs.beside(first, Treatment())
         self.log.add_pair(UNMODIFIED, 2, self.as_written)
         return self.as_written
+
+    def _has_results_among_its_timings(self, pair: Pair) -> bool:
+        """If so, they count from now on. Only a script that leaves a generator unseeded is worth the runs."""
+        if pair.differs or self.runs.is_native or not Suspects(self.runner, pair).on_the_host.has_unfixed_randomness:
+            return False
+        self.log.announce(title := "seeded, to tell timings from results")
+        before = self.runs.count
+        try:
+            has_some = self.runner.count_seeded_timings(
+                pair.a.outcome.timings_unlike(pair.b.outcome),
+                lambda seed: self.runs.run(Treatment(tuple(self.runner.seeding(seed)))).outcome,
+            )
+        except OutOfTime:
+            self._doubt_of_timings = "timings differ that may be results"
+            raise
+        except CannotRun:
+            has_some = False
+        if runs := self.runs.count - before:
+            self.log.add(title, runs, "Some timings follow the seed." if has_some else "No timing follows the seed.")
+        return has_some
 
     def _compare_with_a_provoked(self, first: Run) -> Pair | None:
         """Where a slow program takes several other runs, one that repeats the first spares a second unmodified run."""

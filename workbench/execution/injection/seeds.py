@@ -34,8 +34,14 @@ _OF_COMPILED_CLASSES = {
 }
 """The class and the method through which a generator of one's own is seeded, and the name that a script calls."""
 _DRAWS = {
-    "random": "random uniform randint randrange choice choices sample shuffle gauss",
-    "numpy.random": "rand randn random uniform normal standard_normal randint choice shuffle permutation beta",
+    "random": "random uniform randint randrange randbytes choice choices sample shuffle gauss triangular betavariate "
+    "binomialvariate expovariate gammavariate lognormvariate normalvariate paretovariate vonmisesvariate "
+    "weibullvariate",
+    "numpy.random": "rand randn random random_sample ranf sample uniform normal randint random_integers bytes choice "
+    "shuffle permutation beta binomial chisquare dirichlet exponential f gamma geometric gumbel hypergeometric laplace "
+    "logistic lognormal logseries multinomial multivariate_normal negative_binomial noncentral_chisquare noncentral_f "
+    "pareto poisson power rayleigh standard_cauchy standard_exponential standard_gamma standard_normal standard_t "
+    "triangular vonmises wald weibull zipf",
 }
 _OF_A_GENERATOR = {"random", "secrets"}
 """The modules through which a new generator asks for entropy. Names and tokens take other ways."""
@@ -73,7 +79,7 @@ class SeedWatcher:
         if name in _OF_COMPILED_CLASSES:
             owner, method, shown = _OF_COMPILED_CLASSES[name]
             watch_compiled_method(getattr(module, owner), method, functools.partial(self._seed, shown, 1))
-        for function in _DRAWS.get(name, "").split():
+        for function in vars(module).keys() & _DRAWS.get(name, "").split():
             watch(module, function, functools.partial(self._draw, name))
 
     def _seed(self, name: str, position: int, original: Any, *args: Any, **kwargs: Any) -> Any:

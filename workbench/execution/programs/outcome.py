@@ -10,6 +10,7 @@ from workbench.core.digest import short_hash
 from workbench.core.leaf import Leaf
 from workbench.execution.outcome import Outcome
 from workbench.execution.programs.command import Command
+from workbench.execution.programs.program_output import LabelledTiming
 from workbench.formats import printed_numbers
 
 WORDING, WORDS = "its text around the numbers", "its words in any order"
@@ -27,6 +28,8 @@ class ProgramOutcome(Outcome):
     """Those of the files whose values are not known."""
     parts: dict[str, str] = field(default_factory=dict)
     """For each stream and file, its text as it was compared, or else its digest."""
+    timings: dict[LabelledTiming, list[str]] = field(default_factory=dict)
+    """The first values of those that were left out."""
 
     @classmethod
     def of_a_run(cls, command: Command, meanwhile: Callable[[], None]) -> ProgramOutcome:
@@ -35,11 +38,15 @@ class ProgramOutcome(Outcome):
         outcome = cls.of(_with_facets(reader.latest_values, texts))
         outcome.output, outcome.paths_of_bytes = output, reader.as_bytes
         outcome.parts = {label: texts.get(label) or digest for label, digest in reader.latest_digests.items()}
+        outcome.timings = reader.latest_timings
         outcome.seconds, outcome.has_output = command.latest_seconds or 0.0, command.has_output
         outcome.notes, outcome.inconclusive = command.notes, command.inconclusive
         if (failure := command.history.first_failure) is not None:
             outcome.failure = failure.last_line
         return outcome
+
+    def timings_unlike(self, other: ProgramOutcome) -> list[LabelledTiming]:
+        return [timing for timing, values in self.timings.items() if other.timings.get(timing, values) != values]
 
     def share_values_of(self, equal: Outcome) -> None:
         super().share_values_of(equal)

@@ -22,6 +22,8 @@ from workbench.execution.programs.program_files import FilePairing, is_result, s
 from workbench.execution.programs.program_parts import PartReader, ReadingOptions, digest_of, verbatim_value
 from workbench.formats.checkpoints import kind_of
 from workbench.formats.logs import wandb_runs
+from workbench.formats.logs.columns import CLOCK
+from workbench.formats.logs.timings import Timing
 
 STDOUT, STDERR = "-", "/dev/stderr"
 STREAM_LABELS = {STDOUT: "the printed text", STDERR: "stderr"}
@@ -31,6 +33,11 @@ _MOST_KEPT_BYTES = 64 << 20
 """Of the checkpoints of one run. Beyond that, tensors give their digests, since a diagnosis keeps dozens of runs."""
 _MOST_LINKS = 40
 _MOST_NOTED_PARTS = 4
+
+
+class LabelledTiming(NamedTuple):
+    label: str
+    timing: Timing
 
 
 class _Part(NamedTuple):
@@ -43,8 +50,10 @@ class _Part(NamedTuple):
 class OutputReader:
     """For the runs of one study. `outputs` is empty where all that the program produces is compared."""
 
-    def __init__(self, program: str, outputs: Sequence[str], options: ReadingOptions) -> None:
-        self._program, self._outputs, self._options = program, outputs, options
+    def __init__(
+        self, program: str, outputs: Sequence[str], options: ReadingOptions, counted: Sequence[LabelledTiming] = ()
+    ) -> None:
+        self._program, self._outputs, self._options, self._counted = program, outputs, options, counted
         self.on_text: Callable[[str, int], None] | None = None
         """If set, it gets what was compared of each run's main text, and the run's number."""
         self.logged_labels: set[str] = set()
@@ -64,10 +73,30 @@ class OutputReader:
 
     def for_an_experiment(self) -> OutputReader:
         """Its outputs can be compared with this one's, but what it sees stays out of this one's notes."""
-        reader = OutputReader(self._program, self._outputs, self._options)
+        reader = OutputReader(self._program, self._outputs, self._options, self._counted)
         reader._pairing, reader._kept_bytes = FilePairing(self._pairing.first), self._kept_bytes
         reader._is_for_an_experiment = True
         return reader
+
+    def counting(self, timings: Sequence[LabelledTiming]) -> OutputReader:
+        """Give one that has read no run yet, and for which those are results."""
+        reader = OutputReader(self._program, self._outputs, self._options, [*self._counted, *timings])
+        reader._notes["counted"] = f"Counted as results, since they follow the seeds: {_in_words(timings)}."
+        return reader
+
+    @property
+    def changed_timings(self) -> list[LabelledTiming]:
+        texts = [reader.text for reader in self._readers.values() if reader.text]
+        return [LabelledTiming(text.label, timing) for text in texts for timing in text.changed_timings]
+
+    @property
+    def latest_timings(self) -> dict[LabelledTiming, list[str]]:
+        texts = [reader.text for reader in self._readers.values() if reader.text]
+        return {
+            LabelledTiming(text.label, timing): values
+            for text in texts
+            for timing, values in text.latest_timings.items()
+        }
 
     @property
     def differences(self) -> list[str]:
@@ -79,7 +108,10 @@ class OutputReader:
         telling = [notes for reader in self._readers.values() if (notes := reader.notes)]
         of_parts = [note for notes in telling[:_MOST_NOTED_PARTS] for note in notes]
         doubted = [note for reader in self._readers.values() if reader.inconclusive for note in reader.notes]
-        return list(dict.fromkeys([*of_parts, *doubted, *self._notes.values()]))
+        named = [each for each in self.changed_timings if each.timing.name != CLOCK]
+        is_cleared = named and not (self._differences or self.inconclusive)
+        of_timings = [f"Taken for timings, and not compared: {_in_words(named)}."] if is_cleared else []
+        return list(dict.fromkeys([*of_parts, *doubted, *of_timings, *self._notes.values()]))
 
     @property
     def inconclusive(self) -> str | None:
@@ -160,8 +192,9 @@ class OutputReader:
         for label, path in zip(labels, part.paths, strict=True):
             if label not in self._readers:
                 keeps_values = part.is_named or (kind_of(path) == "arrays" and self._has_room(label, path))
+                counted = {each.timing for each in self._counted if each.label == label}
                 self._readers[label] = PartReader(
-                    label, self._options, is_named=part.is_named, keeps_values=keeps_values
+                    label, self._options, counted, is_named=part.is_named, keeps_values=keeps_values
                 )
             if (value := self._readers[label].read(path, self._runs)) is not None:
                 values.append(value)
@@ -199,6 +232,11 @@ class OutputReader:
             labels = [label for label in STREAM_LABELS.values() if label in texts] or [next(iter(texts))]
             self.logged_labels.update(labels)
             self.on_text("".join(texts[label].as_log for label in labels if label in self.latest_digests), self._runs)
+
+
+def _in_words(timings: Sequence[LabelledTiming]) -> str:
+    names = (f"{'a date' if timing.name == CLOCK else timing.name} in {label}" for label, timing in timings)
+    return anonymous(listed(list(dict.fromkeys(names)), _MOST_NOTED_PARTS))
 
 
 def _labels(outputs: Sequence[str]) -> dict[str, str]:

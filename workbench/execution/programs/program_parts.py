@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from workbench.core.values.outputs import flatten
 from workbench.execution.programs.program_text import TextReader
 from workbench.formats.checkpoints import kind_of, read_arrays, read_checkpoint
 from workbench.formats.logs.event_files import is_event_log
+from workbench.formats.logs.timings import Timing
 from workbench.formats.text_file import TextFile
 
 _MOST_RAW_BYTES = 1 << 30
@@ -48,10 +49,13 @@ class ReadingOptions:
 class PartReader:
     """For one stream or file, over the runs of one study."""
 
-    def __init__(self, label: str, options: ReadingOptions, *, is_named: bool, keeps_values: bool) -> None:
+    def __init__(
+        self, label: str, options: ReadingOptions, counted: Collection[Timing], *, is_named: bool, keeps_values: bool
+    ) -> None:
         """`dtype` and `numbers` apply only to a named output. Without `keeps_values`, arrays give their digests."""
         self.label, self._is_named, self._keeps_values = label, is_named, keeps_values
         self._options = options if is_named else ReadingOptions(ignore=options.ignore, mask=options.mask)
+        self._counted = counted
         self.text: TextReader | None = None
         self.is_bytes = False
         """Whether its values are not known."""
@@ -90,7 +94,9 @@ class PartReader:
         if path.stat().st_size and kind_of(path) == "arrays":
             return self._read_checkpoint(path)
         if is_event_log(path) or (self._is_named and options.insist_on_text) or _is_text(path):
-            self.text = self.text or TextReader(self.label, options.numbers, options.ignore, options.mask)
+            self.text = self.text or TextReader(
+                self.label, options.numbers, options.ignore, options.mask, counted_timings=self._counted
+            )
             return self.text.read(path, run)
         return self._read_bytes(path)
 
@@ -129,7 +135,7 @@ class PartReader:
         if found != self._first_hash:
             self._doubt = f"{self.label} differs, and may hold results beside its times and ids"
             self._notes["doubt"] = (
-                "To leave out a file that holds no results, name the others with --output or output=."
+                "If it holds results, name it with --output or output=. If not, name only the other files."
             )
 
 

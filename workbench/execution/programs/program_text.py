@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from workbench.execution.programs.program_lines import MASKED, IgnoredWatch, Sel
 from workbench.execution.programs.program_numbers import NumberReader
 from workbench.formats.logs import doubts, event_files
 from workbench.formats.logs.results import Results
+from workbench.formats.logs.timings import Timing, Timings, is_of_another_year
 from workbench.formats.text_file import TextFile
 
 MAX_CHARACTERS = 32 << 20
@@ -51,11 +52,14 @@ class TextReader:
     mask: Sequence[re.Pattern[str]]
     exact: bool = False
     """Whether timings count too, as they do in digests and golden files that cover the text alone."""
+    counted_timings: Collection[Timing] = ()
 
     notes: dict[str, str] = field(default_factory=dict, init=False)
     """By topic, so that each is said once."""
     inconclusive: str | None = field(default=None, init=False)
     has_read_something: bool = field(default=False, init=False)
+    changed_timings: dict[Timing, None] = field(default_factory=dict, init=False)
+    """Those that have differed between runs whose results were equal."""
     _first: _Run | None = field(default=None, init=False)
     _latest: _Run | None = field(default=None, init=False)
 
@@ -72,6 +76,10 @@ class TextReader:
             return run.results.text
         rest = "" if run.verbatim.is_whole else f"\nand more, with the hash h{run.verbatim.digest}\n"
         return run.verbatim.text + rest
+
+    @property
+    def latest_timings(self) -> Timings:
+        return self._latest.results.timings if self._latest and self._latest.results else Timings()
 
     @property
     def as_log(self) -> str:
@@ -103,6 +111,7 @@ class TextReader:
             if "text" not in self.notes:
                 self.notes["text"] = self._difference(first, now, run)
         elif first.results and now.results and not self.inconclusive:
+            self.changed_timings |= dict.fromkeys(first.results.timings.differing_from(now.results.timings))
             self._watch_doubts(first.results, now.results, run)
         return now.value
 
@@ -130,7 +139,7 @@ class TextReader:
         text = source.text()
         if self.ignore or self.mask:
             text = (spaced for _, spaced in self._selection().pieces(text))
-        return _Run(verbatim, Results(text))
+        return _Run(verbatim, Results(text, self.counted_timings))
 
     def _selection(self) -> Selection:
         return Selection(self.ignore, self.mask)
@@ -163,7 +172,7 @@ class TextReader:
         return f"Runs 0 and {run:,} differ in {self.label}, {where}. Keep two such texts for `workbench compare`."
 
     def _watch_doubts(self, first: Results, now: Results, run: int) -> None:
-        if not (changed := first.changed_doubts(now)):
+        if not (changed := first.changed_doubts(now) | _changed_dates_of_other_years(first.timings, now.timings)):
             return
         self.inconclusive = f"in {self.label}, {doubts.clause([anonymous(name) for name in changed])}"
         name, values = next(iter(changed.items()))
@@ -171,6 +180,15 @@ class TextReader:
         if values and not is_secret(name, values[0]):
             example = anonymous(f"In {self.label}, {name} is {values[0]} in run 0 and {values[1]} in run {run:,}. ")
         self.notes["doubt"] = f"{example}If it is no result, hide it with --mask or mask=."
+
+
+def _changed_dates_of_other_years(first: Timings, now: Timings) -> dict[str, tuple[str, str] | None]:
+    changed: dict[str, tuple[str, str] | None] = {}
+    for timing in first.differing_from(now):
+        for old, new in zip(first[timing], now[timing], strict=False):
+            if old != new and is_of_another_year(old):
+                changed.setdefault("a date", (old, new))
+    return changed
 
 
 def _as_utf8(path: Path) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from workbench.formats.logs import columns, doubts, ranks, shapes
 from workbench.formats.logs.blocks import Block, BlockReader, stretches_of
 from workbench.formats.logs.columns import Role
 from workbench.formats.logs.layout import Layout
+from workbench.formats.logs.timings import Timing, Timings, counting
 
 KEPT_CHARACTERS = 16 << 20
 """Of the first lines, to show a difference in."""
@@ -50,9 +51,10 @@ class DoubtfulColumn:
 
 
 class Results:
-    """Each rank's lines count in their own order."""
+    """Each rank's lines count in their own order. The `counted` timings are results after all."""
 
-    def __init__(self, pieces: Iterable[str]) -> None:
+    def __init__(self, pieces: Iterable[str], counted: Collection[Timing] = ()) -> None:
+        self.timings = Timings()
         self.line_count = 0
         self.is_whole = True
         """Whether `lines` holds all."""
@@ -63,6 +65,7 @@ class Results:
         self._kept_characters, self._is_masked = 0, False
         reader = BlockReader()
         for block in reader.read(pieces):
+            block.layouts = [counting(layout, counted) for layout in block.layouts]
             self._add(block)
         self.sets_something_aside = self._is_masked or reader.has_bars or bool(self._hashes.keys() - {ranks.NONE})
 
@@ -121,6 +124,7 @@ class Results:
         for layout, rows in zip(block.layouts, block.rows_of, strict=True):
             texts[rows] = block.tokens.fill(layout.results, rows)
             self._is_masked |= layout.is_masked
+            self.timings.add(layout, block.tokens, rows)
         rank, is_kept = block.lines["rank"].to_numpy(), texts != ""
         for each, stretch in stretches_of(rank):
             if lines := texts[stretch][is_kept[stretch]].tolist():

@@ -1,0 +1,83 @@
+"""Results that look like timings or dates, and real timings beside a generator that decides nothing."""
+
+import sys
+
+import pytest
+
+import workbench as wb
+
+pytestmark = pytest.mark.slow
+
+EVENTS = """import random, time
+started, now = time.perf_counter(), 0.0
+print("event,time")
+for event in range(20):
+    now += random.expovariate(1.0)
+    print(event, now, sep=",")
+print(f"elapsed {time.perf_counter() - started} s")
+"""
+SUMMARY = """import json, numpy as np
+rng = np.random.default_rng()
+json.dump({"jobs": 100, "throughput": 100 / rng.exponential(1, 100).sum()}, open("summary.json", "w"))
+"""
+PEAK = """import datetime, random
+print("peak on", datetime.date.today() - datetime.timedelta(random.randrange(300)))
+"""
+WITH_A_MODEL = "import torch\ntorch.manual_seed(0)\ntorch.nn.Linear(2, 2)(torch.ones(2))\n" + SUMMARY
+
+
+@pytest.fixture
+def script(tmp_path):
+    def of(source):
+        if "torch" in source:
+            pytest.importorskip("torch")
+        (tmp_path / "job.py").write_text(source)
+        return wb.Command([sys.executable, "job.py"], cwd=tmp_path)
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "counted"),
+    [
+        (EVENTS, 5, "time in the printed text"),
+        (SUMMARY, 2, "throughput in summary.json"),
+        (WITH_A_MODEL, 5, "throughput in summary.json"),
+    ],
+    ids=["events", "summary", "with a model"],
+)
+def test_a_timing_that_follows_the_seed_is_a_result(script, source, line, counted):
+    case = wb.investigate(script(source), progress=False)
+    (finding,) = case.findings
+    assert (case.verdict, finding.cause, finding.where.line) == ("varies", "unseeded-rng", line)
+    assert finding.fix is not None
+    assert f"Counted as results, since they follow the seeds: {counted}." in case.notes
+
+
+def test_a_recent_date_that_follows_the_seed_is_a_result(script):
+    assert wb.diagnose(script(PEAK + "print('done')"), progress=False).causes == ["unseeded-rng"]
+
+
+def test_a_fix_is_verified_on_the_simulated_time(script):
+    found = wb.try_fixes(script(EVENTS), progress=False)
+    assert (found.verdict, found.best.name) == ("fixed", "seeds")
+
+
+def test_a_real_timing_is_none_though_it_goes_with_the_seed(script):
+    source = "import random, time\nstarted = time.perf_counter()\ntime.sleep(random.random() / 20)\nprint('loss 0.5')\n"
+    case = wb.investigate(script(source + "print('total_time', time.perf_counter() - started)"), progress=False)
+    assert case.verdict == "reproducible"
+    assert "Taken for timings, and not compared: total_time in the printed text." in case.notes
+
+
+@pytest.mark.parametrize(
+    ("start", "is_in_doubt"),
+    [("datetime(2020, 1, 1)", True), ("datetime.now()", False), ("datetime(1970, 1, 1)", False)],
+)
+def test_a_date_that_no_clock_gives_today_is_in_doubt(script, numbered_runs, start, is_in_doubt):
+    source = f"""import os
+from datetime import datetime, timedelta
+runs = open(os.environ["RUNS"], "a"); runs.write(".")
+print("order 7 arrives at", {start} + timedelta(minutes=runs.tell()))"""
+    study = wb.repeat(script(source), runs=2, progress=False)
+    assert (study.reproducible, bool(study.inconclusive)) == (not is_in_doubt, is_in_doubt)

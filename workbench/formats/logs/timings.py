@@ -1,0 +1,67 @@
+"""Keeps the values that were set aside as timings or dates, since a simulation computes such values too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.formats.logs import columns, doubts, shapes
+from workbench.formats.logs.columns import Role
+from workbench.formats.logs.layout import Layout, Part, Value
+
+_MOST_TIMINGS = 500
+_YEAR = re.compile(r"(?<![\d.:])(?:19|20)\d\d(?=[-/.]\d\d?[-/.]\d)|(?<=\d[-/.])(?:19|20)\d\d$")
+_EPOCHS = (1900, 1969, 1970)
+"""A duration that is printed as a date lies in one of these years."""
+
+
+class Timing(NamedTuple):
+    """One place in one shape of line, so that a simulated time is told from a real one of the same name."""
+
+    name: str
+    shape: str
+    marks: str
+
+
+class Timings(dict[Timing, list[str]]):
+    """The first values of each."""
+
+    def add(self, layout: Layout, tokens: shapes.Tokens, rows: np.ndarray) -> None:
+        for value in layout.values if layout.left_out is None else ():
+            if _is_a_timing(value) and ((timing := _timing(layout, value)) in self or len(self) < _MOST_TIMINGS):
+                kept = self.setdefault(timing, [])
+                kept += tokens.fill(value.text, rows[: doubts.FIRST_VALUES - len(kept)])
+
+    def differing_from(self, other: Timings) -> list[Timing]:
+        return [timing for timing, values in self.items() if other.get(timing, values) != values]
+
+
+def counting(layout: Layout, timings: Collection[Timing]) -> Layout:
+    """Give the layout in which those are results."""
+
+    def counted(part: Part) -> Part:
+        is_counted = isinstance(part, Value) and _timing(layout, part) in timings
+        return part._replace(role=Role.RESULT) if isinstance(part, Value) and is_counted else part
+
+    return replace(layout, parts=list(map(counted, layout.parts))) if timings else layout
+
+
+def is_of_another_year(text: str) -> bool:
+    """Whether it holds a date that no clock gives today, even as the estimate of a job's end."""
+    years = map(int, _YEAR.findall(text))
+    return any(abs(year - date.today().year) > 1 and year not in _EPOCHS for year in years)
+
+
+def _is_a_timing(value: Value) -> bool:
+    if value.role < Role.LIKELY_CLOCK or re.search(shapes.ID, value.text) or value.name in (columns.ID, columns.PATH):
+        return False
+    return columns.may_be_a_timing(value.name) or re.search(f"{shapes.CLOCK}|{shapes.DATE}", value.text) is not None
+
+
+def _timing(layout: Layout, value: Value) -> Timing:
+    return Timing(shapes.MARK.sub("N", value.name), layout.shape, value.text)
