@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from workbench.diagnosis.investigation.result import Investigation
     from workbench.diagnosis.investigation.verb import investigate
     from workbench.diagnosis.locate.verb import locate
-    from workbench.execution.controls.cudnn_timings import pin_cudnn
+    from workbench.execution.controls.torch_cudnn_timings import pin_cudnn
     from workbench.execution.programs.command import Command
     from workbench.execution.targets.kernel import Kernel
     from workbench.formats.traces.reading import read_trace
@@ -81,7 +81,7 @@ _HOMES = {
         "diagnosis.investigation.result": ["Investigation"],
         "diagnosis.investigation.verb": ["investigate"],
         "diagnosis.locate.verb": ["locate"],
-        "execution.controls.cudnn_timings": ["pin_cudnn"],
+        "execution.controls.torch_cudnn_timings": ["pin_cudnn"],
         "execution.programs.command": ["Command"],
         "execution.targets.kernel": ["Kernel"],
         "formats.traces.reading": ["read_trace"],

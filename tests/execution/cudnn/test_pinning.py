@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.execution.controls import cudnn_timings
+from workbench.execution.controls import torch_cudnn_timings
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -37,7 +37,7 @@ def caller(request, tmp_path, monkeypatch):
     for function in (library.benchmark, library.time_two_convolutions):
         function.argtypes, function.restype = [ctypes.c_char_p, ctypes.c_float], ctypes.c_float
     monkeypatch.setitem(sys.modules, "torch", pytorch_with("13.0"))
-    monkeypatch.setattr(cudnn_timings, "_CALLER_OF_CUDNN", bytes(caller))
+    monkeypatch.setattr(torch_cudnn_timings, "_CALLER_OF_CUDNN", bytes(caller))
     monkeypatch.setenv("AUTOTUNING_DIR", "")
     monkeypatch.chdir(tmp_path)
     return library
@@ -87,7 +87,7 @@ def test_a_timing_that_cannot_be_kept_is_reported_once(caller, capfd):
 
 
 def test_what_prevents_pinning_is_named(caller, monkeypatch):
-    monkeypatch.setattr(cudnn_timings, "_CALLER_OF_CUDNN", b"libc.so.6")
+    monkeypatch.setattr(torch_cudnn_timings, "_CALLER_OF_CUDNN", b"libc.so.6")
     with pytest.raises(wb.WorkbenchError, match="cannot be reached in this build"):
         wb.pin_cudnn()
     monkeypatch.setenv("AUTOTUNING_DIR", "vendor.so")

@@ -18,9 +18,9 @@ from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded import kernel_lines
 from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.runs import Pair, Run, Treatment
-from workbench.execution.controls.cudnn_timings import pinning_library
 from workbench.execution.controls.libraries import PINNED_CUDNN
 from workbench.execution.controls.listing_order import Line
+from workbench.execution.controls.torch_cudnn_timings import pinning_library
 from workbench.execution.injection.logs import Entry
 from workbench.execution.program_runner import ProgramRunner
 from workbench.measure.location import Location
