@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
@@ -30,7 +30,7 @@ from workbench.execution.programs.command import Command
 from workbench.execution.programs.history import terminating_as_interrupt
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import LabelledTiming, OutputReader
-from workbench.execution.programs.seeded_timings import following_the_seeds
+from workbench.execution.programs.seeded_timings import SeededRun, following_the_seeds
 from workbench.execution.runner import Performer, Runner, Task
 from workbench.execution.targets.target import Call
 
@@ -92,16 +92,16 @@ class ProgramRunner(Runner):
         seen, timings = self.observe(limits), self.target.reader.changed_timings
         if seen.varies or not timings or not self.situation().libraries:
             return seen
-        has_found_some = self.count_seeded_timings(
-            timings, lambda seed: self.run(self.held().plus(*self.seeding(seed)))
+        has_some = self.count_seeded_timings(
+            timings, lambda seed, controls: self.run(self.held().plus(*self.seeding(seed), *controls))
         )
-        return self.observe(limits) if has_found_some else seen
+        return self.observe(limits) if has_some else seen
 
     def seeding(self, seed: int) -> list[Control[Any]]:
         is_hashed_by_chance = HashSeed.is_left_to_chance(self.target.environment)
         return [Seed(seed), *([HashSeed.of(seed + 1)] if is_hashed_by_chance else [])]
 
-    def count_seeded_timings(self, timings: Sequence[LabelledTiming], run: Callable[[int], Outcome]) -> bool:
+    def count_seeded_timings(self, timings: Sequence[LabelledTiming], run: SeededRun) -> bool:
         """Have those count as results that follow the seed. If there are any, no earlier run can be compared."""
         untried = [each for each in timings if each not in self._tried_timings]
         self._tried_timings.update(timings)

@@ -12,6 +12,7 @@ HEAD = """#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <future>
 #include <random>
 #include <string>
 #include <sys/time.h>
@@ -67,7 +68,7 @@ def test_a_seed_from_the_clock_is_named_without_its_line(built):
 
 def test_diagnose_names_a_seed_from_the_clock_too(built):
     found = wb.diagnose(built(TIMED % "std::mt19937 engine(now() * 1e6);"), progress=False)
-    assert [(each.cause, each.where.line) for each in found.findings] == [("unseeded-rng", 14)]
+    assert [(each.cause, each.where.line) for each in found.findings] == [("unseeded-rng", 15)]
 
 
 def test_a_new_engine_for_each_draw(built):
@@ -102,6 +103,33 @@ def test_a_time_stamp_in_a_file_gets_its_line_and_is_called_no_seed(built):
   printf("energy %f\\n", 0.25);
 }}""")
     assert found_in(program) == [("unknown", stamp)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'printf("%f,sensor,42\\n", now());',
+        'int seed = 7;\n printf("seed %d, job %lx\\n", seed, time(nullptr));',
+        "double x = 1, last = now();\n"
+        "for (int i = 0; i < 9; ++i) { double t = now(); x -= x * (t - last) / 3; last = t; }"
+        '\n printf("x %.17g\\n", x);',
+    ],
+    ids=["stamp", "beside a constant seed", "wall-clock step"],
+)
+def test_a_result_of_the_clock_without_a_generator_is_called_no_seed(built, body):
+    program = built(TIMED.partition("\n")[0] + f"\nint main() {{\n {body}\n}}")
+    assert [cause for cause, _ in found_in(program)] == ["unknown"]
+
+
+def test_a_timed_wait_keeps_its_real_clock(built):
+    reading = "auto x = system_clock::now().time_since_epoch().count();"
+    program = built(f"""int main() {{
+  {reading}
+  auto task = std::async(std::launch::async, [x] {{ usleep(9000); return std::knuth_b(x)() / 7.0; }});
+  if (task.wait_for(seconds(60)) != std::future_status::ready) return 1;
+  printf("mean %f\\n", task.get());
+}}""")
+    assert found_in(program) == [("unseeded-rng", reading)]
 
 
 FIELDS = """struct Field {

@@ -42,9 +42,10 @@ def script(tmp_path):
     [
         (EVENTS, 5, "time in the printed text"),
         (SUMMARY, 2, "throughput in summary.json"),
+        ("import random\nprint('customer 0 arrival time', random.expovariate(1))", 2, "a value in the printed text"),
         (WITH_A_MODEL, 5, "throughput in summary.json"),
     ],
-    ids=["events", "summary", "with a model"],
+    ids=["events", "summary", "doubtful", "with a model"],
 )
 def test_a_timing_that_follows_the_seed_is_a_result(script, source, line, counted):
     case = wb.investigate(script(source), progress=False)
@@ -68,6 +69,23 @@ def test_a_real_timing_is_none_though_it_goes_with_the_seed(script):
     case = wb.investigate(script(source + "print('total_time', time.perf_counter() - started)"), progress=False)
     assert case.verdict == "reproducible"
     assert "Taken for timings, and not compared: total_time in the printed text." in case.notes
+
+
+def test_a_timing_that_follows_both_the_seed_and_the_clock_is_no_result(script):
+    """The length of a random wait, printed so coarsely that it repeats."""
+    source = """import random, time
+started, wait = time.perf_counter(), random.randrange(10, 99)
+print("loss 0.5")
+print("elapsed", round(time.perf_counter() - started < 0.03) * wait, "s")"""
+    assert wb.investigate(script(source), progress=False).verdict == "reproducible"
+
+
+@pytest.mark.parametrize("name", ["{} took", "{} time:"])
+def test_a_password_does_not_become_the_name_of_a_timing(script, name):
+    label = name.format("postgres://bob:hunterpw@dbhost/patients")
+    study = wb.repeat(script(f"import time\nprint('loss 0.5\\n{label}', time.time() % 1)"), runs=2, progress=False)
+    assert study.notes
+    assert "hunterpw" not in f"{study.notes} {study.inconclusive}"
 
 
 @pytest.mark.parametrize(

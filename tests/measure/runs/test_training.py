@@ -426,11 +426,15 @@ def test_timings_settings_and_unused_generators_do_not_count():
         torch.save(
             {"states": states, "cuda_rng": on_gpus, "folder": f"run_{n}", "hours": np.float64(n)}, "checkpoint.pt"
         )
+        torch.save(dict.fromkeys(["start_epoch", "t_epoch", "log_step", "best_time"], n), "settings.pt")
 
     assert compared(lambda: work(0), lambda: work(1)).equal
 
 
-@pytest.mark.parametrize(("key", "values"), [("epoch", (3, 4)), ("best_acc", (0.9, np.float32(0.8)))])
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [("epoch", (3, 4)), ("val_loss", (0.9, np.float32(0.8))), ("best_prec1", (70, 50)), ("f1", (0.7, 0.5))],
+)
 def test_a_checkpoints_own_score_or_step_counts(key, values):
     def work(value):
         torch.save({"weights": torch.nn.ReLU()(torch.ones(3)), key: value}, "checkpoint.pt")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from workbench.core.privacy import scrub
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Clues, Suspect
-from workbench.diagnosis.recorded.native_lines import sites_by_line
+from workbench.diagnosis.recorded.native_lines import outside_of_headers, sites_by_line
 from workbench.diagnosis.recorded.runs import NO_TREATMENT, Pair, RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.trials import TrialLog
 from workbench.execution.controls.listing_order import Line
@@ -21,7 +21,10 @@ from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.execution.targets.target import CannotRun
 
 _OF_A_GENERATOR = re.compile(r"seed|rng|mt19937|random_engine|minstd|ranlux", re.IGNORECASE)
+_PRINTS = re.compile(r"print|\b(?:cout|cerr|clog)\b")
 _DECIMAL = re.compile(r"\d+\.\d+")
+_TICKS = [1.001 * 1000**power for power in range(4)]
+"""By which the later clock is ahead, from seconds to nanoseconds."""
 _MOST_LINES_TRIED_ALONE = 6
 _SLOWDOWN, _SPARE_SECONDS = 3, 2
 _AS_A_SEED = "Seed the generator with a constant in its place."
@@ -44,7 +47,9 @@ class ClockSeeds(Clues):
     def __init__(self, runs: RecordedRuns, log: TrialLog, pair: Pair, treatment: Treatment) -> None:
         super().__init__(runs.runner, pair)
         self._runs, self._log, self._treatment = runs, log, treatment
-        entries = pair.a.logged["clock"] if pair.provocation == NO_TREATMENT else []
+        entries = (
+            outside_of_headers(pair.a.logged["clock"], runs.runner.target) if pair.provocation == NO_TREATMENT else []
+        )
         self._readings = [Reading(*each) for each in sites_by_line(entries, runs.runner.target, _names_a_seed).items()]
 
     def try_those_named_seeds(self) -> Cure | None:
@@ -75,7 +80,7 @@ class ClockSeeds(Clues):
         except CannotRun as error:
             self._log.add(title, 1, scrub(f"The program fails, with {error}"))
             return None
-        is_a_seed = any(map(_names_a_seed, lines)) or _printed_decimals(moved.a) != _printed_decimals(moved.b)
+        is_a_seed = any(map(_names_a_seed, lines)) or _prints_other_numbers(moved)
         return Cure(self._suspect(lines, is_a_seed, title, fixed), equal)
 
     def _at_another_time(self, earlier: Run, later: Treatment) -> Pair | None:
@@ -96,9 +101,19 @@ class ClockSeeds(Clues):
 
 
 def _names_a_seed(line: Line | None) -> bool:
-    return line is not None and _OF_A_GENERATOR.search(linecache.getline(*line).partition("//")[0]) is not None
+    code = linecache.getline(*line).partition("//")[0] if line else ""
+    return bool(_OF_A_GENERATOR.search(code)) and not _PRINTS.search(code)
 
 
-def _printed_decimals(run: Run) -> list[str]:
-    """A time stamp leaves them as they are."""
-    return _DECIMAL.findall("\n".join(run.outcome.parts.get(label, "") for label in STREAM_LABELS.values()))
+def _prints_other_numbers(moved: Pair) -> bool:
+    """Whether they are drawn anew. A time stamp moves with the clock, and a duration changes only by rounding."""
+    for a, b in zip(_printed_decimals(moved.a), _printed_decimals(moved.b), strict=False):
+        is_a_stamp = any(math.isclose(abs(a - b), tick, rel_tol=0.01) for tick in _TICKS)
+        if not (is_a_stamp or math.isclose(a, b, rel_tol=1e-6)):
+            return True
+    return False
+
+
+def _printed_decimals(run: Run) -> list[float]:
+    text = "\n".join(run.outcome.parts.get(label, "") for label in STREAM_LABELS.values())
+    return list(map(float, _DECIMAL.findall(text)))

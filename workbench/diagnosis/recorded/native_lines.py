@@ -14,7 +14,8 @@ from workbench.execution.controls.listing_order import Line
 from workbench.execution.injection.logs import Entry
 from workbench.execution.programs.command import Command
 
-_LINE = re.compile(r"^(?!/usr/|.*/include/c\+\+/)([^?\n].*):([1-9]\d*)", re.MULTILINE)
+_HEADER = re.compile(r"/usr/|.*/include/c\+\+/")
+_LINE = re.compile(rf"^(?!{_HEADER.pattern})([^?\n].*):([1-9]\d*)", re.MULTILINE)
 _AT_AN_ADDRESS = re.compile(r"^(0x[0-9a-f]+)\n((?:.*:.*\n)*)", re.MULTILINE)
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] (.+)$", re.MULTILINE)
 _SUFFIX = re.compile(r"(?:\.|::::).*")  # as of `dot._omp_fn.0`, or of a lambda in the function
@@ -63,6 +64,17 @@ def sites_by_line(
     for site, stack in stacks.items():
         grouped[min(stack, key=lambda line: (not is_preferred(line), users[line] > 1), default=None)].append(site)
     return grouped
+
+
+def outside_of_headers(entries: Sequence[Entry], command: Command) -> list[Entry]:
+    """Leave out the calls that the C++ library's own code makes, as `wait_for` reads the clock."""
+    kept = []
+    for name in dict.fromkeys(entry["file"] for entry in entries):
+        calls = [entry for entry in entries if entry["file"] == name]
+        offsets = [hex(entry["frames"][0]) for entry in calls]
+        lines = iter(output_of("addr2line", "--exe", str(path_of(name, command)), *offsets).splitlines())
+        kept += [entry for entry in calls if not _HEADER.match(next(lines, ""))]
+    return kept
 
 
 def path_of(binary: str, command: Command) -> Path:

@@ -148,7 +148,7 @@ class RecordedSearch:
         try:
             has_some = self.runner.count_seeded_timings(
                 pair.a.outcome.timings_unlike(pair.b.outcome),
-                lambda seed: self.runs.run(Treatment(tuple(self.runner.seeding(seed)))).outcome,
+                lambda seed, controls: self.runs.run(Treatment((*self.runner.seeding(seed), *controls))).outcome,
             )
         except OutOfTime:
             self._doubt_of_timings = "timings differ that may be results"

@@ -22,7 +22,7 @@ from workbench.execution.programs.program_files import FilePairing, is_result, s
 from workbench.execution.programs.program_parts import PartReader, ReadingOptions, digest_of, verbatim_value
 from workbench.formats.checkpoints import kind_of
 from workbench.formats.logs import wandb_runs
-from workbench.formats.logs.columns import CLOCK
+from workbench.formats.logs.columns import CLOCK, only_names_a_timing
 from workbench.formats.logs.timings import Timing
 
 STDOUT, STDERR = "-", "/dev/stderr"
@@ -235,7 +235,11 @@ class OutputReader:
 
 
 def _in_words(timings: Sequence[LabelledTiming]) -> str:
-    names = (f"{'a date' if timing.name == CLOCK else timing.name} in {label}" for label, timing in timings)
+    """A name is shown only if it holds none of the user's own words."""
+    names = []
+    for label, timing in timings:
+        name = timing.name if only_names_a_timing(timing.name) else "a value"
+        names.append(f"{'a date' if timing.name == CLOCK else name} in {label}")
     return anonymous(listed(list(dict.fromkeys(names)), _MOST_NOTED_PARTS))
 
 

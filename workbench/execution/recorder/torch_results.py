@@ -13,9 +13,10 @@ from workbench.core.frameworks import is_array
 from workbench.core.values.nested import children
 from workbench.execution.recorder.torch_tensors import holds_only_scalars, is_dense_tensor, tensors_in
 from workbench.formats.generator_states import GENERATOR_BYTES, is_generator_state
-from workbench.formats.logs.columns import Role, counter_rank, is_a_timing, names_a_result, role_of
+from workbench.formats.logs.columns import Role, counter_rank, is_a_plain_counter, is_a_timing, names_a_result, role_of
 
 _POSITION = re.compile(r"\[\d+\]")
+_SCORE = re.compile(r"(?<![a-z])(?:best|(?:acc|prec|top|f)_?\d+|dice|metric|fitness)(?![a-z])", re.IGNORECASE)
 
 
 def results_in(root: Any, root_path: str, is_skipped: Callable[[str, Any], bool]) -> Iterator[tuple[str, Any]]:
@@ -52,11 +53,12 @@ def scores_in(saved: Any) -> dict[str, float]:
     numbers = {
         key: value for key, value in entries if isinstance(key, str) and isinstance(value, np.number | int | float)
     }
-    return {
-        key: float(np.real(value))
-        for key, value in numbers.items()
-        if role_of(key) is Role.RESULT and (names_a_result(key) or counter_rank(key, None) is not None)
-    }
+    return {key: float(np.real(value)) for key, value in numbers.items() if _names_a_score_or_a_step(key)}
+
+
+def _names_a_score_or_a_step(key: str) -> bool:
+    is_a_step = counter_rank(key, None) is not None and is_a_plain_counter(key)
+    return role_of(key) is Role.RESULT and (is_a_step or names_a_result(key) or _SCORE.search(key) is not None)
 
 
 def is_saved_generator(name: str, value: Any) -> bool:

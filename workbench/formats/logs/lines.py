@@ -70,6 +70,7 @@ _BEFORE_KEY = re.compile(
     r"[|,;{}\t\]:=]|\s[-–—]+\s|(?<!\bavg)\.\s(?=[A-Z])|\s{2,}|\b(?:INFO|DEBUG|WARNING) |[()\[](?![\w/%]{1,14}\)|$)"
 )
 _REMARK_AFTER_KEY = re.compile(r"(?<=[a-zA-Z]) \([a-z/]+(?: [a-z/]+)+\)$")
+_LOGIN = re.compile(r"://\S*@")
 _AFTER_KEY = " \t:='\"([#~"
 _KEY_IN_A_BOX = re.compile(r"\|\s*([^|]*[^|\s])\s*\|\s*")
 _UNIT_OR_VALUE = re.compile(r"\S+(?= )|^[^\W\d]{1,3}$")
@@ -265,6 +266,8 @@ def _split_key(before: str, *, follows_value: bool) -> tuple[str, str, str]:
     start = found[-1].end() if found else start
     if (text[start - 1] == "=" if start else follows_value) and (word := _UNIT_OR_VALUE.match(text[start:])):
         start += word.end()  # "phase=train loss=", "1.2eV temp"
+    if (login := _LOGIN.search(text)) and login.end() > start:  # a password is recognized only within its URL
+        start = login.end()
     key = text[start:].lstrip("-*> ").strip(" '\"#")
     key = key.rstrip(". ") if key.endswith("..") else key
     if not any(map(str.isalpha, key)):

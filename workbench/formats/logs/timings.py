@@ -58,7 +58,7 @@ def is_of_another_year(text: str) -> bool:
 
 
 def _is_a_timing(value: Value) -> bool:
-    if value.role < Role.LIKELY_CLOCK or re.search(shapes.ID, value.text) or value.name in (columns.ID, columns.PATH):
+    if value.role is Role.RESULT or re.search(shapes.ID, value.text) or value.name in (columns.ID, columns.PATH):
         return False
     return columns.may_be_a_timing(value.name) or re.search(f"{shapes.CLOCK}|{shapes.DATE}", value.text) is not None
 
