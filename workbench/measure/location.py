@@ -64,7 +64,7 @@ class Location(Result):
     """From `compare_runs`: what differs there, as a clause."""
 
     @classmethod
-    def at(cls, place: Place, title: str, provenance: Provenance) -> Location:
+    def at(cls, place: Place, title: str, provenance: Provenance, finding: str = "") -> Location:
         return cls(
             provenance=provenance,
             title=title,
@@ -79,6 +79,7 @@ class Location(Result):
             module=place.module,
             phase=place.phase,
             library_line=place.library_line,
+            finding=finding,
         )
 
     @property

@@ -67,4 +67,4 @@ def _definition_of(kernel: str, runner: ProgramRunner) -> Location | None:
     if (source := kernel_lines.kernel_source(kernel.partition("<")[0], files)) is None:
         return None
     place = Place(*source.definition, kernel=kernel).shown(runner.user)
-    return replace(Location.at(place, runner.target.name, runner.provenance), finding=f"the cause is at {place}")
+    return Location.at(place, runner.target.name, runner.provenance, f"the cause is at {place}")

@@ -8,7 +8,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.core.privacy import scrub
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.native_lines import outside_of_headers, sites_by_line
@@ -78,7 +77,7 @@ class ClockSeeds(Clues):
         except OutOfTime:
             raise
         except CannotRun as error:
-            self._log.add(title, 1, scrub(f"The program fails, with {error}"))
+            self._log.add_failure(title, error)
             return None
         is_a_seed = any(map(_names_a_seed, lines)) or _prints_other_numbers(moved)
         return Cure(self._suspect(lines, is_a_seed, title, fixed), equal)

@@ -94,8 +94,9 @@ class Clues:
         """Give the line, with the step at which its effect shows; but none where several may be to blame."""
         if len(places := self._places(lines)) != 1:
             return None
-        where = Location.at(places[0], self._runner.target.name, self._runner.provenance)
-        where = dataclasses.replace(where, finding=f"the cause is at {places[0]}")
+        where = Location.at(
+            places[0], self._runner.target.name, self._runner.provenance, f"the cause is at {places[0]}"
+        )
         if (first := self._first) is None:
             return where
         worker = first.worker if may_be_in_a_worker else None

@@ -7,7 +7,6 @@ from time import monotonic
 from typing import Any
 
 from workbench.core.phrases import listed
-from workbench.core.privacy import scrub
 from workbench.diagnosis.audit.rows import Row
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clock_seeds import ClockSeeds, Cure
@@ -32,6 +31,7 @@ from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
 from workbench.execution.targets.target import CannotRun
+from workbench.formats.logs.timings import differing
 
 _MOST_FAULTS = 6
 _BY_OUTPUTS_ALONE = RunLimits(least=5, most=20, seconds=3.0)
@@ -147,7 +147,7 @@ class RecordedSearch:
         before = self.runs.count
         try:
             has_some = self.runner.count_seeded_timings(
-                pair.a.outcome.timings_unlike(pair.b.outcome),
+                differing(pair.a.outcome.timings, pair.b.outcome.timings),
                 lambda seed, controls: self.runs.run(Treatment((*self.runner.seeding(seed), *controls))).outcome,
             )
         except OutOfTime:
@@ -343,7 +343,7 @@ class RecordedSearch:
             except OutOfTime:
                 raise
             except CannotRun as error:
-                self.log.add(_title(group), 1, scrub(f"The program fails, with {error}"))
+                self.log.add_failure(_title(group), error)
                 continue
             self.log.add_pair(_title(group), 2, later)
             if later.progress > pair.progress and not later.changed_no_kernel:

@@ -36,6 +36,9 @@ class TrialLog:
         trial = Trial(experiment.replace("`", ""), runs, result.replace("`", ""), differs)
         self.trials.insert(0 if experiment == UNMODIFIED else len(self.trials), trial)
 
+    def add_failure(self, experiment: str, error: Exception) -> None:
+        self.add(experiment, 1, scrub(f"The program fails, with {error}"))
+
     def add_pair(self, experiment: str, runs: int, pair: Pair) -> None:
         self.has_varied |= pair.varies
         has_failed = pair.differs or pair.changed_no_kernel

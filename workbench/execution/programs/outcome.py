@@ -45,9 +45,6 @@ class ProgramOutcome(Outcome):
             outcome.failure = failure.last_line
         return outcome
 
-    def timings_unlike(self, other: ProgramOutcome) -> list[LabelledTiming]:
-        return [timing for timing, values in self.timings.items() if other.timings.get(timing, values) != values]
-
     def share_values_of(self, equal: Outcome) -> None:
         super().share_values_of(equal)
         if isinstance(equal, ProgramOutcome):

@@ -17,7 +17,7 @@ from workbench.execution.programs.program_lines import MASKED, IgnoredWatch, Sel
 from workbench.execution.programs.program_numbers import NumberReader
 from workbench.formats.logs import doubts, event_files
 from workbench.formats.logs.results import Results
-from workbench.formats.logs.timings import Timing, Timings, is_of_another_year
+from workbench.formats.logs.timings import Timing, Timings, differing, is_of_another_year
 from workbench.formats.text_file import TextFile
 
 MAX_CHARACTERS = 32 << 20
@@ -111,7 +111,7 @@ class TextReader:
             if "text" not in self.notes:
                 self.notes["text"] = self._difference(first, now, run)
         elif first.results and now.results and not self.inconclusive:
-            self.changed_timings |= dict.fromkeys(first.results.timings.differing_from(now.results.timings))
+            self.changed_timings |= dict.fromkeys(differing(first.results.timings, now.results.timings))
             self._watch_doubts(first.results, now.results, run)
         return now.value
 
@@ -184,7 +184,7 @@ class TextReader:
 
 def _changed_dates_of_other_years(first: Timings, now: Timings) -> dict[str, tuple[str, str] | None]:
     changed: dict[str, tuple[str, str] | None] = {}
-    for timing in first.differing_from(now):
+    for timing in differing(first, now):
         for old, new in zip(first[timing], now[timing], strict=False):
             if old != new and is_of_another_year(old):
                 changed.setdefault("a date", (old, new))

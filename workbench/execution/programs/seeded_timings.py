@@ -10,6 +10,7 @@ from workbench.execution.controls.recording import FIXED_DURATIONS
 from workbench.execution.outcome import Outcome
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import LabelledTiming
+from workbench.formats.logs.timings import differing
 
 SeededRun = Callable[[int, Sequence[Control[Any]]], Outcome]
 """Makes one run under a seed and further controls."""
@@ -29,6 +30,6 @@ def following_the_seeds(timings: Iterable[LabelledTiming], run: SeededRun) -> li
             return []
         by_seed.setdefault(seed, outcome)
         for other_seed, other in by_seed.items():
-            differing = set(outcome.timings_unlike(other))
-            left = [each for each in left if each in outcome.timings and (each in differing) == (other_seed != seed)]
+            changed = set(differing(outcome.timings, other.timings))
+            left = [each for each in left if each in outcome.timings and (each in changed) == (other_seed != seed)]
     return left

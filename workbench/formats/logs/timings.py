@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from workbench.formats.logs import columns, doubts, shapes
 from workbench.formats.logs.columns import Role
 from workbench.formats.logs.layout import Layout, Part, Value
+
+Key = TypeVar("Key")
 
 _MOST_TIMINGS = 500
 _YEAR = re.compile(r"(?<![\d.:])(?:19|20)\d\d(?=[-/.]\d\d?[-/.]\d)|(?<=\d[-/.])(?:19|20)\d\d$")
@@ -37,16 +39,19 @@ class Timings(dict[Timing, list[str]]):
                 kept = self.setdefault(timing, [])
                 kept += tokens.fill(value.text, rows[: doubts.FIRST_VALUES - len(kept)])
 
-    def differing_from(self, other: Timings) -> list[Timing]:
-        return [timing for timing, values in self.items() if other.get(timing, values) != values]
+
+def differing(one: Mapping[Key, list[str]], other: Mapping[Key, list[str]]) -> list[Key]:
+    """Give the timings that both runs have, with other values."""
+    return [timing for timing, values in one.items() if other.get(timing, values) != values]
 
 
 def counting(layout: Layout, timings: Collection[Timing]) -> Layout:
     """Give the layout in which those are results."""
 
     def counted(part: Part) -> Part:
-        is_counted = isinstance(part, Value) and _timing(layout, part) in timings
-        return part._replace(role=Role.RESULT) if isinstance(part, Value) and is_counted else part
+        if isinstance(part, Value) and _timing(layout, part) in timings:
+            return part._replace(role=Role.RESULT)
+        return part
 
     return replace(layout, parts=list(map(counted, layout.parts))) if timings else layout
 

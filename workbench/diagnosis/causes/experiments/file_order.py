@@ -41,8 +41,7 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
     names, where = responsible(runner, found, alone), None
     if names:
         first = next(place for place in places.values() if str(place) == names[0])
-        where = Location.at(first, runner.target.name, runner.provenance)
-        where = dataclasses.replace(where, finding=f"the folder is listed at {names[0]}")
+        where = Location.at(first, runner.target.name, runner.provenance, f"the folder is listed at {names[0]}")
     subject = f"the listing at {listed(names) if names else listed(list(alone), joint='or')}" if alone else "a listing"
     conclusion = "When a folder is listed in another order, the output changes."
     yield evidence_of(found, conclusion, cause=Cause.FILE_ORDER, subject=subject, hold=by_name, where=where)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -48,8 +47,7 @@ def run(runner: Runner, knowledge: Knowledge) -> Iterator[Evidence]:
         where = None
         if HOST_MEMORY in subject and (place := find_allocation(runner, found)):
             subject = f"the memory allocated at {place}"
-            where = Location.at(place, runner.target.name, runner.provenance)
-            where = replace(where, finding=f"the memory is allocated at {place}")
+            where = Location.at(place, runner.target.name, runner.provenance, f"the memory is allocated at {place}")
         yield evidence_of(found, conclusion, cause=Cause.UNINITIALIZED_MEMORY, subject=subject, where=where)
     if (situation := runner.situation()).gpu and situation.why_unwatched:
         yield not_run(situation.why_unwatched, "fill fresh device memory")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 
 from workbench.diagnosis.by_values import cause_of_outputs
@@ -108,7 +107,7 @@ def _of_culprits(runner: Runner, culprits: list[Culprit], judged: list[tuple[Cau
             conclusion += " To see a line of your own code, compile with `-g`."
         where = None
         if place.line or place.function:
-            where = dataclasses.replace(Location.at(place, runner.target.name, runner.provenance), finding=finding)
+            where = Location.at(place, runner.target.name, runner.provenance, finding)
         counts = Count.of(culprit.serial), Count.of(culprit.outcomes)
         yield Evidence(conclusion, *counts, cause=cause, subject=_SUBJECT, remedy=_remedy(runner, cause), where=where)
 
