@@ -17,7 +17,7 @@ from workbench.execution.programs.program_lines import MASKED, IgnoredWatch, Sel
 from workbench.execution.programs.program_numbers import NumberReader
 from workbench.formats.logs import doubts, event_files
 from workbench.formats.logs.results import Results
-from workbench.formats.logs.timings import Timing, Timings, differing, is_of_another_year
+from workbench.formats.logs.timings import Timing, Timings, changed_date_of_another_year, differing
 from workbench.formats.text_file import TextFile
 
 MAX_CHARACTERS = 32 << 20
@@ -172,7 +172,10 @@ class TextReader:
         return f"Runs 0 and {run:,} differ in {self.label}, {where}. Keep two such texts for `workbench compare`."
 
     def _watch_doubts(self, first: Results, now: Results, run: int) -> None:
-        if not (changed := first.changed_doubts(now) | _changed_dates_of_other_years(first.timings, now.timings)):
+        changed = first.changed_doubts(now)
+        if dates := changed_date_of_another_year(first.timings, now.timings):
+            changed = changed | {"a date": dates}
+        if not changed:
             return
         self.inconclusive = f"in {self.label}, {doubts.clause([anonymous(name) for name in changed])}"
         name, values = next(iter(changed.items()))
@@ -180,15 +183,6 @@ class TextReader:
         if values and not is_secret(name, values[0]):
             example = anonymous(f"In {self.label}, {name} is {values[0]} in run 0 and {values[1]} in run {run:,}. ")
         self.notes["doubt"] = f"{example}If it is no result, hide it with --mask or mask=."
-
-
-def _changed_dates_of_other_years(first: Timings, now: Timings) -> dict[str, tuple[str, str] | None]:
-    changed: dict[str, tuple[str, str] | None] = {}
-    for timing in differing(first, now):
-        for old, new in zip(first[timing], now[timing], strict=False):
-            if old != new and is_of_another_year(old):
-                changed.setdefault("a date", (old, new))
-    return changed
 
 
 def _as_utf8(path: Path) -> Iterator[str]:

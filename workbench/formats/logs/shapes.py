@@ -9,6 +9,7 @@ import functools
 import itertools
 import platform
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,6 +119,12 @@ def escaped(text: str) -> str:
 def without_ids(name: str) -> str:
     """For the name of a file or folder."""
     return str(pl.Series([name]).str.replace_all(_KINDS[0][0], "").item())
+
+
+def years_of(texts: Sequence[str]) -> list[int | None]:
+    """Of the first date in each. The digits of a number such as 0.1987 are no year."""
+    days = pl.Series(texts, dtype=pl.String).str.extract(f"{_START}{_DAY}", 0)
+    return days.str.extract(_YEAR, 0).cast(pl.Int32, strict=False).to_list()
 
 
 def numbered(shape: str) -> str:

@@ -17,7 +17,6 @@ from workbench.formats.logs.layout import Layout, Part, Value
 Key = TypeVar("Key")
 
 _MOST_TIMINGS = 500
-_YEAR = re.compile(r"(?<![\d.:])(?:19|20)\d\d(?=[-/.]\d\d?[-/.]\d)|(?<=\d[-/.])(?:19|20)\d\d$")
 _EPOCHS = (1900, 1969, 1970)
 """A duration that is printed as a date lies in one of these years."""
 
@@ -56,10 +55,14 @@ def counting(layout: Layout, timings: Collection[Timing]) -> Layout:
     return replace(layout, parts=list(map(counted, layout.parts))) if timings else layout
 
 
-def is_of_another_year(text: str) -> bool:
-    """Whether it holds a date that no clock gives today, even as the estimate of a job's end."""
-    years = map(int, _YEAR.findall(text))
-    return any(abs(year - date.today().year) > 1 and year not in _EPOCHS for year in years)
+def changed_date_of_another_year(one: Timings, other: Timings) -> tuple[str, str] | None:
+    """Give the first that no clock gives today, even as the estimate of a job's end."""
+    this_year = date.today().year
+    for timing in differing(one, other):
+        for old, new, year in zip(one[timing], other[timing], shapes.years_of(one[timing]), strict=False):
+            if old != new and year is not None and abs(year - this_year) > 1 and year not in _EPOCHS:
+                return old, new
+    return None
 
 
 def _is_a_timing(value: Value) -> bool:
