@@ -1,7 +1,9 @@
 import importlib.util
 import shutil
 import tempfile
+from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -44,6 +46,12 @@ def numbered_runs(lasting, monkeypatch):
     monkeypatch.setenv("RUNS", str(lasting / "runs"))
     (lasting / "runs").touch()
     return lasting / "runs"
+
+
+@pytest.fixture
+def in_2026(monkeypatch):
+    """For samples with that year's time stamps, since a program's date of another year may be a result."""
+    monkeypatch.setattr("workbench.formats.logs.timings.date", SimpleNamespace(today=lambda: date(2026, 1, 2)))
 
 
 @pytest.fixture

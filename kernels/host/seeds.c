@@ -1,11 +1,12 @@
 // Preloaded into a native program, this logs the seed that each call site gives to the C library's generators or takes
-// from std::random_device. At the sites that WORKBENCH_FIXED_SEEDS lists, as in " 4521 4630 ", the seed is fixed.
+// from std::random_device. At the sites that WORKBENCH_FIXED_SEEDS lists, as in " 4521 4630 ", the seed follows
+// from the number in WORKBENCH_SEED.
 #include "clock_readings.h"
 #include "sites.h"
 
 #define RANDOM_DEVICE "_ZNSt13random_device9_M_getvalEv"
 
-enum { FRAMES = 8, FIXED_SEED = 1 };
+enum { FRAMES = 8 };
 
 static void log_event(const Site* site, const char* event, const char* name, unsigned long seed) {
   char fields[256];
@@ -14,8 +15,9 @@ static void log_event(const Site* site, const char* event, const char* name, uns
   log_site(site, fields);
 }
 
-static unsigned long seed_to_use(const char* name, void* return_address, unsigned long given, unsigned long fixed) {
-  const char* fixed_sites = getenv("WORKBENCH_FIXED_SEEDS");
+static unsigned long seed_to_use(const char* name, void* return_address, unsigned long given, unsigned long first) {
+  const char *fixed_sites = getenv("WORKBENCH_FIXED_SEEDS"), *chosen = getenv("WORKBENCH_SEED");
+  const unsigned long fixed = first + (chosen ? atol(chosen) : 0);
   void* calls[FRAMES];
   const Site site = site_among(return_address, calls, calls_under_way(calls, FRAMES));
   if (!fixed_sites || !site.count) return given;
@@ -30,10 +32,11 @@ static unsigned long seed_to_use(const char* name, void* return_address, unsigne
   return is_fixed ? fixed : given;
 }
 
-#define WATCH_SEEDER(name, type)                                                 \
-  EXPORTED void name(type seed) {                                                \
-    void (*original)(type) = (void (*)(type))dlsym(RTLD_NEXT, #name);            \
-    original(seed_to_use(#name, __builtin_return_address(0), seed, FIXED_SEED)); \
+// The C library takes a seed of 0 for 1.
+#define WATCH_SEEDER(name, type)                                        \
+  EXPORTED void name(type seed) {                                       \
+    void (*original)(type) = (void (*)(type))dlsym(RTLD_NEXT, #name);   \
+    original(seed_to_use(#name, __builtin_return_address(0), seed, 1)); \
   }
 
 WATCH_SEEDER(srand, unsigned)
@@ -46,6 +49,6 @@ unsigned from_random_device(void* device) {
   static unsigned draws;
   void* library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);  // a plugin's copy is not found by RTLD_NEXT
   unsigned (*original)(void*) = (unsigned (*)(void*))dlsym(library ? library : RTLD_NEXT, RANDOM_DEVICE);
-  const unsigned fixed = __atomic_add_fetch(&draws, 1, __ATOMIC_RELAXED) * 2654435761u;
-  return seed_to_use("std::random_device", __builtin_return_address(0), original(device), fixed);
+  const unsigned first = __atomic_add_fetch(&draws, 1, __ATOMIC_RELAXED) * 2654435761u;
+  return seed_to_use("std::random_device", __builtin_return_address(0), original(device), first);
 }

@@ -27,12 +27,14 @@ from workbench.execution.monitor import Monitor
 from workbench.execution.observation import Observation, RunLimits
 from workbench.execution.outcome import Outcome
 from workbench.execution.programs.command import Command
-from workbench.execution.programs.history import terminating_as_interrupt
+from workbench.execution.programs.history import RunHistory, terminating_as_interrupt
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import LabelledTiming, OutputReader
-from workbench.execution.programs.seeded_timings import SeededRun, following_the_seeds
+from workbench.execution.programs.seed_sources import LoggedSeeds
+from workbench.execution.programs.seeded_timings import following_any_seed
 from workbench.execution.runner import Performer, Runner, Task
 from workbench.execution.targets.target import Call
+from workbench.formats.logs.timings import may_be_simulated
 
 _GPU_LIBRARIES = {"cupy", "torch", "jax", "numba"}
 _MOST_VARIANTS = 4
@@ -89,25 +91,45 @@ class ProgramRunner(Runner):
         return seen
 
     def observe_results(self, limits: RunLimits) -> Observation:
-        seen, timings = self.observe(limits), self.target.reader.changed_timings
-        if seen.varies or not timings or not self.situation().libraries:
+        seen = self.observe(limits)
+        if seen.varies or not (timings := self.untried(self.target.reader.changed_timings)):
             return seen
-        has_some = self.count_seeded_timings(
-            timings, lambda seed, controls: self.run(self.held().plus(*self.seeding(seed), *controls))
-        )
-        return self.observe(limits) if has_some else seen
+        is_native = not self.situation().libraries
+        results = following_any_seed(timings, self.target, self._run_logging_seeds, is_native=is_native)
+        return self.observe(limits) if self.count_as_results(results) else seen
 
-    def seeding(self, seed: int) -> list[Control[Any]]:
-        is_hashed_by_chance = HashSeed.is_left_to_chance(self.target.environment)
-        return [Seed(seed), *([HashSeed.of(seed + 1)] if is_hashed_by_chance else [])]
+    def finds_more_results(self) -> bool:
+        """Seeded runs would change the files of a program that runs in place."""
+        timings = [each for each in self.target.reader.changed_timings if may_be_simulated(each.timing)]
+        if not timings or self.target.workspace.in_place:
+            return False
 
-    def count_seeded_timings(self, timings: Sequence[LabelledTiming], run: SeededRun) -> bool:
-        """Have those count as results that follow the seed. If there are any, no earlier run can be compared."""
+        def run(controls: Sequence[Control[Any]]) -> tuple[Outcome, LoggedSeeds]:
+            self.monitor.describe("seeded, to tell timings from results")
+            made = self._run_logging_seeds(controls)
+            self.monitor.advance()
+            return made
+
+        with self, self.monitor.counting(self.target.name, None):
+            results = following_any_seed(timings, self.target, run, is_native=self.target.is_a_binary)
+        return self.count_as_results(results)
+
+    def _run_logging_seeds(self, controls: Sequence[Control[Any]]) -> tuple[Outcome, LoggedSeeds]:
+        outcome, logs = self.run(Conditions().plus(*controls)), read_logs(self.injection.folder)
+        generators, clock = ([entry for log in logs for entry in log.entries[kind]] for kind in ("generator", "clock"))
+        return outcome, LoggedSeeds(generators, clock, outcome.seconds, any(log.entries["python"] for log in logs))
+
+    def untried(self, timings: Sequence[LabelledTiming]) -> list[LabelledTiming]:
+        """Give each timing only once, so that no verb repeats another's seeded runs."""
         untried = [each for each in timings if each not in self._tried_timings]
         self._tried_timings.update(timings)
-        if not (results := following_the_seeds(untried, run)):
+        return untried
+
+    def count_as_results(self, timings: Sequence[LabelledTiming]) -> bool:
+        """If there are any, no earlier run can be compared."""
+        if not timings:
             return False
-        self.target.reader = self.target.reader.counting(results)
+        self.target.reader, self.target.history = self.target.reader.counting(timings), RunHistory()
         self.memory.as_written = Observation(gpu=self.as_written.gpu, outputs={})
         for kept in (self._variants, self._recorded_readers, self._baselines):
             kept.clear()

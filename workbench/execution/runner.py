@@ -86,6 +86,10 @@ class Runner(ExitStack, ABC):
         """As `observe`, for a verdict: runs are not taken for equal because a result looked like something else."""
         return self.observe(limits)
 
+    def finds_more_results(self) -> bool:
+        """After equal calls: whether something that was set aside is a result. If so, later calls compare it too."""
+        return False
+
     @abstractmethod
     def situation(self) -> Situation:
         """Tell what the target uses. That may take a run."""

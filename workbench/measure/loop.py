@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ from workbench.core.devices import context_is_alive, wait_for_gpu
 from workbench.core.errors import require_integer
 from workbench.core.folds.tally import Tally
 from workbench.core.leaf import Leaf
+from workbench.core.phrases import counted
 from workbench.core.provenance import Provenance, Source
 from workbench.core.values.outputs import flatten_lazily
-from workbench.execution.monitor import Ending, Monitor
+from workbench.execution.monitor import Ending, Monitor, OutOfTime
+from workbench.execution.runner import Runner
 from workbench.execution.targets.target import Call, Target
 from workbench.measure.accuracy import accuracy, match_reference
 from workbench.measure.orders import OrderTally
@@ -32,6 +34,8 @@ _LOST_CONTEXT = (
     "The CUDA context was lost, and the kept outputs with it. The table of runs and the flips per bit are whole; "
     "the spread is that of the widest single run. Save this result, then restart the notebook's kernel."
 )
+_UNTRIED_TIMINGS = "timings differ, and it was stopped before seeded runs had told them from results"
+_EQUAL_BY_CHANCE = "earlier runs differed in a value that follows the seed"
 _NO_MEMORY = "Memory ran out before the spread was summarised, so it is that of the widest single run."
 
 
@@ -44,6 +48,7 @@ class Job:
     call: Callable[[], Call]
     target: Target | None = None
     """The user's function or program, where `call` is its runner's."""
+    runner: Runner | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
     source: Source = "measured"
     reference: list[Leaf] | None = None
@@ -70,6 +75,23 @@ Measurer = Callable[[Job, Plan], Study]
 
 def measure(job: Job, plan: Plan) -> Study:
     """Run the job. An interrupt or a stop ends it early; an exception is raised with the finished runs."""
+    study = _repeated(job, plan)
+    if job.runner is None or not study.reproducible or study.stopped:
+        return study
+    try:
+        has_more = job.runner.finds_more_results()
+    except (KeyboardInterrupt, OutOfTime):
+        return replace(study, inconclusive=_UNTRIED_TIMINGS)
+    if has_more:
+        study = _repeated(job, plan)
+        return replace(study, inconclusive=_EQUAL_BY_CHANCE) if study.reproducible else study
+    if runs := job.runner.runs_made:
+        note = f"It was run {counted(runs, 'more time')}, with fixed seeds. No timing followed the seed."
+        return replace(study, notes=[*study.notes, note])
+    return study
+
+
+def _repeated(job: Job, plan: Plan) -> Study:
     _LOG.debug("Repeating %s %s times", job.title, plan.runs)
     with nullcontext() if job.target is None else job.target.repeated():
         return conclude(Loop(job, plan, Tally(plan.keep)))

@@ -92,6 +92,7 @@ def job_for(target: Target, plan: Plan, restore: Restoring, reference: Any, exec
         title=target.name,
         code=target.code("repeat", **shown_options(plan, restore, reference, executor)),
         call=runner.call,
+        runner=runner,
         target=target,
         parameters=plain_parameters(target.parameters),
         reference=right,

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from workbench.diagnosis.causes.machine_code import never_synchronizes
-from workbench.diagnosis.recorded.native_lines import function_names, functions_in
+from workbench.execution.programs.native_lines import function_names, functions_in
 
 pytestmark = [
     pytest.mark.slow,

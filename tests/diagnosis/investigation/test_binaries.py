@@ -81,6 +81,41 @@ def test_a_timer_beside_a_constant_seed_is_cleared(built):
     assert wb.investigate(built(TIMED % "std::mt19937 engine(7);"), progress=False).verdict == "reproducible"
 
 
+QUEUE = """int main() {
+  auto started = steady_clock::now();
+  %s
+  printf("jobs 100\\nthroughput %%.6f\\n", 1 + engine() %% 1000000 / 1e6);
+  printf("elapsed %%.9f s\\n", duration<double>(steady_clock::now() - started).count());
+}"""
+
+
+@pytest.mark.parametrize(
+    "seeding",
+    [
+        "srand(time(nullptr)); auto engine = rand;",
+        "std::mt19937 engine(std::random_device{}());",
+        "std::mt19937 engine(time(nullptr));",
+    ],
+)
+def test_a_result_that_is_named_like_a_timing(built, seeding):
+    program = built(QUEUE % seeding)
+    assert found_in(program) == [("unseeded-rng", seeding)]
+    study = wb.repeat(wb.Command(["sh", "-c", "./job; true"], cwd=program.cwd), runs=2, progress=False)
+    assert study.distinct == 2
+    assert "Counted as results, since they follow the seeds: throughput in the printed text." in study.notes
+
+
+def test_a_real_timing_beside_a_constant_seed_is_no_result(built):
+    assert wb.repeat(built(QUEUE % "srand(7); auto engine = rand;"), runs=2, progress=False).reproducible
+
+
+def test_sources_under_usr_are_the_users_own(built, tmp_path):
+    """As in a container's /usr/src/app."""
+    program = built(TIMED % "std::mt19937 engine(time(nullptr));", f"-g -O2 -fdebug-prefix-map={tmp_path}=/usr/src/app")
+    (finding,) = wb.investigate(program, progress=False).findings
+    assert (finding.cause, finding.where.line) == ("unseeded-rng", 15)
+
+
 def test_a_timer_is_not_blamed_for_a_seed_from_elsewhere(built):
     assert found_in(built(TIMED % "std::mt19937 engine(getpid());")) == [("unknown", None)]
 

@@ -23,6 +23,7 @@ from workbench.execution.controls.fill import Fill
 from workbench.execution.controls.listing_order import ListingOrder
 from workbench.execution.controls.watch import Tool
 from workbench.execution.monitor import Monitor, OutOfTime
+from workbench.execution.programs.history import RunHistory
 from workbench.execution.runner_for import runner_for
 from workbench.execution.targets.function import as_target
 from workbench.execution.targets.target import CannotRun
@@ -64,7 +65,7 @@ def program(tmp_path, monkeypatch):
         recorded.count, recorded._least_seconds = recorded.count + 1, 9.0
         digest, launches = given.output(treatment), exact_atomics.Launches
         outcome = SimpleNamespace(digest=digest, parts={}, seconds=0.0, has_output=True, inconclusive=None)
-        outcome.report = lambda _: launches.logged_in([])
+        outcome.report, outcome.timings = lambda _: launches.logged_in([]), {}
         return runs.Run(
             SimpleNamespace(processes=[]), outcome, given.seeds(), {}, defaultdict(list, listing=given.listings)
         )
@@ -85,7 +86,7 @@ def program(tmp_path, monkeypatch):
         return SimpleNamespace(error=None, digest=given.sanitized)
 
     monkeypatch.setattr(runs.RecordedRuns, "_run", run)
-    monkeypatch.setattr(runs.RunHistory, "wait_for_turn", lambda _: None)
+    monkeypatch.setattr(RunHistory, "wait_for_turn", lambda _: None)
     monkeypatch.setattr(runs, "watched", watched)
     monkeypatch.setattr(runs, "tally", lambda *_: Tallied(given.rows))
     monkeypatch.setattr(runs, "errors_in", lambda _: given.errors)

@@ -1,6 +1,8 @@
 """Results that look like timings or dates, and real timings beside a generator that decides nothing."""
 
+import os
 import sys
+import threading
 
 import pytest
 
@@ -23,6 +25,10 @@ json.dump({"jobs": 100, "throughput": 100 / rng.exponential(1, 100).sum()}, open
 PEAK = """import datetime, random
 print("peak on", datetime.date.today() - datetime.timedelta(random.randrange(300)))
 """
+FROM_THE_CLOCK = """import time, numpy as np
+rng = np.random.default_rng(int(time.time()))
+print("jobs 100\\nthroughput", 100 / rng.exponential(1, 100).sum())
+"""
 WITH_A_MODEL = "import torch\ntorch.manual_seed(0)\ntorch.nn.Linear(2, 2)(torch.ones(2))\n" + SUMMARY
 
 
@@ -44,15 +50,42 @@ def script(tmp_path):
         (SUMMARY, 2, "throughput in summary.json"),
         ("import random\nprint('customer 0 arrival time', random.expovariate(1))", 2, "a value in the printed text"),
         (WITH_A_MODEL, 5, "throughput in summary.json"),
+        (FROM_THE_CLOCK, 2, "throughput in the printed text"),
     ],
-    ids=["events", "summary", "doubtful", "with a model"],
+    ids=["events", "summary", "doubtful", "with a model", "seeded from the clock"],
 )
 def test_a_timing_that_follows_the_seed_is_a_result(script, source, line, counted):
     case = wb.investigate(script(source), progress=False)
     (finding,) = case.findings
     assert (case.verdict, finding.cause, finding.where.line) == ("varies", "unseeded-rng", line)
-    assert finding.fix is not None
+    assert finding.fix is not None or source == FROM_THE_CLOCK  # that takes an edit
     assert f"Counted as results, since they follow the seeds: {counted}." in case.notes
+
+
+@pytest.mark.parametrize("source", [EVENTS, SUMMARY, FROM_THE_CLOCK], ids=["events", "summary", "from the clock"])
+def test_plain_repeats_count_it_too(script, source):
+    study = wb.repeat(script(source), runs=2, progress=False)
+    assert (study.runs, study.distinct) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "in_place", "runs"),
+    [("elapsed", False, 5), ("train_runtime", False, 3), ("elapsed", True, 3)],
+)
+def test_the_runs_that_repeat_adds_for_a_real_timing(script, numbered_runs, name, in_place, runs):
+    source = f"""import os, time
+open(os.environ["RUNS"], "a").write(".")
+print("loss 0.5\\n{name}", time.perf_counter() % 1, "s")"""
+    program = script(source)
+    study = wb.repeat(wb.Command(program.words, cwd=program.cwd, in_place=in_place), runs=3, progress=False)
+    assert (study.reproducible, study.runs, os.path.getsize(os.environ["RUNS"])) == (True, 3, runs)
+    assert any("2 more times" in note for note in study.notes) == (runs == 5)
+
+
+def test_a_stop_before_the_seeded_runs_is_no_identical(script):
+    stop = threading.Event()
+    study = wb.repeat(script(EVENTS), runs=2, progress=lambda share, _: share == 1 and stop.set(), stop=stop)
+    assert (study.runs, study.reproducible, "seeded runs" in study.inconclusive) == (2, False, True)
 
 
 def test_a_recent_date_that_follows_the_seed_is_a_result(script):

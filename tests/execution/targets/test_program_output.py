@@ -71,6 +71,7 @@ def test_what_differs_behind_a_steady_stdout_is_named(study, script, label):
         "printf '%%PDF-1.4 \\0 /CreationDate (D:2026010%s) 0.5' $n > loss.pdf",
     ],
 )
+@pytest.mark.usefixtures("in_2026")
 def test_dates_ids_and_bookkeeping_are_no_difference(study, script):
     found = study(f"echo loss 0.69; {script}")
     assert found.reproducible, (found.summary, found.notes)

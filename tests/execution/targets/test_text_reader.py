@@ -50,6 +50,7 @@ def test_the_released_value_is_kept_wherever_the_blocks_end(read, monkeypatch, s
 
 
 @pytest.mark.parametrize("write", writers.FORMATS.values(), ids=writers.FORMATS)
+@pytest.mark.usefixtures("in_2026")
 def test_a_last_digit_shows_and_a_timing_does_not(read, monkeypatch, write):
     rng = random.Random(write(writers.run(0)))
     row, place = rng.randrange(writers.STEPS), rng.choice([1, 2])

@@ -234,7 +234,7 @@ _CHOICE = re.compile(r"<([^<>§]*(?:<00[^<>§]*)*)§([^<>§]*)>")
 
 
 @pytest.fixture
-def verdicts(tmp_path):
+def verdicts(tmp_path, in_2026):
     def of(case):
         paths = [tmp_path / "a.log", tmp_path / "b.log"]
         for run, path in enumerate(paths):

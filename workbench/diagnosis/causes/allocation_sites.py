@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from workbench.diagnosis.recorded.native_lines import sites_by_line
 from workbench.execution.contrast import Contrast
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.fill import Fill, FilledSites
 from workbench.execution.injection.logs import read_logs
 from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.programs.native_lines import sites_by_line
 from workbench.execution.runner import Runner
 from workbench.execution.separation import separated
 from workbench.execution.targets.target import CannotRun

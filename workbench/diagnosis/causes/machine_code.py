@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from workbench.diagnosis.recorded.native_lines import functions_in, output_of
+from workbench.execution.programs.native_lines import functions_in, output_of
 
 _INSTRUCTION = re.compile(r"^ *[0-9a-f]+:\t(.+)$", re.MULTILINE)
 _SYNCHRONIZES = re.compile(r"\b(?:lock|xchg\w* .*\(|mfence|xbegin|syscall|rdtscp?|rdrand|rdseed)")

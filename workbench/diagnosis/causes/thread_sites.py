@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from workbench.diagnosis.causes.machine_code import never_synchronizes
-from workbench.diagnosis.recorded.native_lines import function_names, path_of, source_lines
 from workbench.execution.controls.threads_at_start import NO_ORDER, ORDERS, OneThread, ThreadTurns
 from workbench.execution.injection.logs import Entry, read_logs
 from workbench.execution.outcome import Outcome, varying_paths
 from workbench.execution.programs.command import Command
+from workbench.execution.programs.native_lines import function_names, path_of, source_lines
 from workbench.execution.runner import Runner
 from workbench.execution.targets.target import CannotRun
 from workbench.execution.tracers.place import Place

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import math
 import re
 from collections.abc import Sequence
@@ -10,29 +9,21 @@ from typing import NamedTuple
 
 from workbench.diagnosis.known_causes import Cause
 from workbench.diagnosis.recorded.clues import Clues, Suspect
-from workbench.diagnosis.recorded.native_lines import outside_of_headers, sites_by_line
 from workbench.diagnosis.recorded.runs import NO_TREATMENT, Pair, RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.trials import TrialLog
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import fixed_clock
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.programs.program_output import STREAM_LABELS
+from workbench.execution.programs.seed_sources import ClockReading, clock_readings, names_a_seed
 from workbench.execution.targets.target import CannotRun
 
-_OF_A_GENERATOR = re.compile(r"seed|rng|mt19937|random_engine|minstd|ranlux", re.IGNORECASE)
-_PRINTS = re.compile(r"print|\b(?:cout|cerr|clog)\b")
 _DECIMAL = re.compile(r"\d+\.\d+")
 _TICKS = [1.001 * 1000**power for power in range(4)]
 """By which the later clock is ahead, from seconds to nanoseconds."""
 _MOST_LINES_TRIED_ALONE = 6
-_SLOWDOWN, _SPARE_SECONDS = 3, 2
 _AS_A_SEED = "Seed the generator with a constant in its place."
 _AS_ANYTHING = "If it seeds a generator, use a constant. Keep a time stamp out of the result, or use `--mask`."
-
-
-class Reading(NamedTuple):
-    line: Line | None
-    sites: Sequence[int]
 
 
 class Cure(NamedTuple):
@@ -46,28 +37,26 @@ class ClockSeeds(Clues):
     def __init__(self, runs: RecordedRuns, log: TrialLog, pair: Pair, treatment: Treatment) -> None:
         super().__init__(runs.runner, pair)
         self._runs, self._log, self._treatment = runs, log, treatment
-        entries = (
-            outside_of_headers(pair.a.logged["clock"], runs.runner.target) if pair.provocation == NO_TREATMENT else []
-        )
-        self._readings = [Reading(*each) for each in sites_by_line(entries, runs.runner.target, _names_a_seed).items()]
+        entries = pair.a.logged["clock"] if pair.provocation == NO_TREATMENT else []
+        self._readings = clock_readings(entries, runs.runner.target)
 
     def try_those_named_seeds(self) -> Cure | None:
-        return self._try([each for each in self._readings if _names_a_seed(each.line)])
+        return self._try([each for each in self._readings if names_a_seed(each.line)])
 
     def try_all(self) -> Cure | None:
-        return self._try([] if all(_names_a_seed(each.line) for each in self._readings) else self._readings)
+        return self._try([] if all(names_a_seed(each.line) for each in self._readings) else self._readings)
 
-    def _try(self, readings: Sequence[Reading]) -> Cure | None:
+    def _try(self, readings: Sequence[ClockReading]) -> Cure | None:
         if not readings or (together := self._fix(readings)) is None:
             return None
         placed = [each for each in readings if each.line and len(readings) > 1]
         return next(filter(None, (self._fix([each]) for each in placed[:_MOST_LINES_TRIED_ALONE])), together)
 
-    def _fix(self, readings: Sequence[Reading]) -> Cure | None:
+    def _fix(self, readings: Sequence[ClockReading]) -> Cure | None:
         lines = [each.line for each in readings if each.line] if all(each.line for each in readings) else []
         title = f"the clock is fixed at {self._places(lines)[0]}" if len(lines) == 1 else "the clock is fixed"
         sites = [site for each in readings for site in each.sites]
-        seconds = math.ceil(_SLOWDOWN * self._pair.a.outcome.seconds) + _SPARE_SECONDS
+        seconds = self._pair.a.outcome.seconds
         fixed, later = (Treatment((fixed_clock(sites, first_tick, seconds),)) for first_tick in (1, 2))
         self._log.announce(title)
         try:
@@ -79,7 +68,7 @@ class ClockSeeds(Clues):
         except CannotRun as error:
             self._log.add_failure(title, error)
             return None
-        is_a_seed = any(map(_names_a_seed, lines)) or _prints_other_numbers(moved)
+        is_a_seed = any(map(names_a_seed, lines)) or _prints_other_numbers(moved)
         return Cure(self._suspect(lines, is_a_seed, title, fixed), equal)
 
     def _at_another_time(self, earlier: Run, later: Treatment) -> Pair | None:
@@ -97,11 +86,6 @@ class ClockSeeds(Clues):
         if not any(each.line for each in self._readings):
             edit += " To see the line, compile with `-g`."
         return Suspect(cause, explanation, edit, self._at(lines), experiment, treatment)
-
-
-def _names_a_seed(line: Line | None) -> bool:
-    code = linecache.getline(*line).partition("//")[0] if line else ""
-    return bool(_OF_A_GENERATOR.search(code)) and not _PRINTS.search(code)
 
 
 def _prints_other_numbers(moved: Pair) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -12,8 +11,7 @@ from workbench.core.phrases import listed
 from workbench.diagnosis.known_causes import ADVICE, Cause
 from workbench.diagnosis.recorded.clock_lines import lines_that_decide_by_the_clock
 from workbench.diagnosis.recorded.clues import Clues, Suspect
-from workbench.diagnosis.recorded.native_lines import lines_of_calls
-from workbench.diagnosis.recorded.runs import Run, Treatment
+from workbench.diagnosis.recorded.runs import Treatment
 from workbench.diagnosis.recorded.set_order import lines_that_follow_the_hash_seed, sorts_its_listings
 from workbench.execution.controls.listing_order import Line, ListingOrder
 from workbench.execution.controls.recording import (
@@ -27,6 +25,8 @@ from workbench.execution.injection.logs import Entry
 from workbench.execution.injection.random_names import COMPILED_CODE
 from workbench.execution.injection.seeds import Event
 from workbench.execution.injection.threads import Timing
+from workbench.execution.programs.native_lines import lines_of_calls
+from workbench.execution.programs.seed_sources import changing_seeds, seeds_by_line
 from workbench.formats.runs.layout import Kind
 
 _IN_A_WORKER = "Seed it from `torch.initial_seed()`, which differs by worker and by epoch."
@@ -120,9 +120,7 @@ class HostSuspects(Clues):
 
     @cached_property
     def _changing_seeds(self) -> dict[Line, str]:
-        """For each line whose seed is another in each run, the function that takes it."""
-        a, b = (_lines(run, Event.SEEDED) for run in (self._pair.a, self._pair.b))
-        return {line: seeds[0][0] for line, seeds in a.items() if line in b and seeds != b[line]}
+        return changing_seeds(self._pair.a.generators, self._pair.b.generators)
 
     def _given_seeds(self) -> Iterator[Suspect]:
         if not (lines := list(self._changing_seeds)):
@@ -147,16 +145,16 @@ class HostSuspects(Clues):
         return list(dict.fromkeys(filter(None, lines))) if all(lines) else []
 
     def _new_generators(self) -> Iterator[Suspect]:
-        if lines := list(_lines(self._pair.a, Event.UNSEEDED)):
+        if lines := list(seeds_by_line(self._pair.a.generators, Event.UNSEEDED)):
             explanation = f"A generator is made without a seed{self._among(lines)}."
             edit = _IN_A_WORKER if self._is_in_a_worker else "Give it a seed."
             yield from self._with_remedy("seed-new-generators", Cause.UNSEEDED_RNG, explanation, edit, self._at(lines))
 
     def _global_generators(self) -> Iterator[Suspect]:
         names = self._pair.gap.table.filter(~pl.col("equal"), kind=Kind.GENERATOR)["name"].unique().sort().to_list()
-        draws = _lines(self._pair.a, Event.DRAWN)
+        draws = seeds_by_line(self._pair.a.generators, Event.DRAWN)
         if not self._pair.is_recorded:  # no state was compared, so one that has been given no seed is suspected
-            seeded = {name for seen in _lines(self._pair.a, Event.SEEDED).values() for name, _ in seen}
+            seeded = {each["name"] for each in self._pair.a.generators if each["event"] == Event.SEEDED}
             names = sorted({seen[0][0] for seen in draws.values() if f"{seen[0][0]}.seed" not in seeded})
         lines = [line for line, seen in draws.items() if seen[0][0] in names]
         if self._is_a_draw:
@@ -216,12 +214,3 @@ class HostSuspects(Clues):
     @property
     def _is_on_a_rank(self) -> bool:
         return self._first is not None and self._first.rank is not None
-
-
-def _lines(run: Run, event: Event) -> dict[Line, list[tuple[str, int]]]:
-    """Give for each line the names and seeds that its processes logged, whichever came first."""
-    found: dict[Line, list[tuple[str, int]]] = defaultdict(list)
-    for entry in run.generators:
-        if entry["event"] == event:
-            found[entry["file"], entry["line"]].append((entry["name"], entry["seed"]))
-    return {line: sorted(seen) for line, seen in found.items()}

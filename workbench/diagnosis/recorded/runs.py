@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -36,11 +34,11 @@ from workbench.execution.injection.logs import Entry, errors_in, read_logs
 from workbench.execution.injection.seeds import Event, without_discarded_entropy
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
-from workbench.execution.programs.command import Command
 from workbench.execution.programs.first_lines import FirstLines, StillRunning
-from workbench.execution.programs.history import RunHistory
+from workbench.execution.programs.history import wait_for_another_second
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
+from workbench.execution.programs.seed_sources import LoggedSeeds
 from workbench.execution.recorder.probing import HAS_PYTORCH, Unit, chosen_last
 from workbench.execution.targets.target import CannotRun
 from workbench.formats.logs.results import Results
@@ -102,6 +100,10 @@ class Run:
     def is_recorded(self) -> bool:
         """Only PyTorch's operations are. Another program is judged by its outputs."""
         return bool(self.recording.processes)
+
+    @property
+    def seeds(self) -> LoggedSeeds:
+        return LoggedSeeds(self.generators, self.logged["clock"], self.outcome.seconds)
 
     @property
     def uses_xla(self) -> bool:
@@ -230,7 +232,7 @@ class RecordedRuns:
         self._calls: int | None = None
         self.cut_after: int | None = None
         """The steps, or the calls of a model, after which the recorder ends a run. Any other run goes further."""
-        self.is_native = _is_a_binary(runner.target)
+        self.is_native = runner.target.is_a_binary
         self._least_seconds = math.inf
 
     @property
@@ -350,10 +352,8 @@ class RecordedRuns:
         return pair
 
     def beside(self, first: Run, treatment: Treatment) -> Pair:
-        """Make a second run, and not within the same second, so that a seed from `time(0)` shows."""
-        history = RunHistory()
-        history.add(first.outcome.seconds, None)
-        history.wait_for_turn()
+        """Make a second run."""
+        wait_for_another_second(first.outcome.seconds)
         return compared(first, self.run(treatment))
 
 
@@ -371,16 +371,6 @@ def compared(a: Run, b: Run) -> Pair:
 def beside_itself(run: Run) -> Pair:
     """For what one run's logs tell. Its recording is not read."""
     return Pair(run, run, _nothing_to_compare())
-
-
-def _is_a_binary(command: Command) -> bool:
-    """A guess, which saves a run where it is right."""
-    program = Path(command.words[0])
-    if os.sep not in command.words[0] or program.name.startswith("python") or program.name.endswith(("sh", "env")):
-        return False
-    with suppress(OSError), ((command.cwd or Path()) / program).open("rb") as file:
-        return file.read(4) == b"\x7fELF"
-    return False
 
 
 def _nothing_to_compare() -> RunComparison:

@@ -30,6 +30,8 @@ from workbench.execution.controls.recording import FIXED_DURATIONS
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.observation import RunLimits
 from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.programs.seed_sources import SeedSources
+from workbench.execution.programs.seeded_timings import following_the_seeds
 from workbench.execution.targets.target import CannotRun
 from workbench.formats.logs.timings import differing
 
@@ -140,24 +142,29 @@ class RecordedSearch:
         return self.as_written
 
     def _has_results_among_its_timings(self, pair: Pair) -> bool:
-        """If so, they count from now on. Only a script that leaves a generator unseeded is worth the runs."""
-        if pair.differs or self.runs.is_native or not Suspects(self.runner, pair).on_the_host.has_unfixed_randomness:
+        """If so, they count from now on. Only a program that leaves a seed to chance is worth the runs."""
+        if pair.differs or not (timings := differing(pair.a.outcome.timings, pair.b.outcome.timings)):
+            return False
+        sources = SeedSources.logged(self.runner.target, pair.a.seeds, pair.b.seeds, is_native=self.runs.is_native)
+        if not (sources.are_logged or Suspects(self.runner, pair).on_the_host.has_unfixed_randomness):
             return False
         self.log.announce(title := "seeded, to tell timings from results")
         before = self.runs.count
         try:
-            has_some = self.runner.count_seeded_timings(
-                differing(pair.a.outcome.timings, pair.b.outcome.timings),
-                lambda seed, controls: self.runs.run(Treatment((*self.runner.seeding(seed), *controls))).outcome,
+            results = following_the_seeds(
+                self.runner.untried(timings),
+                sources,
+                self.runner.target,
+                lambda controls: self.runs.run(Treatment(tuple(controls))).outcome,
             )
         except OutOfTime:
             self._doubt_of_timings = "timings differ that may be results"
             raise
         except CannotRun:
-            has_some = False
+            results = []
         if runs := self.runs.count - before:
-            self.log.add(title, runs, "Some timings follow the seed." if has_some else "No timing follows the seed.")
-        return has_some
+            self.log.add(title, runs, "Some timings follow the seed." if results else "No timing follows the seed.")
+        return self.runner.count_as_results(results)
 
     def _compare_with_a_provoked(self, first: Run) -> Pair | None:
         """Where a slow program takes several other runs, one that repeats the first spares a second unmodified run."""

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from workbench.core.phrases import listed
 from workbench.diagnosis.known_causes import ADVICE, Advice, Cause
 from workbench.diagnosis.recorded.clues import Clues, Suspect
-from workbench.diagnosis.recorded.native_lines import line_of_call
 from workbench.diagnosis.recorded.runs import Treatment
 from workbench.execution.controls.gpu_work import awaiting
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.streams import StreamOrder
 from workbench.execution.injection.hazards import Hazard
 from workbench.execution.injection.logs import Entry
+from workbench.execution.programs.native_lines import line_of_call
 from workbench.measure.location import Location
 
 _EXPERIMENTS = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +21,12 @@ FIXED_OBJECT_HASHES = Setting(((f"{PREFIX}OBJECT_HASHES", "1"),))
 FIXED_NAMES = Setting(((f"{PREFIX}FIXED_NAMES", "1"),))
 FIXED_DURATIONS = Setting(((f"{PREFIX}DURATIONS", "1"),))
 
+_SLOWDOWN, _SPARE_SECONDS = 3, 2
 
-def fixed_clock(sites: Iterable[int], first_tick: int, seconds: int) -> Setting:
-    """For so many seconds, those call sites of a binary get a clock that reads the same in every run."""
+
+def fixed_clock(sites: Iterable[int], first_tick: int, run_seconds: float) -> Setting:
+    """Those call sites of a binary get a clock that reads the same in every run, until a run should long be over."""
+    seconds = math.ceil(_SLOWDOWN * run_seconds) + _SPARE_SECONDS
     chosen = [(f"WORKBENCH_FIXED_CLOCK_{site}", "1") for site in sites]
     return Setting((("WORKBENCH_CLOCK", f"{first_tick} {seconds}"), *chosen))
 
@@ -50,17 +54,19 @@ class Recorded(AtStart[Any]):
 
 @dataclass(frozen=True)
 class GivenSeeds(AtStart[Any]):
-    """Logs the seeds that a script gives. Those at the `fixed` lines become 0, which only an experiment may do."""
+    """Logs the seeds that a script gives. Those at the `fixed` lines become `seed`, as only in an experiment."""
 
     fixed: tuple[tuple[str, int], ...] = ()
     is_native: bool = False
     """Then a line is a binary, and the number of a call site in it."""
+    seed: int = 0
 
     def at_start(self, launch: Launch, report: Any) -> None:
-        launch.tell_the_agent("GIVEN_SEEDS", json.dumps(self.fixed))
+        launch.tell_the_agent("GIVEN_SEEDS", json.dumps([self.fixed, self.seed]))
         if self.is_native:
             preload(launch, "seeds.c", "The library that watches seeds")
             launch.variables["WORKBENCH_FIXED_SEEDS"] = "".join(f" {site} " for _, site in self.fixed)
+            launch.variables["WORKBENCH_SEED"] = str(self.seed)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ The library and the agent read their settings from variables whose names start w
     SHADOW_MIB    the most GPU memory for exact atomics; the user may set this one
     LIBRARIES     the modules whose import is logged
     SEED          a seed for the global and the new generators, and for the system's entropy
-    GIVEN_SEEDS   JSON that lists the lines whose seeds to fix; if it is set, all seeds and draws are logged
+    GIVEN_SEEDS   JSON that gives the lines whose seeds to replace, and by what; if set, seeds and draws are logged
     THREADS       a `Timing` for the threads that the script starts; if it is set, their lines are logged
     OBJECT_HASHES if it is set, objects are not hashed by their addresses
     FIXED_NAMES   if it is set with GIVEN_SEEDS, the script's UUIDs, tokens and temporary names repeat
@@ -164,7 +164,7 @@ def _watch(agent: Agent, mode: Mode) -> None:
         from workbench.execution.injection.seeds import SeedWatcher
 
         NameWatcher(agent.log, are_fixed=f"{PREFIX}FIXED_NAMES" in os.environ)
-        SeedWatcher(agent.log, json.loads(fixed))
+        SeedWatcher(agent.log, *json.loads(fixed))
     if timing := os.environ.get(f"{PREFIX}THREADS"):
         from workbench.execution.injection.threads import ThreadWatcher, Timing
 

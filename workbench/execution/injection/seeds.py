@@ -62,10 +62,10 @@ def without_discarded_entropy(entries: Sequence[dict[str, Any]]) -> list[dict[st
 
 
 class SeedWatcher:
-    """Each line is logged once in a process. A seed that is given at one of the `fixed` lines is replaced by 0."""
+    """Each line is logged once in a process. A seed that is given at one of the `fixed` lines is replaced by `seed`."""
 
-    def __init__(self, log: Callable[..., None], fixed: Sequence[Sequence[Any]]) -> None:
-        self._log, self._fixed = log, [list(line) for line in fixed]
+    def __init__(self, log: Callable[..., None], fixed: Sequence[Sequence[Any]], seed: int = 0) -> None:
+        self._log, self._fixed, self._replacement = log, [list(line) for line in fixed], seed
         self._seen: set[tuple[Any, ...]] = set()
         self._watch(random)
         watch(random.Random, "seed", functools.partial(self._seed, "random.Random", 1))
@@ -94,7 +94,7 @@ class SeedWatcher:
             if line in self._fixed:
                 self._note(Event.REPLACED, str(seed), line)
                 others = {key: value for key, value in kwargs.items() if key not in ("seed", "a")}
-                args, kwargs, seed = (*args[:position], 0), others, 0
+                args, kwargs, seed = (*args[:position], self._replacement), others, self._replacement
             self._note(Event.SEEDED, name, line, zlib.crc32(repr(seed).encode()))
         return original(*args, **kwargs)
 

@@ -9,7 +9,7 @@ import platform
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -111,6 +111,16 @@ class Command(Target):
         scripts = [Path(word).name for word in self.words[1:] if word.endswith((".py", ".sh")) and " " not in word]
         module = self.words[1:3] if "-m" in self.words[1:2] else ()
         return " ".join([program, *(scripts[:1] or module)])
+
+    @property
+    def is_a_binary(self) -> bool:
+        """A guess that it runs no Python, which saves a run where it is right."""
+        program = Path(self.words[0])
+        if os.sep not in self.words[0] or program.name.startswith("python") or program.name.endswith(("sh", "env")):
+            return False
+        with suppress(OSError), ((self.cwd or Path()) / program).open("rb") as file:
+            return file.read(4) == b"\x7fELF"
+        return False
 
     @property
     def notes(self) -> list[str]:

@@ -94,6 +94,13 @@ class RunHistory:
             self.first_failure = self.first_failure or failure
 
 
+def wait_for_another_second(run_seconds: float) -> None:
+    """After a run that no history has, so that a seed from `time(0)` is another in the next."""
+    history = RunHistory()
+    history.add(run_seconds, None)
+    history.wait_for_turn()
+
+
 @contextmanager
 def backdated(path: Path) -> Iterator[None]:
     """For a real file that a run must write. On a disk with a coarse clock, writing it again would not show."""

@@ -57,6 +57,11 @@ _CLOCKS = _vocabulary(
     "elapsed took runtime walltime wallclock cputime realtime uptime timestamp asctime datetime throughput speedup"
     " mfu hfu tflops gflops tflop gflop fps ips wps tps sps ups cpuleft tottime cumtime percall"
 )
+_ONLY_OF_COMPUTERS = _vocabulary(
+    "it iter iteration step batch epoch sample token image img train training eval evaluation val validation inference"
+    " forward backward fwd bwd optimizer dataloader checkpoint compile compilation jit warmup kernel memcpy gpu cuda"
+    " solver wall walltime wallclock cputime runtime tflop gflop mfu"
+)
 _BYTES = _vocabulary("b kb mb gb tb kib mib gib tib bytes kbytes mbytes gbytes")
 _MEMORY = _vocabulary("mem memory vram ram rss maxrss vms hwm")
 _OF_MEMORY = _vocabulary(
@@ -253,6 +258,11 @@ def _is_known(words: Sequence[str]) -> bool:
 def only_names_a_timing(text: str) -> bool:
     """Whether these words say nothing of their own, unlike the "failed" of "3 failed in 0.12s"."""
     return _is_known(words := words_of(text)) or (len(words) < 3 and _is_identity(words))
+
+
+def names_computing(name: str) -> bool:
+    """Such as "train_runtime" or "it/s", and unlike "job time" or "requests/s"."""
+    return any(not _ONLY_OF_COMPUTERS.isdisjoint((word, word.removesuffix("s"))) for word in words_of(name))
 
 
 def names_a_result(text: str) -> bool:

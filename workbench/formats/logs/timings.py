@@ -65,6 +65,13 @@ def changed_date_of_another_year(one: Timings, other: Timings) -> tuple[str, str
     return None
 
 
+def may_be_simulated(timing: Timing) -> bool:
+    """Unlike the stamp that starts a line of a log, or the time of a computer's own work."""
+    if timing.name == columns.CLOCK:
+        return not (timing.shape.lstrip("[( ").startswith(timing.marks) or columns.names_computing(timing.shape))
+    return not columns.names_computing(timing.name)
+
+
 def _is_a_timing(value: Value) -> bool:
     if value.role is Role.RESULT or re.search(shapes.ID, value.text) or value.name in (columns.ID, columns.PATH):
         return False

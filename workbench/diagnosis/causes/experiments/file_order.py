@@ -10,12 +10,12 @@ from workbench.core import listings
 from workbench.core.phrases import listed
 from workbench.diagnosis.causes.evidence import Evidence, Knowledge, evidence_of, not_needed
 from workbench.diagnosis.known_causes import Cause
-from workbench.diagnosis.recorded.native_lines import lines_of_calls
 from workbench.execution.contrast import contrast, responsible
 from workbench.execution.controls.control import Conditions
 from workbench.execution.controls.listing_order import Line, ListingOrder
 from workbench.execution.injection.logs import read_logs
 from workbench.execution.program_runner import ProgramRunner
+from workbench.execution.programs.native_lines import lines_of_calls
 from workbench.execution.runner import Runner
 from workbench.execution.tracers.place import Place
 from workbench.measure.location import Location

@@ -14,8 +14,9 @@ from workbench.execution.controls.listing_order import Line
 from workbench.execution.injection.logs import Entry
 from workbench.execution.programs.command import Command
 
-_HEADER = re.compile(r"/usr/|.*/include/c\+\+/")
-_LINE = re.compile(rf"^(?!{_HEADER.pattern})([^?\n].*):([1-9]\d*)", re.MULTILINE)
+_HEADER = re.compile(r"/usr/(?:local/)?(?:include|lib(?:64)?|bin|cuda[^/]*)/|.*/include/c\+\+/")
+"""Not all of /usr, since a container has the user's own sources in a folder such as /usr/src/app."""
+_LINE = re.compile(r"^([^?\n].*):([1-9]\d*)", re.MULTILINE)
 _AT_AN_ADDRESS = re.compile(r"^(0x[0-9a-f]+)\n((?:.*:.*\n)*)", re.MULTILINE)
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWw] (.+)$", re.MULTILINE)
 _SUFFIX = re.compile(r"(?:\.|::::).*")  # as of `dot._omp_fn.0`, or of a lambda in the function
@@ -42,39 +43,35 @@ def line_of_call(entry: Entry, folder: Path) -> Line | None:
 
 def source_lines(binary: Path, offsets: Sequence[int]) -> list[Line]:
     """Give all such lines, innermost first, with those of the calls that were inlined."""
-    lines = _lines_at(binary, offsets)
-    return [line for offset in offsets for line in lines.get(offset, ())]
+    return _outside_of_headers(_lines_at(binary, offsets), offsets)
 
 
 def sites_by_line(
-    entries: Iterable[Entry], command: Command, is_preferred: Callable[[Line], bool] = lambda _: False
+    entries: Iterable[Entry],
+    command: Command,
+    is_preferred: Callable[[Line], bool] = lambda _: False,
+    *,
+    own_only: bool = False,
 ) -> dict[Line | None, list[int]]:
-    """Group the numbers of a binary's call sites. Where several go through one helper, each gets its caller's line."""
+    """Group the numbers of a binary's call sites. Where several go through one helper, each gets its caller's line.
+
+    `own_only` leaves out the calls that stand in a system header.
+    """
     sites = {entry["line"]: entry for entry in entries}
     offsets: dict[str, list[int]] = defaultdict(list)
     for entry in sites.values():
         offsets[entry["file"]] += entry["frames"]
     lines = {name: _lines_at(path_of(name, command), each) for name, each in offsets.items()}
-    stacks = {
-        site: tuple(line for offset in entry["frames"] for line in lines[entry["file"]].get(offset, ()))
-        for site, entry in sites.items()
-    }
+    stacks = {}
+    for site, entry in sites.items():
+        innermost = lines[entry["file"]].get(entry["frames"][0])
+        if not (own_only and innermost and _HEADER.match(innermost[0][0])):
+            stacks[site] = tuple(_outside_of_headers(lines[entry["file"]], entry["frames"]))
     users = Counter(line for stack in set(stacks.values()) for line in set(stack))
     grouped: dict[Line | None, list[int]] = defaultdict(list)
     for site, stack in stacks.items():
         grouped[min(stack, key=lambda line: (not is_preferred(line), users[line] > 1), default=None)].append(site)
     return grouped
-
-
-def outside_of_headers(entries: Sequence[Entry], command: Command) -> list[Entry]:
-    """Leave out the calls that the C++ library's own code makes, as `wait_for` reads the clock."""
-    kept = []
-    for name in dict.fromkeys(entry["file"] for entry in entries):
-        calls = [entry for entry in entries if entry["file"] == name]
-        offsets = [hex(entry["frames"][0]) for entry in calls]
-        lines = iter(output_of("addr2line", "--exe", str(path_of(name, command)), *offsets).splitlines())
-        kept += [entry for entry in calls if not _HEADER.match(next(lines, ""))]
-    return kept
 
 
 def path_of(binary: str, command: Command) -> Path:
@@ -91,6 +88,10 @@ def _lines_at(binary: Path, offsets: Iterable[int]) -> dict[int, list[Line]]:
         int(address, 16): [(file, int(line)) for file, line in _LINE.findall(lines)]
         for address, lines in _AT_AN_ADDRESS.findall(text)
     }
+
+
+def _outside_of_headers(lines: dict[int, list[Line]], offsets: Sequence[int]) -> list[Line]:
+    return [line for offset in offsets for line in lines.get(offset, ()) if not _HEADER.match(line[0])]
 
 
 def functions_in(binary: Path) -> dict[range, str]:
