@@ -94,7 +94,7 @@ def test_only_remedies_that_fit_are_tried(naming, cause, libraries, gpu, expecte
     found = searched(Scripted(unless(), libraries, gpu), naming(cause))
     assert {name for each in names(found) for name in each.split(" + ")} == expected
     assert (found.verdict, found.best) == ("unfixed", None)
-    assert found.summary.startswith("No fix works")
+    assert found.summary.startswith("No setting fixes it")
     assert cause in found.summary
 
 

@@ -109,6 +109,19 @@ def test_a_real_timing_beside_a_constant_seed_is_no_result(built):
     assert wb.repeat(built(QUEUE % "srand(7); auto engine = rand;"), runs=2, progress=False).reproducible
 
 
+def test_the_clock_of_a_linked_cuda_runtime_seeds_nothing(built, tmp_path):
+    """The runtime has no lines, so its reading would get that of the call, which here names a generator."""
+    (tmp_path / "runtime.cpp").write_text(
+        '#include <ctime>\nextern "C" long libcudart_static_0b() { return time(0) > 0; }'
+    )
+    subprocess.run(["g++", "-c", "runtime.cpp"], cwd=tmp_path, check=True)
+    call = "long rng_states = libcudart_static_0b(); std::mt19937 engine(rng_states);"
+    program = built('extern "C" long libcudart_static_0b();\n' + QUEUE % call, "-g runtime.o")
+    study = wb.repeat(program, runs=2, progress=False)
+    assert study.reproducible
+    assert "It was run 1 more time" in study.notes[-1]
+
+
 def test_sources_under_usr_are_the_users_own(built, tmp_path):
     """As in a container's /usr/src/app."""
     program = built(TIMED % "std::mt19937 engine(time(nullptr));", f"-g -O2 -fdebug-prefix-map={tmp_path}=/usr/src/app")

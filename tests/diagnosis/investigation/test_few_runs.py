@@ -114,4 +114,4 @@ def test_a_binary_is_searched_for_seeds_once():
         with pytest.raises(NeedsTheWiderSearch):
             RecordedSearch(runner).run()
         before = runner.runs_made
-        assert (shortcut.explained_by_a_native_seed(runner), runner.runs_made) == (None, before)
+        assert (shortcut.explained_by_recorded_runs(runner), runner.runs_made) == (None, before)

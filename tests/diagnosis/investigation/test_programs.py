@@ -166,6 +166,14 @@ def test_fix_names_a_binarys_seed_as_investigate_does(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("verb", [wb.diagnose, lambda *args, **options: wb.try_fixes(*args, **options).diagnosis])
+def test_each_verb_names_a_quick_scripts_seed_from_the_clock(verb, tmp_path):
+    (tmp_path / "job.py").write_text("import random, time\nrandom.seed(time.time())\nprint('mean', random.random())")
+    found = verb(wb.Command([sys.executable, "job.py"], cwd=tmp_path), progress=False)
+    assert [(each.cause, each.where.line) for each in found.findings] == [("unseeded-rng", 2)]
+
+
+@pytest.mark.slow
 def test_a_seed_that_decides_nothing_is_not_blamed(tmp_path, numbered_runs):
     """The output repeats three times, and then changes for another reason."""
     (tmp_path / "job.py").write_text(

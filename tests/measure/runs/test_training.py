@@ -65,6 +65,19 @@ def test_recording_keeps_the_bits_and_finds_equal_runs_equal(device, level, way)
     assert wanted <= set(gap.table["kind"])
 
 
+def test_a_weight_that_only_one_run_ties():
+    def train(is_tied):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Embedding(20, 8), torch.nn.Linear(8, 20, bias=False))
+        model[1].weight = model[0].weight if is_tied else torch.nn.Parameter(model[0].weight.detach().clone())
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        model(torch.arange(20)).sum().backward()
+        optimizer.step()
+
+    gap = compared(lambda: train(True), lambda: train(False), "step")
+    assert "the parameters have 160 elements in `a` and 320 in `b`" in gap.summary
+
+
 def widen_epsilon(trainer):
     trainer.model.blocks[1].norm.eps = 0.1 if trainer.step >= 3 else 1e-5
 

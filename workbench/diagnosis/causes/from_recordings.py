@@ -22,6 +22,7 @@ def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosi
     unmodified, *treated = search.log.trials
     rows = [Evidence(unmodified.result, Count(unmodified.runs, int(pair.varies)), title="run as written")]
     verdict = _verdict(search, stopped)
+    is_a_slow_script = search.runs.are_slow and not search.runs.is_native
     return Diagnosis(
         provenance=pair.gap.provenance if pair.is_recorded else runner.provenance,
         title=runner.target.name,
@@ -36,7 +37,7 @@ def diagnosis_of(search: RecordedSearch, stopped: str | None = None) -> Diagnosi
         distinct=2 if pair.varies else 1,
         seconds=runner.monitor.spent,
         stopped=stopped,
-        notes=[*([] if search.runs.is_native else [_NOTE]), *search.log.notes, *runner.target.notes],
+        notes=[*([_NOTE] if is_a_slow_script else []), *search.log.notes, *runner.target.notes],
         inconclusive=search.doubt if verdict == "inconclusive" else None,
     )
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from workbench.diagnosis.causes.from_recordings import diagnosis_of
 from workbench.diagnosis.causes.procedure import Procedure
 from workbench.diagnosis.causes.result import Diagnosis
-from workbench.diagnosis.recorded.shortcut import answer_if_slow, explained_by_a_native_seed
+from workbench.diagnosis.known_causes import Cause
+from workbench.diagnosis.recorded.shortcut import answer_if_slow, explained_by_recorded_runs
 from workbench.execution.children.child import refuse_in_a_child
 from workbench.execution.monitor import DEFAULT_BUDGET, Ending, Monitor, OutOfTime, Progress
 from workbench.execution.runner import Runner
@@ -59,15 +61,28 @@ def diagnose(
         return diagnose_with(runner, may_record=True)
 
 
-def diagnose_with(runner: Runner, *, may_record: bool = False) -> Diagnosis:
+def diagnose_with(runner: Runner, part: Monitor | None = None, *, may_record: bool = False) -> Diagnosis:
+    """The experiments get the time of `part`. What they leave unexplained is searched for in recorded runs."""
+    whole, runner.monitor = runner.monitor, part or runner.monitor
+    try:
+        found = _by_experiments(runner, may_record)
+    finally:
+        runner.monitor = whole
+    if found.verdict != "varies" or set(found.causes) - {Cause.UNKNOWN} or found.stopped == Ending.INTERRUPTED.value:
+        return found
+    try:
+        answer = explained_by_recorded_runs(runner)
+    except KeyboardInterrupt:
+        return replace(found, stopped=Ending.INTERRUPTED.value)
+    return found if answer is None else diagnosis_of(*answer)
+
+
+def _by_experiments(runner: Runner, may_record: bool) -> Diagnosis:
     procedure = Procedure(runner)
     try:
         if may_record and (answer := answer_if_slow(runner)) is not None:
             return diagnosis_of(*answer)
         procedure.run()
-        is_unexplained = runner.as_written.varies and not procedure.knowledge.causes
-        if is_unexplained and (answer := explained_by_a_native_seed(runner)) is not None:
-            return diagnosis_of(*answer)
     except OutOfTime:
         return procedure.result(runner.monitor.early_ending)
     except KeyboardInterrupt:

@@ -109,15 +109,11 @@ class Fixes(Result):
             name = min((fix.name for fix in working), key=len)
             bug = f"only hides the bug ({causes})" if causes else "may only hide a bug"
             return f"No fix works: `{name}` makes it reproducible, but {bug}{ending}"
-        trials = counted(len(self.tried), "setting")
         if self.stopped:
-            return f"No fix has worked yet: {trials} tried{ending}"
-        if not self.tried:
-            return (
-                f"No fix works: no remedy applies to {causes} here." if causes else "No fix works: no remedy applies."
-            )
+            return f"No fix has worked yet: {counted(len(self.tried), 'setting')} tried{ending}"
         found = f" The diagnosis found {causes}." if causes else ""
-        return f"No fix works: {trials} tried, and it still varies.{found}"
+        outcome = f"{len(self.tried):,} tried, and it still varies" if self.tried else "none applies"
+        return f"No setting fixes it: {outcome}.{found}"
 
     def save(self, path: PathLike) -> Path:
         def shareable(fix: Fix) -> Fix:

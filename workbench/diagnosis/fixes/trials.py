@@ -70,11 +70,7 @@ class Trials:
         if runner.is_each_run_a_process and whole.has_default_budget:
             runner.observe(RunLimits.exactly(1))  # to time it
         is_slow = _RUNS_OF_A_DIAGNOSIS * runner.as_written.seconds > seconds
-        runner.monitor = whole.for_a_part(None if is_slow and whole.has_default_budget else seconds)
-        try:
-            return diagnose_with(runner)
-        finally:
-            runner.monitor = whole
+        return diagnose_with(runner, whole.for_a_part(None if is_slow and whole.has_default_budget else seconds))
 
     def run_as_written(self, limits: RunLimits, *, is_process_dependent: bool) -> Trial:
         """Comes before any `run`, whose times are compared with it."""

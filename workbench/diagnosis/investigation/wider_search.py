@@ -24,11 +24,8 @@ def search(runner: Runner, evidence: pl.DataFrame, notes: Sequence[str]) -> Inve
     """`evidence` and `notes` are those of the recorded runs that came before."""
     whole = runner.monitor
     whole.describe("")
-    runner.monitor = whole.for_a_part(None if whole.has_default_budget else max(whole.budget_left / 2, 1e-3))
-    try:
-        found, fixes = diagnose_with(runner), None
-    finally:
-        runner.monitor = whole
+    part = whole.for_a_part(None if whole.has_default_budget else max(whole.budget_left / 2, 1e-3))
+    found, fixes = diagnose_with(runner, part), None
     notes = [*notes, *found.notes]
     may_vary_between_processes = Cause.PROCESS_DEPENDENT in found.causes  # which is where fixes are tried
     if (

@@ -52,15 +52,13 @@ def answer_if_slow(runner: Runner) -> Answer | None:
     return Answer(search) if is_settled or search.ends_at_a_kernel else None
 
 
-def explained_by_a_native_seed(runner: Runner) -> Answer | None:
-    """No experiment of a diagnosis reaches the seeds or the plain copies of a program without Python."""
+def explained_by_recorded_runs(runner: Runner) -> Answer | None:
+    """For what no experiment of a diagnosis reaches, such as a seed from the clock, a deadline or a plain copy."""
     if not isinstance(runner, ProgramRunner) or not runner.monitor.allows(runner.run_seconds):
         return None
-    if runner.situation().libraries:
-        return None
     earlier: RecordedSearch | None = runner.memo.get(RecordedSearch)
-    if earlier is not None and (earlier.as_written is None or earlier.log.has_varied):
-        return None  # only a search whose two runs agreed by chance is worth repeating
+    if earlier is not None and (earlier.log.has_varied or (earlier.as_written is None and earlier.runs.is_native)):
+        return None  # worth repeating is only one whose two runs agreed by chance, or that left a quick script alone
     search = searched(runner)
     return Answer(search) if search.confirmed and search.is_finished and search.is_verified else None
 

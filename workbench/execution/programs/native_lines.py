@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import shutil
 import subprocess
@@ -55,17 +56,23 @@ def sites_by_line(
 ) -> dict[Line | None, list[int]]:
     """Group the numbers of a binary's call sites. Where several go through one helper, each gets its caller's line.
 
-    `own_only` leaves out the calls that stand in a system header.
+    `own_only` leaves out the calls that stand in a system header, or in a CUDA runtime that is linked in.
     """
     sites = {entry["line"]: entry for entry in entries}
     offsets: dict[str, list[int]] = defaultdict(list)
     for entry in sites.values():
         offsets[entry["file"]] += entry["frames"]
     lines = {name: _lines_at(path_of(name, command), each) for name, each in offsets.items()}
+    functions = functools.cache(lambda name: functions_in(path_of(name, command)))
+
+    def is_foreign(name: str, offset: int) -> bool:
+        if innermost := lines[name].get(offset):
+            return _HEADER.match(innermost[0][0]) is not None
+        return any(offset in code and "cudart" in function for code, function in functions(name).items())
+
     stacks = {}
     for site, entry in sites.items():
-        innermost = lines[entry["file"]].get(entry["frames"][0])
-        if not (own_only and innermost and _HEADER.match(innermost[0][0])):
+        if not (own_only and is_foreign(entry["file"], entry["frames"][0])):
             stacks[site] = tuple(_outside_of_headers(lines[entry["file"]], entry["frames"]))
     users = Counter(line for stack in set(stacks.values()) for line in set(stack))
     grouped: dict[Line | None, list[int]] = defaultdict(list)

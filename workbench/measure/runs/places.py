@@ -56,6 +56,10 @@ def first_spot(row: dict[str, Any], step: pl.DataFrame, pair: ProcessPair, label
         return Spot(site, f"only {labels[row['site'] is None]} has {subject(site).rstrip(',')}{at_line(site)}")
     if site.kind is Kind.OPTIMIZER_STATE and 0 in (row["size"], row["size_b"]):
         return Spot(site, f"{subject(site)} is empty in {labels[row['size_b'] == 0]}")
+    if site.is_total and site.kind in _TOTALS and row["size"] != row["size_b"]:
+        values = "gradients" if site.kind is Kind.GRADIENT else "parameters"
+        sizes = f"{row['size']:,} elements in {labels[0]} and {row['size_b']:,} in {labels[1]}"
+        return Spot(site, f"the {values} have {sizes}, as where a layer is added, resized, frozen or not tied")
     for source in step.filter(kind=Kind.READ, digest=row["digest"], equal=False)["source_site"].drop_nulls().head(1):
         if (writer := pair.a.sites[source]).kind is Kind.ALLOCATED:
             finding = f"{subject(site)} holds uninitialized memory, from `{writer.operation}`"
