@@ -8,7 +8,7 @@ static int byte;
 
 static void* filled(void* memory, size_t size, void* return_address) {
   if (!memory || !is_among_the_first(return_address, MOST_FILLED_ALLOCATIONS)) return memory;
-  return is_call_chosen("\"kind\": \"allocation\"", "WORKBENCH_FILLED_SITE_") ? memset(memory, byte, size) : memory;
+  return choice_for_call("\"kind\": \"allocation\"", "WORKBENCH_FILLED_SITE_") ? memset(memory, byte, size) : memory;
 }
 
 #define WATCH_ALLOCATOR(name, parameters, arguments) \

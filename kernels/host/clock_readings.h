@@ -1,5 +1,6 @@
 // Logs where a native program reads the clock, since a C++ engine takes its seed without any call that could be seen.
 // The sites that are chosen by WORKBENCH_FIXED_CLOCK_4521 and the like get a clock that moves only when it is read.
+// There are two such clocks, so that a timer on the second leaves a seed from the first as it is.
 #pragma once
 #include "own_calls.h"
 
@@ -21,10 +22,11 @@ static long real_seconds(void) {
 
 // Gives nanoseconds, or 0 for the real clock. In the end all get that, or a wait for a real time would never be over.
 static long fixed_reading(void* return_address) {
-  static __thread long ticks __attribute__((tls_model("initial-exec")));
+  static __thread long ticks[2] __attribute__((tls_model("initial-exec")));
   if (!fixed_clock.first_tick && !is_among_the_first(return_address, MOST_LOGGED_READINGS)) return 0;
   if (fixed_clock.first_tick && real_seconds() > fixed_clock.until) return 0;
-  return is_call_chosen("\"kind\": \"clock\"", "WORKBENCH_FIXED_CLOCK_") ? (fixed_clock.first_tick + ticks++) * TICK : 0;
+  const int choice = choice_for_call("\"kind\": \"clock\"", "WORKBENCH_FIXED_CLOCK_");
+  return choice ? (fixed_clock.first_tick + ticks[choice > 1]++) * TICK : 0;
 }
 
 static time_t (*real_time)(time_t*);

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <sys/auxv.h>
 
-enum { OWN_FRAMES = 10, UNSEEN = 0, LEFT_ALONE, CHOSEN };
+enum { OWN_FRAMES = 10, UNSEEN = 0, LEFT_ALONE };
 
 static void* within_the_program(void) { return (void*)getauxval(AT_PHDR); }
 
@@ -32,8 +32,8 @@ static int is_among_the_first(void* return_address, unsigned calls) {
   return record && record->calls < calls && ++record->calls;
 }
 
-// Logs the site of the call that is under way, once. It is chosen if the variable `prefix` + its number is set.
-static int is_call_chosen(const char* fields, const char* prefix) {
+// Logs the site of the call that is under way, once. Gives the value of the variable `prefix` + its number, or 0.
+static int choice_for_call(const char* fields, const char* prefix) {
   const int callers_errno = errno;
   void* calls[OWN_FRAMES];
   const int count = calls_under_way(calls, OWN_FRAMES);
@@ -44,8 +44,9 @@ static int is_call_chosen(const char* fields, const char* prefix) {
     const Site site = site_among(within_the_program(), calls, count);
     char variable[96];
     snprintf(variable, sizeof variable, "%s%lu", prefix, site.id);
-    if (atomic_exchange(&record->state, getenv(variable) ? CHOSEN : LEFT_ALONE) == UNSEEN) log_site(&site, fields);
+    const char* choice = getenv(variable);
+    if (atomic_exchange(&record->state, LEFT_ALONE + (choice ? atoi(choice) : 0)) == UNSEEN) log_site(&site, fields);
   }
   errno = callers_errno;
-  return record && record->state == CHOSEN;
+  return record ? record->state - LEFT_ALONE : 0;
 }

@@ -7,7 +7,7 @@ import functools
 import gc
 import pkgutil
 from collections.abc import Callable
-from types import ModuleType
+from types import ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 
@@ -23,9 +23,11 @@ def watch(owner: type | ModuleType, name: str, watcher: Callable[..., Any]) -> C
 
 def watch_compiled_method(owner: type, name: str, watcher: Callable[..., Any]) -> None:
     """As `watch`, for good, on a class that refuses new attributes. A subclass in its place would get into pickles."""
-    original = getattr(owner, name)
     (attributes,) = gc.get_referents(vars(owner))
-    attributes[name] = functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs))
+    is_of_the_class = isinstance(attributes.get(name), ClassMethodDescriptorType)
+    original = attributes[name] if is_of_the_class else getattr(owner, name)
+    watched = functools.wraps(original)(lambda *args, **kwargs: watcher(original, *args, **kwargs))
+    attributes[name] = classmethod(watched) if is_of_the_class else watched
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
 
 

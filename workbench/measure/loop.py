@@ -76,7 +76,7 @@ Measurer = Callable[[Job, Plan], Study]
 def measure(job: Job, plan: Plan) -> Study:
     """Run the job. An interrupt or a stop ends it early; an exception is raised with the finished runs."""
     study = _repeated(job, plan)
-    if job.runner is None or not study.reproducible or study.stopped:
+    if job.runner is None or study.distinct > 1 or study.stopped:
         return study
     try:
         has_more = job.runner.finds_more_results()
@@ -86,7 +86,7 @@ def measure(job: Job, plan: Plan) -> Study:
         study = _repeated(job, plan)
         return replace(study, inconclusive=_EQUAL_BY_CHANCE) if study.reproducible else study
     if runs := job.runner.runs_made:
-        note = f"It was run {counted(runs, 'more time')}, with fixed seeds. No timing followed the seed."
+        note = f"It was run {counted(runs, 'more time')}, to look for timings that follow a seed. None was found."
         return replace(study, notes=[*study.notes, note])
     return study
 

@@ -143,7 +143,9 @@ class Study(Result):
                 f"Inconclusive: {self.distinct:,} distinct results in {self.runs:,} runs, but {self.inconclusive}"
             )
         elif self.inconclusive:
-            sentence = f"Inconclusive: what was compared was equal in {self.runs:,} runs, but {self.inconclusive}"
+            sentence = (
+                f"Inconclusive: what was compared was equal in {counted(self.runs, 'run')}, but {self.inconclusive}"
+            )
         elif self.reproducible:
             phrase = wording.identical_in(self.runs)
             sentence = phrase[0].upper() + phrase[1:]

@@ -105,6 +105,37 @@ def test_a_result_that_is_named_like_a_timing(built, seeding):
     assert "Counted as results, since they follow the seeds: throughput in the printed text." in study.notes
 
 
+@pytest.mark.parametrize(
+    "seeding",
+    ["time_t now = time(nullptr);\nstd::mt19937 engine(now);", "std::mt19937 engine(\ntime(nullptr));"],
+    ids=["through a variable", "wrapped"],
+)
+def test_a_seed_whose_clock_is_read_on_another_line(built, seeding):
+    assert wb.repeat(built(QUEUE % seeding), runs=2, progress=False).distinct == 2
+
+
+@pytest.mark.parametrize("stamp", ['"Started: %s", ctime(&when)', '"start time %ld\\n", when'])
+def test_a_stamp_that_is_read_beside_a_seed_is_no_result(built, stamp):
+    program = built(f"""void report(unsigned seed, time_t when) {{ printf("draw %u\\n", seed), printf({stamp}); }}
+int main() {{
+  unsigned seed = 42;
+  report(seed, time(nullptr));
+}}""")
+    study = wb.repeat(program, runs=2, progress=False)
+    assert (study.distinct, "to look for timings" in study.notes[-1]) == (1, True)
+
+
+@pytest.mark.parametrize("seed", ["std::random_device{}()", "time(nullptr)"])
+def test_a_random_wait_is_no_result(built, seed):
+    """It stands for one that is printed so coarsely that it repeats."""
+    program = built(f"""int main() {{
+  auto started = steady_clock::now();
+  std::mt19937 engine({seed});
+  printf("answer 42\\nelapsed %lu s\\n", (steady_clock::now() - started < seconds(1)) * (engine() | 1));
+}}""")
+    assert wb.repeat(program, runs=2, progress=False).reproducible
+
+
 def test_a_real_timing_beside_a_constant_seed_is_no_result(built):
     assert wb.repeat(built(QUEUE % "srand(7); auto engine = rand;"), runs=2, progress=False).reproducible
 

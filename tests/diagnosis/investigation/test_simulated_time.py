@@ -82,6 +82,31 @@ print("loss 0.5\\n{name}", time.perf_counter() % 1, "s")"""
     assert any("2 more times" in note for note in study.notes) == (runs == 5)
 
 
+def test_a_rounded_result_that_the_first_two_seeds_share(script):
+    """A seed that the script gives is replaced by 0, 1, 2 and so on."""
+    source = """import random, time
+seed = random.Random(time.time_ns()).random()
+print("jobs 100\\nTotal time:", 11 if seed in (random.Random(0).random(), random.Random(1).random()) else seed, "s")"""
+    assert wb.repeat(script(source), runs=2, progress=False).distinct == 2
+
+
+def test_plain_repeats_settle_a_doubtful_name(script):
+    source = "import random\nprint('mean waiting time', random.expovariate(1))"
+    assert wb.repeat(script(source), runs=2, progress=False).distinct == 2
+
+
+@pytest.mark.parametrize("now", ["datetime.now(UTC).timestamp()", "loop.time()", "time.monotonic()"])
+def test_a_random_wait_is_no_result_by_any_clock(script, now):
+    source = f"""import asyncio, random, time
+from datetime import UTC, datetime
+loop = asyncio.new_event_loop()
+started = {now}
+time.sleep(0.1)
+print("loss 0.5\\nelapsed", ({now} - started >= 0.09) * random.random(), "s")"""
+    study = wb.repeat(script(source), runs=2, progress=False)
+    assert (study.reproducible, "9 more times" in study.notes[-1]) == (True, True)
+
+
 def test_a_stop_before_the_seeded_runs_is_no_identical(script):
     stop = threading.Event()
     study = wb.repeat(script(EVENTS), runs=2, progress=lambda share, _: share == 1 and stop.set(), stop=stop)

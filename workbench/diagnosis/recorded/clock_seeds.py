@@ -12,15 +12,13 @@ from workbench.diagnosis.recorded.clues import Clues, Suspect
 from workbench.diagnosis.recorded.runs import NO_TREATMENT, Pair, RecordedRuns, Run, Treatment, compared
 from workbench.diagnosis.recorded.trials import TrialLog
 from workbench.execution.controls.listing_order import Line
-from workbench.execution.controls.recording import fixed_clock
+from workbench.execution.controls.recording import fixed_clock, is_a_tick
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.programs.program_output import STREAM_LABELS
 from workbench.execution.programs.seed_sources import ClockReading, clock_readings, names_a_seed
 from workbench.execution.targets.target import CannotRun
 
 _DECIMAL = re.compile(r"\d+\.\d+")
-_TICKS = [1.001 * 1000**power for power in range(4)]
-"""By which the later clock is ahead, from seconds to nanoseconds."""
 _MOST_LINES_TRIED_ALONE = 6
 _AS_A_SEED = "Seed the generator with a constant in its place."
 _AS_ANYTHING = "If it seeds a generator, use a constant. Keep a time stamp out of the result, or use `--mask`."
@@ -91,8 +89,7 @@ class ClockSeeds(Clues):
 def _prints_other_numbers(moved: Pair) -> bool:
     """Whether they are drawn anew. A time stamp moves with the clock, and a duration changes only by rounding."""
     for a, b in zip(_printed_decimals(moved.a), _printed_decimals(moved.b), strict=False):
-        is_a_stamp = any(math.isclose(abs(a - b), tick, rel_tol=0.01) for tick in _TICKS)
-        if not (is_a_stamp or math.isclose(a, b, rel_tol=1e-6)):
+        if not (is_a_tick(a - b) or math.isclose(a, b, rel_tol=1e-6)):
             return True
     return False
 

@@ -26,7 +26,7 @@ from workbench.execution.injection.random_names import COMPILED_CODE
 from workbench.execution.injection.seeds import Event
 from workbench.execution.injection.threads import Timing
 from workbench.execution.programs.native_lines import lines_of_calls
-from workbench.execution.programs.seed_sources import changing_seeds, seeds_by_line
+from workbench.execution.programs.seed_sources import changing_seeds, draws_without_a_seed, seeds_by_line
 from workbench.formats.runs.layout import Kind
 
 _IN_A_WORKER = "Seed it from `torch.initial_seed()`, which differs by worker and by epoch."
@@ -108,15 +108,7 @@ class HostSuspects(Clues):
     @property
     def _may_derive_a_seed(self) -> bool:
         """Whether a generator was used without a seed. A seed that was drawn from it is not to blame."""
-        seeded = set()
-        for entry in self._pair.a.generators:
-            if entry["event"] == Event.SEEDED:
-                seeded.add(entry["name"])
-            elif entry["event"] == Event.UNSEEDED or (
-                entry["event"] == Event.DRAWN and f"{entry['name']}.seed" not in seeded
-            ):
-                return True
-        return False
+        return draws_without_a_seed(self._pair.a.generators)
 
     @cached_property
     def _changing_seeds(self) -> dict[Line, str]:

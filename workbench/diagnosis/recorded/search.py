@@ -146,7 +146,7 @@ class RecordedSearch:
         if pair.differs or not (timings := differing(pair.a.outcome.timings, pair.b.outcome.timings)):
             return False
         sources = SeedSources.logged(self.runner.target, pair.a.seeds, pair.b.seeds, is_native=self.runs.is_native)
-        if not (sources.are_logged or Suspects(self.runner, pair).on_the_host.has_unfixed_randomness):
+        if not sources.leaves_a_seed_to_chance:
             return False
         self.log.announce(title := "seeded, to tell timings from results")
         before = self.runs.count

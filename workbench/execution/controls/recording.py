@@ -24,10 +24,19 @@ FIXED_DURATIONS = Setting(((f"{PREFIX}DURATIONS", "1"),))
 _SLOWDOWN, _SPARE_SECONDS = 3, 2
 
 
-def fixed_clock(sites: Iterable[int], first_tick: int, run_seconds: float) -> Setting:
-    """Those call sites of a binary get a clock that reads the same in every run, until a run should long be over."""
+def is_a_tick(gap: float) -> bool:
+    """Whether a time stamp moves by so much if a fixed clock starts a tick later, in any unit down to nanoseconds."""
+    return any(math.isclose(abs(gap), 1.001 * 1000**power, rel_tol=0.01) for power in range(4))
+
+
+def fixed_clock(sites: Iterable[int], first_tick: int, run_seconds: float, timers: Iterable[int] = ()) -> Setting:
+    """Those call sites of a binary get a clock that reads the same in every run, until a run should long be over.
+
+    The `timers` get a second one, whose readings do not move the first.
+    """
     seconds = math.ceil(_SLOWDOWN * run_seconds) + _SPARE_SECONDS
     chosen = [(f"WORKBENCH_FIXED_CLOCK_{site}", "1") for site in sites]
+    chosen += [(f"WORKBENCH_FIXED_CLOCK_{site}", "2") for site in timers]
     return Setting((("WORKBENCH_CLOCK", f"{first_tick} {seconds}"), *chosen))
 
 

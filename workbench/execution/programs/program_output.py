@@ -23,7 +23,7 @@ from workbench.execution.programs.program_parts import PartReader, ReadingOption
 from workbench.formats.checkpoints import kind_of
 from workbench.formats.logs import wandb_runs
 from workbench.formats.logs.columns import CLOCK, only_names_a_timing
-from workbench.formats.logs.timings import Timing
+from workbench.formats.logs.timings import Timing, may_be_simulated
 
 STDOUT, STDERR = "-", "/dev/stderr"
 STREAM_LABELS = {STDOUT: "the printed text", STDERR: "stderr"}
@@ -108,7 +108,7 @@ class OutputReader:
         telling = [notes for reader in self._readers.values() if (notes := reader.notes)]
         of_parts = [note for notes in telling[:_MOST_NOTED_PARTS] for note in notes]
         doubted = [note for reader in self._readers.values() if reader.inconclusive for note in reader.notes]
-        named = [each for each in self.changed_timings if each.timing.name != CLOCK]
+        named = [each for each in self.changed_timings if each.timing.name != CLOCK or may_be_simulated(each.timing)]
         is_cleared = named and not (self._differences or self.inconclusive)
         of_timings = [f"Taken for timings, and not compared: {_in_words(named)}."] if is_cleared else []
         return list(dict.fromkeys([*of_parts, *doubted, *of_timings, *self._notes.values()]))

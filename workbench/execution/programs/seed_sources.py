@@ -19,6 +19,8 @@ from workbench.execution.programs.command import Command
 from workbench.execution.programs.native_lines import sites_by_line
 
 _OF_A_GENERATOR = re.compile(r"seed|rng|mt19937|random_engine|minstd|ranlux", re.IGNORECASE)
+_ASSIGNED = re.compile(r"(\w+)\s*=[^=]")
+_LINES_TO_A_USE = 10
 _PRINTS = re.compile(r"print|\b(?:cout|cerr|clog)\b")
 
 
@@ -30,13 +32,6 @@ class LoggedSeeds(NamedTuple):
     seconds: float
     runs_python: bool = True
 
-    def seeding_clock_sites(self, command: Command) -> tuple[int, ...]:
-        readings = clock_readings(self.clock, command)
-        return tuple(site for each in readings if names_a_seed(each.line) for site in each.sites)
-
-    def may_take_a_seed(self, command: Command) -> bool:
-        return bool(self.generators or self.seeding_clock_sites(command))
-
 
 class ClockReading(NamedTuple):
     line: Line | None
@@ -45,32 +40,53 @@ class ClockReading(NamedTuple):
 
 @dataclass(frozen=True)
 class SeedSources:
-    """Those that only a log can show. A script's unseeded generators and its hashes need none."""
+    """Those that only a log can show. A script's unseeded generators and its hashes are replaced without one."""
 
     is_native: bool = False
     changing_lines: tuple[Line, ...] = ()
     """Where a seed is given that is another in each run."""
     clock_sites: tuple[int, ...] = ()
-    """Where a binary reads the clock to seed an engine."""
+    timer_sites: tuple[int, ...] = ()
+    """Where a binary reads the clock to seed an engine, and where for anything else."""
+    draws_without_a_seed: bool = False
     seconds: float = 0.0
     """How long a run takes."""
 
     @classmethod
     def logged(cls, command: Command, one: LoggedSeeds, other: LoggedSeeds, *, is_native: bool) -> SeedSources:
+        sites: dict[bool, tuple[int, ...]] = {True: (), False: ()}
+        for reading in clock_readings(one.clock, command):
+            sites[names_a_seed(reading.line)] += tuple(reading.sites)
         lines = tuple(changing_seeds(one.generators, other.generators))
-        return cls(is_native, lines, one.seeding_clock_sites(command), one.seconds)
+        return cls(is_native, lines, sites[True], sites[False], draws_without_a_seed(one.generators), one.seconds)
 
     @property
-    def are_logged(self) -> bool:
+    def has_changing_seeds(self) -> bool:
         return bool(self.changing_lines or self.clock_sites)
+
+    @property
+    def leaves_a_seed_to_chance(self) -> bool:
+        return self.has_changing_seeds or self.draws_without_a_seed
 
     def replaced_by(self, seed: int, command: Command, *, with_another_clock: bool = False) -> list[Control[Any]]:
         settings = [FIXED_DURATIONS] if with_another_clock else []
         if HashSeed.is_left_to_chance(command.environment):
             settings.append(HashSeed.of(seed + 1))
-        if self.clock_sites:
-            settings.append(fixed_clock(self.clock_sites, seed + 1, self.seconds))
+        if (timers := self.timer_sites if with_another_clock else ()) or self.clock_sites:
+            settings.append(fixed_clock(self.clock_sites, seed + 1, self.seconds, timers))
         return [Seed(seed), GivenSeeds(self.changing_lines, self.is_native, seed), Setting.combined(settings)]
+
+
+def draws_without_a_seed(entries: Iterable[Entry]) -> bool:
+    seeded = set()
+    for entry in entries:
+        if entry["event"] == Event.SEEDED:
+            seeded.add(entry["name"])
+        elif entry["event"] == Event.UNSEEDED or (
+            entry["event"] == Event.DRAWN and f"{entry['name']}.seed" not in seeded
+        ):
+            return True
+    return False
 
 
 def seeds_by_line(entries: Iterable[Entry], event: Event) -> dict[Line, list[tuple[str, int]]]:
@@ -94,5 +110,19 @@ def clock_readings(entries: Iterable[Entry], command: Command) -> list[ClockRead
 
 
 def names_a_seed(line: Line | None) -> bool:
-    code = linecache.getline(*line).partition("//")[0] if line else ""
-    return bool(_OF_A_GENERATOR.search(code)) and not _PRINTS.search(code)
+    """Whether its statement does, or one soon after that uses the variable which it sets."""
+    if line is None:
+        return False
+    file, number = line
+    statement = _code_at(file, number)
+    if (before := _code_at(file, number - 1)).endswith(("(", "=", ",")):
+        statement = before + statement
+    uses = []
+    if assigned := _ASSIGNED.search(statement):
+        later = (_code_at(file, number + ahead) for ahead in range(1, _LINES_TO_A_USE + 1))
+        uses = [code for code in later if re.search(rf"[({{]\s*(?:\([\w ]+\)\s*)?{assigned[1]}\s*[)}}.]", code)]
+    return any(_OF_A_GENERATOR.search(code) and not _PRINTS.search(code) for code in (statement, *uses))
+
+
+def _code_at(file: str, number: int) -> str:
+    return linecache.getline(file, number).partition("//")[0].strip()

@@ -17,6 +17,7 @@ from workbench.formats.logs.layout import Layout, Part, Value
 Key = TypeVar("Key")
 
 _MOST_TIMINGS = 500
+_DATE = f"{shapes.CLOCK}|{shapes.DATE}"
 _EPOCHS = (1900, 1969, 1970)
 """A duration that is printed as a date lies in one of these years."""
 
@@ -65,6 +66,11 @@ def changed_date_of_another_year(one: Timings, other: Timings) -> tuple[str, str
     return None
 
 
+def is_a_date(timing: Timing) -> bool:
+    """Or a time of day."""
+    return re.search(_DATE, timing.marks) is not None
+
+
 def may_be_simulated(timing: Timing) -> bool:
     """Unlike the stamp that starts a line of a log, or the time of a computer's own work."""
     if timing.name == columns.CLOCK:
@@ -75,7 +81,7 @@ def may_be_simulated(timing: Timing) -> bool:
 def _is_a_timing(value: Value) -> bool:
     if value.role is Role.RESULT or re.search(shapes.ID, value.text) or value.name in (columns.ID, columns.PATH):
         return False
-    return columns.may_be_a_timing(value.name) or re.search(f"{shapes.CLOCK}|{shapes.DATE}", value.text) is not None
+    return columns.may_be_a_timing(value.name) or re.search(_DATE, value.text) is not None
 
 
 def _timing(layout: Layout, value: Value) -> Timing:
