@@ -30,7 +30,7 @@ from workbench.execution.programs.command import Command
 from workbench.execution.programs.history import RunHistory, terminating_as_interrupt
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import LabelledTiming, OutputReader
-from workbench.execution.programs.seed_sources import LoggedSeeds
+from workbench.execution.programs.seed_sources import LoggedSeeds, generators_in
 from workbench.execution.programs.seeded_timings import following_any_seed
 from workbench.execution.runner import Performer, Runner, Task
 from workbench.execution.targets.target import Call
@@ -116,8 +116,9 @@ class ProgramRunner(Runner):
 
     def _run_logging_seeds(self, controls: Sequence[Control[Any]]) -> tuple[Outcome, LoggedSeeds]:
         outcome, logs = self.run(Conditions().plus(*controls)), read_logs(self.injection.folder)
-        generators, clock = ([entry for log in logs for entry in log.entries[kind]] for kind in ("generator", "clock"))
-        return outcome, LoggedSeeds(generators, clock, outcome.seconds, any(log.entries["python"] for log in logs))
+        clock = [entry for log in logs for entry in log.entries["clock"]]
+        runs_python = any(log.entries["python"] for log in logs)
+        return outcome, LoggedSeeds(generators_in(logs), clock, outcome.seconds, runs_python)
 
     def untried(self, timings: Sequence[LabelledTiming]) -> list[LabelledTiming]:
         """Give each timing only once, so that no verb repeats another's seeded runs."""

@@ -31,14 +31,14 @@ from workbench.execution.controls.patterns import NAN
 from workbench.execution.controls.recording import GivenSeeds, Recorded, ThreadTiming
 from workbench.execution.injection.agent import PREFIX, Mode
 from workbench.execution.injection.logs import Entry, errors_in, read_logs
-from workbench.execution.injection.seeds import Event, without_discarded_entropy
+from workbench.execution.injection.seeds import Event
 from workbench.execution.monitor import OutOfTime
 from workbench.execution.program_runner import RUNS_PAST_THE_BUDGET, ProgramRunner
 from workbench.execution.programs.first_lines import FirstLines, StillRunning
 from workbench.execution.programs.history import wait_for_another_second
 from workbench.execution.programs.outcome import ProgramOutcome
 from workbench.execution.programs.program_output import STREAM_LABELS
-from workbench.execution.programs.seed_sources import LoggedSeeds
+from workbench.execution.programs.seed_sources import LoggedSeeds, generators_in
 from workbench.execution.recorder.probing import HAS_PYTORCH, Unit, chosen_last
 from workbench.execution.targets.target import CannotRun
 from workbench.formats.logs.results import Results
@@ -309,10 +309,9 @@ class RecordedRuns:
         recording = read_run(recorded.folder)
         recording.processes = [each for each in recording.processes if each.sites]
         logs = read_logs(self.runner.injection.folder)
-        generators = without_discarded_entropy([entry for log in logs for entry in log.entries["generator"]])
         threads = {(each["file"], each["line"]): each["worker"] for log in logs for each in log.entries["thread"]}
         logged = {kind: [entry for log in logs for entry in log.entries[kind]] for kind in _LOGGED}
-        return Run(recording, outcome, generators, threads, logged, treatment)
+        return Run(recording, outcome, generators_in(logs), threads, logged, treatment)
 
     def replay(self, treatment: Treatment) -> Replays:
         """Make an audit's run."""

@@ -13,8 +13,8 @@ from workbench.execution.controls.control import Control, Setting
 from workbench.execution.controls.listing_order import Line
 from workbench.execution.controls.recording import FIXED_DURATIONS, GivenSeeds, fixed_clock
 from workbench.execution.controls.seed import HashSeed, Seed
-from workbench.execution.injection.logs import Entry
-from workbench.execution.injection.seeds import Event
+from workbench.execution.injection.logs import Entry, ProcessLog
+from workbench.execution.injection.seeds import Event, without_discarded_entropy
 from workbench.execution.programs.command import Command
 from workbench.execution.programs.native_lines import sites_by_line
 
@@ -54,11 +54,11 @@ class SeedSources:
 
     @classmethod
     def logged(cls, command: Command, one: LoggedSeeds, other: LoggedSeeds, *, is_native: bool) -> SeedSources:
-        sites: dict[bool, tuple[int, ...]] = {True: (), False: ()}
-        for reading in clock_readings(one.clock, command):
-            sites[names_a_seed(reading.line)] += tuple(reading.sites)
+        readings = clock_readings(one.clock, command)
+        seeds = tuple(site for each in readings if names_a_seed(each.line) for site in each.sites)
+        timers = tuple(site for each in readings for site in each.sites if site not in seeds)
         lines = tuple(changing_seeds(one.generators, other.generators))
-        return cls(is_native, lines, sites[True], sites[False], draws_without_a_seed(one.generators), one.seconds)
+        return cls(is_native, lines, seeds, timers, draws_without_a_seed(one.generators), one.seconds)
 
     @property
     def has_changing_seeds(self) -> bool:
@@ -75,6 +75,11 @@ class SeedSources:
         if (timers := self.timer_sites if with_another_clock else ()) or self.clock_sites:
             settings.append(fixed_clock(self.clock_sites, seed + 1, self.seconds, timers))
         return [Seed(seed), GivenSeeds(self.changing_lines, self.is_native, seed), Setting.combined(settings)]
+
+
+def generators_in(logs: Iterable[ProcessLog]) -> list[Entry]:
+    """Give what a run's processes logged of seeds and draws."""
+    return without_discarded_entropy([entry for log in logs for entry in log.entries["generator"]])
 
 
 def draws_without_a_seed(entries: Iterable[Entry]) -> bool:

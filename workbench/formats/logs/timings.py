@@ -59,7 +59,7 @@ def counting(layout: Layout, timings: Collection[Timing]) -> Layout:
 def changed_date_of_another_year(one: Timings, other: Timings) -> tuple[str, str] | None:
     """Give the first that no clock gives today, even as the estimate of a job's end."""
     this_year = date.today().year
-    for timing in differing(one, other):
+    for timing in filter(is_a_date, differing(one, other)):
         for old, new, year in zip(one[timing], other[timing], shapes.years_of(one[timing]), strict=False):
             if old != new and year is not None and abs(year - this_year) > 1 and year not in _EPOCHS:
                 return old, new
